@@ -1,0 +1,83 @@
+PREFIX ?= /usr/local
+BUILD ?= build
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+# Ubuntu's bpftool on the PATH is a wrapper that insists on the running kernel's package.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
+CFLAGS ?= -O2 -g
+# CI sets this to -Werror.
+WERROR ?=
+
+LIBRARIES := libbpf libelf capstone libevent_core glib-2.0
+WARNINGS := -Wall -Wextra $(WERROR)
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Iinclude -isystem $(BUILD)/bpf \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+USER_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Ivmlinux \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES))
+SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
+SKELETON := $(BUILD)/bpf/capture.skel.h
+
+.PHONY: all install uninstall clean test-programs unit-test tidy
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/pyheapbpf
+
+$(BUILD)/pyheapbpf: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/user/capture/kernel.o $(BUILD)/sanitized/user/capture/kernel.o: $(SKELETON)
+
+$(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@.debug $<
+	$(BPFTOOL) gen object $@ $@.debug
+
+$(SKELETON): $(BUILD)/bpf/capture.bpf.o
+	$(BPFTOOL) gen skeleton $< name capture_bpf > $@
+
+install: $(BUILD)/pyheapbpf
+	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/pyheapbpf"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/pyheapbpf"
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/sanitized/pyheapbpf: $(BUILD)/sanitized/user/main.o $(SANITIZED)
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/tests/%: $(BUILD)/sanitized/tests/unit/%.o $(SANITIZED)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS) -lcmocka
+
+$(BUILD)/tests/inspect: $(BUILD)/sanitized/tests/tools/inspect.o $(SANITIZED)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS)
+
+# Without -fno-builtin the compiler drops a malloc whose block is never used.
+$(BUILD)/tests/native.so: tests/tools/native.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) -O1 -fno-builtin -fPIC -shared -pthread -o $@ $<
+
+test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect $(BUILD)/tests/native.so
+
+unit-test: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

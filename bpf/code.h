@@ -1,0 +1,126 @@
+/* Gives each code object an id for as long as it lives, and sends its names and lines on first sight. */
+#pragma once
+
+#include "state.h"
+
+/* An evicted entry only means that the code is sent again, under a new id. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 65536);
+    __type(key, struct place);
+    __type(value, struct code_record);
+} codes SEC(".maps");
+
+/* Reads the fixed part of a frame or code object, for object_word and object_int. */
+static __always_inline bool load_object(struct thread *thread, __u64 address, __u16 bytes)
+{
+    return read_user(thread->object, bytes & 0xff, address);
+}
+
+static __always_inline __u64 object_word(const struct thread *thread, __u16 offset)
+{
+    return *(const __u64 *)&thread->object[offset & 0xff];
+}
+
+static __always_inline __s32 object_int(const struct thread *thread, __u16 offset)
+{
+    return *(const __s32 *)&thread->object[offset & 0xff];
+}
+
+/* Both are 0 for an object that cannot be copied in one piece. */
+static __always_inline __u64 str_bytes(const struct frame_layout *layout, __u64 address)
+{
+    struct text_header header;
+    if (!read_user(&header, sizeof(header), address) || !str_is_compact(&header))
+        return 0;
+    return str_data_offset(layout, &header) + header.length * str_char_bytes(&header);
+}
+
+static __always_inline __u64 bytes_bytes(const struct frame_layout *layout, __u64 address)
+{
+    return layout->bytes_data + read_word(address + offsetof(struct text_header, length));
+}
+
+static __always_inline struct code_part copy_part(__u8 *copy, __u64 room, __u64 address, __u64 bytes)
+{
+    /* Keeps the compiler from checking one register and passing another. */
+    asm volatile("" : "+r"(bytes));
+    bool copied = bytes <= room && bpf_probe_read_user(copy, bytes, (const void *)address) == 0;
+    return (struct code_part){address, copied ? bytes : 0};
+}
+
+static __always_inline bool send_code_with_room(const struct watched_process *process, struct thread *thread,
+                                                __u64 address, __u32 id, __u64 lines_bytes, __u64 lines_room)
+{
+    struct code_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + lines_room, 0);
+    if (!event) {
+        count_loss(KERNEL_LOST_EVENT);
+        return false;
+    }
+    const struct frame_layout *layout = &process->layout;
+    __u64 name = object_word(thread, layout->code_name);
+    __u64 file = object_word(thread, layout->code_file);
+    __u64 lines = object_word(thread, layout->code_line_table);
+    event->head = (struct event){EVENT_CODE, process->image, id};
+    event->address = address;
+    event->first_line = object_int(thread, layout->code_first_line);
+    event->name = copy_part(event->name_copy, sizeof(event->name_copy), name, str_bytes(layout, name));
+    event->file = copy_part(event->file_copy, sizeof(event->file_copy), file, str_bytes(layout, file));
+    event->lines = copy_part(event->lines_copy, lines_room, lines, lines_bytes);
+    /* What was not copied, the daemon must read while the code still lives. */
+    bpf_ringbuf_submit(event, wakeup_flag(!code_is_copied(event)));
+    return true;
+}
+
+/* Sends the code object that load_object has just read. A reservation's size must be a constant. */
+VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thread, __u64 address, __u32 id)
+{
+    if (!process || !thread)
+        return false;
+    __u64 bytes = bytes_bytes(&process->layout, object_word(thread, process->layout.code_line_table));
+    if (bytes <= CODE_LINES_COPY_BYTES / 256 || bytes > CODE_LINES_COPY_BYTES)
+        return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES / 256);
+    if (bytes <= CODE_LINES_COPY_BYTES / 16)
+        return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES / 16);
+    return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES);
+}
+
+/* A second guard against a reused address, for builds that inline the function that on_code_freed probes. */
+static __always_inline __u64 code_fingerprint(const struct frame_layout *layout, const struct thread *thread)
+{
+    __u64 hash = hash_mix(object_word(thread, layout->code_name), 0);
+    hash = hash_mix(hash, object_word(thread, layout->code_file));
+    hash = hash_mix(hash, object_word(thread, layout->code_line_table));
+    hash = hash_mix(hash, object_int(thread, layout->code_first_line));
+    return layout->code_version == NO_FIELD ? hash : hash_mix(hash, object_int(thread, layout->code_version));
+}
+
+/* The id of the code object that load_object has just read. */
+static __always_inline __u32 identify_code(struct watched_process *process, struct thread *thread,
+                                           __u64 address)
+{
+    struct place place = {address, process->image, 0};
+    struct code_record code = {.fingerprint = code_fingerprint(&process->layout, thread)};
+    const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
+    if (known && known->fingerprint == code.fingerprint)
+        return known->id;
+
+    /* Sent before it is entered, so that no other thread's stack can name it first. */
+    code.id = __sync_fetch_and_add(&last_code_id, 1) + 1;
+    if (!send_code(process, thread, address, code.id))
+        return CODE_UNREADABLE;
+    bpf_map_update_elem(&codes, &place, &code, BPF_ANY);
+    return code.id;
+}
+
+static __always_inline void on_code_freed(__u64 cookie, __u64 address)
+{
+    struct place place = {address, cookie_image(cookie), 0};
+    const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
+    if (!known)
+        return;
+    struct event event = {EVENT_CODE_FREED, place.image, known->id};
+    bpf_map_delete_elem(&codes, &place);
+    if (running_process(cookie))
+        send(&event, sizeof(event), false);
+}

@@ -1,0 +1,64 @@
+/* The end of an image. Its state is frozen here, in the target, since the daemon would look too late. */
+#pragma once
+
+#include "pools.h"
+
+static __always_inline void announce_state(struct watched_process *process, enum image_state state)
+{
+    process->state = state;
+    struct event event = {EVENT_STATE_CHANGED, process->image, 0};
+    send(&event, sizeof(event), true);
+}
+
+static __always_inline void end_image(struct watched_process *process, enum image_state state)
+{
+    if (__sync_val_compare_and_swap(&process->state, IMAGE_RUNNING, IMAGE_ENDING) != IMAGE_RUNNING)
+        return;
+    read_all_pools(process->image);
+    announce_state(process, state);
+}
+
+/*
+ * The process, unless its interpreter has begun to free everything. The flag is the mark, and not the call of
+ * Py_FinalizeEx, because that first waits for the other threads, which may work on for hours.
+ */
+static __always_inline struct watched_process *process_before_shutdown(__u64 cookie)
+{
+    struct watched_process *process = running_process(cookie);
+    if (!process || !read_word(process->runtime + process->layout.runtime_finalizing))
+        return process;
+    end_image(process, IMAGE_SHUT_DOWN);
+    return NULL;
+}
+
+/* Goes by the task: a vfork child shares its parent's probes, and tracepoints fire in every process. */
+static __always_inline struct watched_process *current_process(void)
+{
+    __u32 pid = id_seen_by_daemon(true);
+    return bpf_map_lookup_elem(&processes, &pid);
+}
+
+static __always_inline void on_exiting(void)
+{
+    struct watched_process *process = current_process();
+    if (process)
+        end_image(process, IMAGE_EXITING);
+}
+
+static __always_inline void on_replaced(void)
+{
+    struct watched_process *process = current_process();
+    if (!process)
+        return;
+    process->execs++;
+    announce_state(process, IMAGE_REPLACED);
+}
+
+/* The kernel turns every fatal signal into SIGKILL before delivery, except those that dump core. */
+static __always_inline bool signal_is_fatal(int number, struct k_sigaction *action)
+{
+    const __u32 crashes = 1 << SIGILL | 1 << SIGABRT | 1 << SIGBUS | 1 << SIGFPE | 1 << SIGSEGV;
+    if (number == SIGKILL)
+        return true;
+    return (__u32)number < 32 && (crashes >> number & 1) && !BPF_CORE_READ(action, sa.sa_handler);
+}

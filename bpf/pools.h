@@ -1,0 +1,88 @@
+/* Small objects, seen by the pool: optimised builds inline every other step of CPython's allocator. */
+#pragma once
+
+#include "frames.h"
+
+/* Twice the number at which the daemon starts to thin them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 2 * POOLS_FOLLOWED_MAX);
+    __type(key, struct place);
+    __type(value, struct pool_record);
+} pools SEC(".maps");
+
+static __always_inline void send_pool(const struct place *place, const struct pool_record *pool)
+{
+    struct pool_event event = {{EVENT_POOL_READ, place->image, place->address}, *pool};
+    send(&event, sizeof(event), false);
+}
+
+static __always_inline void read_pool_again(const struct place *place, struct pool_record *pool)
+{
+    struct pool_header header;
+    if (!read_user(&header, sizeof(header), place->address) || pool_block_bytes(&header) != pool->block_bytes)
+        return;
+    pool->used_blocks = header.used_blocks;
+    send_pool(place, pool);
+}
+
+/*
+ * A size class needs a new pool when the one before has filled up or emptied. Reading that one now shows
+ * objects that come and go between two of the daemon's polls.
+ */
+static __always_inline void read_previous_pool(struct watched_process *process, __u32 size_class,
+                                               __u64 address)
+{
+    __u64 *newest = &process->newest_pools[size_class % POOL_SIZE_CLASSES];
+    struct place place = {*newest, process->image, 0};
+    *newest = address;
+    struct pool_record *pool = place.address == address ? NULL : bpf_map_lookup_elem(&pools, &place);
+    if (pool)
+        read_pool_again(&place, pool);
+}
+
+static __always_inline void on_pool_opened(struct watched_process *process, __u64 first_block)
+{
+    struct place place = {pool_of_block(first_block), process->image, 0};
+    struct pool_header header;
+    read_user(&header, sizeof(header), place.address);
+    struct pool_record pool = {.block_bytes = pool_block_bytes(&header), .used_blocks = 1};
+    if (!pool.block_bytes) {
+        count_loss(KERNEL_LOST_POOL);
+        return;
+    }
+    read_previous_pool(process, header.size_class, place.address);
+    struct thread *thread = pool_is_followed(place.address, pool_thinning) ? current_thread() : NULL;
+    if (!thread)
+        return;
+    pool.stack = current_stack(process, thread);
+    pool.born_ns = bpf_ktime_get_ns();
+    if (bpf_map_update_elem(&pools, &place, &pool, BPF_ANY) == 0)
+        send_pool(&place, &pool);
+    else
+        count_loss(KERNEL_LOST_POOL);
+}
+
+static __always_inline void on_arena_freed(const struct watched_process *process, __u64 arena)
+{
+    struct place place = {arena_first_pool(arena), process->image, 0};
+    for (__u32 i = 0; i < ARENA_BYTES / POOL_BYTES && arena_holds_pool(arena, place.address); i++) {
+        bpf_map_delete_elem(&pools, &place);
+        place.address += POOL_BYTES;
+    }
+    struct event event = {EVENT_ARENA_FREED, place.image, arena};
+    send(&event, sizeof(event), false);
+}
+
+static long read_pool_of_image(void *map __attribute__((unused)), const struct place *place,
+                               struct pool_record *pool, const __u32 *image)
+{
+    if (place->image == *image)
+        read_pool_again(place, pool);
+    return 0;
+}
+
+static __always_inline void read_all_pools(__u32 image)
+{
+    bpf_for_each_map_elem(&pools, read_pool_of_image, &image, 0);
+}

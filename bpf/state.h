@@ -1,0 +1,125 @@
+/* The maps and settings that all programs share, and the way out to the daemon. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "events.h"
+#include "sampler.h"
+
+/*
+ * A global function is verified once, not once per call, which is what lets plain bounded loops walk deep
+ * stacks on kernels without bpf_loop. Its pointer arguments must be checked for NULL, and on 5.15 they cannot
+ * serve as map keys or values.
+ */
+#define VERIFIED_ONCE __attribute__((noinline))
+
+/* Fixed before loading. */
+const volatile __u32 sample_interval = 1;
+const volatile __u32 daemon_pid_namespace;
+const volatile bool split_threads;
+
+/* Written by the daemon. */
+volatile bool recording;
+volatile __u32 pool_thinning;
+volatile __u32 stack_epoch;
+
+/* Written here. */
+__u64 losses[KERNEL_LOSS_KINDS];
+__u32 last_code_id;
+bool saw_allocation;
+volatile bool daemon_woken;
+
+/* An allocator call between its entry and its return. */
+struct call {
+    __u64 stack_pointer; /* 0 when there is none */
+    __u64 size;          /* 0 unless sampled */
+    __u64 result_address;
+    __u64 old_address; /* a recorded block that realloc may release */
+    struct block_record old_block;
+    bool frees_old;
+};
+
+/* Uprobe programs can be preempted, so scratch space belongs to the thread and not to the CPU. */
+struct thread {
+    struct sampler sampler;
+    struct call call;
+    __u64 next_frame;
+    __u8 object[256 + sizeof(__u64)];
+    struct stack_event stack;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 64);
+    __type(key, __u32);
+    __type(value, struct watched_process);
+} processes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, RING_BYTES);
+} events SEC(".maps");
+
+static __always_inline void count_loss(enum kernel_loss loss)
+{
+    __sync_fetch_and_add(&losses[loss], 1);
+}
+
+static __always_inline bool read_user(void *out, __u32 bytes, __u64 address)
+{
+    return bpf_probe_read_user(out, bytes, (const void *)address) == 0;
+}
+
+/* 0 if unreadable. */
+static __always_inline __u64 read_word(__u64 address)
+{
+    __u64 word;
+    read_user(&word, sizeof(word), address);
+    return word;
+}
+
+/* A wake-up costs the target an interrupt, so the daemon mostly comes by on a timer. */
+static __always_inline __u64 wakeup_flag(bool urgent)
+{
+    if (!urgent && (daemon_woken || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < RING_BYTES / 16))
+        return BPF_RB_NO_WAKEUP;
+    daemon_woken = true;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+static __always_inline bool send(void *event, __u64 bytes, bool urgent)
+{
+    if (bpf_ringbuf_output(&events, event, bytes, wakeup_flag(urgent)) == 0)
+        return true;
+    count_loss(KERNEL_LOST_EVENT);
+    return false;
+}
+
+static __always_inline struct thread *current_thread(void)
+{
+    struct thread *thread =
+        bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread)
+        count_loss(KERNEL_LOST_CALL);
+    return thread;
+}
+
+/* Probes outlive an exec, so the cookie's image may be gone while its PID is still watched. */
+static __always_inline struct watched_process *running_process(__u64 cookie)
+{
+    __u32 pid = cookie_pid(cookie);
+    struct watched_process *process = bpf_map_lookup_elem(&processes, &pid);
+    if (!process || process->image != cookie_image(cookie) || process->state != IMAGE_RUNNING)
+        return NULL;
+    return process;
+}

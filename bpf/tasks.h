@@ -1,0 +1,36 @@
+/* The current task's ids, in the PID namespaces that matter. */
+#pragma once
+
+#include "state.h"
+
+/* The kernel's MAX_PID_NS_LEVEL. */
+#define PID_NAMESPACE_DEPTH 32
+
+static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
+{
+    return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
+}
+
+/* The id of the current thread, or of its process, as the daemon sees it; 0 if it cannot. */
+VERIFIED_ONCE int id_seen_by_daemon(int of_process)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    if (of_process)
+        task = BPF_CORE_READ(task, group_leader);
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    __u32 deepest = BPF_CORE_READ(pid, level);
+    for (__u32 level = 0; level <= PID_NAMESPACE_DEPTH && level <= deepest; level++) {
+        struct upid *upid = pid_at_level(pid, level);
+        if (BPF_CORE_READ(upid, ns, ns.inum) == daemon_pid_namespace)
+            return BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+static __always_inline __u32 tid_seen_by_target(void)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *upid = pid_at_level(pid, BPF_CORE_READ(pid, level));
+    return BPF_CORE_READ(upid, nr);
+}

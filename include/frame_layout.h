@@ -1,0 +1,88 @@
+/* The byte offsets that take BPF from a thread to its Python frames. python/layouts.inc has the values. */
+#pragma once
+
+#include <stdbool.h>
+
+#include <linux/types.h>
+
+/* For a field that this version of CPython does not have. */
+#define NO_FIELD 0xffff
+
+struct frame_layout {
+    __u16 runtime_finalizing;
+    __u16 runtime_thread_key; /* a struct thread_key */
+
+    __u16 thread_id;
+    __u16 thread_frame;
+    __u16 cframe_frame; /* 3.11 and 3.12 reach the frame through a _PyCFrame */
+
+    __u16 frame_caller;
+    __u16 frame_code;
+    __u16 frame_position; /* an instruction index in 3.10, then a pointer into the bytecode */
+    __u16 frame_owner;
+    __u16 frame_locals;
+
+    __u16 code_first_line;
+    __u16 code_file;
+    __u16 code_name; /* co_qualname from 3.11 */
+    __u16 code_line_table;
+    __u16 code_version;
+    __u16 code_first_traceable;
+    __u16 code_bytecode;
+    __u16 code_bytes; /* the type's tp_basicsize */
+
+    __u16 str_ascii_data;
+    __u16 str_compact_data;
+    __u16 bytes_data;
+};
+
+/* Py_tss_t */
+struct thread_key {
+    __u32 is_created;
+    __u32 key;
+};
+
+/* Values of a frame's owner. Those from FRAME_OWNER_C_STACK up mark an entry from C and run no Python. */
+enum {
+    FRAME_OWNER_GENERATOR = 1,
+    FRAME_OWNER_C_STACK = 3
+};
+
+/* How a str or a bytes object starts. */
+struct text_header {
+    __u64 references;
+    __u64 type;
+    __u64 length;
+    __u64 hash;
+    __u8 str_state;
+};
+
+static inline __u32 str_char_bytes(const struct text_header *header)
+{
+    return header->str_state >> 2 & 7;
+}
+
+/* Only instances of a subclass are not compact: they have a pointer where the characters would start. */
+static inline bool str_is_compact(const struct text_header *header)
+{
+    return header->str_state & 0x20;
+}
+
+static inline __u32 str_data_offset(const struct frame_layout *layout, const struct text_header *header)
+{
+    bool ascii = header->str_state & 0x40;
+    return ascii && str_is_compact(header) ? layout->str_ascii_data : layout->str_compact_data;
+}
+
+/* Where glibc keeps a key's value: in blocks of 32 pairs (sequence, value), listed in struct pthread. */
+#define THREAD_KEYS_MAX 1024
+
+static inline __u64 thread_key_block_offset(__u32 key)
+{
+    return 8ULL * (key / 32);
+}
+
+static inline __u64 thread_key_value_offset(__u32 key)
+{
+    return 16ULL * (key % 32) + 8;
+}

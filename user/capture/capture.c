@@ -1,0 +1,114 @@
+#include "capture/capture.h"
+
+#include "capture/drain.h"
+#include "capture/return_safety.h"
+
+struct capture {
+    struct kernel *kernel;
+    struct recorder *recorder;
+    struct drain *drain;
+    struct image *image;
+    struct links *links;
+    gint64 started_us;
+};
+
+struct capture *capture_new(struct kernel_settings settings, GError **error)
+{
+    struct capture *capture = g_new0(struct capture, 1);
+    capture->kernel = kernel_load(settings, error);
+    if (capture->kernel) {
+        capture->recorder = recorder_new(capture->kernel, settings);
+        capture->drain = drain_new(capture->kernel, capture->recorder, error);
+    }
+    if (!capture->drain)
+        g_clear_pointer(&capture, capture_free);
+    return capture;
+}
+
+void capture_free(struct capture *capture)
+{
+    if (!capture)
+        return;
+    links_free(capture->links);
+    drain_free(capture->drain);
+    recorder_free(capture->recorder);
+    image_free(capture->image);
+    kernel_free(capture->kernel);
+    g_free(capture);
+}
+
+bool capture_attach(struct capture *capture, struct image *image, GError **error)
+{
+    scoped(image) spare_image = image;
+    const struct probe_programs *programs = kernel_probe_programs(capture->kernel);
+    if (!check_return_probes_are_safe(programs, image->process, error))
+        return false;
+    scoped(links) spare_links = links_attach(programs, image->process->pid, image->sites, error);
+    if (!spare_links)
+        return false;
+
+    /* The probes do nothing until BPF knows the image, and by then the recorder must know it too. */
+    drain_pause(capture->drain);
+    drain_catch_up(capture->drain, false);
+    if (capture->image)
+        recorder_remove_image(capture->recorder, capture->image);
+    recorder_add_image(capture->recorder, image);
+    drain_resume(capture->drain);
+    drain_start(capture->drain);
+
+    struct links *links = spare_links;
+    spare_links = capture->links;
+    spare_image = capture->image;
+    capture->links = links;
+    capture->image = image;
+    if (!capture->started_us)
+        capture->started_us = g_get_monotonic_time();
+    struct watched_process description = image_description(image);
+    kernel_set_recording(capture->kernel, true);
+    return kernel_watch(capture->kernel, image->process->pid, &description, error);
+}
+
+const struct image *capture_image(const struct capture *capture)
+{
+    return capture->image;
+}
+
+int capture_state_fd(const struct capture *capture)
+{
+    return drain_notice_fd(capture->drain);
+}
+
+struct capture_state capture_state(struct capture *capture)
+{
+    drain_clear_notice(capture->drain);
+    struct watched_process process = kernel_watched(capture->kernel, capture->image->process->pid);
+    return (struct capture_state){process.state, process.execs};
+}
+
+struct totals capture_totals(struct capture *capture)
+{
+    drain_pause(capture->drain);
+    struct totals totals = recorder_totals(capture->recorder);
+    drain_resume(capture->drain);
+    return totals;
+}
+
+double capture_seconds(const struct capture *capture)
+{
+    return (double)(g_get_monotonic_time() - capture->started_us) / G_USEC_PER_SEC;
+}
+
+struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
+{
+    struct snapshot *snapshot = g_new(struct snapshot, 1);
+    drain_pause(capture->drain);
+    drain_catch_up(capture->drain, is_last);
+    *snapshot = (struct snapshot){
+        .time_us = g_get_real_time(),
+        .watched_seconds = capture_seconds(capture),
+        .totals = recorder_totals(capture->recorder),
+        .entries = recorder_entries(capture->recorder),
+    };
+    drain_resume(capture->drain);
+    return snapshot;
+}

@@ -1,0 +1,182 @@
+#include "capture/drain.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#define IDLE_WAIT_MS 100
+#define POLL_PERIOD_US G_USEC_PER_SEC
+/* A poll that comes early, for new pools, waits until it is no more than a tenth of this thread's time. */
+#define POLL_REST_FACTOR 10
+/* Many busy threads in the target would otherwise leave this one too little of a core to keep up with them.
+ */
+#define DRAIN_NICENESS (-10)
+
+struct drain {
+    struct kernel *kernel;
+    struct recorder *recorder;
+    struct ring_buffer *ring;
+    int notice_fd, stop_fd;
+    GThread *thread;
+
+    GMutex lock; /* over the recorder, the ring and all below */
+    GMutex turnstile;
+    size_t budget_bytes;
+    uint64_t audited_losses;
+    gint64 polled_us, poll_cost_us, audited_us;
+};
+
+static int on_record(void *context, void *record, size_t bytes)
+{
+    struct drain *drain = context;
+    const struct event *event = record;
+    recorder_handle(drain->recorder, event);
+    if (event->type == EVENT_STATE_CHANGED)
+        eventfd_write(drain->notice_fd, 1);
+    drain->budget_bytes -= MIN(bytes, drain->budget_bytes);
+    return drain->budget_bytes ? 0 : -EAGAIN;
+}
+
+/* Takes in all that was in the ring at the call, but does not chase a target that fills it as fast. */
+static void consume(struct drain *drain)
+{
+    kernel_expect_wakeup(drain->kernel);
+    drain->budget_bytes = RING_BYTES;
+    ring_buffer__consume(drain->ring);
+}
+
+static void poll_pools(struct drain *drain)
+{
+    gint64 start = g_get_monotonic_time();
+    recorder_poll_pools(drain->recorder);
+    drain->polled_us = g_get_monotonic_time();
+    drain->poll_cost_us = drain->polled_us - start;
+}
+
+static bool has_unaudited_losses(const struct drain *drain)
+{
+    return kernel_losses(drain->kernel, KERNEL_LOST_EVENT) != drain->audited_losses;
+}
+
+static void audit(struct drain *drain)
+{
+    drain->audited_losses = kernel_losses(drain->kernel, KERNEL_LOST_EVENT);
+    consume(drain);
+    recorder_audit(drain->recorder);
+    drain->audited_us = g_get_monotonic_time();
+    /* The notice of a change may have been among the losses. */
+    eventfd_write(drain->notice_fd, 1);
+}
+
+static void take_turn(struct drain *drain)
+{
+    consume(drain);
+    gint64 now = g_get_monotonic_time();
+    if (recorder_wants_audit(drain->recorder) ||
+        (has_unaudited_losses(drain) && now - drain->audited_us >= POLL_PERIOD_US))
+        audit(drain);
+    gint64 rested = now - drain->polled_us;
+    if (rested >= POLL_PERIOD_US ||
+        (recorder_wants_poll(drain->recorder) && rested >= POLL_REST_FACTOR * drain->poll_cost_us))
+        poll_pools(drain);
+}
+
+static gpointer run(gpointer context)
+{
+    struct drain *drain = context;
+    sigset_t signals;
+    sigfillset(&signals);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    setpriority(PRIO_PROCESS, gettid(), DRAIN_NICENESS);
+
+    struct pollfd waits[] = {{drain->stop_fd, POLLIN, 0}, {ring_buffer__epoll_fd(drain->ring), POLLIN, 0}};
+    while (poll(waits, G_N_ELEMENTS(waits), IDLE_WAIT_MS), !waits[0].revents) {
+        drain_pause(drain);
+        take_turn(drain);
+        drain_resume(drain);
+    }
+    return NULL;
+}
+
+struct drain *drain_new(struct kernel *kernel, struct recorder *recorder, GError **error)
+{
+    struct drain *drain = g_new(struct drain, 1);
+    *drain = (struct drain){
+        .kernel = kernel,
+        .recorder = recorder,
+        .notice_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .stop_fd = eventfd(0, EFD_CLOEXEC),
+        .ring = ring_buffer__new(kernel_ring_fd(kernel), on_record, drain, NULL),
+    };
+    g_mutex_init(&drain->lock);
+    g_mutex_init(&drain->turnstile);
+    if (drain->ring && drain->notice_fd >= 0 && drain->stop_fd >= 0)
+        return drain;
+    fail(error, "cannot open the kernel's ring buffer: %s; raise the limits that `ulimit -a` shows",
+         g_strerror(errno));
+    drain_free(drain);
+    return NULL;
+}
+
+void drain_free(struct drain *drain)
+{
+    if (!drain)
+        return;
+    if (drain->thread) {
+        eventfd_write(drain->stop_fd, 1);
+        g_thread_join(drain->thread);
+    }
+    ring_buffer__free(drain->ring);
+    close_fd(&drain->stop_fd);
+    close_fd(&drain->notice_fd);
+    g_mutex_clear(&drain->turnstile);
+    g_mutex_clear(&drain->lock);
+    g_free(drain);
+}
+
+void drain_start(struct drain *drain)
+{
+    if (!drain->thread)
+        drain->thread = g_thread_new("drain", run, drain);
+}
+
+/* A waiter holds the turnstile, so a busy drain thread cannot take the lock twice in a row past it. */
+void drain_pause(struct drain *drain)
+{
+    g_mutex_lock(&drain->turnstile);
+    g_mutex_lock(&drain->lock);
+    g_mutex_unlock(&drain->turnstile);
+}
+
+void drain_resume(struct drain *drain)
+{
+    g_mutex_unlock(&drain->lock);
+}
+
+void drain_catch_up(struct drain *drain, bool is_last)
+{
+    if (has_unaudited_losses(drain))
+        audit(drain);
+    consume(drain);
+    /* Before recording stops, so that a pool which another line reopens meanwhile is still heard of. */
+    poll_pools(drain);
+    if (is_last)
+        kernel_set_recording(drain->kernel, false);
+    consume(drain);
+    /* Only an audit of maps that are at rest is exact. */
+    if (is_last && kernel_losses(drain->kernel, KERNEL_LOST_EVENT))
+        audit(drain);
+}
+
+int drain_notice_fd(const struct drain *drain)
+{
+    return drain->notice_fd;
+}
+
+void drain_clear_notice(struct drain *drain)
+{
+    eventfd_t count;
+    eventfd_read(drain->notice_fd, &count);
+}

@@ -1,0 +1,179 @@
+#include "capture/kernel.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "capture.skel.h"
+
+/* At the default interval the smaller map stands for 128 GiB. An entry takes about 100 bytes of the kernel's.
+ */
+#define BLOCKS_MAX (1U << 18)
+#define DENSE_BLOCKS_MAX (1U << 20)
+#define DENSE_INTERVAL_BYTES (64U << 10)
+
+#define BATCH_RECORDS 4096
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+struct kernel {
+    struct capture_bpf *bpf;
+    struct probe_programs programs;
+};
+
+static bool explain_load_failure(GError **error, int cause)
+{
+    if (cause == EPERM && geteuid() != 0)
+        return fail(error, "cannot load BPF programs: %s; run with sudo", g_strerror(cause));
+    if (cause == EPERM)
+        return fail(error,
+                    "cannot load BPF programs, even as root: %s; in a container, run with --privileged, "
+                    "and elsewhere check for kernel lockdown",
+                    g_strerror(cause));
+    if (cause == ENOSYS)
+        return fail(error,
+                    "this kernel has no BPF, or a sandbox hides it; use a kernel with CONFIG_BPF_SYSCALL");
+    return fail(error,
+                "cannot load BPF programs: %s; this needs Linux 5.15 or later, and PYHEAPBPF_DEBUG=1 "
+                "shows the kernel's reason",
+                g_strerror(cause));
+}
+
+static bool load(struct kernel *kernel, struct kernel_settings settings, GError **error)
+{
+    if (access(KERNEL_BTF, R_OK) != 0)
+        return fail(error,
+                    "this kernel has no BTF at " KERNEL_BTF "; use one built with CONFIG_DEBUG_INFO_BTF, "
+                    "and in a container mount /sys");
+    struct stat pid_namespace;
+    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
+        return fail(error, "cannot read /proc/self: %s; mount /proc for this PID namespace",
+                    g_strerror(errno));
+    struct capture_bpf *bpf = kernel->bpf = capture_bpf__open();
+    if (!bpf)
+        return explain_load_failure(error, errno);
+
+    bpf->rodata->sample_interval = settings.sample_interval;
+    bpf->rodata->split_threads = settings.split_threads;
+    bpf->rodata->daemon_pid_namespace = pid_namespace.st_ino;
+    bpf_map__set_max_entries(bpf->maps.blocks,
+                             settings.sample_interval < DENSE_INTERVAL_BYTES ? DENSE_BLOCKS_MAX : BLOCKS_MAX);
+    kernel->programs = (struct probe_programs){.on_call = bpf->progs.on_call,
+                                               .on_return = bpf->progs.on_return,
+                                               .on_call_or_return = bpf->progs.on_call_or_return};
+    if (!links_choose_kind(&kernel->programs.kind, error))
+        return false;
+    links_prepare(&kernel->programs);
+
+    /* Attaches the tracepoints alone: the uprobe programs name no file. */
+    if (capture_bpf__load(bpf) != 0 || capture_bpf__attach(bpf) != 0)
+        return explain_load_failure(error, errno);
+    return true;
+}
+
+struct kernel *kernel_load(struct kernel_settings settings, GError **error)
+{
+    if (!g_getenv("PYHEAPBPF_DEBUG"))
+        libbpf_set_print(NULL);
+    scoped(kernel) kernel = g_new0(struct kernel, 1);
+    return load(kernel, settings, error) ? g_steal_pointer(&kernel) : NULL;
+}
+
+void kernel_free(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    capture_bpf__destroy(kernel->bpf);
+    g_free(kernel);
+}
+
+const struct probe_programs *kernel_probe_programs(const struct kernel *kernel)
+{
+    return &kernel->programs;
+}
+
+int kernel_ring_fd(const struct kernel *kernel)
+{
+    return bpf_map__fd(kernel->bpf->maps.events);
+}
+
+void kernel_set_recording(struct kernel *kernel, bool recording)
+{
+    __atomic_store_n(&kernel->bpf->bss->recording, recording, __ATOMIC_SEQ_CST);
+}
+
+void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning)
+{
+    __atomic_store_n(&kernel->bpf->bss->pool_thinning, thinning, __ATOMIC_SEQ_CST);
+}
+
+void kernel_renew_stack_ids(struct kernel *kernel)
+{
+    __atomic_add_fetch(&kernel->bpf->bss->stack_epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+void kernel_expect_wakeup(struct kernel *kernel)
+{
+    __atomic_store_n(&kernel->bpf->bss->daemon_woken, false, __ATOMIC_SEQ_CST);
+}
+
+uint64_t kernel_losses(const struct kernel *kernel, enum kernel_loss loss)
+{
+    return __atomic_load_n(&kernel->bpf->bss->losses[loss], __ATOMIC_SEQ_CST);
+}
+
+bool kernel_saw_allocation(const struct kernel *kernel)
+{
+    return __atomic_load_n(&kernel->bpf->bss->saw_allocation, __ATOMIC_SEQ_CST);
+}
+
+bool kernel_watch(struct kernel *kernel, pid_t pid, const struct watched_process *process, GError **error)
+{
+    if (bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.processes), &pid, process, BPF_ANY) != 0)
+        return fail(error, "cannot tell the kernel about process %d: %s", pid, g_strerror(errno));
+    return true;
+}
+
+struct watched_process kernel_watched(const struct kernel *kernel, pid_t pid)
+{
+    struct watched_process process = {0};
+    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.processes), &pid, &process);
+    return process;
+}
+
+bool kernel_code_is_alive(const struct kernel *kernel, const struct code_event *code)
+{
+    struct place place = {code->address, code->head.image, 0};
+    struct code_record record;
+    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.codes), &place, &record) == 0 &&
+           record.id == code->head.subject;
+}
+
+/* In batches, which go by bucket: stepping from key to key starts over whenever a key is deleted meanwhile.
+ */
+static bool visit_map(const struct bpf_map *map, record_visitor *visit, void *context)
+{
+    size_t record_bytes = bpf_map__value_size(map);
+    g_autofree struct place *places = g_new(struct place, BATCH_RECORDS);
+    g_autofree uint8_t *records = g_malloc_n(BATCH_RECORDS, record_bytes);
+    __u32 bucket = 0;
+    int result = 0;
+    while (result == 0) {
+        __u32 count = BATCH_RECORDS;
+        result = bpf_map_lookup_batch(bpf_map__fd(map), &bucket, &bucket, places, records, &count, NULL);
+        for (__u32 i = 0; (result == 0 || result == -ENOENT) && i < count; i++) {
+            if (!visit(context, &places[i], records + i * record_bytes))
+                bpf_map_delete_elem(bpf_map__fd(map), &places[i]);
+        }
+    }
+    return result == -ENOENT;
+}
+
+bool kernel_visit_blocks(struct kernel *kernel, record_visitor *visit, void *context)
+{
+    return visit_map(kernel->bpf->maps.blocks, visit, context);
+}
+
+bool kernel_visit_pools(struct kernel *kernel, record_visitor *visit, void *context)
+{
+    return visit_map(kernel->bpf->maps.pools, visit, context);
+}

@@ -1,0 +1,167 @@
+#include "capture/launch.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/invoker.h"
+#include "target/machine.h"
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+#define SHELL_SIGNAL_BASE 128
+
+struct launch {
+    const char *name;
+    pid_t pid;
+    int channel; /* tells the child to go, and brings back the errno of a failed start */
+    bool is_loading;
+    bool has_exited;
+    int status;
+};
+
+static bool become(const struct passwd *user)
+{
+    if (initgroups(user->pw_name, user->pw_gid) != 0 || setgid(user->pw_gid) != 0 ||
+        setuid(user->pw_uid) != 0)
+        return false;
+    return g_setenv("HOME", user->pw_dir, TRUE) && g_setenv("USER", user->pw_name, TRUE) &&
+           g_setenv("LOGNAME", user->pw_name, TRUE);
+}
+
+static _Noreturn void run_child(char *const *command, bool stdout_to_stderr, int channel)
+{
+    /* The parent closes its side for writing once it traces us, or by dying. */
+    char nothing;
+    TEMP_FAILURE_RETRY(read(channel, &nothing, 1));
+    const struct passwd *user = sudo_invoker();
+    if ((!stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) && (!user || become(user)))
+        execvp(command[0], command);
+    int cause = errno;
+    send(channel, &cause, sizeof(cause), MSG_NOSIGNAL);
+    _exit(1);
+}
+
+struct launch *launch_start(char *const *command, bool stdout_to_stderr, GError **error)
+{
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    scoped_fd ours = ends[0];
+    scoped_fd theirs = ends[1];
+    if (pid < 0) {
+        fail(error, "cannot start %s: %s; raise the limits that `ulimit -a` shows", command[0],
+             g_strerror(errno));
+        return NULL;
+    }
+    if (pid == 0) {
+        close_fd(&ours);
+        run_child(command, stdout_to_stderr, theirs);
+    }
+
+    struct launch *launch = g_new(struct launch, 1);
+    *launch = (struct launch){.name = command[0], .pid = pid, .channel = g_steal_fd(&ours)};
+    if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0) {
+        fail(error, "cannot hold %s at its start: ptrace: %s; start it yourself and use -p PID", command[0],
+             g_strerror(errno));
+        launch_abort(launch);
+        launch_free(launch);
+        return NULL;
+    }
+    shutdown(launch->channel, SHUT_WR);
+    return launch;
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    close_fd(&launch->channel);
+    g_free(launch);
+}
+
+pid_t launch_pid(const struct launch *launch)
+{
+    return launch->pid;
+}
+
+static void resume(const struct launch *launch, long signal)
+{
+    ptrace(launch->is_loading ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
+}
+
+static bool libraries_are_mapped(const struct launch *launch)
+{
+    struct __ptrace_syscall_info call;
+    return ptrace(PTRACE_GET_SYSCALL_INFO, launch->pid, sizeof(call), &call) > 0 &&
+           call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+           machine_syscall_sets_thread_pointer(call.entry.nr, call.entry.args[0]);
+}
+
+static enum launch_step on_stop(struct launch *launch, int status)
+{
+    int event = status >> 16, signal = WSTOPSIG(status);
+    if (signal == SYSCALL_STOP && libraries_are_mapped(launch)) {
+        launch->is_loading = false;
+        return LAUNCH_LOADED;
+    }
+    launch->is_loading |= event == PTRACE_EVENT_EXEC;
+    if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
+        ptrace(PTRACE_LISTEN, launch->pid, 0, 0); /* job control stopped it, and it stays stopped */
+    else
+        resume(launch, event || signal == SYSCALL_STOP ? 0 : signal);
+    return LAUNCH_RUNNING;
+}
+
+static enum launch_step advance(struct launch *launch, int wait_flags)
+{
+    int status;
+    while (!launch->has_exited && TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait_flags)) > 0) {
+        if (!WIFSTOPPED(status)) {
+            launch->has_exited = true;
+            launch->status = WIFEXITED(status) ? WEXITSTATUS(status) : SHELL_SIGNAL_BASE + WTERMSIG(status);
+        } else if (on_stop(launch, status) == LAUNCH_LOADED) {
+            return LAUNCH_LOADED;
+        }
+    }
+    return launch->has_exited ? LAUNCH_EXITED : LAUNCH_RUNNING;
+}
+
+enum launch_step launch_advance(struct launch *launch)
+{
+    return advance(launch, WNOHANG);
+}
+
+void launch_continue(struct launch *launch)
+{
+    resume(launch, 0);
+}
+
+void launch_release(struct launch *launch)
+{
+    ptrace(PTRACE_DETACH, launch->pid, 0, 0);
+}
+
+void launch_abort(struct launch *launch)
+{
+    kill(launch->pid, SIGKILL);
+    launch_wait(launch);
+}
+
+int launch_wait(struct launch *launch)
+{
+    while (advance(launch, 0) == LAUNCH_LOADED)
+        launch_release(launch);
+    return launch->status;
+}
+
+bool launch_check_started(const struct launch *launch, GError **error)
+{
+    int cause;
+    if (recv(launch->channel, &cause, sizeof(cause), MSG_DONTWAIT) != sizeof(cause))
+        return true;
+    return fail(error, "cannot run %s: %s; give the full path of a program, since sudo resets PATH",
+                launch->name, g_strerror(cause));
+}

@@ -1,0 +1,17 @@
+/* The output formats, by name and by file name. */
+#pragma once
+
+#include "base/error.h"
+#include "report/report.h"
+
+struct format {
+    const char *name;
+    const char *extension;
+    report_writer *write;
+};
+
+extern const struct format folded_format, summary_format;
+
+/* Both return NULL with an error. */
+const struct format *format_named(const char *name, GError **error);
+const struct format *format_of_path(const char *path, GError **error);

@@ -1,0 +1,17 @@
+/* What stderr says about a profile, so that no result is silently partial or empty. */
+#pragma once
+
+#include "capture/capture.h"
+#include "cli/options.h"
+
+void note_attached(const struct image *image);
+void note_children(const struct image *image);
+void note_status(const struct totals *totals, double seconds);
+
+/* Reports each kind of loss whose count has risen above `told`, and updates that. */
+void note_losses(const struct totals *totals, struct totals *told);
+
+/* Says nothing unless the view is empty. */
+void note_why_empty(const struct totals *totals, const struct options *options);
+
+void note_result(const struct snapshot *snapshot, const struct options *options, enum image_state state);

@@ -1,0 +1,21 @@
+/* The command line. */
+#pragma once
+
+#include "capture/kernel.h"
+#include "cli/formats.h"
+
+struct options {
+    bool wants_help;
+    pid_t pid;                                 /* 0 when launching */
+    char *const *command;                      /* NULL when attaching */
+    double duration_seconds, interval_seconds; /* 0 if not given */
+    const char *output;                        /* NULL for stdout */
+    const struct format *format;
+    enum view view;
+    struct kernel_settings settings;
+};
+
+extern const char options_help[];
+
+/* The options point into argv. */
+bool options_parse(struct options *options, int argc, char *const *argv, GError **error);

@@ -1,0 +1,193 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/invoker.h"
+
+struct output {
+    const struct options *options;
+    FILE *stream; /* NULL when each result is a file of its own */
+    int64_t last_ms;
+};
+
+/* A file under a hidden name beside `path`, which is removed unless it is published. */
+struct draft {
+    char *path;
+    FILE *file;
+};
+
+static void draft_free(struct draft *draft)
+{
+    if (!draft)
+        return;
+    fclose(draft->file);
+    unlink(draft->path);
+    g_free(draft->path);
+    g_free(draft);
+}
+DEFINE_SCOPED(draft)
+
+static bool cannot_write(GError **error, const char *path)
+{
+    if (errno == EPIPE)
+        return fail_as(error, ERROR_CLOSED_PIPE, "the reader has gone");
+    return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
+}
+
+static void give_to_invoker(const char *path)
+{
+    const struct passwd *user = sudo_invoker();
+    /* A file system without owners refuses, and the result is no worse for that. */
+    if (user)
+        (void)!lchown(path, user->pw_uid, user->pw_gid);
+}
+
+/* Sets errno. */
+static struct draft *draft_new(const char *beside)
+{
+    g_autofree char *directory = g_path_get_dirname(beside);
+    g_autofree char *path = g_build_filename(directory, ".pyheapbpf-XXXXXX", NULL);
+    int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return NULL;
+    give_to_invoker(path);
+    struct draft draft = {g_steal_pointer(&path), fdopen(fd, "w")};
+    return g_memdup2(&draft, sizeof(draft));
+}
+
+static bool flushed(FILE *file)
+{
+    return fflush(file) == 0 && !ferror(file);
+}
+
+static bool write_file(const struct output *output, const char *path, const struct snapshot *snapshot,
+                       GError **error)
+{
+    scoped(draft) draft = draft_new(path);
+    if (!draft)
+        return cannot_write(error, path);
+    output->options->format->write(draft->file, snapshot,
+                                   &(struct report_options){.view = output->options->view});
+    if (!flushed(draft->file) || fsync(fileno(draft->file)) != 0 || rename(draft->path, path) != 0)
+        return cannot_write(error, path);
+    return true;
+}
+
+/* Writes a byte, because a full disk still lets an empty file be made. */
+static bool check_file(const char *path, const char *shown, GError **error)
+{
+    if (access(path, W_OK) != 0 && errno != ENOENT)
+        return cannot_write(error, shown);
+    scoped(draft) draft = draft_new(path);
+    return (draft && fputc('\n', draft->file) != EOF && flushed(draft->file)) || cannot_write(error, shown);
+}
+
+static char *path_in_directory(const struct options *options, const char *name)
+{
+    return g_strconcat(options->output, "/", name, options->format->extension, NULL);
+}
+
+static bool open_directory(const struct options *options, GError **error)
+{
+    bool exists = g_file_test(options->output, G_FILE_TEST_EXISTS);
+    if (exists && !g_file_test(options->output, G_FILE_TEST_IS_DIR))
+        return fail(error, "%s is not a directory; with -i, give -o a directory", options->output);
+    if (g_mkdir_with_parents(options->output, 0777) != 0)
+        return cannot_write(error, options->output);
+    if (!exists)
+        give_to_invoker(options->output);
+    g_autofree char *latest = path_in_directory(options, "latest");
+    return check_file(latest, options->output, error);
+}
+
+static bool open_destination(struct output *output, GError **error)
+{
+    const char *path = output->options->output;
+    if (!path) {
+        int flags = fcntl(STDOUT_FILENO, F_GETFL);
+        if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+            return fail(error, "stdout is not open for writing; redirect it, or use -o FILE");
+        output->stream = stdout;
+        return true;
+    }
+    if (output->options->interval_seconds)
+        return open_directory(output->options, error);
+    if (g_file_test(path, G_FILE_TEST_IS_DIR) || g_str_has_suffix(path, "/"))
+        return fail(error, "%s names a directory; give -o a file, or add -i for a snapshot every interval",
+                    path);
+    struct stat status;
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return check_file(path, path, error);
+    /* A rename would replace the link, device or pipe itself. */
+    output->stream = fopen(path, "ae");
+    return output->stream || cannot_write(error, path);
+}
+
+struct output *output_open(const struct options *options, GError **error)
+{
+    g_autofree struct output *output = g_new0(struct output, 1);
+    output->options = options;
+    return open_destination(output, error) ? g_steal_pointer(&output) : NULL;
+}
+
+void output_free(struct output *output)
+{
+    if (output && output->stream)
+        fclose(output->stream);
+    g_free(output);
+}
+
+/* In UTC, to the millisecond, and later than the one before even if the clock was set back. */
+static char *name_moment(struct output *output, const struct snapshot *snapshot, const char *pattern)
+{
+    output->last_ms = MAX(snapshot->time_us / 1000, output->last_ms + 1);
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(output->last_ms / 1000);
+    g_autofree char *seconds = g_date_time_format(time, pattern);
+    return g_strdup_printf("%s.%03dZ", seconds, (int)(output->last_ms % 1000));
+}
+
+static bool write_stream(struct output *output, const struct snapshot *snapshot, GError **error)
+{
+    const struct options *options = output->options;
+    g_autofree char *moment =
+        options->interval_seconds ? name_moment(output, snapshot, "%Y-%m-%dT%H:%M:%S") : NULL;
+    /* Empties a file behind a link, and means nothing to a device or a pipe. */
+    if (options->output)
+        (void)!ftruncate(fileno(output->stream), 0);
+    clearerr(output->stream);
+    options->format->write(output->stream, snapshot, &(struct report_options){options->view, moment});
+    return flushed(output->stream) || cannot_write(error, options->output ? options->output : "to stdout");
+}
+
+bool output_write(struct output *output, const struct snapshot *snapshot, GError **error)
+{
+    const struct options *options = output->options;
+    if (output->stream)
+        return write_stream(output, snapshot, error);
+    if (!options->interval_seconds)
+        return write_file(output, options->output, snapshot, error);
+    g_autofree char *moment = name_moment(output, snapshot, "%Y%m%dT%H%M%S");
+    g_autofree char *path = path_in_directory(options, moment);
+    g_autofree char *latest = path_in_directory(options, "latest");
+    return write_file(output, path, snapshot, error) && write_file(output, latest, snapshot, error);
+}
+
+bool output_is_pipe(const struct output *output)
+{
+    struct stat status;
+    return output->stream && fstat(fileno(output->stream), &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+bool output_is_terminal(const struct output *output)
+{
+    return output->stream && isatty(fileno(output->stream));
+}
+
+bool output_reader_is_gone(const struct output *output)
+{
+    struct pollfd stream = {.fd = output->stream ? fileno(output->stream) : -1};
+    return poll(&stream, 1, 0) > 0;
+}

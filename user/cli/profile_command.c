@@ -1,0 +1,256 @@
+#include "cli/profile_command.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+
+#include "base/invoker.h"
+#include "base/log.h"
+#include "capture/follower.h"
+#include "cli/notes.h"
+#include "cli/output.h"
+
+#define TICK_SECONDS 0.25
+/* A snapshot that is due this close to the end would only repeat the last one. */
+#define END_MARGIN_SECONDS 0.05
+
+struct run {
+    const struct options *options;
+    struct event_base *loop;
+    GPtrArray *events;
+    struct event *deadline;
+    struct output *output;
+    struct capture *capture;
+    struct follower *follower;
+    struct launch *launch;
+    struct totals told;
+    bool has_attached, has_explained_empty, target_has_ended;
+    GError *error;
+};
+
+static void run_free(struct run *run)
+{
+    output_free(run->output);
+    follower_free(run->follower);
+    capture_free(run->capture);
+    launch_free(run->launch);
+    g_ptr_array_unref(run->events);
+    event_base_free(run->loop);
+    g_clear_error(&run->error);
+    g_free(run);
+}
+DEFINE_SCOPED(run)
+
+static void arm(struct event *timer, double seconds)
+{
+    long long us = llround(seconds * G_USEC_PER_SEC);
+    event_add(timer, &(struct timeval){us / G_USEC_PER_SEC, us % G_USEC_PER_SEC});
+}
+
+static struct event *new_event(struct run *run, int signal, short flags, event_callback_fn callback)
+{
+    struct event *event = event_new(run->loop, signal, flags, callback, run);
+    g_ptr_array_add(run->events, event);
+    return event;
+}
+
+/* Takes the error. The first one stands. */
+static void stop(struct run *run, GError *error)
+{
+    if (error && !run->error)
+        run->error = g_steal_pointer(&error);
+    g_clear_error(&error);
+    event_base_loopbreak(run->loop);
+}
+
+static void on_stop(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *run)
+{
+    stop(run, NULL);
+}
+
+static void on_nothing(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED,
+                       void *run G_GNUC_UNUSED)
+{
+}
+
+static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    struct run *run = context;
+    if (output_reader_is_gone(run->output)) {
+        GError *error = NULL;
+        fail_as(&error, ERROR_CLOSED_PIPE, "the reader has gone");
+        stop(run, error);
+    } else if (!run->launch && isatty(STDERR_FILENO)) {
+        /* A launched command has the terminal to itself. */
+        struct totals totals = capture_totals(run->capture);
+        note_status(&totals, capture_seconds(run->capture));
+    }
+}
+
+static void on_interval(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    struct run *run = context;
+    double duration = run->options->duration_seconds;
+    if (duration && capture_seconds(run->capture) > duration - END_MARGIN_SECONDS)
+        return;
+    scoped(snapshot) snapshot = capture_snapshot(run->capture, false);
+    g_autoptr(GError) error = NULL;
+    log_clear_status();
+    output_write(run->output, snapshot, &error);
+    if (error_is(error, ERROR_CLOSED_PIPE)) {
+        stop(run, g_steal_pointer(&error));
+        return;
+    }
+    /* Each snapshot holds everything since attach, so the next one makes up for this one. */
+    if (error)
+        log_line("warning: a snapshot is missing: %s", error->message);
+    note_losses(&snapshot->totals, &run->told);
+    if (!run->has_explained_empty)
+        note_why_empty(&snapshot->totals, run->options);
+    run->has_explained_empty = !snapshot->totals.bytes[run->options->view];
+}
+
+static void on_attached(void *context, const struct image *image)
+{
+    struct run *run = context;
+    const struct options *options = run->options;
+    if (run->has_attached)
+        log_line("note: the target ran exec; its earlier memory is gone, and the new program's first moments "
+                 "were missed");
+    note_attached(image);
+    if (run->has_attached)
+        return;
+    run->has_attached = true;
+    note_children(image);
+    if (options->duration_seconds)
+        arm(run->deadline, options->duration_seconds);
+    else if (output_is_pipe(run->output))
+        log_line("note: Ctrl-C would also end the reader of this pipe; use -d, or stop with `sudo kill %d`",
+                 getpid());
+    if (options->interval_seconds)
+        arm(new_event(run, -1, EV_PERSIST, on_interval), options->interval_seconds);
+    arm(new_event(run, -1, EV_PERSIST, on_tick), TICK_SECONDS);
+}
+
+static void on_ended(void *context, GError *error)
+{
+    struct run *run = context;
+    run->target_has_ended = !error;
+    stop(run, error);
+}
+
+static bool is_ignored(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void catch_signals(struct run *run)
+{
+    event_add(new_event(run, SIGINT, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
+    event_add(new_event(run, SIGTERM, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
+    if (!is_ignored(SIGHUP))
+        event_add(new_event(run, SIGHUP, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
+    /* Caught and not ignored, which a launched command would inherit. */
+    event_add(new_event(run, SIGPIPE, EV_SIGNAL | EV_PERSIST, on_nothing), NULL);
+}
+
+static bool start(struct run *run)
+{
+    const struct options *options = run->options;
+    GError **error = &run->error;
+    scoped(image) image = options->pid ? follower_open_image(options->pid, error) : NULL;
+    if (*error)
+        return false;
+    run->output = output_open(options, error);
+    run->capture = run->output ? capture_new(options->settings, error) : NULL;
+    if (!run->capture)
+        return false;
+    run->follower =
+        follower_new(run->loop, run->capture, (struct follower_hooks){run, on_attached, on_ended});
+    if (image)
+        return follower_attach(run->follower, g_steal_pointer(&image), error);
+
+    run->launch = launch_start(options->command, !options->output, error);
+    if (!run->launch)
+        return false;
+    follower_await(run->follower, run->launch);
+    /* In case it never becomes Python. Attaching starts the time again. */
+    if (options->duration_seconds)
+        arm(run->deadline, MAX(options->duration_seconds, 1));
+    return true;
+}
+
+static void write_result(struct run *run)
+{
+    scoped(snapshot) snapshot = capture_snapshot(run->capture, true);
+    g_autoptr(GError) error = NULL;
+    log_clear_status();
+    bool shows_summary = run->options->format == &summary_format && output_is_terminal(run->output);
+    if (!output_write(run->output, snapshot, &error))
+        stop(run, g_steal_pointer(&error));
+    g_clear_pointer(&run->output, output_free);
+    if (error_is(run->error, ERROR_CLOSED_PIPE))
+        return;
+
+    if (!shows_summary && isatty(STDERR_FILENO))
+        write_summary(stderr, snapshot, &(struct report_options){.view = run->options->view});
+    enum image_state state = capture_state(run->capture).image;
+    note_result(snapshot, run->options,
+                state == IMAGE_RUNNING && run->target_has_ended ? IMAGE_EXITING : state);
+    note_losses(&snapshot->totals, &(struct totals){0});
+}
+
+/* sudo closes the terminal that it made for us when we exit, and that would hang up on the command. */
+static bool exit_would_hang_up(void)
+{
+    scoped_fd terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    return terminal >= 0 && sudo_invoker();
+}
+
+/* The command's status, or 0 if it is left running. */
+static int part_with_command(struct run *run)
+{
+    if (run->target_has_ended)
+        return launch_wait(run->launch);
+    g_clear_pointer(&run->follower, follower_free);
+    g_clear_pointer(&run->capture, capture_free);
+    if (launch_advance(run->launch) == LAUNCH_EXITED)
+        return launch_wait(run->launch);
+    bool must_stay = exit_would_hang_up();
+    if (!error_is(run->error, ERROR_CLOSED_PIPE))
+        log_line("the command goes on as process %d%s", launch_pid(run->launch),
+                 must_stay ? "; waiting for it, since sudo would hang up on it otherwise" : "");
+    if (!must_stay)
+        return 0;
+    launch_release(run->launch);
+    signal(SIGTERM, SIG_DFL);
+    return launch_wait(run->launch);
+}
+
+int profile_command(const struct options *options, GError **error)
+{
+    scoped(run) run = g_new(struct run, 1);
+    *run = (struct run){
+        .options = options,
+        .loop = event_base_new(),
+        .events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
+    };
+    run->deadline = new_event(run, -1, 0, on_stop);
+    catch_signals(run);
+    if (start(run))
+        event_base_dispatch(run->loop);
+
+    if (run->has_attached && !error_is(run->error, ERROR_CLOSED_PIPE))
+        write_result(run);
+    else if (!run->error)
+        fail(&run->error,
+             "%s never became Python, and child processes are not followed; make a wrapper script end "
+             "with `exec python ...`",
+             options->command[0]);
+    int status = run->launch ? part_with_command(run) : 0;
+    if (!run->error || error_is(run->error, ERROR_CLOSED_PIPE))
+        return status;
+    g_propagate_error(error, g_steal_pointer(&run->error));
+    return run->target_has_ended && status ? status : EXIT_FAILURE;
+}

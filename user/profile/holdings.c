@@ -1,0 +1,97 @@
+#include "profile/holdings.h"
+
+#include "hash.h"
+
+struct holdings {
+    struct ledger *ledger;
+    GHashTable *by_address; /* a set: the address is a holding's first member */
+};
+
+static guint address_hash(gconstpointer address)
+{
+    return hash_mix(*(const uint64_t *)address, 0);
+}
+
+struct holdings *holdings_new(struct ledger *ledger)
+{
+    struct holdings *holdings = g_new(struct holdings, 1);
+    *holdings = (struct holdings){ledger, g_hash_table_new_full(address_hash, g_int64_equal, g_free, NULL)};
+    return holdings;
+}
+
+void holdings_free(struct holdings *holdings)
+{
+    if (!holdings)
+        return;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, holdings->by_address);
+    for (gpointer holding; g_hash_table_iter_next(&iterator, &holding, NULL);)
+        holdings_resize(holdings, holding, 0);
+    g_hash_table_unref(holdings->by_address);
+    g_free(holdings);
+}
+
+struct holding *holdings_find(struct holdings *holdings, uint64_t address, uint64_t born_ns)
+{
+    struct holding *holding = g_hash_table_lookup(holdings->by_address, &address);
+    return holding && holding->born_ns == born_ns ? holding : NULL;
+}
+
+struct holding *holdings_add(struct holdings *holdings, uint64_t address, uint64_t born_ns,
+                             struct account *account)
+{
+    holdings_drop(holdings, address);
+    struct holding *holding = g_new(struct holding, 1);
+    *holding = (struct holding){.address = address, .born_ns = born_ns, .account = account};
+    g_hash_table_add(holdings->by_address, holding);
+    return holding;
+}
+
+void holdings_resize(struct holdings *holdings, struct holding *holding, uint64_t bytes)
+{
+    if (bytes > holding->bytes)
+        ledger_allocate(holdings->ledger, holding->account, bytes - holding->bytes);
+    else
+        ledger_release(holdings->ledger, holding->account, holding->bytes - bytes);
+    holding->bytes = bytes;
+}
+
+void holdings_double(struct holdings *holdings, struct holding *holding)
+{
+    ledger_transfer_in(holdings->ledger, holding->account, holding->bytes);
+    holding->bytes *= 2;
+}
+
+void holdings_drop(struct holdings *holdings, uint64_t address)
+{
+    g_autofree gpointer holding = NULL;
+    if (g_hash_table_steal_extended(holdings->by_address, &address, &holding, NULL))
+        holdings_resize(holdings, holding, 0);
+}
+
+void holdings_drop_unconfirmed(struct holdings *holdings)
+{
+    g_autoptr(GPtrArray) all = holdings_list(holdings);
+    for (guint i = 0; i < all->len; i++) {
+        struct holding *holding = all->pdata[i];
+        if (holding->confirmed)
+            holding->confirmed = false;
+        else
+            holdings_drop(holdings, holding->address);
+    }
+}
+
+uint32_t holdings_count(const struct holdings *holdings)
+{
+    return g_hash_table_size(holdings->by_address);
+}
+
+GPtrArray *holdings_list(const struct holdings *holdings)
+{
+    GPtrArray *all = g_ptr_array_sized_new(holdings_count(holdings));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, holdings->by_address);
+    for (gpointer holding; g_hash_table_iter_next(&iterator, &holding, NULL);)
+        g_ptr_array_add(all, holding);
+    return all;
+}

@@ -1,0 +1,90 @@
+#include "profile/stacks.h"
+
+#include "hash.h"
+
+struct stack_table {
+    uint32_t capacity;
+    GStringChunk *texts;
+    GHashTable *frames;
+    GHashTable *stacks;
+};
+
+static guint frame_hash(gconstpointer key)
+{
+    const struct frame *frame = key;
+    return hash_mix(g_str_hash(frame->name), frame->line) ^ (frame->path ? g_str_hash(frame->path) : 0);
+}
+
+static gboolean frame_equal(gconstpointer left, gconstpointer right)
+{
+    const struct frame *a = left, *b = right;
+    return a->line == b->line && g_str_equal(a->name, b->name) && g_strcmp0(a->path, b->path) == 0;
+}
+
+static guint stack_hash(gconstpointer key)
+{
+    const struct stack *stack = key;
+    return hash_mix(hash_mix((uintptr_t)stack->caller, 0), (uintptr_t)stack->frame);
+}
+
+static gboolean stack_equal(gconstpointer left, gconstpointer right)
+{
+    const struct stack *a = left, *b = right;
+    return a->caller == b->caller && a->frame == b->frame;
+}
+
+struct stack_table *stack_table_new(uint32_t capacity)
+{
+    struct stack_table *table = g_new(struct stack_table, 1);
+    *table = (struct stack_table){
+        .capacity = capacity,
+        .texts = g_string_chunk_new(1 << 16),
+        .frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL),
+        .stacks = g_hash_table_new_full(stack_hash, stack_equal, g_free, NULL),
+    };
+    return table;
+}
+
+void stack_table_free(struct stack_table *table)
+{
+    if (!table)
+        return;
+    g_hash_table_unref(table->stacks);
+    g_hash_table_unref(table->frames);
+    g_string_chunk_free(table->texts);
+    g_free(table);
+}
+
+const struct frame *stack_table_frame(struct stack_table *table, struct frame frame)
+{
+    struct frame *kept = g_hash_table_lookup(table->frames, &frame);
+    if (kept || g_hash_table_size(table->frames) >= table->capacity)
+        return kept;
+    frame.name = g_string_chunk_insert_const(table->texts, frame.name);
+    if (frame.path) {
+        frame.path = g_string_chunk_insert_const(table->texts, frame.path);
+        frame.short_path = g_string_chunk_insert_const(table->texts, frame.short_path);
+    }
+    kept = g_memdup2(&frame, sizeof(frame));
+    g_hash_table_add(table->frames, kept);
+    return kept;
+}
+
+const struct frame *stack_table_label(struct stack_table *table, const char *label)
+{
+    return stack_table_frame(table, (struct frame){.name = label});
+}
+
+const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
+                                     const struct frame *frame)
+{
+    if (!frame)
+        return NULL;
+    struct stack stack = {caller, frame};
+    struct stack *kept = g_hash_table_lookup(table->stacks, &stack);
+    if (kept || g_hash_table_size(table->stacks) >= table->capacity)
+        return kept;
+    kept = g_memdup2(&stack, sizeof(stack));
+    g_hash_table_add(table->stacks, kept);
+    return kept;
+}

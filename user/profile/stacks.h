@@ -1,0 +1,33 @@
+/* Frames and call stacks, each stored once. They never change, and live as long as their table. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+struct frame {
+    const char *name;
+    const char *path;       /* NULL for a label, such as "[thread loader]" */
+    const char *short_path; /* as a person would name the file */
+    int32_t line;           /* 0 if the instruction has none */
+    bool in_library;        /* the standard library or an installed package */
+};
+
+struct stack {
+    const struct stack *caller; /* NULL at the root */
+    const struct frame *frame;
+};
+
+struct stack_table;
+
+/* The table holds up to `capacity` stacks, counting each prefix, and as many frames. */
+struct stack_table *stack_table_new(uint32_t capacity);
+void stack_table_free(struct stack_table *table);
+DEFINE_SCOPED(stack_table)
+
+/* These copy what they are given, and return NULL when the table is full. */
+const struct frame *stack_table_frame(struct stack_table *table, struct frame frame);
+const struct frame *stack_table_label(struct stack_table *table, const char *label);
+const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
+                                     const struct frame *frame);

@@ -1,0 +1,52 @@
+#include "python/paths.h"
+
+#include <string.h>
+
+GStrv source_roots(const char *working_directory, char *const *arguments)
+{
+    g_autoptr(GStrvBuilder) roots = g_strv_builder_new();
+    if (!working_directory || !g_path_is_absolute(working_directory))
+        working_directory = "/";
+    while (*arguments && !g_str_has_suffix(*arguments, ".py") && !g_str_equal(*arguments, "-m"))
+        arguments++;
+    if (*arguments && **arguments != '-') {
+        g_autofree char *script = g_canonicalize_filename(*arguments, working_directory);
+        g_autofree char *directory = g_path_get_dirname(script);
+        g_strv_builder_add(roots, directory);
+    }
+    g_strv_builder_add(roots, working_directory);
+    return g_strv_builder_end(roots);
+}
+
+/* What follows the directory that libraries are imported from; NULL if there is none. */
+static const char *after_library_root(const char *path)
+{
+    static const char *const markers[] = {"/site-packages/", "/dist-packages/", "/lib/python3.",
+                                          "/lib64/python3."};
+    for (size_t i = 0; i < G_N_ELEMENTS(markers); i++) {
+        const char *marker = g_strrstr(path, markers[i]);
+        const char *slash = marker ? strchr(marker + strlen(markers[i]) - 1, '/') : NULL;
+        if (slash)
+            return slash + 1;
+    }
+    return NULL;
+}
+
+char *shorten_path(char *const *roots, const char *path, bool *in_library)
+{
+    *in_library = g_str_has_prefix(path, "<frozen ");
+    if (!g_path_is_absolute(path))
+        return g_strdup(path);
+    g_autofree char *plain = g_canonicalize_filename(path, NULL);
+    const char *imported = after_library_root(plain);
+    if (imported) {
+        *in_library = true;
+        return g_strdup(imported);
+    }
+    for (; *roots; roots++) {
+        size_t length = strlen(*roots);
+        if (g_str_has_prefix(plain, *roots) && plain[length] == '/')
+            return g_strdup(plain + length + 1);
+    }
+    return g_steal_pointer(&plain);
+}

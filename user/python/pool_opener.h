@@ -1,0 +1,8 @@
+/* Finds allocate_from_new_pool, the one step of the small-object allocator that no build inlines. */
+#pragma once
+
+#include "python/layout.h"
+#include "target/binary.h"
+
+/* The address is 0 if it cannot be found with certainty. In a stripped file the size is unknown, and 0. */
+struct symbol find_pool_opener(const struct binary *python, const struct python_layout *layout);

@@ -1,0 +1,60 @@
+#include "python/pools.h"
+
+#include "pymalloc.h"
+
+struct pool_reading {
+    struct holding *pool;
+    uint64_t bytes;
+};
+
+uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning)
+{
+    return (uint64_t)used_blocks * pool->unit_bytes << thinning;
+}
+
+GArray *pools_read(const struct holdings *pools, const struct process *process, uint32_t thinning)
+{
+    g_autoptr(GPtrArray) all = holdings_list(pools);
+    GArray *readings = g_array_sized_new(FALSE, FALSE, sizeof(struct pool_reading), all->len);
+    for (guint i = 0; i < all->len; i++) {
+        struct holding *pool = all->pdata[i];
+        struct pool_header header;
+        bool is_same_pool = process_read(process, pool->address, &header, sizeof(header)) &&
+                            pool_block_bytes(&header) == pool->unit_bytes;
+        struct pool_reading reading = {pool,
+                                       is_same_pool ? pool_weight(pool, header.used_blocks, thinning) : 0};
+        g_array_append_val(readings, reading);
+    }
+    return readings;
+}
+
+void pools_apply(struct holdings *pools, const GArray *readings)
+{
+    /* Losses before gains, or the total would pass through a peak that never was. */
+    for (int gains = 0; gains <= 1; gains++) {
+        for (guint i = 0; i < readings->len; i++) {
+            const struct pool_reading *reading = &g_array_index(readings, struct pool_reading, i);
+            if ((reading->bytes > reading->pool->bytes) == gains)
+                holdings_resize(pools, reading->pool, reading->bytes);
+        }
+    }
+}
+
+void pools_drop_arena(struct holdings *pools, uint64_t arena)
+{
+    for (uint64_t pool = arena_first_pool(arena); arena_holds_pool(arena, pool); pool += POOL_BYTES)
+        holdings_drop(pools, pool);
+}
+
+void pools_thin(struct holdings *pools, uint32_t thinning)
+{
+    g_autoptr(GPtrArray) all = holdings_list(pools);
+    for (guint i = 0; i < all->len; i++) {
+        struct holding *pool = all->pdata[i];
+        pool->confirmed = pool_is_followed(pool->address, thinning);
+    }
+    holdings_drop_unconfirmed(pools);
+    g_autoptr(GPtrArray) kept = holdings_list(pools);
+    for (guint i = 0; i < kept->len; i++)
+        holdings_double(pools, kept->pdata[i]);
+}

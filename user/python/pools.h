@@ -1,0 +1,17 @@
+/* The live bytes of the pools that were opened since attach, as their headers give them. */
+#pragma once
+
+#include "profile/holdings.h"
+#include "target/process.h"
+
+/* What a followed pool stands for, when one in 2^thinning is followed. */
+uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning);
+
+/* An array of struct pool_reading. It is of no use if the interpreter has begun to shut down meanwhile. */
+GArray *pools_read(const struct holdings *pools, const struct process *process, uint32_t thinning);
+void pools_apply(struct holdings *pools, const GArray *readings);
+
+void pools_drop_arena(struct holdings *pools, uint64_t arena);
+
+/* Goes from `thinning - 1` to `thinning`: half of the pools are dropped, and the rest count double. */
+void pools_thin(struct holdings *pools, uint32_t thinning);

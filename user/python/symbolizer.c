@@ -1,0 +1,159 @@
+#include "python/symbolizer.h"
+
+#include "python/line_table.h"
+#include "python/objects.h"
+#include "python/paths.h"
+#include "python/thread_name.h"
+
+#define THREAD_NAMES_MAX 65536
+
+struct code {
+    char *name, *path, *short_path;
+    bool in_library;
+    int32_t first_line;
+    GBytes *line_table;
+    GHashTable *frames; /* by instruction */
+};
+
+struct symbolizer {
+    const struct interpreter *python;
+    struct stack_table *stacks;
+    bool split_threads;
+    GStrv roots;
+    GHashTable *codes;        /* by id */
+    GHashTable *thread_names; /* by tid, for stacks that arrive after their thread has gone */
+};
+
+static void code_free(struct code *code)
+{
+    if (!code)
+        return;
+    g_free(code->name);
+    g_free(code->path);
+    g_free(code->short_path);
+    g_bytes_unref(code->line_table);
+    g_hash_table_unref(code->frames);
+    g_free(code);
+}
+DEFINE_SCOPED(code)
+
+struct symbolizer *symbolizer_new(const struct interpreter *python, struct stack_table *stacks,
+                                  bool split_threads)
+{
+    g_autofree char *link = process_path(python->process, "cwd");
+    g_autofree char *working_directory = g_file_read_link(link, NULL);
+    g_auto(GStrv) arguments = process_arguments(python->process);
+    struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
+    *symbolizer = (struct symbolizer){
+        .python = python,
+        .stacks = stacks,
+        .split_threads = split_threads,
+        .roots = source_roots(working_directory, arguments),
+        .codes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)code_free),
+        .thread_names = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    return symbolizer;
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    g_hash_table_unref(symbolizer->thread_names);
+    g_hash_table_unref(symbolizer->codes);
+    g_strfreev(symbolizer->roots);
+    g_free(symbolizer);
+}
+
+static struct object object_of(struct code_part part, const uint8_t *copy)
+{
+    return (struct object){part.address, copy, part.copied_bytes};
+}
+
+bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_event *event)
+{
+    scoped(code) code = g_new(struct code, 1);
+    *code = (struct code){
+        .name = read_str(symbolizer->python, object_of(event->name, event->name_copy)),
+        .path = read_str(symbolizer->python, object_of(event->file, event->file_copy)),
+        .first_line = (int32_t)event->first_line,
+        .line_table = read_bytes(symbolizer->python, object_of(event->lines, event->lines_copy)),
+        .frames = g_hash_table_new(NULL, NULL),
+    };
+    if (code->name && code->path && code->line_table) {
+        code->short_path = shorten_path(symbolizer->roots, code->path, &code->in_library);
+        g_hash_table_insert(symbolizer->codes, GUINT_TO_POINTER(event->head.subject), g_steal_pointer(&code));
+    }
+    return !code_is_copied(event);
+}
+
+void symbolizer_forget_code(struct symbolizer *symbolizer, uint32_t id)
+{
+    g_hash_table_remove(symbolizer->codes, GUINT_TO_POINTER(id));
+}
+
+static const struct frame *frame_at(struct symbolizer *symbolizer, struct code *code, int32_t instruction)
+{
+    const struct frame *frame = g_hash_table_lookup(code->frames, GINT_TO_POINTER(instruction));
+    if (frame)
+        return frame;
+    struct line_table lines = {.python_minor = symbolizer->python->layout->minor,
+                               .first_line = code->first_line};
+    lines.data = g_bytes_get_data(code->line_table, &lines.bytes);
+    int32_t line = line_of_instruction(&lines, instruction);
+    frame = stack_table_frame(
+        symbolizer->stacks, (struct frame){code->name, code->path, code->short_path, line, code->in_library});
+    g_hash_table_insert(code->frames, GINT_TO_POINTER(instruction), (gpointer)frame);
+    return frame;
+}
+
+/* NULL for a thread that the threading module did not start. */
+static const char *python_thread_name(struct symbolizer *symbolizer, const struct stack_event *event)
+{
+    if (event->tid == (uint32_t)symbolizer->python->process->pid)
+        return "MainThread";
+    char *name =
+        event->root_self ? read_thread_name(symbolizer->python, event->root_self, event->inner_tid) : NULL;
+    if (name && g_hash_table_size(symbolizer->thread_names) >= THREAD_NAMES_MAX)
+        g_hash_table_remove_all(symbolizer->thread_names);
+    if (name)
+        g_hash_table_insert(symbolizer->thread_names, GUINT_TO_POINTER(event->tid), name);
+    return g_hash_table_lookup(symbolizer->thread_names, GUINT_TO_POINTER(event->tid));
+}
+
+static const struct frame *thread_frame(struct symbolizer *symbolizer, const struct stack_event *event)
+{
+    g_autofree char *kernel_name = g_strndup(event->thread_name, sizeof(event->thread_name));
+    g_autofree char *label = NULL;
+    if (symbolizer->split_threads) {
+        const char *name = python_thread_name(symbolizer, event);
+        label = g_strdup_printf("[thread %s, tid %u]", name ? name : kernel_name, event->tid);
+    } else {
+        label = g_strdup_printf("[thread %s]", kernel_name);
+    }
+    return stack_table_label(symbolizer->stacks, label);
+}
+
+const struct stack *symbolizer_resolve(struct symbolizer *symbolizer, const struct stack_event *event,
+                                       bool *has_gaps)
+{
+    const struct frame *frames[STACK_FRAMES_MAX + 2];
+    size_t count = 0;
+    if (symbolizer->split_threads || !event->depth)
+        frames[count++] = thread_frame(symbolizer, event);
+    if (event->is_cut)
+        frames[count++] = stack_table_label(symbolizer->stacks, "[outer frames cut]");
+    *has_gaps = false;
+    for (uint32_t depth = MIN(event->depth, STACK_FRAMES_MAX); depth > 0; depth--) {
+        struct code_position position = event->frames[depth - 1];
+        struct code *code = g_hash_table_lookup(symbolizer->codes, GUINT_TO_POINTER(position.code));
+        frames[count++] = code ? frame_at(symbolizer, code, position.instruction)
+                               : stack_table_label(symbolizer->stacks, "[unreadable frame]");
+        *has_gaps |= !code;
+    }
+
+    const struct stack *stack = NULL;
+    for (size_t i = 0; i < count && (i == 0 || stack); i++)
+        stack = stack_table_push(symbolizer->stacks, stack, frames[i]);
+    return stack;
+}

@@ -1,0 +1,47 @@
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "report/report.h"
+
+void append_frame(GString *out, const struct frame *frame)
+{
+    append_printable(out, frame->name, ";");
+    if (!frame->path)
+        return;
+    g_string_append(out, " (");
+    append_printable(out, frame->short_path, ";");
+    g_string_append_printf(out, ":%" PRId32 ")", frame->line);
+}
+
+/* A frame recurs in thousands of lines, so it is escaped once. */
+static const char *frame_text(GHashTable *texts, const struct frame *frame)
+{
+    char *text = g_hash_table_lookup(texts, frame);
+    if (!text) {
+        GString *built = g_string_new(NULL);
+        append_frame(built, frame);
+        g_string_append_c(built, ';');
+        text = g_string_free(built, FALSE);
+        g_hash_table_insert(texts, (gpointer)frame, text);
+    }
+    return text;
+}
+
+void write_folded(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+{
+    g_autoptr(GHashTable) texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GPtrArray) ranked = snapshot_ranked(snapshot, options->view);
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    for (guint i = 0; i < ranked->len && !ferror(out); i++) {
+        const struct entry *entry = ranked->pdata[i];
+        g_ptr_array_set_size(frames, 0);
+        for (const struct stack *stack = entry->stack; stack; stack = stack->caller)
+            g_ptr_array_add(frames, (gpointer)stack->frame);
+
+        if (options->moment)
+            fprintf(out, "%s;", options->moment);
+        for (guint depth = frames->len; depth > 0; depth--)
+            fputs(frame_text(texts, frames->pdata[depth - 1]), out);
+        fprintf(out, "[%s] %" PRIu64 "\n", kind_names[entry->kind], entry->bytes[options->view]);
+    }
+}

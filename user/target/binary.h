@@ -1,0 +1,43 @@
+/* An executable or library on disk. Addresses are the file's own, before any load bias. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct binary;
+
+struct symbol {
+    uint64_t address; /* 0 if there is no such symbol */
+    uint64_t bytes;
+};
+
+/* Takes the descriptor. NULL if the file is not ELF for this architecture. */
+struct binary *binary_open(int fd);
+void binary_free(struct binary *binary);
+DEFINE_SCOPED(binary)
+
+int binary_fd(const struct binary *binary);
+
+struct symbol binary_export(const struct binary *binary, const char *name);
+bool binary_exports_address(const struct binary *binary, uint64_t address);
+
+/* A file-local function, also under the suffix that link-time optimisation gives it. Stripping removes these.
+ */
+struct symbol binary_local_function(const struct binary *binary, const char *name);
+
+/* Whether this is ordinary code, as opposed to a stub that calls another file. */
+bool binary_in_text(const struct binary *binary, uint64_t address);
+
+/* 0 if the file does not hold the address. */
+uint64_t binary_file_offset(const struct binary *binary, uint64_t address);
+
+/* The address at which an executable mapping of this file offset starts. */
+bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, uint64_t *address);
+
+/* Returns how many bytes it read. They are the file's, so they hold no breakpoints. */
+size_t binary_read(const struct binary *binary, uint64_t address, void *out, size_t bytes);
+
+/* What a pointer into this same file holds before the program runs; 0 if unknown. */
+uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address);

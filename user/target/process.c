@@ -1,0 +1,136 @@
+#include "target/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+static bool open_handles(struct process *process, GError **error)
+{
+    pid_t pid = process->pid;
+    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int pidfd_errno = errno;
+    g_autofree char *directory = g_strdup_printf("/proc/%d", pid);
+    process->directory_fd = open(directory, O_PATH | O_CLOEXEC);
+    if (process->pidfd < 0) {
+        g_autofree char *leader = process_status(process, "Tgid");
+        if (*leader && g_ascii_strtoll(leader, NULL, 10) != pid)
+            return fail(error, "%d is a thread of process %s; use -p %s", pid, leader, leader);
+        if (pidfd_errno == ESRCH)
+            return fail(error, "there is no process %d; find the right PID with `pgrep -af python`", pid);
+        return fail(error, "cannot open process %d: %s; this needs Linux 5.15 or later and root", pid,
+                    g_strerror(pidfd_errno));
+    }
+
+    process->memory_fd = openat(process->directory_fd, "mem", O_RDONLY | O_CLOEXEC);
+    int memory_errno = errno;
+    /* Checked last, which proves that the directory is this process's and not a successor's. */
+    if (process_has_exited(process))
+        return fail(error, "process %d has already exited; give the PID of a running Python process", pid);
+    if (process->memory_fd >= 0)
+        return true;
+    if (memory_errno == ESRCH)
+        return fail_as(error, ERROR_NOT_PYTHON,
+                       "process %d is a kernel thread, or is exiting; give the PID of a Python process", pid);
+    return fail(error, "cannot read process %d: %s; run with sudo", pid, g_strerror(memory_errno));
+}
+
+struct process *process_open(pid_t pid, GError **error)
+{
+    scoped(process) process = g_new(struct process, 1);
+    *process = (struct process){.pid = pid, .pidfd = -1, .directory_fd = -1, .memory_fd = -1};
+    return open_handles(process, error) ? g_steal_pointer(&process) : NULL;
+}
+
+void process_free(struct process *process)
+{
+    if (!process)
+        return;
+    close_fd(&process->memory_fd);
+    close_fd(&process->directory_fd);
+    close_fd(&process->pidfd);
+    g_free(process);
+}
+
+bool process_has_exited(const struct process *process)
+{
+    struct pollfd exit_notice = {.fd = process->pidfd, .events = POLLIN};
+    return poll(&exit_notice, 1, 0) > 0;
+}
+
+/* Not process_vm_readv, which pins pages and so un-shares a forked worker's memory. */
+bool process_read(const struct process *process, uint64_t address, void *out, size_t bytes)
+{
+    return pread(process->memory_fd, out, bytes, (off_t)address) == (ssize_t)bytes;
+}
+
+uint64_t process_read_word(const struct process *process, uint64_t address)
+{
+    uint64_t word;
+    return process_read(process, address, &word, sizeof(word)) ? word : 0;
+}
+
+char *process_path(const struct process *process, const char *entry)
+{
+    return g_strdup_printf("/proc/self/fd/%d/%s", process->directory_fd, entry);
+}
+
+GString *process_entry(const struct process *process, const char *entry)
+{
+    g_autofree char *path = process_path(process, entry);
+    g_autofree char *contents = NULL;
+    gsize length = 0;
+    g_file_get_contents(path, &contents, &length, NULL);
+    return g_string_new_len(contents, (gssize)length);
+}
+
+char *process_status(const struct process *process, const char *field)
+{
+    g_autoptr(GString) status = g_string_prepend_c(process_entry(process, "status"), '\n');
+    g_autofree char *prefix = g_strdup_printf("\n%s:\t", field);
+    const char *line = strstr(status->str, prefix);
+    const char *value = line ? line + strlen(prefix) : "";
+    return g_strndup(value, strcspn(value, "\n"));
+}
+
+GStrv process_arguments(const struct process *process)
+{
+    g_autoptr(GString) line = process_entry(process, "cmdline");
+    g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+    for (gsize at = 0; at < line->len; at += strlen(line->str + at) + 1)
+        g_strv_builder_add(arguments, line->str + at);
+    return g_strv_builder_end(arguments);
+}
+
+double process_age_seconds(const struct process *process)
+{
+    /* The name before the last parenthesis may hold anything. The start time is the 20th field after it. */
+    enum {
+        START_TIME = 20
+    };
+    g_autoptr(GString) stat = process_entry(process, "stat");
+    const char *after_name = strrchr(stat->str, ')');
+    g_auto(GStrv) fields = g_strsplit(after_name ? after_name : "", " ", 0);
+    if (g_strv_length(fields) <= START_TIME)
+        return G_MAXDOUBLE;
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    double started = g_ascii_strtod(fields[START_TIME], NULL) / (double)sysconf(_SC_CLK_TCK);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - started;
+}
+
+unsigned process_count_children(const struct process *process)
+{
+    g_autofree char *path = process_path(process, "task");
+    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+    unsigned count = 0;
+    for (const char *thread; threads && (thread = g_dir_read_name(threads));) {
+        g_autofree char *entry = g_strdup_printf("task/%s/children", thread);
+        g_autoptr(GString) pids = process_entry(process, entry);
+        for (gsize i = 0; i < pids->len; i++)
+            count += pids->str[i] == ' ';
+    }
+    return count;
+}

@@ -1,0 +1,42 @@
+/* One process between two execs, held by pidfd and read through /proc. It is never written to or stopped. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct process {
+    pid_t pid;
+    int pidfd;        /* readable once the process has exited */
+    int directory_fd; /* /proc/PID, which a reused PID does not take over */
+    int memory_fd;
+};
+
+struct process *process_open(pid_t pid, GError **error);
+void process_free(struct process *process);
+DEFINE_SCOPED(process)
+
+bool process_has_exited(const struct process *process);
+
+/* All of it or nothing. Reads fail after an exec. */
+bool process_read(const struct process *process, uint64_t address, void *out, size_t bytes);
+
+/* 0 if unreadable. */
+uint64_t process_read_word(const struct process *process, uint64_t address);
+
+/* A path to an entry of /proc/PID. */
+char *process_path(const struct process *process, const char *entry);
+
+/* An entry's contents, with a NUL after them; empty if it cannot be read. */
+GString *process_entry(const struct process *process, const char *entry);
+
+/* One value of /proc/PID/status; empty if there is none. */
+char *process_status(const struct process *process, const char *field);
+
+/* The command line, which is empty for a kernel thread. */
+GStrv process_arguments(const struct process *process);
+
+double process_age_seconds(const struct process *process);
+unsigned process_count_children(const struct process *process);

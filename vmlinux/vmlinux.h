@@ -1,0 +1,58 @@
+/* The kernel types that the BPF programs use. CO-RE fits the field offsets to the running kernel. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+
+enum {
+    SIGILL = 4,
+    SIGABRT = 6,
+    SIGBUS = 7,
+    SIGFPE = 8,
+    SIGKILL = 9,
+    SIGSEGV = 11
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+    unsigned long ax, dx, si, di, ip, sp;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+
+struct task_struct {
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct thread_struct thread;
+};
+
+struct sigaction {
+    void (*sa_handler)(int);
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+#pragma clang attribute pop
