@@ -3,6 +3,9 @@
 
 #include "state.h"
 
+/* Lower than any instruction index. */
+#define ALWAYS_TRACEABLE (-0x7fffffff - 1)
+
 /* An evicted entry only means that the code is sent again, under a new id. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -11,7 +14,7 @@ struct {
     __type(value, struct code_record);
 } codes SEC(".maps");
 
-/* Reads the fixed part of a frame or code object, for object_word and object_int. */
+/* Reads the fixed part of a thread state, frame or code object, for object_word and object_int. */
 static __always_inline bool load_object(struct thread *thread, __u64 address, __u16 bytes)
 {
     return read_user(thread->object, bytes & 0xff, address);
@@ -85,32 +88,29 @@ VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thre
     return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES);
 }
 
-/* A second guard against a reused address, for builds that inline the function that on_code_freed probes. */
-static __always_inline __u64 code_fingerprint(const struct frame_layout *layout, const struct thread *thread)
-{
-    __u64 hash = hash_mix(object_word(thread, layout->code_name), 0);
-    hash = hash_mix(hash, object_word(thread, layout->code_file));
-    hash = hash_mix(hash, object_word(thread, layout->code_line_table));
-    hash = hash_mix(hash, object_int(thread, layout->code_first_line));
-    return layout->code_version == NO_FIELD ? hash : hash_mix(hash, object_int(thread, layout->code_version));
-}
-
-/* The id of the code object that load_object has just read. */
-static __always_inline __u32 identify_code(struct watched_process *process, struct thread *thread,
-                                           __u64 address)
+/* The id is CODE_UNREADABLE on failure. An entry is never stale: on_code_freed runs before an address is
+ * reused. */
+static __always_inline struct code_record identify_code(struct watched_process *process,
+                                                        struct thread *thread, __u64 address)
 {
     struct place place = {address, process->image, 0};
-    struct code_record code = {.fingerprint = code_fingerprint(&process->layout, thread)};
     const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
-    if (known && known->fingerprint == code.fingerprint)
-        return known->id;
+    if (known)
+        return *known;
 
+    const struct frame_layout *layout = &process->layout;
+    struct code_record code = {CODE_UNREADABLE, ALWAYS_TRACEABLE};
+    if (!load_object(thread, address, layout->code_bytes))
+        return code;
+    if (layout->code_first_traceable != NO_FIELD)
+        code.first_traceable = object_int(thread, layout->code_first_traceable);
     /* Sent before it is entered, so that no other thread's stack can name it first. */
-    code.id = __sync_fetch_and_add(&last_code_id, 1) + 1;
-    if (!send_code(process, thread, address, code.id))
-        return CODE_UNREADABLE;
-    bpf_map_update_elem(&codes, &place, &code, BPF_ANY);
-    return code.id;
+    __u32 id = __sync_fetch_and_add(&last_code_id, 1) + 1;
+    if (send_code(process, thread, address, id)) {
+        code.id = id;
+        bpf_map_update_elem(&codes, &place, &code, BPF_ANY);
+    }
+    return code;
 }
 
 static __always_inline void on_code_freed(__u64 cookie, __u64 address)
@@ -120,7 +120,8 @@ static __always_inline void on_code_freed(__u64 cookie, __u64 address)
     if (!known)
         return;
     struct event event = {EVENT_CODE_FREED, place.image, known->id};
-    bpf_map_delete_elem(&codes, &place);
+    if (bpf_map_delete_elem(&codes, &place) != 0 && bpf_map_lookup_elem(&codes, &place))
+        count_loss(KERNEL_LOST_CALL);
     if (running_process(cookie))
         send(&event, sizeof(event), false);
 }

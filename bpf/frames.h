@@ -18,20 +18,35 @@ struct {
 
 /* Goes by the pthread key, which unlike the interpreter's "current thread" stays set when the GIL is
  * released. */
-static __always_inline __u64 innermost_frame(const struct watched_process *process)
+static __always_inline __u64 find_state_slot(const struct watched_process *process, __u64 self)
 {
-    const struct frame_layout *layout = &process->layout;
     struct thread_key key;
-    read_user(&key, sizeof(key), process->runtime + layout->runtime_thread_key);
+    read_user(&key, sizeof(key), process->runtime + process->layout.runtime_thread_key);
     if (!key.is_created || key.key >= THREAD_KEYS_MAX)
         return 0;
-
-    __u64 self = thread_pointer();
     __u64 block = read_word(self + process->pthread_key_blocks + thread_key_block_offset(key.key));
-    __u64 state = block ? read_word(block + thread_key_value_offset(key.key)) : 0;
-    if (!state || read_word(state + layout->thread_id) != self)
-        return 0;
-    __u64 frame = read_word(state + layout->thread_frame);
+    return block ? block + thread_key_value_offset(key.key) : 0;
+}
+
+/* Loads the thread's own PyThreadState, if its slot leads there. */
+static __always_inline bool load_state(const struct frame_layout *layout, struct thread *thread, __u64 self)
+{
+    __u64 state = thread->state_slot ? read_word(thread->state_slot) : 0;
+    return state && load_object(thread, state, layout->thread_id + sizeof(__u64)) &&
+           object_word(thread, layout->thread_id) == self;
+}
+
+/* Reads of the target are most of a walk's cost, so the slot is remembered while it serves. */
+static __always_inline __u64 innermost_frame(const struct watched_process *process, struct thread *thread)
+{
+    const struct frame_layout *layout = &process->layout;
+    __u64 self = thread_pointer();
+    if (!load_state(layout, thread, self)) {
+        thread->state_slot = find_state_slot(process, self);
+        if (!load_state(layout, thread, self))
+            return 0;
+    }
+    __u64 frame = object_word(thread, layout->thread_frame);
     return layout->cframe_frame == NO_FIELD ? frame : read_word(frame + layout->cframe_frame);
 }
 
@@ -65,17 +80,14 @@ VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread 
     __u8 owner = is_frame_object ? 0 : object_int(thread, layout->frame_owner);
     __s32 instruction = is_frame_object ? position : (position - code - layout->code_bytecode) >> 1;
 
-    __u32 id = CODE_UNREADABLE;
-    bool hidden = owner >= FRAME_OWNER_C_STACK;
-    if (!hidden && load_object(thread, code, layout->code_bytes)) {
-        /* CPython's own rule for a frame that is still being set up: _PyFrame_IsIncomplete. */
-        hidden = !is_frame_object && owner != FRAME_OWNER_GENERATOR &&
-                 instruction < object_int(thread, layout->code_first_traceable);
-        if (!hidden)
-            id = identify_code(process, thread, code);
-    }
+    struct code_record record = {0};
+    if (owner < FRAME_OWNER_C_STACK)
+        record = identify_code(process, thread, code);
+    /* CPython's own rule, _PyFrame_IsIncomplete. */
+    bool hidden = owner >= FRAME_OWNER_C_STACK ||
+                  (owner != FRAME_OWNER_GENERATOR && instruction < record.first_traceable);
     if (!hidden) {
-        if (!add_frame(&thread->stack, id, instruction))
+        if (!add_frame(&thread->stack, record.id, instruction))
             return false;
         thread->stack.root_self = frame + layout->frame_locals;
     }
@@ -107,7 +119,7 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *t
         (struct event){EVENT_STACK, process->image, hash_mix((__u64)process->image << 32, stack_epoch)};
     stack->depth = 0;
     stack->root_self = 0;
-    thread->next_frame = innermost_frame(process);
+    thread->next_frame = innermost_frame(process, thread);
     for (int step = 0; step < WALK_STEPS_MAX; step++) {
         if (!walk_one_frame(process, thread))
             break;

@@ -46,6 +46,7 @@ struct call {
 struct thread {
     struct sampler sampler;
     struct call call;
+    __u64 state_slot; /* where the target keeps the address of this thread's PyThreadState */
     __u64 next_frame;
     __u8 object[256 + sizeof(__u64)];
     struct stack_event stack;

@@ -33,6 +33,5 @@ static __always_inline bool is_entry(struct pt_regs *regs)
 /* Equal to pthread_self(). */
 static __always_inline __u64 thread_pointer(void)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    return BPF_CORE_READ(task, thread.fsbase);
+    return bpf_get_current_task_btf()->thread.fsbase;
 }

@@ -97,9 +97,8 @@ struct pool_record {
 };
 
 struct code_record {
-    __u64 fingerprint;
     __u32 id;
-    __u32 zero;
+    __s32 first_traceable; /* the instruction at which a frame has been set up */
 };
 
 enum event_type {

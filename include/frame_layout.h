@@ -12,7 +12,7 @@ struct frame_layout {
     __u16 runtime_finalizing;
     __u16 runtime_thread_key; /* a struct thread_key */
 
-    __u16 thread_id;
+    __u16 thread_id; /* after thread_frame, and both within 255 bytes */
     __u16 thread_frame;
     __u16 cframe_frame; /* 3.11 and 3.12 reach the frame through a _PyCFrame */
 
@@ -26,7 +26,6 @@ struct frame_layout {
     __u16 code_file;
     __u16 code_name; /* co_qualname from 3.11 */
     __u16 code_line_table;
-    __u16 code_version;
     __u16 code_first_traceable;
     __u16 code_bytecode;
     __u16 code_bytes; /* the type's tp_basicsize */

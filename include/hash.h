@@ -1,4 +1,4 @@
-/* The one 64-bit mixer behind stack ids, code fingerprints and the sampler's random numbers. */
+/* The one 64-bit mixer behind stack ids, hash tables and the sampler's random numbers. */
 #pragma once
 
 #include <linux/types.h>

@@ -82,11 +82,6 @@ static void print_code(void)
     ABSENT(frames.code_bytecode);
     VALUE(frames.code_bytes, sizeof(PyCodeObject));
 #endif
-#if PY_MINOR_VERSION >= 12
-    FIELD(frames.code_version, PyCodeObject, co_version);
-#else
-    ABSENT(frames.code_version);
-#endif
 }
 
 static void print_objects(void)
