@@ -8,7 +8,7 @@
 #define STACK_NODES_MAX 500000
 /* Several times what the ring can hold, so that no event in it names an id that is two generations old. */
 #define STACK_IDS_PER_GENERATION (1U << 18)
-#define NEW_POOLS_PER_POLL 256
+#define NEW_POOLS_PER_POLL 64
 
 /* What is known about one image. */
 struct books {
@@ -53,7 +53,9 @@ struct recorder *recorder_new(struct kernel *kernel, struct kernel_settings sett
         .lost_stack = stack_table_push(stacks, NULL, stack_table_label(stacks, "[stack lost]")),
         .ledger = ledger_new(),
         .books = g_ptr_array_new_with_free_func(books_free),
+        .pool_thinning = pools_first_thinning(settings.sample_interval),
     };
+    kernel_set_pool_thinning(kernel, recorder->pool_thinning);
     return recorder;
 }
 

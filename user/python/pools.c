@@ -7,6 +7,11 @@ struct pool_reading {
     uint64_t bytes;
 };
 
+uint32_t pools_first_thinning(uint32_t sample_interval)
+{
+    return g_bit_storage(MAX(sample_interval / 8 / POOL_BYTES, 1)) - 1;
+}
+
 uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning)
 {
     return (uint64_t)used_blocks * pool->unit_bytes << thinning;

@@ -4,6 +4,10 @@
 #include "profile/holdings.h"
 #include "target/process.h"
 
+/* Pools are sampled at most an eighth as sparsely as blocks. Following them all doubles the cost of object
+ * churn. */
+uint32_t pools_first_thinning(uint32_t sample_interval);
+
 /* What a followed pool stands for, when one in 2^thinning is followed. */
 uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning);
 
