@@ -80,4 +80,12 @@ test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/ins
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
+tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c bpf/*.c scripts/*.c))
+
+TIDY_FLAGS = $(USER_FLAGS)
+tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+tidy/scripts/%: TIDY_FLAGS = $(WARNINGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
+tidy/%: % $(SKELETON)
+	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,10 +1,23 @@
+#include <fcntl.h>
+
 #include "base/log.h"
 #include "cli/profile_command.h"
 
 #define EXIT_USAGE 2
 
+/* A closed standard stream would lend its number to the next file opened. This one refuses writes too. */
+static void fill_closed_streams(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDONLY);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close_fd(&fd);
+}
+
 int main(int argc, char **argv)
 {
+    fill_closed_streams();
     g_autoptr(GError) error = NULL;
     struct options options;
     int status = EXIT_SUCCESS;

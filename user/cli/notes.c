@@ -108,7 +108,8 @@ void note_result(const struct snapshot *snapshot, const struct options *options,
     note_ending(totals, options->view, state);
     note_why_empty(totals, options);
     if (has_pooled_bytes(snapshot, options->view))
-        log_line("note: [%s] is approximate: each 16 KiB pool goes to the line that opened it",
+        log_line("note: [%s] is approximate: each 16 KiB pool goes to the line that opened it, so a line "
+                 "that churns objects can be blamed for those that a line near it keeps",
                  kind_names[KIND_POOLED_OBJECTS]);
     g_autofree char *size = format_bytes(totals->bytes[options->view]);
     log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[options->view], size,

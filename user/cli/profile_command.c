@@ -187,13 +187,15 @@ static void write_result(struct run *run)
     g_autoptr(GError) error = NULL;
     log_clear_status();
     bool shows_summary = run->options->format == &summary_format && output_is_terminal(run->output);
-    if (!output_write(run->output, snapshot, &error))
+    bool is_written = output_write(run->output, snapshot, &error);
+    if (!is_written)
         stop(run, g_steal_pointer(&error));
     g_clear_pointer(&run->output, output_free);
     if (error_is(run->error, ERROR_CLOSED_PIPE))
         return;
 
-    if (!shows_summary && isatty(STDERR_FILENO))
+    /* Hours of watching should not be lost whole to a full disk. */
+    if (!is_written || (!shows_summary && isatty(STDERR_FILENO)))
         write_summary(stderr, snapshot, &(struct report_options){.view = run->options->view});
     enum image_state state = capture_state(run->capture).image;
     note_result(snapshot, run->options,

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Checks the format and style of all C, shell and Python. ruff and mypy come from conda-forge.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/packages.sh build test lint
+tools=$(scripts/conda-env.sh lint ruff=0.16 mypy=2.3 numpy)/bin
+
+git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+make -s -j"$(nproc)" tidy
+shellcheck scripts/*.sh .ci/run
+"$tools/ruff" check --quiet
+"$tools/ruff" format --check --quiet
+git ls-files -z '*.py' ':!tests' | xargs -0 "$tools/mypy" --strict

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Installs whichever Debian or Ubuntu packages are missing for the named jobs: build, demo, test, lint.
+set -euo pipefail
+
+wanted=()
+for job in "$@"; do
+    case $job in
+    build)
+        wanted+=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libcapstone-dev libevent-dev libglib2.0-dev)
+        if grep -qiE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
+            wanted+=(linux-tools-generic)
+        else
+            wanted+=(bpftool)
+        fi
+        ;;
+    demo) wanted+=(python3 python3-numpy libdevel-nytprof-perl) ;;
+    test) wanted+=(libcmocka-dev python3-dev python3-pytest binutils sudo util-linux mount libjemalloc2) ;;
+    lint) wanted+=(git clang-format clang-tidy shellcheck) ;;
+    *)
+        echo "$0: there is no job called $job" >&2
+        exit 2
+        ;;
+    esac
+done
+
+if ! command -v apt-get >/dev/null; then
+    echo "$0: this is not Debian or Ubuntu; make sure that you have the equivalents of: ${wanted[*]}" >&2
+    exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+if ((${#missing[@]})); then
+    echo "Installing ${missing[*]}"
+    as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+fi

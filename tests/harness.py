@@ -1,0 +1,194 @@
+"""Starts real targets and the real profiler, and reads folded stacks back."""
+
+import json
+import re
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+RELEASE = ROOT / "build/pyheapbpf"
+SANITIZED = ROOT / "build/sanitized/pyheapbpf"
+INSPECT = ROOT / "build/tests/inspect"
+NATIVE = ROOT / "build/tests/native.so"
+SYSTEM_PYTHON = "/usr/bin/python3"
+MIB = 1 << 20
+# Only a bound on hangs. No test measures speed.
+TIMEOUT = 120
+
+# Before every target's own source. `libc` releases the GIL around each call.
+PRELUDE = f"""
+import ctypes, json, os, sys, threading, time
+from ctypes import c_size_t, c_void_p
+MIB = 1 << 20
+kept = []
+libc, native = ctypes.CDLL(None), ctypes.CDLL("{NATIVE}")
+for _name, _arguments in dict(malloc=1, calloc=2, realloc=2, memalign=2, aligned_alloc=2, valloc=1, pvalloc=1,
+                              reallocarray=3, free=1).items():
+    getattr(libc, _name).argtypes, getattr(libc, _name).restype = [c_size_t] * _arguments, c_size_t
+libc.posix_memalign.argtypes = [c_void_p, c_size_t, c_size_t]
+native.leak.argtypes = native.churn.argtypes = [c_size_t] * 2
+native.run_threads.argtypes = [c_size_t] * 3
+"""
+
+# After it: each line of input names a function to call, and its result comes back as JSON.
+SERVER = """
+print("ready", flush=True)
+for _request in sys.stdin:
+    print(json.dumps(globals()[_request.strip()]()), flush=True)
+"""
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def run(*arguments, program=SANITIZED, prefix=(), **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **options}
+    return subprocess.run([*prefix, program, *map(str, arguments)], text=True, timeout=TIMEOUT, **options)
+
+
+def patched_code_bytes(pid):
+    """How many bytes of libc's and the interpreter's code differ from their files."""
+    count = 0
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions, offset, *_, path = line.split()
+            if "x" in permissions and re.search(r"/(libc\.so|python3)[.\d]*$", path):
+                start, end = (int(address, 16) for address in span.split("-"))
+                memory.seek(start)
+                loaded, stored = memory.read(end - start), Path(path).read_bytes()[int(offset, 16) :]
+                if not stored.startswith(loaded):
+                    count += sum(a != b for a, b in zip(loaded, stored, strict=False))
+    return count
+
+
+@dataclass
+class Stack:
+    frames: list
+    kind: str
+    bytes: int
+
+    def has(self, function):
+        return any(re.match(rf"(.*\.)?{re.escape(function)} \(", frame) for frame in self.frames)
+
+
+class Profile:
+    def __init__(self, folded, log=""):
+        self.log, self.stacks = log, []
+        assert not folded or folded.endswith("\n")
+        for line in folded.split("\n")[:-1]:
+            stack, kind, size = re.fullmatch(r"(.+);\[([^];]+)\] ([1-9]\d*)", line).groups()
+            self.stacks.append(Stack(stack.split(";"), kind, int(size)))
+
+    def under(self, function, kind=None):
+        return sum(s.bytes for s in self.stacks if s.has(function) and kind in (None, s.kind))
+
+    def under_root(self, root):
+        return sum(stack.bytes for stack in self.stacks if stack.frames[0] == root)
+
+    def large(self, at_least=32 * MIB):
+        return [stack for stack in self.stacks if stack.bytes >= at_least]
+
+    @property
+    def lost(self):
+        return int(re.search(r"; lost: (\d+)$", self.log, re.M)[1])
+
+
+class Target:
+    def __init__(self, process):
+        self.process, self.pid = process, process.pid
+        assert process.stdout.readline() == "ready\n"
+
+    def send(self, function):
+        print(function, file=self.process.stdin, flush=True)
+
+    def call(self, function="work"):
+        self.send(function)
+        return json.loads(self.process.stdout.readline())
+
+    def finish(self):
+        self.process.stdin.close()
+        return self.process.wait(TIMEOUT)
+
+
+class Profiler:
+    def __init__(self, process, stdout, stderr):
+        self.process, self.stdout, self.stderr = process, stdout, stderr
+
+    @property
+    def log(self):
+        return self.stderr.read_text()
+
+    def wait_for_log(self, pattern, times=1):
+        def found():
+            has_exited = self.process.poll() is not None
+            enough = len(re.findall(pattern, self.log, re.M)) >= times
+            assert enough or not has_exited, self.log
+            return enough
+
+        wait_for(found, pattern)
+
+    def wait(self):
+        assert self.process.wait(TIMEOUT) == 0, self.log
+        return Profile(self.stdout.read_text(), self.log)
+
+    def stop(self, stop_signal=signal.SIGINT):
+        self.process.send_signal(stop_signal)
+        return self.wait()
+
+
+class Lab:
+    """Owns a test's processes."""
+
+    def __init__(self, directory):
+        self.directory, self.processes = directory, []
+
+    def spawn(self, command, **options):
+        self.processes.append(subprocess.Popen(list(map(str, command)), text=True, **options))
+        return self.processes[-1]
+
+    def script(self, source, name="target.py"):
+        path = self.directory / name
+        path.write_text(PRELUDE + source)
+        return path
+
+    def target(self, source, python=SYSTEM_PYTHON, prefix=(), **options):
+        command = [*prefix, python, self.script(source + SERVER)]
+        return Target(self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options))
+
+    def start(self, *arguments, program=SANITIZED, prefix=(), **options):
+        stdout, stderr = (self.directory / f"{name}{len(self.processes)}" for name in ("stdout", "stderr"))
+        with stdout.open("w") as out, stderr.open("w") as err:
+            process = self.spawn([*prefix, program, *arguments], **{"stdout": out, "stderr": err, **options})
+        return Profiler(process, stdout, stderr)
+
+    def attach(self, target, *flags, **options):
+        profiler = self.start("-p", target.pid, *flags, **options)
+        profiler.wait_for_log("^attached")
+        return profiler
+
+    def profile(self, source, *flags, **target_options):
+        """Profiles one call of the source's work(). Returns the profile, and what work() returned."""
+        target = self.target(source, **target_options)
+        profiler = self.attach(target, *flags)
+        truth = target.call()
+        profile = profiler.stop()
+        assert target.finish() == 0
+        return profile, truth
+
+    def close(self):
+        for process in reversed(self.processes):
+            process.kill()
+            with process:
+                pass

@@ -1,0 +1,114 @@
+"""Sizes are compared with arithmetic."""
+
+import os
+import re
+import signal
+
+import pytest
+from harness import MIB, RELEASE
+
+# Each function's name ends in the MiB that it must hold, and then the MiB that it must have allocated.
+CALLS = """
+HUGE = 1 << 62
+result, old = c_size_t(), libc.malloc(MIB)
+def malloc_1_1(): libc.malloc(MIB)
+def calloc_6_6(): libc.calloc(3, 2 * MIB)
+def memalign_2_2(): libc.memalign(4096, 2 * MIB)
+def memalign_through_malloc_2_2(): libc.memalign(8, 2 * MIB)
+def aligned_alloc_3_3(): libc.aligned_alloc(64, 3 * MIB)
+def posix_memalign_4_4(): libc.posix_memalign(ctypes.byref(result), 64, 4 * MIB)
+def posix_memalign_through_malloc_4_4(): libc.posix_memalign(ctypes.byref(result), 16, 4 * MIB)
+def posix_memalign_freed_0_4(): posix(4 * MIB), libc.free(result.value)
+def valloc_5_5(): libc.valloc(5 * MIB)
+def pvalloc_5_5(): libc.pvalloc(5 * MIB)
+def free_0_7(): libc.free(libc.malloc(7 * MIB)), libc.free(0)
+def realloc_of_null_2_2(): libc.realloc(0, 2 * MIB)
+def realloc_to_grow_90_91(): libc.realloc(libc.malloc(MIB), 90 * MIB)
+def realloc_to_shrink_1_9(): libc.realloc(libc.malloc(8 * MIB), MIB)
+def realloc_to_zero_0_3(): libc.realloc(libc.malloc(3 * MIB), 0)
+def realloc_of_an_older_block_2_2(): libc.realloc(old, 2 * MIB)
+def reallocarray_6_7(): libc.reallocarray(libc.malloc(MIB), 2, 3 * MIB)
+def failed_realloc_3_3(): assert not libc.realloc(libc.malloc(3 * MIB), HUGE)
+def failed_realloc_then_free_0_3(): block = libc.malloc(3 * MIB); libc.realloc(block, HUGE); libc.free(block)
+def failed_malloc_0_0(): assert not libc.malloc(HUGE)
+def overflowing_calloc_0_0(): assert not libc.calloc(HUGE + MIB, 4)
+def failed_posix_memalign_0_0(): assert posix(HUGE) and libc.posix_memalign(ctypes.byref(result), 3, MIB)
+def posix(size): return libc.posix_memalign(ctypes.byref(result), 64, size)
+
+def work():
+    names = [name for name in globals() if name[-1].isdigit()]
+    for name in names:
+        globals()[name]()
+    return names
+"""
+
+
+@pytest.mark.parametrize(("view", "column"), [("live", -2), ("alloc", -1)])
+def test_each_call_counts_once_at_its_size(lab, link_kind, view, column):
+    profile, names = lab.profile(CALLS, "--sample", "1", "--view", view)
+    assert len(names) == 22
+    # The interpreter's own bookkeeping for a call is far below 64 KiB.
+    found = {name: profile.under(name, "malloc") // (64 << 10) / 16 for name in names}
+    assert found == {name: int(name.split("_")[column]) for name in names}
+    assert profile.lost == 0
+
+
+@pytest.mark.parametrize(("view", "units"), [("live", 3), ("alloc", 10)])
+def test_32_threads_give_the_exact_total(lab, link_kind, view, units):
+    profile, _ = lab.profile("def work(): native.run_threads(32, 500, 112)", "--sample", "1", "--view", view)
+    assert profile.lost == 0
+    assert profile.under_root("[thread native-worker]") == 32 * 500 * units * 112
+
+
+def test_sampled_small_blocks_add_up_and_nested_calls_are_not_sampled_twice(lab, link_kind):
+    source = "def work(): native.run_threads(4, 25_000, 100)"
+    profile, _ = lab.profile(source, "--sample", "8k", "--view", "alloc")
+    # About 12,000 samples: 5% is more than five standard errors.
+    assert profile.under_root("[thread native-worker]") == pytest.approx(4 * 25_000 * 1000, rel=0.05)
+
+
+def test_peak_holds_a_spike_however_brief(lab):
+    source = """
+def before(): libc.malloc(40 * MIB)
+def spike(): native.churn(1, 300 * MIB)
+def after(): libc.malloc(100 * MIB)
+def work(): before(), spike(), after()
+"""
+    profile, _ = lab.profile(source, "--view", "peak")
+    assert [profile.under(name) // (10 * MIB) for name in ("before", "spike", "after")] == [4, 30, 0]
+
+
+def test_after_lost_events_live_bytes_are_rebuilt_and_the_loss_is_shown(lab):
+    source = """
+def unseen_free(): kept.append(libc.malloc(64 * MIB))
+def flood(): native.churn(300_000, 100)
+def work(): flood(), libc.free(kept[0]), native.run_threads(1, 1000, 112)
+def introduce(): native.run_threads(1, 1, 112)
+"""
+    target = lab.target(source)
+    profiler = lab.attach(target, "--sample", "1")
+    target.call("unseen_free"), target.call("introduce")
+    profiler.process.send_signal(signal.SIGSTOP)
+    target.call()
+    profiler.process.send_signal(signal.SIGCONT)
+    profile = profiler.stop()
+    assert re.search(r"^warning: lost \d+ events", profile.log, re.M)
+    assert profile.under("unseen_free") < MIB
+    assert profile.under("flood") < 10_000
+    assert profile.under_root("[thread native-worker]") == 1001 * 3 * 112
+
+
+def test_blocks_that_do_not_fit_the_kernels_map_are_counted(lab):
+    count = (1 << 20) + 5000
+    target = lab.target(f"def work(): native.leak({count}, 16)")
+    profiler = lab.attach(target, "--sample", "1", program=RELEASE)
+    target.call()
+    profile = profiler.stop()
+    lost = int(re.search(r"^warning: lost (\d+) blocks", profile.log, re.M)[1])
+    assert lost >= 5000
+    assert profile.under("work", "malloc") + 16 * lost == pytest.approx(16 * count, abs=16_000)
+
+
+def test_another_allocator_is_not_passed_over_in_silence(lab):
+    profile, _ = lab.profile("def work(): pass", env={**os.environ, "LD_PRELOAD": "libjemalloc.so.2"})
+    assert re.search(r"^warning: \S+libjemalloc\S+ has its own malloc", profile.log, re.M)

@@ -1,0 +1,131 @@
+"""Each failure is one sentence with its fix, and the right exit status."""
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import NATIVE, RELEASE, SYSTEM_PYTHON, output_of, patched_code_bytes, run, wait_for
+
+SYS_BPF = 321
+
+
+def assert_fails(result, status, pattern):
+    assert (result.returncode, result.stdout) == (status, "")
+    assert re.fullmatch(r"pyheapbpf: [^\n]+; [^\n]+\n", result.stderr)
+    assert re.search(pattern, result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pattern"),
+    [
+        ("", "nothing to profile"),
+        ("1234", "attach with -p PID"),
+        ("-p", "-p needs a value"),
+        ("-p abc", '-p got "abc"'),
+        ("-p 0", '-p got "0"'),
+        ("-p 99999999999", "one process id"),
+        ("-p 1 -p 2", "twice"),
+        ("-p 1 -- python", "not both"),
+        ("-p 1 -d soon", '--duration got "soon"'),
+        ("-p 1 -d 0", "from 0.001s"),
+        ("-p 1 -d -5", "such as 30"),
+        ("-p 1 -i 1ms", "from 0.1s"),
+        ("-p 1 --sample 0", "from 1 to 1GiB"),
+        ("-p 1 --sample 2g", "from 1 to 1GiB"),
+        ("-p 1 --view all", "live, alloc or peak"),
+        ("-p 1 -f xml", "folded or summary"),
+        ("-p 1 -o heap.svg", "flamegraph.pl"),
+        ("-p 1 --bogus", "no option --bogus"),
+    ],
+)
+def test_wrong_usage(arguments, pattern):
+    assert_fails(run(*arguments.split()), 2, pattern)
+
+
+def test_help_opens_with_examples_and_fits_a_terminal():
+    result = run("--help")
+    assert result.returncode == 0
+    assert result.stdout.index("sudo pyheapbpf -p PID") < result.stdout.index("Usage")
+    assert max(map(len, result.stdout.splitlines())) <= 80
+
+
+def test_no_such_process():
+    assert_fails(run("-p", Path("/proc/sys/kernel/pid_max").read_text().strip()), 1, "there is no process")
+
+
+def test_a_thread_id(lab):
+    source = (
+        "t = threading.Thread(target=time.sleep, args=(1000,)); t.start()\ndef work(): return t.native_id"
+    )
+    target = lab.target(source)
+    assert_fails(run("-p", target.call()), 1, f"is a thread .* use -p {target.pid}")
+
+
+def test_not_python(lab):
+    assert_fails(run("-p", lab.spawn(["sleep", "1000"]).pid), 1, r"\(sleep\) is not Python")
+
+
+def test_a_process_that_has_exited(lab):
+    zombie = lab.spawn(["true"])
+    wait_for(lambda: ") Z " in Path(f"/proc/{zombie.pid}/stat").read_text(), "the exit")
+    assert_fails(run("-p", zombie.pid), 1, "has already exited")
+
+
+def test_an_unsupported_python_is_refused_by_name(lab, unsupported_python):
+    version = output_of(unsupported_python, "-c", "import sys; print('%d.%d' % sys.version_info[:2], end='')")
+    target = lab.target("", python=unsupported_python)
+    assert_fails(run("-p", target.pid), 1, f"runs (free-threaded )?CPython {version}, which is not supported")
+
+
+@pytest.mark.parametrize("mode", ["another user's process", "an own process", "launch"])
+def test_not_root(lab, mode):
+    user = {"user": "nobody", "cwd": "/"}
+    command = [SYSTEM_PYTHON, "-c", "print(flush=True); input()"]
+    owner = user if mode == "an own process" else {}
+    target = lab.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **owner)
+    target.stdout.readline()
+    with tempfile.TemporaryDirectory() as public:
+        os.chmod(public, 0o755)
+        arguments = ["--", *command] if mode == "launch" else ["-p", target.pid]
+        assert_fails(run(*arguments, program=shutil.copy(RELEASE, public), **user), 1, "run with sudo")
+
+
+def test_no_btf(lab):
+    hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
+    assert_fails(run("-p", lab.target("").pid, prefix=hide), 1, "no BTF .*CONFIG_DEBUG_INFO_BTF")
+
+
+@pytest.mark.parametrize(("cause", "pattern"), [(errno.ENOSYS, "has no BPF"), (errno.EPERM, "--privileged")])
+def test_no_bpf(lab, cause, pattern):
+    code = f"""
+import ctypes, os, sys
+assert ctypes.CDLL("{NATIVE}").forbid_syscall({SYS_BPF}, {cause}) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+    assert_fails(run("-p", lab.target("").pid, prefix=[SYSTEM_PYTHON, "-c", code]), 1, pattern)
+
+
+@pytest.mark.parametrize(
+    ("flags", "pattern"),
+    [
+        ("-o missing/heap.folded", "cannot write missing/heap.folded: No such file"),
+        ("-o /proc/heap.folded", "cannot write /proc/heap.folded"),
+        ("-o .", "names a directory"),
+        ("-i 1 -o target.py", "is not a directory"),
+        ("-i 1 -o /proc/heap", "cannot write /proc/heap"),
+    ],
+)
+def test_an_unwritable_output_is_found_before_attaching(lab, flags, pattern):
+    target = lab.target("")
+    assert_fails(run("-p", target.pid, *flags.split(), cwd=lab.directory), 1, pattern)
+    assert patched_code_bytes(target.pid) == 0
+
+
+def test_a_closed_stdout_is_found_before_attaching(lab):
+    closing = ["sh", "-c", 'exec "$@" >&-', "sh"]
+    assert_fails(run("-p", lab.target("").pid, prefix=closing), 1, "stdout is not open")

@@ -1,0 +1,48 @@
+/* Lets the Python tests compare the daemon's decoders with CPython and binutils. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "python/line_table.h"
+#include "python/pool_opener.h"
+
+static int32_t number(const char *text)
+{
+    return (int32_t)g_ascii_strtoll(text, NULL, 10);
+}
+
+/* For each input line "FIRST_LINE INSTRUCTIONS BASE64_TABLE", prints the line of every instruction. */
+static int print_lines(unsigned minor)
+{
+    g_autofree char *input = NULL;
+    size_t room = 0;
+    while (getline(&input, &room, stdin) > 0) {
+        g_auto(GStrv) fields = g_strsplit(input, " ", 3);
+        struct line_table table = {.python_minor = minor, .first_line = number(fields[0])};
+        g_autofree uint8_t *data = g_base64_decode(fields[2], &table.bytes);
+        table.data = data;
+        for (int32_t instruction = 0; instruction < number(fields[1]); instruction++)
+            printf("%" PRId32 " ", line_of_instruction(&table, instruction));
+        putchar('\n');
+    }
+    return 0;
+}
+
+static int print_pool_opener(unsigned minor, const char *path)
+{
+    scoped(binary) binary = binary_open(open(path, O_RDONLY));
+    if (!binary)
+        return 1;
+    printf("%" PRIu64 "\n", find_pool_opener(binary, python_layout(3, minor)).address);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && g_str_equal(argv[1], "lines"))
+        return print_lines(number(argv[2]));
+    if (argc == 4 && g_str_equal(argv[1], "pool-opener"))
+        return print_pool_opener(number(argv[2]), argv[3]);
+    fputs("usage: inspect lines MINOR | inspect pool-opener MINOR FILE\n", stderr);
+    return 2;
+}

@@ -1,0 +1,140 @@
+#include "unit.h"
+
+#include <string.h>
+
+#include "profile/holdings.h"
+#include "pymalloc.h"
+#include "python/pools.h"
+
+enum {
+    ACCOUNTS = 7,
+    ADDRESSES = 20
+};
+
+static const struct stack stacks[ACCOUNTS];
+
+/* The plain way: a copy of everything at each new peak. */
+struct model {
+    uint64_t bytes[VIEWS][ACCOUNTS], totals[VIEWS];
+    struct {
+        int account;
+        uint64_t bytes;
+    } held[ADDRESSES];
+};
+
+static void model_set(struct model *model, int address, int account, uint64_t bytes)
+{
+    model->bytes[VIEW_LIVE][model->held[address].account] -= model->held[address].bytes;
+    model->totals[VIEW_LIVE] += bytes - model->held[address].bytes;
+    model->held[address].account = account;
+    model->held[address].bytes = bytes;
+    model->bytes[VIEW_LIVE][account] += bytes;
+    model->bytes[VIEW_ALLOC][account] += bytes;
+    model->totals[VIEW_ALLOC] += bytes;
+    if (model->totals[VIEW_LIVE] > model->totals[VIEW_PEAK]) {
+        model->totals[VIEW_PEAK] = model->totals[VIEW_LIVE];
+        memcpy(model->bytes[VIEW_PEAK], model->bytes[VIEW_LIVE], sizeof(model->bytes[VIEW_PEAK]));
+    }
+}
+
+static void assert_agrees(const struct ledger *ledger, const struct model *model)
+{
+    g_autoptr(GArray) entries = ledger_entries(ledger);
+    for (enum view view = 0; view < VIEWS; view++) {
+        uint64_t sum = 0;
+        for (guint i = 0; i < entries->len; i++) {
+            const struct entry *entry = &g_array_index(entries, struct entry, i);
+            assert_int_equal(entry->bytes[view], model->bytes[view][entry->stack - stacks]);
+            sum += entry->bytes[view];
+        }
+        assert_int_equal(sum, model->totals[view]);
+        assert_int_equal(ledger_total(ledger, view), sum);
+    }
+}
+
+TEST(every_view_agrees_with_a_plain_model)
+{
+    for (guint32 seed = 0; seed < 50; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        scoped(ledger) ledger = ledger_new();
+        scoped(holdings) holdings = holdings_new(ledger);
+        struct model model = {0};
+        for (uint64_t now = 1; now < 500; now++) {
+            int address = g_rand_int_range(random, 0, ADDRESSES),
+                account = g_rand_int_range(random, 0, ACCOUNTS);
+            uint64_t bytes = g_rand_boolean(random) ? g_rand_int_range(random, 1, 1000) : 0;
+            struct account *owner = ledger_account(ledger, &stacks[account], KIND_MALLOC);
+            if (bytes)
+                holdings_resize(holdings, holdings_add(holdings, address, now, owner), bytes);
+            else
+                holdings_drop(holdings, address);
+            model_set(&model, address, account, bytes);
+            assert_agrees(ledger, &model);
+        }
+    }
+}
+
+TEST(a_block_is_not_mistaken_for_an_earlier_one_at_its_address)
+{
+    scoped(ledger) ledger = ledger_new();
+    scoped(holdings) holdings = holdings_new(ledger);
+    struct holding *block = holdings_add(holdings, 0x1000, 2, ledger_account(ledger, stacks, KIND_MALLOC));
+    assert_null(holdings_find(holdings, 0x1000, 1));
+    assert_ptr_equal(holdings_find(holdings, 0x1000, 2), block);
+}
+
+TEST(an_audit_releases_only_what_the_kernel_no_longer_lists)
+{
+    scoped(ledger) ledger = ledger_new();
+    scoped(holdings) holdings = holdings_new(ledger);
+    for (uint64_t address = 1; address <= 4; address++) {
+        struct holding *block =
+            holdings_add(holdings, address, 1, ledger_account(ledger, stacks, KIND_MALLOC));
+        holdings_resize(holdings, block, 100 * address);
+        block->confirmed = address % 2;
+    }
+    holdings_drop_unconfirmed(holdings);
+    assert_int_equal(ledger_total(ledger, VIEW_LIVE), 100 + 300);
+    holdings_drop_unconfirmed(holdings);
+    assert_int_equal(ledger_total(ledger, VIEW_LIVE), 0);
+}
+
+static void add_pools(struct ledger *ledger, struct holdings *pools, uint64_t first, uint64_t count)
+{
+    struct account *account = ledger_account(ledger, stacks, KIND_POOLED_OBJECTS);
+    for (uint64_t i = 0; i < count; i++)
+        holdings_resize(pools, holdings_add(pools, first + i * POOL_BYTES, 1, account), 1000);
+}
+
+TEST(thinning_pools_keeps_their_total_and_allocates_nothing)
+{
+    const uint64_t count = 40000;
+    scoped(ledger) ledger = ledger_new();
+    scoped(holdings) pools = holdings_new(ledger);
+    add_pools(ledger, pools, 0x7f0000000000, count);
+    for (uint32_t thinning = 1; thinning <= 3; thinning++) {
+        pools_thin(pools, thinning);
+        assert_within(holdings_count(pools), count >> thinning, (count >> thinning) / 20);
+        assert_int_equal(ledger_total(ledger, VIEW_LIVE), 1000ULL * holdings_count(pools) << thinning);
+        assert_int_equal(ledger_total(ledger, VIEW_ALLOC), 1000 * count);
+    }
+}
+
+TEST(a_freed_arena_takes_only_its_own_pools)
+{
+    const uint64_t per_arena = ARENA_BYTES / POOL_BYTES;
+    scoped(ledger) ledger = ledger_new();
+    scoped(holdings) pools = holdings_new(ledger);
+    add_pools(ledger, pools, 0, 4 * per_arena);
+    pools_drop_arena(pools, 0);
+    assert_int_equal(holdings_count(pools), 3 * per_arena);
+    /* An arena that starts inside a pool's span has room for one pool less. */
+    pools_drop_arena(pools, 2 * ARENA_BYTES + 4096);
+    assert_int_equal(holdings_count(pools), 2 * per_arena + 1);
+}
+
+RUN_TESTS(cmocka_unit_test(every_view_agrees_with_a_plain_model),
+          cmocka_unit_test(a_block_is_not_mistaken_for_an_earlier_one_at_its_address),
+          cmocka_unit_test(an_audit_releases_only_what_the_kernel_no_longer_lists),
+          cmocka_unit_test(thinning_pools_keeps_their_total_and_allocates_nothing),
+          cmocka_unit_test(a_freed_arena_takes_only_its_own_pools))
