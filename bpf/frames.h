@@ -78,7 +78,7 @@ VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread 
     __u64 code = object_word(thread, layout->frame_code);
     __u64 position = object_word(thread, layout->frame_position);
     __u8 owner = is_frame_object ? 0 : object_int(thread, layout->frame_owner);
-    __s32 instruction = is_frame_object ? position : (position - code - layout->code_bytecode) >> 1;
+    __s32 instruction = (__s32)(is_frame_object ? position : (position - code - layout->code_bytecode) >> 1);
 
     struct code_record record = {0};
     if (owner < FRAME_OWNER_C_STACK)

@@ -4,13 +4,14 @@ import re
 
 from harness import MIB
 
-# mark() allocates a block that nothing else could explain, and notes the stack that CPython sees on that line.
+# mark() allocates a block that nothing else could explain, and notes CPython's stack on that line.
 MARK = """
 marks = []
 def frames(frame):
     while frame:
         code = frame.f_code
-        yield f"{getattr(code, 'co_qualname', code.co_name)} ({os.path.basename(code.co_filename)}:{frame.f_lineno})"
+        name = getattr(code, "co_qualname", code.co_name)
+        yield f"{name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})"
         frame = frame.f_back
 def mark(*_):
     marks.append([libc.malloc(64 * MIB), *frames(sys._getframe())][:0:-1])
@@ -118,7 +119,7 @@ def test_freed_code_keeps_its_name_when_its_address_is_reused(lab, python):
 def work():
     addresses = set()
     for i in range(200):
-        code = compile("\\n" * (i % 2) + "pass\\n" * 30 + "\\n" * (i % 3) + "mark()", f"<made {i % 7}>", "exec")
+        code = compile("pass\\n" * 30 + "\\n" * (i % 3) + "mark()", f"<made {i % 7}>", "exec")
         addresses.add(id(code))
         exec(code)
         del code

@@ -37,35 +37,51 @@ void capture_free(struct capture *capture)
     g_free(capture);
 }
 
-bool capture_attach(struct capture *capture, struct image *image, GError **error)
+/* The probes do nothing until BPF knows the image, and by then the recorder must know it too. */
+static bool start_recording(struct capture *capture, const struct image *previous, GError **error)
 {
-    scoped(image) spare_image = image;
-    const struct probe_programs *programs = kernel_probe_programs(capture->kernel);
-    if (!check_return_probes_are_safe(programs, image->process, error))
-        return false;
-    scoped(links) spare_links = links_attach(programs, image->process->pid, image->sites, error);
-    if (!spare_links)
-        return false;
-
-    /* The probes do nothing until BPF knows the image, and by then the recorder must know it too. */
+    const struct image *image = capture->image;
     drain_pause(capture->drain);
     drain_catch_up(capture->drain, false);
-    if (capture->image)
-        recorder_remove_image(capture->recorder, capture->image);
+    if (previous)
+        recorder_remove_image(capture->recorder, previous);
     recorder_add_image(capture->recorder, image);
     drain_resume(capture->drain);
     drain_start(capture->drain);
-
-    struct links *links = spare_links;
-    spare_links = capture->links;
-    spare_image = capture->image;
-    capture->links = links;
-    capture->image = image;
-    if (!capture->started_us)
+    if (!previous)
         capture->started_us = g_get_monotonic_time();
+
     struct watched_process description = image_description(image);
     kernel_set_recording(capture->kernel, true);
+    if (!kernel_watch(capture->kernel, image->process->pid, &description, error))
+        return false;
+    if (image_is_current(image) || process_has_exited(image->process))
+        return true;
+    /* An exec came after the image was read, and before BPF could report it. */
+    description.state = IMAGE_REPLACED;
+    description.execs = 1;
+    drain_give_notice(capture->drain);
     return kernel_watch(capture->kernel, image->process->pid, &description, error);
+}
+
+bool capture_attach(struct capture *capture, struct image *image, GError **error)
+{
+    const struct probe_programs *programs = kernel_probe_programs(capture->kernel);
+    struct links *links = check_return_probes_are_safe(programs, image->process, error)
+                              ? links_attach(programs, image->process->pid, image->sites, error)
+                              : NULL;
+    if (!links) {
+        image_free(image);
+        return false;
+    }
+    struct image *previous = capture->image;
+    struct links *previous_links = capture->links;
+    capture->image = image;
+    capture->links = links;
+    bool is_recording = start_recording(capture, previous, error);
+    links_free(previous_links);
+    image_free(previous);
+    return is_recording;
 }
 
 const struct image *capture_image(const struct capture *capture)

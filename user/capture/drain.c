@@ -34,7 +34,7 @@ static int on_record(void *context, void *record, size_t bytes)
     const struct event *event = record;
     recorder_handle(drain->recorder, event);
     if (event->type == EVENT_STATE_CHANGED)
-        eventfd_write(drain->notice_fd, 1);
+        drain_give_notice(drain);
     drain->budget_bytes -= MIN(bytes, drain->budget_bytes);
     return drain->budget_bytes ? 0 : -EAGAIN;
 }
@@ -67,7 +67,7 @@ static void audit(struct drain *drain)
     recorder_audit(drain->recorder);
     drain->audited_us = g_get_monotonic_time();
     /* The notice of a change may have been among the losses. */
-    eventfd_write(drain->notice_fd, 1);
+    drain_give_notice(drain);
 }
 
 static void take_turn(struct drain *drain)
@@ -173,6 +173,11 @@ void drain_catch_up(struct drain *drain, bool is_last)
 int drain_notice_fd(const struct drain *drain)
 {
     return drain->notice_fd;
+}
+
+void drain_give_notice(struct drain *drain)
+{
+    eventfd_write(drain->notice_fd, 1);
 }
 
 void drain_clear_notice(struct drain *drain)

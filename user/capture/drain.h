@@ -20,4 +20,5 @@ void drain_catch_up(struct drain *drain, bool is_last);
 
 /* Becomes readable when an image's state changes, until drain_clear_notice. */
 int drain_notice_fd(const struct drain *drain);
+void drain_give_notice(struct drain *drain);
 void drain_clear_notice(struct drain *drain);

@@ -147,6 +147,12 @@ void image_free(struct image *image)
     g_free(image);
 }
 
+bool image_is_current(const struct image *image)
+{
+    uint8_t byte;
+    return process_read(image->process, module_export(image->libc, "malloc"), &byte, sizeof(byte));
+}
+
 struct watched_process image_description(const struct image *image)
 {
     /* For debuggers, glibc describes a field of struct pthread as its bits, its count and its offset. */

@@ -21,5 +21,8 @@ struct image *image_open(pid_t pid, GError **error);
 void image_free(struct image *image);
 DEFINE_SCOPED(image)
 
+/* False once the process has run exec, or exited. */
+bool image_is_current(const struct image *image);
+
 /* What BPF needs to know about it. */
 struct watched_process image_description(const struct image *image);

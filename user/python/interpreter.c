@@ -34,30 +34,26 @@ static struct version version_of(const struct binary *binary)
     return (struct version){0};
 }
 
-static bool refuse(GError **error, const struct process *process, const char *build, struct version version)
+/* NULL unless the build is supported. */
+static const struct python_layout *layout_of(const struct binary *binary, pid_t pid, GError **error)
 {
+    struct version version = version_of(binary);
+    const struct python_layout *layout = python_layout(version.major, version.minor);
+    const char *build = "";
+    if (binary_export(binary, "_Py_DecRefShared").address) {
+        build = "free-threaded ";
+    } else if (layout) {
+        /* Build options that change the object header, such as --with-trace-refs, move every field. */
+        if (binary_export(binary, "_PyRuntime").address &&
+            read_export(binary, "PyCode_Type", layout->type_basic_size) == layout->frames.code_bytes)
+            return layout;
+        build = "a special build of ";
+    }
     g_autofree char *name = version.major ? g_strdup_printf("CPython %u.%u", version.major, version.minor)
                                           : g_strdup("an unknown Python");
-    return fail(error,
-                "process %d runs %s%s, which is not supported; use an ordinary build of " SUPPORTED_PYTHONS,
-                process->pid, build, name);
-}
-
-static bool describe(struct interpreter *python, const struct process *process, const struct module *module,
-                     GError **error)
-{
-    struct version version = version_of(module->binary);
-    const struct python_layout *layout = python_layout(version.major, version.minor);
-    uint64_t runtime = module_export(module, "_PyRuntime");
-    if (binary_export(module->binary, "_Py_DecRefShared").address)
-        return refuse(error, process, "free-threaded ", version);
-    if (!layout || !runtime)
-        return refuse(error, process, "", version);
-    /* Build options that change the object header, such as --with-trace-refs, move every field. */
-    if (read_export(module->binary, "PyCode_Type", layout->type_basic_size) != layout->frames.code_bytes)
-        return refuse(error, process, "a special build of ", version);
-    *python = (struct interpreter){process, module, layout, runtime};
-    return true;
+    fail(error, "process %d runs %s%s, which is not supported; use an ordinary build of " SUPPORTED_PYTHONS,
+         pid, build, name);
+    return NULL;
 }
 
 static bool is_started(const struct interpreter *python)
@@ -72,10 +68,14 @@ bool interpreter_find(struct interpreter *python, const struct process *process,
     *python = (struct interpreter){0};
     g_autoptr(GError) refusal = NULL;
     for (guint i = 0; i < modules->len; i++) {
-        struct interpreter candidate = {0};
-        if (!module_export(modules->pdata[i], PYTHON_MARKER) ||
-            !describe(&candidate, process, modules->pdata[i], refusal ? NULL : &refusal))
+        const struct module *module = modules->pdata[i];
+        if (!module_export(module, PYTHON_MARKER))
             continue;
+        const struct python_layout *layout =
+            layout_of(module->binary, process->pid, refusal ? NULL : &refusal);
+        if (!layout)
+            continue;
+        struct interpreter candidate = {process, module, layout, module_export(module, "_PyRuntime")};
         if (is_started(&candidate)) {
             *python = candidate;
             return true;

@@ -18,11 +18,12 @@ struct line_total {
 /* The innermost frame that the user wrote; failing that, the innermost. */
 static const struct frame *blamed_frame(const struct stack *innermost)
 {
+    const struct frame *fallback = innermost->frame;
     for (const struct stack *stack = innermost; stack; stack = stack->caller) {
         if (stack->frame->path && !stack->frame->in_library)
             return stack->frame;
     }
-    return innermost->frame;
+    return fallback;
 }
 
 static int larger_first(gconstpointer left, gconstpointer right)
