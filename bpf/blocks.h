@@ -117,7 +117,7 @@ static __always_inline void finish_realloc(const struct call *call, __u32 image,
         send_block(EVENT_BLOCK_FREED, &place, &block);
 }
 
-static __always_inline void on_allocation_returned(__u64 cookie, __u64 stack_pointer, __u64 result)
+static __noinline void on_allocation_returned(__u64 cookie, __u64 stack_pointer, __u64 result)
 {
     struct thread *thread = running_process(cookie) ? current_thread() : NULL;
     if (!thread || thread->call.stack_pointer != stack_pointer)

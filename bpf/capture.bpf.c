@@ -3,8 +3,22 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+/* Never set. The verifier knows that, and drops what it guards. */
+const volatile bool never;
+
+/*
+ * From Linux 6.13 the JIT moves a program's stack to per-CPU memory, even though a uprobe program can be
+ * preempted by another run of itself. That corrupts its variables and can crash the kernel. A program that
+ * contains a tail call, reachable or not, keeps the thread's own stack.
+ */
+static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
+{
+    if (never)
+        bpf_tail_call(regs, NULL, 0);
+}
+
 /* Returns whether the call's return must be seen. */
-static __always_inline bool handle_call(struct pt_regs *regs)
+static __noinline bool handle_call(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     /* A pool's address is known only at the return. */
@@ -55,6 +69,7 @@ static __always_inline void handle_return(struct pt_regs *regs)
 SEC("uprobe")
 int on_call(struct pt_regs *regs)
 {
+    stay_on_thread_stack(regs);
     handle_call(regs);
     return 0;
 }
@@ -62,6 +77,7 @@ int on_call(struct pt_regs *regs)
 SEC("uretprobe")
 int on_return(struct pt_regs *regs)
 {
+    stay_on_thread_stack(regs);
     handle_return(regs);
     return 0;
 }
@@ -70,6 +86,7 @@ int on_return(struct pt_regs *regs)
 SEC("uprobe")
 int on_call_or_return(struct pt_regs *regs)
 {
+    stay_on_thread_stack(regs);
     if (is_entry(regs))
         return handle_call(regs) ? 0 : 1;
     handle_return(regs);

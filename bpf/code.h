@@ -30,62 +30,69 @@ static __always_inline __s32 object_int(const struct thread *thread, __u16 offse
     return *(const __s32 *)&thread->object[offset & 0xff];
 }
 
-/* Both are 0 for an object that cannot be copied in one piece. */
-static __always_inline __u64 str_bytes(const struct frame_layout *layout, __u64 address)
+/* Its size is 0 if it cannot be copied in one piece. */
+static __always_inline struct code_part measure_str(const struct frame_layout *layout,
+                                                    struct text_header *header, __u64 address)
 {
-    struct text_header header;
-    if (!read_user(&header, sizeof(header), address) || !str_is_compact(&header))
-        return 0;
-    return str_data_offset(layout, &header) + header.length * str_char_bytes(&header);
+    if (!read_user(header, sizeof(*header), address) || !str_is_compact(header))
+        return (struct code_part){address, 0};
+    return (struct code_part){address,
+                              str_data_offset(layout, header) + header->length * str_char_bytes(header)};
 }
 
-static __always_inline __u64 bytes_bytes(const struct frame_layout *layout, __u64 address)
+static __always_inline struct code_part measure_bytes(const struct frame_layout *layout, __u64 address)
 {
-    return layout->bytes_data + read_word(address + offsetof(struct text_header, length));
+    return (struct code_part){address,
+                              layout->bytes_data + read_word(address + offsetof(struct text_header, length))};
 }
 
-static __always_inline struct code_part copy_part(__u8 *copy, __u64 room, __u64 address, __u64 bytes)
+static __always_inline void copy_part(struct code_part *part, __u8 *copy, __u64 room)
 {
+    __u64 bytes = part->copied_bytes;
     /* Keeps the compiler from checking one register and passing another. */
     asm volatile("" : "+r"(bytes));
-    bool copied = bytes <= room && bpf_probe_read_user(copy, bytes, (const void *)address) == 0;
-    return (struct code_part){address, copied ? bytes : 0};
+    if (bytes > room || bpf_probe_read_user(copy, bytes, (const void *)part->address) != 0)
+        part->copied_bytes = 0;
 }
 
-static __always_inline bool send_code_with_room(const struct watched_process *process, struct thread *thread,
-                                                __u64 address, __u32 id, __u64 lines_bytes, __u64 lines_room)
+static __always_inline bool send_code_with_room(const struct code_summary *summary, __u64 lines_room)
 {
     struct code_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + lines_room, 0);
     if (!event) {
         count_loss(KERNEL_LOST_EVENT);
         return false;
     }
-    const struct frame_layout *layout = &process->layout;
-    __u64 name = object_word(thread, layout->code_name);
-    __u64 file = object_word(thread, layout->code_file);
-    __u64 lines = object_word(thread, layout->code_line_table);
-    event->head = (struct event){EVENT_CODE, process->image, id};
-    event->address = address;
-    event->first_line = object_int(thread, layout->code_first_line);
-    event->name = copy_part(event->name_copy, sizeof(event->name_copy), name, str_bytes(layout, name));
-    event->file = copy_part(event->file_copy, sizeof(event->file_copy), file, str_bytes(layout, file));
-    event->lines = copy_part(event->lines_copy, lines_room, lines, lines_bytes);
+    event->code = *summary;
+    copy_part(&event->code.name, event->name_copy, sizeof(event->name_copy));
+    copy_part(&event->code.file, event->file_copy, sizeof(event->file_copy));
+    copy_part(&event->code.lines, event->lines_copy, lines_room);
     /* What was not copied, the daemon must read while the code still lives. */
-    bpf_ringbuf_submit(event, wakeup_flag(!code_is_copied(event)));
+    bpf_ringbuf_submit(event, wakeup_flag(!code_is_copied(&event->code)));
     return true;
 }
 
-/* Sends the code object that load_object has just read. A reservation's size must be a constant. */
+/* Sends the code object that load_object has just read. */
 VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thread, __u64 address, __u32 id)
 {
     if (!process || !thread)
         return false;
-    __u64 bytes = bytes_bytes(&process->layout, object_word(thread, process->layout.code_line_table));
+    const struct frame_layout *layout = &process->layout;
+    struct code_summary *code = &thread->code;
+    struct text_header header;
+    code->head = (struct event){EVENT_CODE, process->image, id};
+    code->address = address;
+    code->first_line = object_int(thread, layout->code_first_line);
+    code->name = measure_str(layout, &header, object_word(thread, layout->code_name));
+    code->file = measure_str(layout, &header, object_word(thread, layout->code_file));
+    code->lines = measure_bytes(layout, object_word(thread, layout->code_line_table));
+
+    /* A reservation's size must be a constant. */
+    __u64 bytes = code->lines.copied_bytes;
     if (bytes <= CODE_LINES_COPY_BYTES / 256 || bytes > CODE_LINES_COPY_BYTES)
-        return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES / 256);
+        return send_code_with_room(code, CODE_LINES_COPY_BYTES / 256);
     if (bytes <= CODE_LINES_COPY_BYTES / 16)
-        return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES / 16);
-    return send_code_with_room(process, thread, address, id, bytes, CODE_LINES_COPY_BYTES);
+        return send_code_with_room(code, CODE_LINES_COPY_BYTES / 16);
+    return send_code_with_room(code, CODE_LINES_COPY_BYTES);
 }
 
 /* The id is CODE_UNREADABLE on failure. An entry is never stale: on_code_freed runs before an address is

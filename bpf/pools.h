@@ -17,7 +17,7 @@ static __always_inline void send_pool(const struct place *place, const struct po
     send(&event, sizeof(event), false);
 }
 
-static __always_inline void read_pool_again(const struct place *place, struct pool_record *pool)
+static __noinline void read_pool_again(const struct place *place, struct pool_record *pool)
 {
     struct pool_header header;
     if (!read_user(&header, sizeof(header), place->address) || pool_block_bytes(&header) != pool->block_bytes)
@@ -41,7 +41,7 @@ static __always_inline void read_previous_pool(struct watched_process *process, 
         read_pool_again(&place, pool);
 }
 
-static __always_inline void on_pool_opened(struct watched_process *process, __u64 first_block)
+static __noinline void on_pool_opened(struct watched_process *process, __u64 first_block)
 {
     struct place place = {pool_of_block(first_block), process->image, 0};
     struct pool_header header;

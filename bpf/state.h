@@ -12,7 +12,7 @@
 /*
  * A global function is verified once, not once per call, which is what lets plain bounded loops walk deep
  * stacks on kernels without bpf_loop. Its pointer arguments must be checked for NULL, and on 5.15 they cannot
- * serve as map keys or values.
+ * serve as map keys or values. Most kernels allow 512 bytes of stack to a whole chain of calls.
  */
 #define VERIFIED_ONCE __attribute__((noinline))
 
@@ -49,6 +49,7 @@ struct thread {
     __u64 state_slot; /* where the target keeps the address of this thread's PyThreadState */
     __u64 next_frame;
     __u8 object[256 + sizeof(__u64)];
+    struct code_summary code;
     struct stack_event stack;
 };
 

@@ -26,7 +26,8 @@ def load_batch() -> tuple[Array, Array]:
 
 
 def embed(inputs: Array) -> Array:
-    return np.tanh(inputs @ body)
+    hidden: Array = np.tanh(inputs @ body)
+    return hidden
 
 
 def fit(hidden: Array, labels: Array) -> float:

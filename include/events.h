@@ -158,18 +158,22 @@ struct code_part {
     __u64 copied_bytes;
 };
 
-/* Sent on first sight, while the code is running: it may be freed before the daemon could look. */
-struct code_event {
+struct code_summary {
     struct event head;
     __u64 address;
     __s64 first_line;
     struct code_part name, file, lines;
+};
+
+/* Sent on first sight, while the code is running: it may be freed before the daemon could look. */
+struct code_event {
+    struct code_summary code;
     __u8 name_copy[CODE_NAME_COPY_BYTES];
     __u8 file_copy[CODE_FILE_COPY_BYTES];
     __u8 lines_copy[];
 };
 
-static inline bool code_is_copied(const struct code_event *event)
+static inline bool code_is_copied(const struct code_summary *code)
 {
-    return event->name.copied_bytes && event->file.copied_bytes && event->lines.copied_bytes;
+    return code->name.copied_bytes && code->file.copied_bytes && code->lines.copied_bytes;
 }

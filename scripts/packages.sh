@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs whichever Debian or Ubuntu packages are missing for the named jobs: build, demo, test, lint.
+# Installs whichever Debian or Ubuntu packages are missing for the named jobs: build, demo, test, lint, vm.
 set -euo pipefail
 
 wanted=()
@@ -16,6 +16,7 @@ for job in "$@"; do
     demo) wanted+=(python3 python3-numpy libdevel-nytprof-perl) ;;
     test) wanted+=(libcmocka-dev python3-dev python3-pytest binutils sudo util-linux mount libjemalloc2) ;;
     lint) wanted+=(git clang-format clang-tidy shellcheck) ;;
+    vm) wanted+=(qemu-system-x86 busybox-static cpio xz-utils) ;;
     *)
         echo "$0: there is no job called $job" >&2
         exit 2

@@ -140,7 +140,7 @@ struct watched_process kernel_watched(const struct kernel *kernel, pid_t pid)
     return process;
 }
 
-bool kernel_code_is_alive(const struct kernel *kernel, const struct code_event *code)
+bool kernel_code_is_alive(const struct kernel *kernel, const struct code_summary *code)
 {
     struct place place = {code->address, code->head.image, 0};
     struct code_record record;

@@ -36,7 +36,7 @@ bool kernel_watch(struct kernel *kernel, pid_t pid, const struct watched_process
 /* All zero if the PID is not watched. */
 struct watched_process kernel_watched(const struct kernel *kernel, pid_t pid);
 
-bool kernel_code_is_alive(const struct kernel *kernel, const struct code_event *code);
+bool kernel_code_is_alive(const struct kernel *kernel, const struct code_summary *code);
 
 /* Gets a struct block_record or pool_record, and returns whether the map should keep it. */
 typedef bool record_visitor(void *context, const struct place *place, const void *record);

@@ -171,8 +171,9 @@ static void on_stack(struct recorder *recorder, struct books *books, const struc
 
 static void on_code(struct recorder *recorder, struct books *books, const struct code_event *event)
 {
-    if (symbolizer_learn_code(books->symbolizer, event) && !kernel_code_is_alive(recorder->kernel, event))
-        symbolizer_forget_code(books->symbolizer, event->head.subject);
+    if (symbolizer_learn_code(books->symbolizer, event) &&
+        !kernel_code_is_alive(recorder->kernel, &event->code))
+        symbolizer_forget_code(books->symbolizer, event->code.head.subject);
 }
 
 void recorder_handle(struct recorder *recorder, const struct event *event)

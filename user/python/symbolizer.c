@@ -74,17 +74,18 @@ bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_even
 {
     scoped(code) code = g_new(struct code, 1);
     *code = (struct code){
-        .name = read_str(symbolizer->python, object_of(event->name, event->name_copy)),
-        .path = read_str(symbolizer->python, object_of(event->file, event->file_copy)),
-        .first_line = (int32_t)event->first_line,
-        .line_table = read_bytes(symbolizer->python, object_of(event->lines, event->lines_copy)),
+        .name = read_str(symbolizer->python, object_of(event->code.name, event->name_copy)),
+        .path = read_str(symbolizer->python, object_of(event->code.file, event->file_copy)),
+        .first_line = (int32_t)event->code.first_line,
+        .line_table = read_bytes(symbolizer->python, object_of(event->code.lines, event->lines_copy)),
         .frames = g_hash_table_new(NULL, NULL),
     };
     if (code->name && code->path && code->line_table) {
         code->short_path = shorten_path(symbolizer->roots, code->path, &code->in_library);
-        g_hash_table_insert(symbolizer->codes, GUINT_TO_POINTER(event->head.subject), g_steal_pointer(&code));
+        g_hash_table_insert(symbolizer->codes, GUINT_TO_POINTER(event->code.head.subject),
+                            g_steal_pointer(&code));
     }
-    return !code_is_copied(event);
+    return !code_is_copied(&event->code);
 }
 
 void symbolizer_forget_code(struct symbolizer *symbolizer, uint32_t id)

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Runs real attaches on Debian's own kernel under QEMU, whose verifier is stricter than a recent one's.
+#   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
+# The guest sees this machine's files, read-only, and has no network.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/packages.sh build test vm
+make -s -j"$(nproc)" test-programs
+package=${1:-$(apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: \(linux-image-.*\)/\1/p')}
+tests=("${@:2}")
+((${#tests[@]})) || tests=(-k "perf and not killing or every_kind_of_frame or sudden_end or flag_roots or wrapper")
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+(cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" && dpkg -x ./*.deb kernel)
+
+initrd=$scratch/initrd
+mkdir -p "$initrd/host"
+cp /bin/busybox "$initrd"
+{
+    echo '#!/busybox sh'
+    for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet \
+        9pnet_virtio 9p; do
+        file=$(find "$scratch/kernel" -name "$module.ko*")
+        [[ $file ]] || continue # built in
+        xzcat --force "$file" >"$initrd/$module.ko"
+        echo "/busybox insmod /$module.ko"
+    done
+    cat <<'INIT'
+/busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host
+for pair in proc:proc sysfs:sys devtmpfs:dev tmpfs:run; do /busybox mount -t ${pair%:*} none /host/${pair#*:}; done
+/busybox mkdir /host/dev/pts /host/run/tmp
+/busybox mount -t devpts none /host/dev/pts
+/busybox cp /test /host/run/test
+/busybox chroot /host /bin/bash /run/test
+/busybox poweroff -f
+INIT
+} >"$initrd/init"
+chmod +x "$initrd/init"
+cat >"$initrd/test" <<TEST
+export PATH=/usr/sbin:/usr/bin TMPDIR=/run/tmp
+cd $(printf %q "$PWD") && uname -sr && python3 -B -m pytest --color=no $(printf '%q ' "${tests[@]}") && echo VM-PASSED
+TEST
+(cd "$initrd" && find . | cpio --quiet -o -H newc) >"$scratch/initrd.cpio"
+
+timeout 20m qemu-system-x86_64 -accel tcg -cpu max -m 4G -nic none -display none -serial stdio -no-reboot \
+    -kernel "$scratch"/kernel/boot/vmlinuz-* -initrd "$scratch/initrd.cpio" \
+    -append 'console=ttyS0 quiet panic=-1 preempt=full' \
+    -virtfs local,path=/,security_model=none,readonly=on,multidevs=remap,mount_tag=host </dev/null |
+    tee "$scratch/log"
+grep -q VM-PASSED "$scratch/log"
