@@ -7,7 +7,8 @@ for job in "$@"; do
     case $job in
     build)
         wanted+=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libcapstone-dev libevent-dev libglib2.0-dev)
-        if grep -qiE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then
+        # Up to 24.04, Ubuntu has bpftool only among its kernel tools.
+        if grep -qE '^UBUNTU_CODENAME=(jammy|noble)' /etc/os-release; then
             wanted+=(linux-tools-generic)
         else
             wanted+=(bpftool)

@@ -25,7 +25,7 @@ def assert_has_leak(profile):
 @pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_writes_the_result(lab, stop_signal):
     target = lab.target(LEAK)
-    profiler = lab.attach(target, "--sample", "64k")
+    profiler = lab.attach(target, "--sample", "64k", prefix=["env", "--default-signal"])
     target.call("leak")
     assert_has_leak(profiler.stop(stop_signal))
     assert target.finish() == 0

@@ -1,4 +1,5 @@
 import os
+import pty
 import pwd
 import random
 import re
@@ -45,13 +46,11 @@ def test_the_commands_status_is_passed_on(code, status):
 
 
 def test_with_an_output_file_the_command_keeps_its_streams_and_signals(tmp_path):
-    command = [
-        "sh",
-        "-c",
-        f"grep -E '^Sig(Ign|Blk)' /proc/self/status; exec {SYSTEM_PYTHON} -c 'print(input())'",
-    ]
-    plain = subprocess.run(command, input="typed", stdout=subprocess.PIPE, text=True)
-    result = run("-o", tmp_path / "heap.folded", "--", *command, stdin=None, input="typed")
+    code = "print([line for line in open('/proc/self/status') if line[:6] in ('SigIgn', 'SigBlk')], input())"
+    command = [SYSTEM_PYTHON, "-c", code]
+    ignoring = ["env", "--ignore-signal=INT,CHLD"]
+    plain = subprocess.run([*ignoring, *command], input="typed", stdout=subprocess.PIPE, text=True)
+    result = run("-o", tmp_path / "heap.folded", "--", *command, prefix=ignoring, stdin=None, input="typed")
     assert result.stdout == plain.stdout
     assert plain.stdout.endswith("typed\n")
 
@@ -73,6 +72,28 @@ def test_a_duration_ends_the_profile_and_leaves_the_command_running(lab):
     assert re.search(r"the command goes on as process \d+$", profiler.log)
     print(file=profiler.process.stdin, flush=True)
     wait_for(done.exists, "the command to finish")
+
+
+def test_ctrl_c_writes_the_result_and_then_waits_for_the_command(lab):
+    source = """
+kept.append(bytearray(64 * MIB))
+try:
+    print("sleeping", flush=True)
+    time.sleep(1000)
+except KeyboardInterrupt:
+    input()
+    sys.exit(9)
+"""
+    keyboard, terminal = pty.openpty()
+    prefix = ["setsid", "--ctty", "env", "--default-signal"]
+    profiler = lab.start("--", SYSTEM_PYTHON, lab.script(source), prefix=prefix, stdin=terminal)
+    profiler.wait_for_log("^sleeping")
+    os.write(keyboard, b"\x03")
+    profiler.wait_for_log("^waiting for the command")
+    assert Profile(profiler.stdout.read_text()).large()
+    os.write(keyboard, b"\n")
+    assert profiler.process.wait(TIMEOUT) == 9
+    os.close(keyboard), os.close(terminal)
 
 
 def test_killing_the_profiler_during_a_launch_leaves_the_command_running(lab):

@@ -80,3 +80,10 @@ def test_a_process_that_is_only_just_starting_is_waited_for(lab):
     profiler = lab.start("-p", starting.pid, "-d", "0.1", program=RELEASE)
     print(file=starting.stdin, flush=True)
     assert profiler.wait().log.startswith("attached")
+
+
+def test_profiler_and_target_inside_one_pid_namespace():
+    inside = ["unshare", "--pid", "--fork", "--mount-proc"]
+    code = "import os; x = [str(i) for i in range(500_000)]; os._exit(0)"
+    result = run("--threads", "--", SYSTEM_PYTHON, "-c", code, program=RELEASE, prefix=inside)
+    assert Profile(result.stdout).large(16 * MIB)[0].frames[0] == "[thread MainThread, tid 2]"

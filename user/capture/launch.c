@@ -32,39 +32,41 @@ static bool become(const struct passwd *user)
            g_setenv("LOGNAME", user->pw_name, TRUE);
 }
 
-static _Noreturn void run_child(char *const *command, bool stdout_to_stderr, int channel)
+static _Noreturn void run_child(struct launch_request request, int channel)
 {
+    for (int number = 1; number < NSIG; number++)
+        signal(number, sigismember(request.ignored_signals, number) == 1 ? SIG_IGN : SIG_DFL);
     /* The parent closes its side for writing once it traces us, or by dying. */
     char nothing;
     TEMP_FAILURE_RETRY(read(channel, &nothing, 1));
     const struct passwd *user = sudo_invoker();
-    if ((!stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) && (!user || become(user)))
-        execvp(command[0], command);
+    if ((!request.stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) && (!user || become(user)))
+        execvp(request.command[0], request.command);
     int cause = errno;
     send(channel, &cause, sizeof(cause), MSG_NOSIGNAL);
     _exit(1);
 }
 
-struct launch *launch_start(char *const *command, bool stdout_to_stderr, GError **error)
+struct launch *launch_start(struct launch_request request, GError **error)
 {
+    const char *name = request.command[0];
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
     if (pid < 0) {
-        fail(error, "cannot start %s: %s; raise the limits that `ulimit -a` shows", command[0],
-             g_strerror(errno));
+        fail(error, "cannot start %s: %s; raise the limits that `ulimit -a` shows", name, g_strerror(errno));
         return NULL;
     }
     if (pid == 0) {
         close_fd(&ours);
-        run_child(command, stdout_to_stderr, theirs);
+        run_child(request, theirs);
     }
 
     struct launch *launch = g_new(struct launch, 1);
-    *launch = (struct launch){.name = command[0], .pid = pid, .channel = g_steal_fd(&ours)};
+    *launch = (struct launch){.name = name, .pid = pid, .channel = g_steal_fd(&ours)};
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0) {
-        fail(error, "cannot hold %s at its start: ptrace: %s; start it yourself and use -p PID", command[0],
+        fail(error, "cannot hold %s at its start: ptrace: %s; start it yourself and use -p PID", name,
              g_strerror(errno));
         launch_abort(launch);
         launch_free(launch);

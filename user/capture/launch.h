@@ -4,14 +4,21 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "base/error.h"
 
 struct launch;
 
-/* Runs as the user who called sudo. The process must have one thread. */
-struct launch *launch_start(char *const *command, bool stdout_to_stderr, GError **error);
+struct launch_request {
+    char *const *command;
+    bool stdout_to_stderr;
+    const sigset_t *ignored_signals; /* as this process inherited them */
+};
+
+/* Runs as the user who called sudo. This process must have one thread. */
+struct launch *launch_start(struct launch_request request, GError **error);
 
 /* Leaves the command running. */
 void launch_free(struct launch *launch);

@@ -28,12 +28,13 @@ void note_attached(const struct image *image)
         log_line("warning: %s", (const char *)image->caveats->pdata[i]);
 }
 
-void note_children(const struct image *image)
+bool note_children(const struct image *image)
 {
     unsigned count = process_count_children(image->process);
     if (count)
         log_line("note: its %u child process%s left out; `pgrep -P %d` lists what else to attach to", count,
                  count == 1 ? " is" : "es are", image->process->pid);
+    return count > 0;
 }
 
 void note_status(const struct totals *totals, double seconds)

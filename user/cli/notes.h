@@ -5,7 +5,8 @@
 #include "cli/options.h"
 
 void note_attached(const struct image *image);
-void note_children(const struct image *image);
+/* Returns whether there are any. */
+bool note_children(const struct image *image);
 void note_status(const struct totals *totals, double seconds);
 
 /* Reports each kind of loss whose count has risen above `told`, and updates that. */

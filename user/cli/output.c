@@ -37,12 +37,12 @@ static bool cannot_write(GError **error, const char *path)
     return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
 }
 
-static void give_to_invoker(const char *path)
+static void give_to_invoker(int directory_fd, const char *path)
 {
     const struct passwd *user = sudo_invoker();
     /* A file system without owners refuses, and the result is no worse for that. */
     if (user)
-        (void)!lchown(path, user->pw_uid, user->pw_gid);
+        (void)!fchownat(directory_fd, path, user->pw_uid, user->pw_gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
 /* Sets errno. */
@@ -53,7 +53,7 @@ static struct draft *draft_new(const char *beside)
     int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, 0666);
     if (fd < 0)
         return NULL;
-    give_to_invoker(path);
+    give_to_invoker(fd, "");
     struct draft draft = {g_steal_pointer(&path), fdopen(fd, "w")};
     return g_memdup2(&draft, sizeof(draft));
 }
@@ -98,7 +98,7 @@ static bool open_directory(const struct options *options, GError **error)
     if (g_mkdir_with_parents(options->output, 0777) != 0)
         return cannot_write(error, options->output);
     if (!exists)
-        give_to_invoker(options->output);
+        give_to_invoker(AT_FDCWD, options->output);
     g_autofree char *latest = path_in_directory(options, "latest");
     return check_file(latest, options->output, error);
 }

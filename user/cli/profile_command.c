@@ -24,7 +24,8 @@ struct run {
     struct follower *follower;
     struct launch *launch;
     struct totals told;
-    bool has_attached, has_explained_empty, target_has_ended;
+    sigset_t ignored_signals;
+    bool has_attached, has_explained_empty, has_noted_children, was_interrupted, target_has_ended;
     GError *error;
 };
 
@@ -63,19 +64,18 @@ static void stop(struct run *run, GError *error)
     event_base_loopbreak(run->loop);
 }
 
-static void on_stop(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *run)
+static void on_stop(evutil_socket_t signal, short what G_GNUC_UNUSED, void *context)
 {
+    struct run *run = context;
+    run->was_interrupted = signal == SIGINT;
     stop(run, NULL);
-}
-
-static void on_nothing(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED,
-                       void *run G_GNUC_UNUSED)
-{
 }
 
 static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
     struct run *run = context;
+    if (!run->has_noted_children)
+        run->has_noted_children = note_children(capture_image(run->capture));
     if (output_reader_is_gone(run->output)) {
         GError *error = NULL;
         fail_as(&error, ERROR_CLOSED_PIPE, "the reader has gone");
@@ -121,7 +121,8 @@ static void on_attached(void *context, const struct image *image)
     if (run->has_attached)
         return;
     run->has_attached = true;
-    note_children(image);
+    run->has_noted_children = note_children(image);
+    event_base_update_cache_time(run->loop);
     if (options->duration_seconds)
         arm(run->deadline, options->duration_seconds);
     else if (output_is_pipe(run->output))
@@ -139,20 +140,21 @@ static void on_ended(void *context, GError *error)
     stop(run, error);
 }
 
-static bool is_ignored(int signal)
-{
-    struct sigaction action;
-    return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 static void catch_signals(struct run *run)
 {
+    sigemptyset(&run->ignored_signals);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&run->ignored_signals, number);
+    }
     event_add(new_event(run, SIGINT, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
     event_add(new_event(run, SIGTERM, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
-    if (!is_ignored(SIGHUP))
+    /* Not under nohup. */
+    if (!sigismember(&run->ignored_signals, SIGHUP))
         event_add(new_event(run, SIGHUP, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
-    /* Caught and not ignored, which a launched command would inherit. */
-    event_add(new_event(run, SIGPIPE, EV_SIGNAL | EV_PERSIST, on_nothing), NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
 }
 
 static bool start(struct run *run)
@@ -171,7 +173,8 @@ static bool start(struct run *run)
     if (image)
         return follower_attach(run->follower, g_steal_pointer(&image), error);
 
-    run->launch = launch_start(options->command, !options->output, error);
+    run->launch = launch_start(
+        (struct launch_request){options->command, !options->output, &run->ignored_signals}, error);
     if (!run->launch)
         return false;
     follower_await(run->follower, run->launch);
@@ -203,11 +206,10 @@ static void write_result(struct run *run)
     note_losses(&snapshot->totals, &(struct totals){0});
 }
 
-/* sudo closes the terminal that it made for us when we exit, and that would hang up on the command. */
-static bool exit_would_hang_up(void)
+static bool has_terminal(void)
 {
     scoped_fd terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
-    return terminal >= 0 && sudo_invoker();
+    return terminal >= 0;
 }
 
 /* The command's status, or 0 if it is left running. */
@@ -219,10 +221,13 @@ static int part_with_command(struct run *run)
     g_clear_pointer(&run->capture, capture_free);
     if (launch_advance(run->launch) == LAUNCH_EXITED)
         return launch_wait(run->launch);
-    bool must_stay = exit_would_hang_up();
+    /* Ctrl-C has reached the command too. And sudo closes its terminal when we exit, which would hang up on
+     * it. */
+    bool must_stay = has_terminal() && (run->was_interrupted || sudo_invoker());
     if (!error_is(run->error, ERROR_CLOSED_PIPE))
-        log_line("the command goes on as process %d%s", launch_pid(run->launch),
-                 must_stay ? "; waiting for it, since sudo would hang up on it otherwise" : "");
+        log_line(must_stay ? "waiting for the command, process %d, which shares this terminal"
+                           : "the command goes on as process %d",
+                 launch_pid(run->launch));
     if (!must_stay)
         return 0;
     launch_release(run->launch);
