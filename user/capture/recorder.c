@@ -6,7 +6,7 @@
 #include "python/symbolizer.h"
 
 #define STACK_NODES_MAX 500000
-/* Several times what the ring can hold, so that no event in it names an id that is two generations old. */
+/* More than the ring can hold, so that no event in it names an id that is two generations old. */
 #define STACK_IDS_PER_GENERATION (1U << 18)
 #define NEW_POOLS_PER_POLL 64
 
