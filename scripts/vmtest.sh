@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 
 scripts/packages.sh build test vm
 make -s -j"$(nproc)" test-programs
+((EUID != 0)) || apt-get update -qq
 package=${1:-$(apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: \(linux-image-.*\)/\1/p')}
 tests=("${@:2}")
 ((${#tests[@]})) || tests=(-k "perf and not killing or every_kind_of_frame or sudden_end or flag_roots or wrapper")

@@ -11,6 +11,7 @@
 #include "cli/output.h"
 
 #define TICK_SECONDS 0.25
+#define CHILD_CHECK_SECONDS 1
 /* A snapshot that is due this close to the end would only repeat the last one. */
 #define END_MARGIN_SECONDS 0.05
 
@@ -18,14 +19,14 @@ struct run {
     const struct options *options;
     struct event_base *loop;
     GPtrArray *events;
-    struct event *deadline;
+    struct event *deadline, *child_check;
     struct output *output;
     struct capture *capture;
     struct follower *follower;
     struct launch *launch;
     struct totals told;
     sigset_t ignored_signals;
-    bool has_attached, has_explained_empty, has_noted_children, was_interrupted, target_has_ended;
+    bool has_attached, has_explained_empty, was_interrupted, target_has_ended;
     GError *error;
 };
 
@@ -74,8 +75,6 @@ static void on_stop(evutil_socket_t signal, short what G_GNUC_UNUSED, void *cont
 static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
     struct run *run = context;
-    if (!run->has_noted_children)
-        run->has_noted_children = note_children(capture_image(run->capture));
     if (output_reader_is_gone(run->output)) {
         GError *error = NULL;
         fail_as(&error, ERROR_CLOSED_PIPE, "the reader has gone");
@@ -85,6 +84,14 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
         struct totals totals = capture_totals(run->capture);
         note_status(&totals, capture_seconds(run->capture));
     }
+}
+
+/* Children come and go, so they are looked for until there is one to tell of. */
+static void on_child_check(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    struct run *run = context;
+    if (!note_children(capture_image(run->capture)))
+        arm(run->child_check, CHILD_CHECK_SECONDS);
 }
 
 static void on_interval(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
@@ -121,8 +128,9 @@ static void on_attached(void *context, const struct image *image)
     if (run->has_attached)
         return;
     run->has_attached = true;
-    run->has_noted_children = note_children(image);
     event_base_update_cache_time(run->loop);
+    run->child_check = new_event(run, -1, 0, on_child_check);
+    arm(run->child_check, 0);
     if (options->duration_seconds)
         arm(run->deadline, options->duration_seconds);
     else if (output_is_pipe(run->output))
