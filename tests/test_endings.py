@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, TIMEOUT, patched_code_bytes, wait_for
+from harness import MIB, RELEASE, TIMEOUT, Profile, patched_code_bytes, wait_for
 
 LEAK = """
 def leak(length=111):
@@ -127,13 +127,26 @@ def work():
     assert profile.under("before") == 0
 
 
-def test_an_exec_of_something_else_keeps_the_result_so_far(lab):
-    target = lab.target(LEAK + "def work(): leak(), os.execv('/bin/sleep', ['sleep', '0.2'])")
+def test_an_exec_of_something_else_is_told_and_keeps_the_result_so_far(lab):
+    target = lab.target(LEAK + "def work(): leak(), os.execv('/bin/cat', ['cat'])")
     profiler = lab.attach(target, "--sample", "64k")
     target.send("work")
+    profiler.wait_for_log("is not Python now")
+    target.finish()
     profile = profiler.wait()
     assert_has_leak(profile)
-    assert "as of that exec" in profile.log
+    assert "the result is as of that exec" in profile.log
+
+
+def test_a_reader_that_stalls_does_not_keep_the_probes_in(lab):
+    source = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
+    target = lab.target(source)
+    profiler = lab.attach(target, stdout=subprocess.PIPE)
+    target.call()
+    profiler.process.send_signal(signal.SIGINT)
+    wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to come out")
+    assert profiler.process.poll() is None
+    assert Profile(profiler.process.stdout.read()).under("work") >= 301 * MIB
 
 
 @pytest.mark.parametrize("flags", [(), ("-i", "0.1")])

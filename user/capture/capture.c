@@ -9,6 +9,7 @@ struct capture {
     struct drain *drain;
     struct image *image;
     struct links *links;
+    GThread *detacher;
     gint64 started_us;
 };
 
@@ -29,6 +30,8 @@ void capture_free(struct capture *capture)
 {
     if (!capture)
         return;
+    if (capture->detacher)
+        g_thread_join(capture->detacher);
     links_free(capture->links);
     drain_free(capture->drain);
     recorder_free(capture->recorder);
@@ -114,6 +117,12 @@ double capture_seconds(const struct capture *capture)
     return (double)(g_get_monotonic_time() - capture->started_us) / G_USEC_PER_SEC;
 }
 
+static gpointer detach(gpointer links)
+{
+    links_free(links);
+    return NULL;
+}
+
 struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
 {
     struct snapshot *snapshot = g_new(struct snapshot, 1);
@@ -126,5 +135,9 @@ struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
         .entries = recorder_entries(capture->recorder),
     };
     drain_resume(capture->drain);
+    /* Beside the writing, so that neither a slow reader keeps the probes in nor slow links delay the result.
+     */
+    if (is_last)
+        capture->detacher = g_thread_new("detach", detach, g_steal_pointer(&capture->links));
     return snapshot;
 }

@@ -10,7 +10,8 @@ struct capture;
 /* Loads the BPF programs, and touches no process yet. */
 struct capture *capture_new(struct kernel_settings settings, GError **error);
 
-/* Takes the probes out, which can take seconds on an old kernel. Snapshots must not outlive the capture. */
+/* Waits until the probes are out, which can take seconds on an old kernel. Snapshots must not outlive the
+ * capture. */
 void capture_free(struct capture *capture);
 
 /* Takes the image, and starts recording it in place of the one before, whose memory an exec has released. */
@@ -33,5 +34,5 @@ struct capture_state capture_state(struct capture *capture);
 struct totals capture_totals(struct capture *capture);
 double capture_seconds(const struct capture *capture);
 
-/* With `is_last`, recording stops at this snapshot. */
+/* With `is_last`, recording stops at this snapshot, and the probes begin to come out. */
 struct snapshot *capture_snapshot(struct capture *capture, bool is_last);

@@ -16,6 +16,7 @@ struct follower {
     int exit_fd;
     uint32_t execs_seen;
     gint64 last_exec_us;
+    bool is_waiting_long;
 };
 
 static bool is_young(pid_t pid)
@@ -55,6 +56,7 @@ bool follower_attach(struct follower *follower, struct image *image, GError **er
     if (!capture_attach(follower->capture, image, error))
         return false;
     follower->execs_seen = 0;
+    follower->is_waiting_long = false;
     event_add(follower->state_changed, NULL);
     if (!follower->exited && !follower->launch) {
         /* A descriptor of our own, since the image's is closed at an exec. */
@@ -66,7 +68,19 @@ bool follower_attach(struct follower *follower, struct image *image, GError **er
     return true;
 }
 
-/* A program that is not Python may be a wrapper, so its next exec is awaited in turn. */
+/* A program that is not Python may be a wrapper, or may be slow to load, so it is never given up on. */
+static void retry_later(struct follower *follower)
+{
+    if (g_get_monotonic_time() < follower->last_exec_us + LOADING_US) {
+        evtimer_add(follower->retry, &(struct timeval){.tv_usec = RETRY_US});
+        return;
+    }
+    if (!follower->is_waiting_long)
+        follower->hooks.left_python(follower->hooks.context);
+    follower->is_waiting_long = true;
+    evtimer_add(follower->retry, &(struct timeval){.tv_sec = 1});
+}
+
 static void on_retry(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
     struct follower *follower = context;
@@ -76,8 +90,7 @@ static void on_retry(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED,
     if (process_has_exited(process)) {
         image_free(image);
     } else if (error_is(error, ERROR_NOT_PYTHON)) {
-        if (g_get_monotonic_time() < follower->last_exec_us + LOADING_US)
-            evtimer_add(follower->retry, &(struct timeval){.tv_usec = RETRY_US});
+        retry_later(follower);
     } else if (!image || !follower_attach(follower, image, &error)) {
         end(follower, g_steal_pointer(&error));
     }

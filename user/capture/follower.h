@@ -9,6 +9,8 @@
 struct follower_hooks {
     void *context;
     void (*attached)(void *context, const struct image *image);
+    /* After an exec: nothing is recorded until `attached` is called again. */
+    void (*left_python)(void *context);
     /* Nothing more will be recorded. Takes the error, which is NULL at a natural end. */
     void (*ended)(void *context, GError *error);
 };

@@ -141,6 +141,11 @@ static void on_attached(void *context, const struct image *image)
     arm(new_event(run, -1, EV_PERSIST, on_tick), TICK_SECONDS);
 }
 
+static void on_left_python(void *context G_GNUC_UNUSED)
+{
+    log_line("warning: the target ran exec and is not Python now; until it is, results stay as of that exec");
+}
+
 static void on_ended(void *context, GError *error)
 {
     struct run *run = context;
@@ -176,8 +181,8 @@ static bool start(struct run *run)
     run->capture = run->output ? capture_new(options->settings, error) : NULL;
     if (!run->capture)
         return false;
-    run->follower =
-        follower_new(run->loop, run->capture, (struct follower_hooks){run, on_attached, on_ended});
+    run->follower = follower_new(run->loop, run->capture,
+                                 (struct follower_hooks){run, on_attached, on_left_python, on_ended});
     if (image)
         return follower_attach(run->follower, g_steal_pointer(&image), error);
 
@@ -229,8 +234,7 @@ static int part_with_command(struct run *run)
     g_clear_pointer(&run->capture, capture_free);
     if (launch_advance(run->launch) == LAUNCH_EXITED)
         return launch_wait(run->launch);
-    /* Ctrl-C has reached the command too. And sudo closes its terminal when we exit, which would hang up on
-     * it. */
+    /* Ctrl-C has reached the command too; and sudo would hang up on it as soon as we exit. */
     bool must_stay = has_terminal() && (run->was_interrupted || sudo_invoker());
     if (!error_is(run->error, ERROR_CLOSED_PIPE))
         log_line(must_stay ? "waiting for the command, process %d, which shares this terminal"
