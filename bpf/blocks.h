@@ -11,7 +11,12 @@ struct {
 } blocks SEC(".maps");
 
 /* More stack than an allocator uses before it calls itself, and less than a signal handler's frame. */
-#define NESTED_CALL_STACK_BYTES 512
+#define NESTED_CALL_STACK_BYTES 1024
+
+/* Blocks from this size may have a mapping of their own. glibc's threshold is 128 KiB, unless it is tuned. */
+#define MAPPED_BLOCK_BYTES_MIN (32U << 10)
+/* IS_MMAPPED, in the word before a block of glibc's. */
+#define CHUNK_IS_MAPPED 2
 
 static __always_inline void send_block(enum event_type type, const struct place *place,
                                        const struct block_record *block)
@@ -70,21 +75,20 @@ VERIFIED_ONCE int sample(struct sampler *sampler, __u64 size)
 {
     if (!sampler)
         return false;
-    if (!sampler->draws) {
+    if (!sampler->draws)
         sampler_start(sampler, (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32(), sample_interval);
-        saw_allocation = true;
-    }
     return sampler_takes(sampler, size, sample_interval);
 }
 
 /* Returns whether the call's return must be seen. */
 static __always_inline bool on_allocation_called(__u64 cookie, const struct arguments *arguments)
 {
-    struct thread *thread = running_process(cookie) ? current_thread() : NULL;
+    struct thread *thread = current_thread();
     if (!thread)
         return false;
     struct call *call = &thread->call;
-    if (call->stack_pointer) {
+    /* A pending `new` has thrown, or hands its work to this call. Either way it is forgotten. */
+    if (call->stack_pointer && !call->can_throw) {
         /* realloc and memalign call malloc, or jump to it. The outer call stands for both. */
         if (call->stack_pointer - arguments->stack_pointer < NESTED_CALL_STACK_BYTES)
             return false;
@@ -92,18 +96,19 @@ static __always_inline bool on_allocation_called(__u64 cookie, const struct argu
     }
 
     enum probe_role role = cookie_role(cookie);
-    __u64 size = requested_bytes(role, arguments);
-    call->size = sample(&thread->sampler, size) ? size : 0;
+    call->size = requested_bytes(role, arguments);
+    call->is_sampled = sample(&thread->sampler, call->size) && call->size;
+    call->can_throw = role == PROBE_NEW;
     call->result_address = arguments->first;
     call->old_address = 0;
-    call->frees_old = size == 0;
     if (role == PROBE_REALLOC) {
         /* Taken out now: by the time realloc returns, another thread may have been given the address. */
         struct place place = {arguments->first, cookie_image(cookie), 0};
         if (take_block(cookie, &place, &call->old_block))
             call->old_address = place.address;
     }
-    bool wants_return = call->size || (role != PROBE_MALLOC && role != PROBE_CALLOC);
+    bool wants_return = call->is_sampled || call->size >= MAPPED_BLOCK_BYTES_MIN ||
+                        (role != PROBE_MALLOC && role != PROBE_CALLOC && role != PROBE_NEW);
     call->stack_pointer = wants_return ? arguments->stack_pointer : 0;
     return wants_return;
 }
@@ -113,25 +118,37 @@ static __always_inline void finish_realloc(const struct call *call, __u32 image,
     struct place place = {call->old_address, image, 0};
     struct block_record block = call->old_block;
     /* NULL is a failure that leaves the block alone, unless the new size was 0. */
-    if (result || call->frees_old || !enter_block(&place, &block))
+    if (result || !call->size || !enter_block(&place, &block))
         send_block(EVENT_BLOCK_FREED, &place, &block);
+}
+
+static __always_inline bool ends_call(const struct call *call, __u64 cookie, __u64 stack_pointer)
+{
+    if (cookie_role(cookie) == PROBE_NEW_EXIT)
+        return call->stack_pointer && call->can_throw;
+    return call->stack_pointer == stack_pointer;
 }
 
 static __noinline void on_allocation_returned(__u64 cookie, __u64 stack_pointer, __u64 result)
 {
-    struct thread *thread = running_process(cookie) ? current_thread() : NULL;
-    if (!thread || thread->call.stack_pointer != stack_pointer)
+    struct thread *thread = current_thread();
+    if (!thread || !ends_call(&thread->call, cookie, stack_pointer))
         return;
     struct call *call = &thread->call;
     call->stack_pointer = 0;
     if (call->old_address)
         finish_realloc(call, cookie_image(cookie), result);
-    if (!call->size)
+    if (!call->is_sampled && call->size < MAPPED_BLOCK_BYTES_MIN)
         return;
     if (cookie_role(cookie) == PROBE_POSIX_MEMALIGN)
         result = (int)result == 0 ? read_word(call->result_address) : 0;
     struct watched_process *process = result ? process_before_shutdown(cookie) : NULL;
     if (!process)
+        return;
+    /* The sampled blocks stand for this one too, so its pages must not be counted again. */
+    if (call->size >= MAPPED_BLOCK_BYTES_MIN && (read_word(result - sizeof(__u64)) & CHUNK_IS_MAPPED))
+        send_range(EVENT_HEAP_MAPPED, process->image, result, call->size);
+    if (!call->is_sampled)
         return;
 
     struct place place = {result, process->image, 0};

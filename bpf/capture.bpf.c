@@ -1,5 +1,7 @@
 /* The programs' entry points. Each source of events has a header of its own. */
 #include "blocks.h"
+#include "pages.h"
+#include "tree.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -17,10 +19,23 @@ static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
         bpf_tail_call(regs, NULL, 0);
 }
 
+static __always_inline void pay_for_hit(struct watched_process *process, union site_facts facts)
+{
+    if (facts.role < PROBE_NEW || facts.role == PROBE_OPEN_POOL)
+        pay(process, TOLL_ALLOCATIONS, 1);
+    else
+        pay(process, TOLL_CALLS, 1);
+    if (facts.is_stepped)
+        pay(process, TOLL_STEPS, 1);
+}
+
 /* Returns whether the call's return must be seen. */
 static __noinline bool handle_call(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
+    struct watched_process *process = running_process(cookie);
+    if (process)
+        pay_for_hit(process, cookie_facts(cookie));
     /* A pool's address is known only at the return. */
     if (cookie_role(cookie) == PROBE_OPEN_POOL)
         return true;
@@ -29,14 +44,14 @@ static __noinline bool handle_call(struct pt_regs *regs)
     struct arguments arguments = arguments_at_entry(regs);
     switch (cookie_role(cookie)) {
     case PROBE_FREE:
-        on_free(cookie, arguments.first);
+        if (is_heard(process))
+            on_free(cookie, arguments.first);
         return false;
-    case PROBE_MUNMAP: {
-        const struct watched_process *process = process_before_shutdown(cookie);
-        if (process && arguments.second == ARENA_BYTES)
-            on_arena_freed(process, arguments.first);
+    case PROBE_MUNMAP:
+    case PROBE_MREMAP:
+    case PROBE_MADVISE:
+        on_pages_given_back(cookie, &arguments);
         return false;
-    }
     case PROBE_FREE_CODE:
         on_code_freed(cookie, arguments.first);
         return false;
@@ -46,24 +61,34 @@ static __noinline bool handle_call(struct pt_regs *regs)
     case PROBE_EXIT:
         on_exiting();
         return false;
+    case PROBE_NEW_EXIT:
+        return false;
     default:
-        return on_allocation_called(cookie, &arguments);
+        return is_heard(process) && on_allocation_called(cookie, &arguments);
     }
 }
 
 static __always_inline void handle_return(struct pt_regs *regs)
 {
-    if (!recording)
-        return;
     __u64 cookie = bpf_get_attach_cookie(regs);
-    __u64 result = return_value(regs);
-    if (cookie_role(cookie) != PROBE_OPEN_POOL) {
-        on_allocation_returned(cookie, stack_pointer_before_return(regs), result);
+    struct watched_process *process = recording ? running_process(cookie) : NULL;
+    if (!is_heard(process))
         return;
-    }
-    struct watched_process *process = result ? process_before_shutdown(cookie) : NULL;
-    if (process)
+    pay(process, TOLL_RETURNS, 1);
+    __u64 result = return_value(regs);
+    if (cookie_role(cookie) != PROBE_OPEN_POOL)
+        on_allocation_returned(cookie, stack_pointer_before_return(regs), result);
+    else if (result && process_before_shutdown(cookie))
         on_pool_opened(process, result);
+}
+
+static __always_inline void handle_exit_of_new(struct pt_regs *regs)
+{
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    union site_facts facts = cookie_facts(cookie);
+    if (facts.role == PROBE_NEW_EXIT && recording && is_heard(running_process(cookie)) &&
+        (!facts.is_conditional || condition_holds(regs, facts.condition)))
+        on_allocation_returned(cookie, 0, register_value(regs, facts.result_register));
 }
 
 SEC("uprobe")
@@ -71,6 +96,7 @@ int on_call(struct pt_regs *regs)
 {
     stay_on_thread_stack(regs);
     handle_call(regs);
+    handle_exit_of_new(regs);
     return 0;
 }
 
@@ -93,10 +119,41 @@ int on_call_or_return(struct pt_regs *regs)
     return 0;
 }
 
+SEC("raw_tp/page_fault_user")
+int on_user_fault(struct bpf_raw_tracepoint_args *context)
+{
+    on_page_fault(context->args[0], context->args[2]);
+    return 0;
+}
+
+/* Such as read(2) filling a buffer. */
+SEC("raw_tp/page_fault_kernel")
+int on_kernel_fault(struct bpf_raw_tracepoint_args *context)
+{
+    /* With faults disabled nothing gets mapped, and this may be one of these programs reading the target. */
+    if (is_user_address(context->args[0]) && !bpf_get_current_task_btf()->pagefault_disabled)
+        on_page_fault(context->args[0], context->args[2]);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *context)
+{
+    on_forked((struct task_struct *)context->args[0], (struct task_struct *)context->args[1]);
+    return 0;
+}
+
 SEC("raw_tp/sched_process_exec")
 int on_exec(void *context __attribute__((unused)))
 {
     on_replaced();
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(struct bpf_raw_tracepoint_args *context)
+{
+    on_thread_gone((struct task_struct *)context->args[0]);
     return 0;
 }
 

@@ -76,7 +76,7 @@ VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thre
 {
     if (!process || !thread)
         return false;
-    const struct frame_layout *layout = &process->layout;
+    const struct frame_layout *layout = &process->python.layout;
     struct code_summary *code = &thread->code;
     struct text_header header;
     code->head = (struct event){EVENT_CODE, process->image, id};
@@ -100,14 +100,15 @@ VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thre
 static __always_inline struct code_record identify_code(struct watched_process *process,
                                                         struct thread *thread, __u64 address)
 {
-    struct place place = {address, process->image, 0};
+    struct place place = {address, process->image, process->probed_image != process->image};
     const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
     if (known)
         return *known;
 
-    const struct frame_layout *layout = &process->layout;
+    const struct frame_layout *layout = &process->python.layout;
     struct code_record code = {CODE_UNREADABLE, ALWAYS_TRACEABLE};
-    if (!load_object(thread, address, layout->code_bytes))
+    if (!load_object(thread, address, layout->code_bytes) ||
+        object_word(thread, offsetof(struct text_header, type)) != process->python.code_type)
         return code;
     if (layout->code_first_traceable != NO_FIELD)
         code.first_traceable = object_int(thread, layout->code_first_traceable);

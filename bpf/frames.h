@@ -21,10 +21,10 @@ struct {
 static __always_inline __u64 find_state_slot(const struct watched_process *process, __u64 self)
 {
     struct thread_key key;
-    read_user(&key, sizeof(key), process->runtime + process->layout.runtime_thread_key);
+    read_user(&key, sizeof(key), process->python.runtime + process->python.layout.runtime_thread_key);
     if (!key.is_created || key.key >= THREAD_KEYS_MAX)
         return 0;
-    __u64 block = read_word(self + process->pthread_key_blocks + thread_key_block_offset(key.key));
+    __u64 block = read_word(self + process->python.pthread_key_blocks + thread_key_block_offset(key.key));
     return block ? block + thread_key_value_offset(key.key) : 0;
 }
 
@@ -39,7 +39,9 @@ static __always_inline bool load_state(const struct frame_layout *layout, struct
 /* Reads of the target are most of a walk's cost, so the slot is remembered while it serves. */
 static __always_inline __u64 innermost_frame(const struct watched_process *process, struct thread *thread)
 {
-    const struct frame_layout *layout = &process->layout;
+    if (process->described_image != process->image)
+        return 0;
+    const struct frame_layout *layout = &process->python.layout;
     __u64 self = thread_pointer();
     if (!load_state(layout, thread, self)) {
         thread->state_slot = find_state_slot(process, self);
@@ -66,7 +68,7 @@ VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread 
 {
     if (!process || !thread || !thread->next_frame)
         return false;
-    const struct frame_layout *layout = &process->layout;
+    const struct frame_layout *layout = &process->python.layout;
     __u64 frame = thread->next_frame;
     bool is_frame_object = layout->frame_owner == NO_FIELD;
     __u16 frame_bytes = is_frame_object ? layout->frame_position + sizeof(__u64) : layout->frame_locals;
@@ -102,7 +104,7 @@ static __always_inline void describe_thread(struct stack_event *stack)
     __builtin_memcpy(stack->thread_name, name, sizeof(name));
     stack->head.subject = hash_mix(hash_mix(stack->head.subject, name[0]), name[1]);
     if (split_threads) {
-        stack->tid = id_seen_by_daemon(false);
+        stack->tid = id_seen_by_daemon(bpf_get_current_task());
         stack->inner_tid = tid_seen_by_target();
         stack->root_self = stack->is_cut ? 0 : read_word(stack->root_self);
         stack->head.subject = hash_mix(stack->head.subject, stack->tid);
@@ -142,6 +144,8 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *t
 
 static __always_inline __u64 current_stack(struct watched_process *process, struct thread *thread)
 {
+    __u64 start_ns = bpf_ktime_get_ns();
     record_stack(process, thread);
+    pay(process, TOLL_WALK_NS, bpf_ktime_get_ns() - start_ns);
     return thread->stack.head.subject;
 }

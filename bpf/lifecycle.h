@@ -6,7 +6,7 @@
 static __always_inline void announce_state(struct watched_process *process, enum image_state state)
 {
     process->state = state;
-    struct event event = {EVENT_STATE_CHANGED, process->image, 0};
+    struct event event = {EVENT_STATE_CHANGED, process->image, state};
     send(&event, sizeof(event), true);
 }
 
@@ -14,7 +14,8 @@ static __always_inline void end_image(struct watched_process *process, enum imag
 {
     if (__sync_val_compare_and_swap(&process->state, IMAGE_RUNNING, IMAGE_ENDING) != IMAGE_RUNNING)
         return;
-    read_all_pools(process->image);
+    if (process->lasting_image == process->image && is_heard(process))
+        read_all_pools(process->image);
     announce_state(process, state);
 }
 
@@ -25,7 +26,7 @@ static __always_inline void end_image(struct watched_process *process, enum imag
 static __always_inline struct watched_process *process_before_shutdown(__u64 cookie)
 {
     struct watched_process *process = running_process(cookie);
-    if (!process || !read_word(process->runtime + process->layout.runtime_finalizing))
+    if (!process || !read_word(process->python.runtime + process->python.layout.runtime_finalizing))
         return process;
     end_image(process, IMAGE_SHUT_DOWN);
     return NULL;
@@ -34,8 +35,9 @@ static __always_inline struct watched_process *process_before_shutdown(__u64 coo
 /* Goes by the task: a vfork child shares its parent's probes, and tracepoints fire in every process. */
 static __always_inline struct watched_process *current_process(void)
 {
-    __u32 pid = id_seen_by_daemon(true);
-    return bpf_map_lookup_elem(&processes, &pid);
+    __u32 pid = current_pid();
+    const __u32 *slot = bpf_map_lookup_elem(&slots_by_pid, &pid);
+    return slot ? process_in_slot(*slot) : NULL;
 }
 
 static __always_inline void on_exiting(void)
@@ -43,15 +45,6 @@ static __always_inline void on_exiting(void)
     struct watched_process *process = current_process();
     if (process)
         end_image(process, IMAGE_EXITING);
-}
-
-static __always_inline void on_replaced(void)
-{
-    struct watched_process *process = current_process();
-    if (!process)
-        return;
-    process->execs++;
-    announce_state(process, IMAGE_REPLACED);
 }
 
 /* The kernel turns every fatal signal into SIGKILL before delivery, except those that dump core. */

@@ -20,32 +20,41 @@
 const volatile __u32 sample_interval = 1;
 const volatile __u32 daemon_pid_namespace;
 const volatile bool split_threads;
+const volatile bool follow_children;
 
 /* Written by the daemon. */
 volatile bool recording;
 volatile __u32 pool_thinning;
+volatile __u32 page_level;
 volatile __u32 stack_epoch;
 
 /* Written here. */
 __u64 losses[KERNEL_LOSS_KINDS];
 __u32 last_code_id;
-bool saw_allocation;
+__u32 last_image; /* by the daemon too */
 volatile bool daemon_woken;
 
 /* An allocator call between its entry and its return. */
 struct call {
     __u64 stack_pointer; /* 0 when there is none */
-    __u64 size;          /* 0 unless sampled */
+    __u64 size;
     __u64 result_address;
     __u64 old_address; /* a recorded block that realloc may release */
     struct block_record old_block;
-    bool frees_old;
+    bool is_sampled;
+    bool can_throw;
+};
+
+struct fault_history {
+    __u64 last_page;
+    __u32 millisecond, reports_in_it;
 };
 
 /* Uprobe programs can be preempted, so scratch space belongs to the thread and not to the CPU. */
 struct thread {
     struct sampler sampler;
     struct call call;
+    struct fault_history faults;
     __u64 state_slot; /* where the target keeps the address of this thread's PyThreadState */
     __u64 next_frame;
     __u8 object[256 + sizeof(__u64)];
@@ -61,11 +70,19 @@ struct {
 } threads SEC(".maps");
 
 struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 64);
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, PROCESS_SLOTS);
     __type(key, __u32);
     __type(value, struct watched_process);
 } processes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, PROCESS_SLOTS);
+    __type(key, __u32);
+    __type(value, __u32);
+} slots_by_pid SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -107,21 +124,46 @@ static __always_inline bool send(void *event, __u64 bytes, bool urgent)
     return false;
 }
 
+static __always_inline struct thread *thread_storage(void)
+{
+    return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
 static __always_inline struct thread *current_thread(void)
 {
-    struct thread *thread =
-        bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread *thread = thread_storage();
     if (!thread)
         count_loss(KERNEL_LOST_CALL);
     return thread;
 }
 
-/* Probes outlive an exec, so the cookie's image may be gone while its PID is still watched. */
+static __always_inline struct watched_process *process_in_slot(__u32 slot)
+{
+    return bpf_map_lookup_elem(&processes, &slot);
+}
+
+/* Probes outlive an exec, so the cookie's image may be gone while its slot is still in use. */
 static __always_inline struct watched_process *running_process(__u64 cookie)
 {
-    __u32 pid = cookie_pid(cookie);
-    struct watched_process *process = bpf_map_lookup_elem(&processes, &pid);
+    struct watched_process *process = process_in_slot(cookie_slot(cookie));
     if (!process || process->image != cookie_image(cookie) || process->state != IMAGE_RUNNING)
         return NULL;
     return process;
+}
+
+/* No allocator call counts while only some of its probes are in. */
+static __always_inline bool is_heard(const struct watched_process *process)
+{
+    return process && process->heard_image == process->image;
+}
+
+static __always_inline void pay(struct watched_process *process, enum toll toll, __u64 amount)
+{
+    __sync_fetch_and_add(&process->tolls[bpf_get_smp_processor_id() % TOLL_STRIPES][toll], amount);
+}
+
+static __always_inline void send_range(enum event_type type, __u32 image, __u64 address, __u64 bytes)
+{
+    struct range_event event = {{type, image, address}, bytes};
+    send(&event, sizeof(event), false);
 }

@@ -1,22 +1,22 @@
-/* The current task's ids, in the PID namespaces that matter. */
+/* Tasks' ids, in the PID namespaces that matter. */
 #pragma once
 
 #include "state.h"
 
 /* The kernel's MAX_PID_NS_LEVEL. */
 #define PID_NAMESPACE_DEPTH 32
+/* The kernel's PROC_PID_INIT_INO. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 {
     return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
 }
 
-/* The id of the current thread, or of its process, as the daemon sees it; 0 if it cannot. */
-VERIFIED_ONCE int id_seen_by_daemon(int of_process)
+/* A task's id as the daemon sees it; 0 if it cannot. */
+VERIFIED_ONCE int id_seen_by_daemon(__u64 task_address)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    if (of_process)
-        task = BPF_CORE_READ(task, group_leader);
+    struct task_struct *task = (struct task_struct *)task_address;
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     __u32 deepest = BPF_CORE_READ(pid, level);
     for (__u32 level = 0; level <= PID_NAMESPACE_DEPTH && level <= deepest; level++) {
@@ -25,6 +25,15 @@ VERIFIED_ONCE int id_seen_by_daemon(int of_process)
             return BPF_CORE_READ(upid, nr);
     }
     return 0;
+}
+
+/* Every page fault on the machine comes through here, so the usual case is short. */
+static __always_inline __u32 current_pid(void)
+{
+    if (daemon_pid_namespace == FIRST_PID_NAMESPACE)
+        return bpf_get_current_pid_tgid() >> 32;
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    return id_seen_by_daemon((__u64)BPF_CORE_READ(task, group_leader));
 }
 
 static __always_inline __u32 tid_seen_by_target(void)

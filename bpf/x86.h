@@ -35,3 +35,40 @@ static __always_inline __u64 thread_pointer(void)
 {
     return bpf_get_current_task_btf()->thread.fsbase;
 }
+
+/* From the kernel's enum x86_pf_error_code. */
+static __always_inline bool fault_was_present(__u64 error_code)
+{
+    return error_code & 1;
+}
+
+static __always_inline bool fault_is_write(__u64 error_code)
+{
+    return error_code >> 1 & 1;
+}
+
+static __always_inline bool is_user_address(__u64 address)
+{
+    return (__s64)address >= 0;
+}
+
+/* Whether a conditional jump's test holds. Odd codes are the opposites of the even ones. */
+static __always_inline bool condition_holds(struct pt_regs *regs, __u32 code)
+{
+    __u64 flags = regs->flags;
+    __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+    __u64 overflow = flags >> 11 & 1, less = sign ^ overflow;
+    __u64 even_codes = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 |
+                       less << 6 | (less | zero) << 7;
+    return ((even_codes >> (code >> 1)) ^ code) & 1;
+}
+
+/* By its number in an instruction's encoding. */
+static __always_inline __u64 register_value(struct pt_regs *regs, __u32 number)
+{
+    /* struct pt_regs is part of the kernel's interface. One hex digit for each, in words, from r15 to rax. */
+    const __u64 words = 0x01236789de405cbaULL;
+    __u64 value;
+    bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)regs + (words >> 4 * number & 15));
+    return value;
+}

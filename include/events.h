@@ -2,14 +2,18 @@
 #pragma once
 
 #include "frame_layout.h"
+#include "page_sampler.h"
 #include "pymalloc.h"
 
 #define RING_BYTES (16U << 20)
 #define STACK_FRAMES_MAX 384
 #define THREAD_NAME_BYTES 16
 #define POOLS_FOLLOWED_MAX 32768
+/* Slot 0 is the daemon's own. */
+#define PROCESS_SLOTS 1024
 
-/* What a probed function does, and so how its arguments are read. */
+/* What a probed function does, and so how its arguments are read. Those before PROBE_NEW get return probes.
+ */
 enum probe_role {
     PROBE_MALLOC,         /* (size) */
     PROBE_CALLOC,         /* (count, size) */
@@ -17,21 +21,35 @@ enum probe_role {
     PROBE_MEMALIGN,       /* (alignment, size) */
     PROBE_POSIX_MEMALIGN, /* (&block, alignment, size) */
     PROBE_VALLOC,         /* (size); unlike malloc, it may call another probed function */
+    PROBE_NEW,            /* (size); it can throw, so PROBE_NEW_EXIT stands in for a return probe */
+    PROBE_NEW_EXIT,       /* a branch or a return after which the result is settled */
     PROBE_FREE,           /* (block) */
     PROBE_OPEN_POOL,      /* returns the first block of a pool */
     PROBE_MUNMAP,         /* (address, length) */
+    PROBE_MREMAP,         /* (address, length) */
+    PROBE_MADVISE,        /* (address, length, advice) */
     PROBE_FREE_CODE,      /* (code object) */
     PROBE_MAYBE_SHUTDOWN, /* called early in the interpreter's shutdown, and perhaps at other times */
     PROBE_EXIT,
 };
 
-/*
- * An image is one process between two execs. Its number is never used twice.
- * A cookie packs it with the PID (22 bits, as the daemon sees it) and the role.
- */
-static inline __u64 probe_cookie(__u32 image, __u32 pid, enum probe_role role)
+/* What a probe must know about its own site. */
+union site_facts {
+    struct {
+        __u16 role : 5;
+        __u16 is_stepped : 1;
+        /* For PROBE_NEW_EXIT, in the processor's own numbering. */
+        __u16 result_register : 4;
+        __u16 is_conditional : 1;
+        __u16 condition : 4;
+    };
+    __u16 bits;
+};
+
+/* An image is one process between two execs. Its number is never used twice. */
+static inline __u64 probe_cookie(__u32 image, __u16 slot, union site_facts facts)
 {
-    return (__u64)image << 32 | (__u64)pid << 8 | role;
+    return (__u64)image << 32 | (__u64)slot << 16 | facts.bits;
 }
 
 static inline __u32 cookie_image(__u64 cookie)
@@ -39,40 +57,91 @@ static inline __u32 cookie_image(__u64 cookie)
     return cookie >> 32;
 }
 
-static inline __u32 cookie_pid(__u64 cookie)
+static inline __u32 cookie_slot(__u64 cookie)
 {
-    return (__u32)cookie >> 8;
+    return (__u32)cookie >> 16;
+}
+
+static inline union site_facts cookie_facts(__u64 cookie)
+{
+    return (union site_facts){.bits = (__u16)cookie};
 }
 
 static inline enum probe_role cookie_role(__u64 cookie)
 {
-    return cookie & 0xff;
+    return cookie_facts(cookie).role;
 }
 
 /* Once an image is not running, nothing about it changes in the maps: they hold its last state. */
 enum image_state {
     IMAGE_RUNNING,
-    IMAGE_ENDING, /* its pools are being read for the last time */
+    IMAGE_BORROWING, /* a vfork child, which has no memory of its own */
+    IMAGE_ENDING,    /* its pools are being read for the last time */
     IMAGE_SHUT_DOWN,
     IMAGE_EXITING,
     IMAGE_REPLACED,
+    IMAGE_GONE,
 };
 
-struct watched_process {
-    __u32 image;
-    __u32 state;
-    __u32 execs;
-    __u32 pthread_key_blocks; /* offset of the key blocks' list from the thread pointer */
+enum image_cause {
+    STARTED_BEFORE_ATTACH,
+    STARTED_BY_FORK,
+    STARTED_BY_VFORK,
+    STARTED_BY_EXEC,
+};
+
+struct image_start {
+    __u64 time_ns;
+    __u32 pid; /* as the daemon sees it */
+    __u32 cause;
+    __u32 source_image; /* the one that forked, or that was replaced */
+};
+
+struct python_description {
     __u64 runtime;            /* address of _PyRuntime */
-    __u64 newest_pools[POOL_SIZE_CLASSES];
+    __u64 code_type;          /* address of PyCode_Type */
+    __u32 pthread_key_blocks; /* offset of the key blocks' list from the thread pointer */
     struct frame_layout layout;
 };
+
+/* What the probes cost a process. */
+enum toll {
+    TOLL_CALLS,       /* hits of sites that have no return probe */
+    TOLL_ALLOCATIONS, /* entries of those that have one */
+    TOLL_RETURNS,
+    TOLL_STEPS,   /* hits that were single-stepped as well */
+    TOLL_WALK_NS, /* time in the frame walker */
+    TOLLS
+};
+
+/* Threads on different processors count in different cache lines. */
+#define TOLL_STRIPES 8
+#define TOLL_STRIPE_WORDS 8
+
+/* A slot, which the daemon has mapped. It belongs to one process, through all of its execs. */
+struct watched_process {
+    __u64 tolls[TOLL_STRIPES][TOLL_STRIPE_WORDS];
+    __u32 image; /* 0 in a free slot */
+    __u32 state;
+    struct image_start start;
+
+    /* The daemon says that a thing holds by storing the image's number, so an exec undoes it without a race.
+     */
+    __u32 described_image; /* `python` is filled in */
+    __u32 probed_image;    /* the probes outside the allocators are in place */
+    __u32 heard_image;     /* those on the allocators too */
+    __u32 lasting_image;   /* its last state may become the result */
+    struct python_description python;
+
+    __u64 newest_pools[POOL_SIZE_CLASSES];
+} __attribute__((aligned(64)));
 
 enum kernel_loss {
     KERNEL_LOST_EVENT,
     KERNEL_LOST_BLOCK,
     KERNEL_LOST_POOL,
     KERNEL_LOST_CALL,
+    KERNEL_LOST_PROCESS,
     KERNEL_LOSS_KINDS,
 };
 
@@ -80,7 +149,7 @@ enum kernel_loss {
 struct place {
     __u64 address;
     __u32 image;
-    __u32 zero;
+    __u32 is_provisional; /* code that was seen before anything could report it freed */
 };
 
 struct block_record {
@@ -109,14 +178,19 @@ enum event_type {
     EVENT_STACK,
     EVENT_CODE,
     EVENT_CODE_FREED,
+    EVENT_PAGE_FAULT,
+    EVENT_HEAP_MAPPED,
+    EVENT_PAGES_UNMAPPED,
+    EVENT_PAGES_DISCARDED,
+    EVENT_IMAGE_STARTED,
     EVENT_STATE_CHANGED,
 };
 
-/* Starts every record. Alone, it is the whole of EVENT_ARENA_FREED and EVENT_STATE_CHANGED. */
+/* Starts every record. Alone, it is the whole of EVENT_ARENA_FREED, _CODE_FREED and _STATE_CHANGED. */
 struct event {
     __u32 type;
     __u32 image;
-    __u64 subject; /* the address of a block, pool or arena; the id of a stack or code object */
+    __u64 subject; /* an address; the id of a stack or code object; a slot; a state */
 };
 
 struct block_event {
@@ -127,6 +201,24 @@ struct block_event {
 struct pool_event {
     struct event head;
     struct pool_record pool;
+};
+
+struct fault_event {
+    struct event head;
+    __u64 stack; /* 0 if none was taken */
+    __u64 time_ns;
+    __u32 is_write;
+    __u32 was_present;
+};
+
+struct range_event {
+    struct event head;
+    __u64 bytes;
+};
+
+struct start_event {
+    struct event head;
+    struct image_start start;
 };
 
 #define CODE_UNREADABLE 0

@@ -15,7 +15,7 @@ for job in "$@"; do
         fi
         ;;
     demo) wanted+=(python3 python3-numpy libdevel-nytprof-perl) ;;
-    test) wanted+=(libcmocka-dev python3-dev python3-pytest binutils sudo util-linux mount libjemalloc2) ;;
+    test) wanted+=(libcmocka-dev python3-dev python3-pytest binutils sudo util-linux mount libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 g++) ;;
     lint) wanted+=(git clang-format clang-tidy shellcheck) ;;
     vm) wanted+=(qemu-system-x86 busybox-static cpio xz-utils) ;;
     *)

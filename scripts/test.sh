@@ -11,7 +11,7 @@ supported=(/usr/bin/python3)
 unsupported=()
 with_torch=
 if command -v micromamba >/dev/null; then
-    with_torch=$(scripts/conda-env.sh 3.11 python=3.11 pytorch-cpu numpy)/bin/python
+    with_torch=$(scripts/conda-env.sh 3.11 python=3.11 pytorch-cpu numpy pyarrow)/bin/python
     supported+=("$with_torch")
     for version in 3.10 3.12 3.13; do
         supported+=("$(scripts/conda-env.sh "$version" python="$version")/bin/python")

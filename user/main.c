@@ -29,5 +29,6 @@ int main(int argc, char **argv)
         status = profile_command(&options, &error);
     if (error)
         log_line("pyheapbpf: %s", error->message);
+    options_clear(&options);
     return status;
 }

@@ -13,10 +13,15 @@ enum {
     SIGSEGV = 11
 };
 
+enum {
+    MADV_DONTNEED = 4,
+    MADV_REMOVE = 9
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {
-    unsigned long ax, dx, si, di, ip, sp;
+    unsigned long ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15, ip, flags;
 };
 
 struct ns_common {
@@ -41,7 +46,23 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct mm_struct {
+    unsigned long start_brk, brk;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+};
+
 struct task_struct {
+    int pid, tgid;
+    int pagefault_disabled;
+    struct mm_struct *mm;
+    struct signal_struct *signal;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct thread_struct thread;

@@ -39,7 +39,7 @@ static void model_set(struct model *model, int address, int account, uint64_t by
 
 static void assert_agrees(const struct ledger *ledger, const struct model *model)
 {
-    g_autoptr(GArray) entries = ledger_entries(ledger);
+    g_autoptr(GArray) entries = ledger_entries(ledger, NULL);
     for (enum view view = 0; view < VIEWS; view++) {
         uint64_t sum = 0;
         for (guint i = 0; i < entries->len; i++) {
@@ -63,7 +63,8 @@ TEST(every_view_agrees_with_a_plain_model)
             int address = g_rand_int_range(random, 0, ADDRESSES),
                 account = g_rand_int_range(random, 0, ACCOUNTS);
             uint64_t bytes = g_rand_boolean(random) ? g_rand_int_range(random, 1, 1000) : 0;
-            struct account *owner = ledger_account(ledger, &stacks[account], KIND_MALLOC);
+            struct account *owner =
+                ledger_account(ledger_enrol(ledger, "one"), &stacks[account], KIND_MALLOC);
             if (bytes)
                 holdings_resize(holdings, holdings_add(holdings, address, now, owner), bytes);
             else
@@ -78,7 +79,8 @@ TEST(a_block_is_not_mistaken_for_an_earlier_one_at_its_address)
 {
     scoped(ledger) ledger = ledger_new();
     scoped(holdings) holdings = holdings_new(ledger);
-    struct holding *block = holdings_add(holdings, 0x1000, 2, ledger_account(ledger, stacks, KIND_MALLOC));
+    struct holding *block =
+        holdings_add(holdings, 0x1000, 2, ledger_account(ledger_enrol(ledger, "one"), stacks, KIND_MALLOC));
     assert_null(holdings_find(holdings, 0x1000, 1));
     assert_ptr_equal(holdings_find(holdings, 0x1000, 2), block);
 }
@@ -88,8 +90,8 @@ TEST(an_audit_releases_only_what_the_kernel_no_longer_lists)
     scoped(ledger) ledger = ledger_new();
     scoped(holdings) holdings = holdings_new(ledger);
     for (uint64_t address = 1; address <= 4; address++) {
-        struct holding *block =
-            holdings_add(holdings, address, 1, ledger_account(ledger, stacks, KIND_MALLOC));
+        struct holding *block = holdings_add(
+            holdings, address, 1, ledger_account(ledger_enrol(ledger, "one"), stacks, KIND_MALLOC));
         holdings_resize(holdings, block, 100 * address);
         block->confirmed = address % 2;
     }
@@ -101,7 +103,7 @@ TEST(an_audit_releases_only_what_the_kernel_no_longer_lists)
 
 static void add_pools(struct ledger *ledger, struct holdings *pools, uint64_t first, uint64_t count)
 {
-    struct account *account = ledger_account(ledger, stacks, KIND_POOLED_OBJECTS);
+    struct account *account = ledger_account(ledger_enrol(ledger, "one"), stacks, KIND_POOLED_OBJECTS);
     for (uint64_t i = 0; i < count; i++)
         holdings_resize(pools, holdings_add(pools, first + i * POOL_BYTES, 1, account), 1000);
 }

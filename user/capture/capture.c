@@ -1,26 +1,40 @@
 #include "capture/capture.h"
 
-#include "capture/drain.h"
-#include "capture/return_safety.h"
+#include <sys/resource.h>
+
+/* Surveys take no more than this part of the time, as a rule and for snapshots at an interval. */
+#define SURVEY_REST_FACTOR 30
+#define SNAPSHOT_REST_FACTOR 4
+#define GUARD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 
 struct capture {
-    struct kernel *kernel;
-    struct recorder *recorder;
+    struct member_tools tools;
+    struct job *job;
     struct drain *drain;
-    struct image *image;
-    struct links *links;
-    GThread *detacher;
-    gint64 started_us;
+    struct surveyor *surveyor;
+    struct guard *guard;
+    bool follows_children;
+    gint64 started_us, guarded_us;
 };
 
-struct capture *capture_new(struct kernel_settings settings, GError **error)
+struct capture *capture_new(struct capture_settings settings, GError **error)
 {
+    struct kernel *kernel = kernel_load(settings.kernel, error);
+    if (!kernel)
+        return NULL;
     struct capture *capture = g_new0(struct capture, 1);
-    capture->kernel = kernel_load(settings, error);
-    if (capture->kernel) {
-        capture->recorder = recorder_new(capture->kernel, settings);
-        capture->drain = drain_new(capture->kernel, capture->recorder, error);
-    }
+    capture->follows_children = settings.kernel.follow_children;
+    capture->tools = (struct member_tools){kernel,
+                                           recorder_new(kernel, settings.kernel),
+                                           prober_new(kernel),
+                                           program_finder_new(),
+                                           notices_new(),
+                                           settings.merges_workers};
+    capture->job = job_new(&capture->tools);
+    capture->drain = drain_new(kernel, capture->tools.recorder, capture->job, error);
+    capture->surveyor = surveyor_new(capture->drain, capture->job, &capture->tools);
+    capture->guard =
+        guard_new(settings.guard, capture->drain, capture->job, capture->surveyor, &capture->tools);
     if (!capture->drain)
         g_clear_pointer(&capture, capture_free);
     return capture;
@@ -30,84 +44,94 @@ void capture_free(struct capture *capture)
 {
     if (!capture)
         return;
-    if (capture->detacher)
-        g_thread_join(capture->detacher);
-    links_free(capture->links);
+    guard_free(capture->guard);
+    surveyor_free(capture->surveyor);
     drain_free(capture->drain);
-    recorder_free(capture->recorder);
-    image_free(capture->image);
-    kernel_free(capture->kernel);
+    job_free(capture->job);
+    notices_free(capture->tools.notices);
+    module_finder_free(capture->tools.finder);
+    prober_free(capture->tools.prober);
+    recorder_free(capture->tools.recorder);
+    kernel_free(capture->tools.kernel);
     g_free(capture);
 }
 
-/* The probes do nothing until BPF knows the image, and by then the recorder must know it too. */
-static bool start_recording(struct capture *capture, const struct image *previous, GError **error)
+/* Each process takes some ten descriptors, or thirty on an old kernel. */
+static void allow_many_descriptors(void)
 {
-    const struct image *image = capture->image;
-    drain_pause(capture->drain);
-    drain_catch_up(capture->drain, false);
-    if (previous)
-        recorder_remove_image(capture->recorder, previous);
-    recorder_add_image(capture->recorder, image);
-    drain_resume(capture->drain);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+bool capture_attach(struct capture *capture, const GArray *pids, GError **error)
+{
+    allow_many_descriptors();
+    if (!job_adopt(capture->job, pids, capture->follows_children, error))
+        return false;
+    surveyor_take_baseline(capture->surveyor);
+    capture->started_us = g_get_monotonic_time();
+    kernel_set_recording(capture->tools.kernel, true);
     drain_start(capture->drain);
-    if (!previous)
-        capture->started_us = g_get_monotonic_time();
-
-    struct watched_process description = image_description(image);
-    kernel_set_recording(capture->kernel, true);
-    if (!kernel_watch(capture->kernel, image->process->pid, &description, error))
-        return false;
-    if (image_is_current(image) || process_has_exited(image->process))
-        return true;
-    /* An exec came after the image was read, and before BPF could report it. */
-    description.state = IMAGE_REPLACED;
-    description.execs = 1;
-    drain_give_notice(capture->drain);
-    return kernel_watch(capture->kernel, image->process->pid, &description, error);
+    return true;
 }
 
-bool capture_attach(struct capture *capture, struct image *image, GError **error)
+void capture_look_again(struct capture *capture)
 {
-    const struct probe_programs *programs = kernel_probe_programs(capture->kernel);
-    struct links *links = check_return_probes_are_safe(programs, image->process, error)
-                              ? links_attach(programs, image->process->pid, image->sites, error)
-                              : NULL;
-    if (!links) {
-        image_free(image);
-        return false;
-    }
-    struct image *previous = capture->image;
-    struct links *previous_links = capture->links;
-    capture->image = image;
-    capture->links = links;
-    bool is_recording = start_recording(capture, previous, error);
-    links_free(previous_links);
-    image_free(previous);
-    return is_recording;
+    drain_pause(capture->drain);
+    drain_consume(capture->drain);
+    job_look_again(capture->job);
+    job_tend(capture->job);
+    drain_resume(capture->drain);
 }
 
-const struct image *capture_image(const struct capture *capture)
+void capture_tend(struct capture *capture)
 {
-    return capture->image;
+    surveyor_survey(capture->surveyor, SURVEY_REST_FACTOR);
+    if (g_get_monotonic_time() - capture->guarded_us < GUARD_PERIOD_US)
+        return;
+    guard_check(capture->guard, capture_seconds(capture));
+    capture->guarded_us = g_get_monotonic_time();
 }
 
-int capture_state_fd(const struct capture *capture)
+struct notices *capture_notices(const struct capture *capture)
 {
-    return drain_notice_fd(capture->drain);
+    return capture->tools.notices;
 }
 
-struct capture_state capture_state(struct capture *capture)
+struct job_status capture_status(struct capture *capture)
 {
-    drain_clear_notice(capture->drain);
-    struct watched_process process = kernel_watched(capture->kernel, capture->image->process->pid);
-    return (struct capture_state){process.state, process.execs};
+    drain_pause(capture->drain);
+    struct job_status status = job_status(capture->job);
+    drain_resume(capture->drain);
+    return status;
+}
+
+GError *capture_take_error(struct capture *capture)
+{
+    drain_pause(capture->drain);
+    GError *error = job_take_error(capture->job);
+    drain_resume(capture->drain);
+    return error;
+}
+
+struct tally capture_tally(struct capture *capture)
+{
+    drain_pause(capture->drain);
+    struct tally tally = *job_tally(capture->job);
+    drain_resume(capture->drain);
+    return tally;
+}
+
+struct slowdown capture_slowdown(const struct capture *capture)
+{
+    return guard_slowdown(capture->guard);
 }
 
 struct totals capture_totals(struct capture *capture)
 {
     drain_pause(capture->drain);
-    struct totals totals = recorder_totals(capture->recorder);
+    struct totals totals = recorder_totals(capture->tools.recorder);
     drain_resume(capture->drain);
     return totals;
 }
@@ -117,27 +141,28 @@ double capture_seconds(const struct capture *capture)
     return (double)(g_get_monotonic_time() - capture->started_us) / G_USEC_PER_SEC;
 }
 
-static gpointer detach(gpointer links)
-{
-    links_free(links);
-    return NULL;
-}
-
 struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
 {
-    struct snapshot *snapshot = g_new(struct snapshot, 1);
+    surveyor_survey(capture->surveyor, is_last ? 0 : SNAPSHOT_REST_FACTOR);
     drain_pause(capture->drain);
     drain_catch_up(capture->drain, is_last);
+    struct job_status status = job_status(capture->job);
+    const struct tally *tally = job_tally(capture->job);
+    struct snapshot *snapshot = g_new(struct snapshot, 1);
     *snapshot = (struct snapshot){
         .time_us = g_get_real_time(),
         .watched_seconds = capture_seconds(capture),
-        .totals = recorder_totals(capture->recorder),
-        .entries = recorder_entries(capture->recorder),
+        .totals = recorder_totals(capture->tools.recorder),
+        .balance = surveyor_balance(capture->surveyor, status.ending == IMAGE_RUNNING ? g_get_monotonic_time()
+                                                                                      : status.frozen_us),
+        .labels = g_string_chunk_new(1 << 10),
     };
-    drain_resume(capture->drain);
-    /* Beside the writing, so that neither a slow reader keeps the probes in nor slow links delay the result.
+    snapshot->entries = recorder_entries(capture->tools.recorder,
+                                         tally->at_attach + tally->started > 1 ? snapshot->labels : NULL);
+    /* In the background, so that neither a slow reader keeps the probes in nor slow links delay the result.
      */
     if (is_last)
-        capture->detacher = g_thread_new("detach", detach, g_steal_pointer(&capture->links));
+        job_unprobe(capture->job);
+    drain_resume(capture->drain);
     return snapshot;
 }

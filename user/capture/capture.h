@@ -1,34 +1,39 @@
-/* Records the memory of a process. For the main thread. */
+/* Records the memory of a job. For the main thread. */
 #pragma once
 
-#include "capture/image.h"
-#include "capture/kernel.h"
-#include "profile/snapshot.h"
+#include "capture/guard.h"
+
+struct capture_settings {
+    struct kernel_settings kernel;
+    struct guard_settings guard;
+    bool merges_workers;
+};
 
 struct capture;
 
 /* Loads the BPF programs, and touches no process yet. */
-struct capture *capture_new(struct kernel_settings settings, GError **error);
+struct capture *capture_new(struct capture_settings settings, GError **error);
 
 /* Waits until the probes are out, which can take seconds on an old kernel. Snapshots must not outlive the
  * capture. */
 void capture_free(struct capture *capture);
 
-/* Takes the image, and starts recording it in place of the one before, whose memory an exec has released. */
-bool capture_attach(struct capture *capture, struct image *image, GError **error);
+/* Starts to record these processes, an array of pid_t, and their children. Once only. */
+bool capture_attach(struct capture *capture, const GArray *pids, GError **error);
 
-/* NULL before the first attach. */
-const struct image *capture_image(const struct capture *capture);
+/* Looks at once for an interpreter in the named processes. */
+void capture_look_again(struct capture *capture);
 
-/* Becomes readable when capture_state may have changed. */
-int capture_state_fd(const struct capture *capture);
+/* Surveys the pages and checks the cost, when they are due. To be called a few times a second. */
+void capture_tend(struct capture *capture);
 
-struct capture_state {
-    enum image_state image;
-    uint32_t execs; /* since the image was attached */
-};
+/* They also ring when the status may have changed. */
+struct notices *capture_notices(const struct capture *capture);
 
-struct capture_state capture_state(struct capture *capture);
+struct job_status capture_status(struct capture *capture);
+GError *capture_take_error(struct capture *capture);
+struct tally capture_tally(struct capture *capture);
+struct slowdown capture_slowdown(const struct capture *capture);
 
 /* Quick, and up to a second old. */
 struct totals capture_totals(struct capture *capture);

@@ -8,8 +8,8 @@
 
 #define IDLE_WAIT_MS 100
 #define POLL_PERIOD_US G_USEC_PER_SEC
-/* A poll that comes early, for new pools, waits until it is no more than a tenth of this thread's time. */
-#define POLL_REST_FACTOR 10
+/* A poll or an audit that comes early waits until it is no more than a tenth of this thread's time. */
+#define REST_FACTOR 10
 /* Many busy threads in the target would otherwise leave this one too little of a core to keep up with them.
  */
 #define DRAIN_NICENESS (-10)
@@ -17,34 +17,37 @@
 struct drain {
     struct kernel *kernel;
     struct recorder *recorder;
+    struct job *job;
     struct ring_buffer *ring;
-    int notice_fd, stop_fd;
+    int stop_fd;
     GThread *thread;
 
-    GMutex lock; /* over the recorder, the ring and all below */
+    GMutex lock; /* over the recorder, the job, the ring and all below */
     GMutex turnstile;
     size_t budget_bytes;
     uint64_t audited_losses;
-    gint64 polled_us, poll_cost_us, audited_us;
+    gint64 polled_us, poll_cost_us, audited_us, audit_cost_us;
 };
 
 static int on_record(void *context, void *record, size_t bytes)
 {
     struct drain *drain = context;
     const struct event *event = record;
-    recorder_handle(drain->recorder, event);
-    if (event->type == EVENT_STATE_CHANGED)
-        drain_give_notice(drain);
+    if (event->type == EVENT_IMAGE_STARTED || event->type == EVENT_STATE_CHANGED)
+        job_handle(drain->job, event);
+    else
+        recorder_handle(drain->recorder, event);
     drain->budget_bytes -= MIN(bytes, drain->budget_bytes);
     return drain->budget_bytes ? 0 : -EAGAIN;
 }
 
 /* Takes in all that was in the ring at the call, but does not chase a target that fills it as fast. */
-static void consume(struct drain *drain)
+void drain_consume(struct drain *drain)
 {
     kernel_expect_wakeup(drain->kernel);
     drain->budget_bytes = RING_BYTES;
     ring_buffer__consume(drain->ring);
+    job_tend(drain->job);
 }
 
 static void poll_pools(struct drain *drain)
@@ -62,24 +65,28 @@ static bool has_unaudited_losses(const struct drain *drain)
 
 static void audit(struct drain *drain)
 {
+    bool has_losses = has_unaudited_losses(drain);
     drain->audited_losses = kernel_losses(drain->kernel, KERNEL_LOST_EVENT);
-    consume(drain);
+    drain_consume(drain);
+    gint64 start = g_get_monotonic_time();
+    if (has_losses)
+        job_audit(drain->job);
     recorder_audit(drain->recorder);
     drain->audited_us = g_get_monotonic_time();
-    /* The notice of a change may have been among the losses. */
-    drain_give_notice(drain);
+    drain->audit_cost_us = drain->audited_us - start;
 }
 
 static void take_turn(struct drain *drain)
 {
-    consume(drain);
+    drain_consume(drain);
     gint64 now = g_get_monotonic_time();
-    if (recorder_wants_audit(drain->recorder) ||
+    if ((recorder_wants_audit(drain->recorder) &&
+         now - drain->audited_us >= REST_FACTOR * drain->audit_cost_us) ||
         (has_unaudited_losses(drain) && now - drain->audited_us >= POLL_PERIOD_US))
         audit(drain);
     gint64 rested = now - drain->polled_us;
     if (rested >= POLL_PERIOD_US ||
-        (recorder_wants_poll(drain->recorder) && rested >= POLL_REST_FACTOR * drain->poll_cost_us))
+        (recorder_wants_poll(drain->recorder) && rested >= REST_FACTOR * drain->poll_cost_us))
         poll_pools(drain);
 }
 
@@ -92,27 +99,29 @@ static gpointer run(gpointer context)
     setpriority(PRIO_PROCESS, gettid(), DRAIN_NICENESS);
 
     struct pollfd waits[] = {{drain->stop_fd, POLLIN, 0}, {ring_buffer__epoll_fd(drain->ring), POLLIN, 0}};
-    while (poll(waits, G_N_ELEMENTS(waits), IDLE_WAIT_MS), !waits[0].revents) {
+    for (int wait_ms = 0; poll(waits, G_N_ELEMENTS(waits), wait_ms), !waits[0].revents;) {
         drain_pause(drain);
         take_turn(drain);
+        gint64 until_due_us = job_due_us(drain->job) - g_get_monotonic_time();
+        wait_ms = (int)CLAMP((until_due_us + 999) / 1000, 0, IDLE_WAIT_MS);
         drain_resume(drain);
     }
     return NULL;
 }
 
-struct drain *drain_new(struct kernel *kernel, struct recorder *recorder, GError **error)
+struct drain *drain_new(struct kernel *kernel, struct recorder *recorder, struct job *job, GError **error)
 {
     struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){
         .kernel = kernel,
         .recorder = recorder,
-        .notice_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .job = job,
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .ring = ring_buffer__new(kernel_ring_fd(kernel), on_record, drain, NULL),
     };
     g_mutex_init(&drain->lock);
     g_mutex_init(&drain->turnstile);
-    if (drain->ring && drain->notice_fd >= 0 && drain->stop_fd >= 0)
+    if (drain->ring && drain->stop_fd >= 0)
         return drain;
     fail(error, "cannot open the kernel's ring buffer: %s; raise the limits that `ulimit -a` shows",
          g_strerror(errno));
@@ -130,7 +139,6 @@ void drain_free(struct drain *drain)
     }
     ring_buffer__free(drain->ring);
     close_fd(&drain->stop_fd);
-    close_fd(&drain->notice_fd);
     g_mutex_clear(&drain->turnstile);
     g_mutex_clear(&drain->lock);
     g_free(drain);
@@ -159,29 +167,13 @@ void drain_catch_up(struct drain *drain, bool is_last)
 {
     if (has_unaudited_losses(drain))
         audit(drain);
-    consume(drain);
+    drain_consume(drain);
     /* Before recording stops, so that a pool which another line reopens meanwhile is still heard of. */
     poll_pools(drain);
     if (is_last)
         kernel_set_recording(drain->kernel, false);
-    consume(drain);
+    drain_consume(drain);
     /* Only an audit of maps that are at rest is exact. */
     if (is_last && kernel_losses(drain->kernel, KERNEL_LOST_EVENT))
         audit(drain);
-}
-
-int drain_notice_fd(const struct drain *drain)
-{
-    return drain->notice_fd;
-}
-
-void drain_give_notice(struct drain *drain)
-{
-    eventfd_write(drain->notice_fd, 1);
-}
-
-void drain_clear_notice(struct drain *drain)
-{
-    eventfd_t count;
-    eventfd_read(drain->notice_fd, &count);
 }

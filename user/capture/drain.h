@@ -1,12 +1,13 @@
-/* The thread that feeds the recorder, so that a slow reader of the results never makes the ring overflow. */
+/* The thread that feeds the recorder and the job, so that a slow reader of the results never makes the ring
+ * overflow. */
 #pragma once
 
-#include "capture/recorder.h"
+#include "capture/job.h"
 
 struct drain;
 
-/* Borrows both. From here on the recorder may only be used between drain_pause and drain_resume. */
-struct drain *drain_new(struct kernel *kernel, struct recorder *recorder, GError **error);
+/* Borrows all three. From here on the last two may only be used between drain_pause and drain_resume. */
+struct drain *drain_new(struct kernel *kernel, struct recorder *recorder, struct job *job, GError **error);
 void drain_free(struct drain *drain);
 
 /* Apart from drain_new, so that a command can be forked while there is only one thread. */
@@ -15,10 +16,8 @@ void drain_start(struct drain *drain);
 void drain_pause(struct drain *drain);
 void drain_resume(struct drain *drain);
 
-/* While paused: brings the recorder up to this moment. `is_last` also stops recording. */
-void drain_catch_up(struct drain *drain, bool is_last);
+/* While paused: takes in the events so far. */
+void drain_consume(struct drain *drain);
 
-/* Becomes readable when an image's state changes, until drain_clear_notice. */
-int drain_notice_fd(const struct drain *drain);
-void drain_give_notice(struct drain *drain);
-void drain_clear_notice(struct drain *drain);
+/* While paused: also reads the pools, and makes up for lost events. `is_last` also stops recording. */
+void drain_catch_up(struct drain *drain, bool is_last);

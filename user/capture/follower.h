@@ -1,4 +1,4 @@
-/* Keeps the capture on one process through its life: from launch or attach, through execs, to its end. */
+/* Takes a capture through the job's life on the main thread: from launch or attach to the end. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,9 +8,8 @@
 
 struct follower_hooks {
     void *context;
-    void (*attached)(void *context, const struct image *image);
-    /* After an exec: nothing is recorded until `attached` is called again. */
-    void (*left_python)(void *context);
+    /* Once, when the first interpreter has been probed. */
+    void (*attached)(void *context);
     /* Nothing more will be recorded. Takes the error, which is NULL at a natural end. */
     void (*ended)(void *context, GError *error);
 };
@@ -21,11 +20,11 @@ struct follower;
 struct follower *follower_new(struct event_base *loop, struct capture *capture, struct follower_hooks hooks);
 void follower_free(struct follower *follower);
 
-/* Like image_open, but gives a process that has only just started a moment to become Python. */
-struct image *follower_open_image(pid_t pid, GError **error);
+/* `pids` is an array of pid_t. */
+bool follower_attach(struct follower *follower, const GArray *pids, GError **error);
 
-/* Takes the image. */
-bool follower_attach(struct follower *follower, struct image *image, GError **error);
-
-/* Borrows the launch, and attaches once the command is Python. The end comes when it has exited. */
+/* Borrows the launch, and holds the command until it is probed. The end comes when it has exited. */
 void follower_await(struct follower *follower, struct launch *launch);
+
+/* Prints what the capture has to tell. */
+void follower_print_notices(struct follower *follower);

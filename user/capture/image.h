@@ -1,28 +1,29 @@
-/* One process between two execs: what it has loaded, and where its probes go. */
+/* One process between two execs: how to read it, what it is called, and what it runs. */
 #pragma once
 
-#include "capture/links.h"
-#include "events.h"
-#include "python/interpreter.h"
+#include "capture/program.h"
 
 struct image {
-    uint32_t number;
+    uint32_t number, slot;
+    struct image_start start;
     struct process *process;
-    GPtrArray *modules;
-    struct interpreter python;
-    const struct module *libc;
-    GArray *sites;      /* of struct probe_site */
-    GPtrArray *caveats; /* sentences: what these probes will miss, or will cost */
+    struct program *program;   /* NULL until it is known to be Python */
+    struct interpreter python; /* until then it has only the process */
+    GStrv arguments, source_roots;
+    char *family;     /* the script that it, or the process that it works for, runs */
+    const char *role; /* in that family, such as "worker"; NULL for its head */
 };
 
-/* Only reads. Fails with ERROR_NOT_PYTHON if the process has no interpreter, or has not loaded all of it yet.
- */
-struct image *image_open(pid_t pid, GError **error);
+/* Takes the process. `source` is the image that forked it or that it replaces, if that is known. */
+struct image *image_new(uint32_t number, uint32_t slot, struct image_start start, struct process *process,
+                        const struct image *source);
+
+/* Each share is freed on its own. */
+struct image *image_share(struct image *image);
 void image_free(struct image *image);
-DEFINE_SCOPED(image)
 
-/* False once the process has run exec, or exited. */
-bool image_is_current(const struct image *image);
+/* Takes the program. */
+void image_set_program(struct image *image, struct program *program);
 
-/* What BPF needs to know about it. */
-struct watched_process image_description(const struct image *image);
+/* Such as "train.py worker". */
+char *image_name(const struct image *image);

@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "capture.skel.h"
@@ -12,12 +14,14 @@
 #define DENSE_BLOCKS_MAX (1U << 20)
 #define DENSE_INTERVAL_BYTES (64U << 10)
 
+#define SLOTS_BYTES (PROCESS_SLOTS * sizeof(struct watched_process))
 #define BATCH_RECORDS 4096
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 struct kernel {
     struct capture_bpf *bpf;
     struct probe_programs programs;
+    struct watched_process *slots;
 };
 
 static bool explain_load_failure(GError **error, int cause)
@@ -54,6 +58,7 @@ static bool load(struct kernel *kernel, struct kernel_settings settings, GError 
 
     bpf->rodata->sample_interval = settings.sample_interval;
     bpf->rodata->split_threads = settings.split_threads;
+    bpf->rodata->follow_children = settings.follow_children;
     bpf->rodata->daemon_pid_namespace = pid_namespace.st_ino;
     bpf_map__set_max_entries(bpf->maps.blocks,
                              settings.sample_interval < DENSE_INTERVAL_BYTES ? DENSE_BLOCKS_MAX : BLOCKS_MAX);
@@ -67,6 +72,13 @@ static bool load(struct kernel *kernel, struct kernel_settings settings, GError 
     /* Attaches the tracepoints alone: the uprobe programs name no file. */
     if (capture_bpf__load(bpf) != 0 || capture_bpf__attach(bpf) != 0)
         return explain_load_failure(error, errno);
+    void *slots =
+        mmap(NULL, SLOTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(bpf->maps.processes), 0);
+    if (slots == MAP_FAILED)
+        return explain_load_failure(error, errno);
+    kernel->slots = slots;
+    for (uint32_t slot = 1; slot < PROCESS_SLOTS; slot++)
+        bpf_map_update_elem(bpf_map__fd(bpf->maps.free_slots), NULL, &slot, BPF_ANY);
     return true;
 }
 
@@ -82,6 +94,8 @@ void kernel_free(struct kernel *kernel)
 {
     if (!kernel)
         return;
+    if (kernel->slots)
+        munmap(kernel->slots, SLOTS_BYTES);
     capture_bpf__destroy(kernel->bpf);
     g_free(kernel);
 }
@@ -106,6 +120,11 @@ void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning)
     __atomic_store_n(&kernel->bpf->bss->pool_thinning, thinning, __ATOMIC_SEQ_CST);
 }
 
+void kernel_set_page_level(struct kernel *kernel, uint32_t level)
+{
+    __atomic_store_n(&kernel->bpf->bss->page_level, level, __ATOMIC_SEQ_CST);
+}
+
 void kernel_renew_stack_ids(struct kernel *kernel)
 {
     __atomic_add_fetch(&kernel->bpf->bss->stack_epoch, 1, __ATOMIC_SEQ_CST);
@@ -121,31 +140,59 @@ uint64_t kernel_losses(const struct kernel *kernel, enum kernel_loss loss)
     return __atomic_load_n(&kernel->bpf->bss->losses[loss], __ATOMIC_SEQ_CST);
 }
 
-bool kernel_saw_allocation(const struct kernel *kernel)
+volatile struct watched_process *kernel_slot(const struct kernel *kernel, uint32_t slot)
 {
-    return __atomic_load_n(&kernel->bpf->bss->saw_allocation, __ATOMIC_SEQ_CST);
+    return &kernel->slots[slot];
 }
 
-bool kernel_watch(struct kernel *kernel, pid_t pid, const struct watched_process *process, GError **error)
+uint64_t kernel_toll(const struct kernel *kernel, uint32_t slot, enum toll toll)
 {
-    if (bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.processes), &pid, process, BPF_ANY) != 0)
-        return fail(error, "cannot tell the kernel about process %d: %s", pid, g_strerror(errno));
-    return true;
+    uint64_t sum = 0;
+    for (unsigned stripe = 0; stripe < TOLL_STRIPES; stripe++)
+        sum += kernel_slot(kernel, slot)->tolls[stripe][toll];
+    return sum;
 }
 
-struct watched_process kernel_watched(const struct kernel *kernel, pid_t pid)
+uint32_t kernel_new_image_number(struct kernel *kernel)
 {
-    struct watched_process process = {0};
-    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.processes), &pid, &process);
-    return process;
+    return __atomic_add_fetch(&kernel->bpf->bss->last_image, 1, __ATOMIC_SEQ_CST);
+}
+
+uint32_t kernel_adopt(struct kernel *kernel, struct image_start start, uint32_t image)
+{
+    uint32_t slot;
+    if (bpf_map_lookup_and_delete_elem(bpf_map__fd(kernel->bpf->maps.free_slots), NULL, &slot) != 0)
+        return 0;
+    kernel->slots[slot] = (struct watched_process){.image = image, .state = IMAGE_RUNNING, .start = start};
+    if (bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.slots_by_pid), &start.pid, &slot, BPF_NOEXIST) == 0)
+        return slot;
+    int cause = errno;
+    kernel_release_slot(kernel, slot);
+    errno = cause;
+    return 0;
+}
+
+void kernel_release_slot(struct kernel *kernel, uint32_t slot)
+{
+    /* BPF has done this, unless the process exited just before it was adopted. */
+    int by_pid = bpf_map__fd(kernel->bpf->maps.slots_by_pid);
+    uint32_t pid = kernel->slots[slot].start.pid, listed;
+    if (bpf_map_lookup_elem(by_pid, &pid, &listed) == 0 && listed == slot)
+        bpf_map_delete_elem(by_pid, &pid);
+    memset(&kernel->slots[slot], 0, sizeof(kernel->slots[slot]));
+    bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.free_slots), NULL, &slot, BPF_ANY);
 }
 
 bool kernel_code_is_alive(const struct kernel *kernel, const struct code_summary *code)
 {
-    struct place place = {code->address, code->head.image, 0};
-    struct code_record record;
-    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.codes), &place, &record) == 0 &&
-           record.id == code->head.subject;
+    for (uint32_t is_provisional = 0; is_provisional <= 1; is_provisional++) {
+        struct place place = {code->address, code->head.image, is_provisional};
+        struct code_record record;
+        if (bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.codes), &place, &record) == 0 &&
+            record.id == code->head.subject)
+            return true;
+    }
+    return false;
 }
 
 /* In batches, which go by bucket: stepping from key to key starts over whenever a key is deleted meanwhile.

@@ -7,6 +7,7 @@
 struct kernel_settings {
     uint32_t sample_interval;
     bool split_threads;
+    bool follow_children;
 };
 
 struct kernel;
@@ -21,6 +22,7 @@ int kernel_ring_fd(const struct kernel *kernel);
 /* Nothing is recorded until this is on, so that no call is seen by only some of its probes. */
 void kernel_set_recording(struct kernel *kernel, bool recording);
 void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning);
+void kernel_set_page_level(struct kernel *kernel, uint32_t level);
 
 /* From now on every stack gets a new id, and is sent again. */
 void kernel_renew_stack_ids(struct kernel *kernel);
@@ -29,12 +31,18 @@ void kernel_renew_stack_ids(struct kernel *kernel);
 void kernel_expect_wakeup(struct kernel *kernel);
 
 uint64_t kernel_losses(const struct kernel *kernel, enum kernel_loss loss);
-bool kernel_saw_allocation(const struct kernel *kernel);
 
-bool kernel_watch(struct kernel *kernel, pid_t pid, const struct watched_process *process, GError **error);
+/* Shared with BPF, which changes it at any time. */
+volatile struct watched_process *kernel_slot(const struct kernel *kernel, uint32_t slot);
+uint64_t kernel_toll(const struct kernel *kernel, uint32_t slot, enum toll toll);
+uint32_t kernel_new_image_number(struct kernel *kernel);
 
-/* All zero if the PID is not watched. */
-struct watched_process kernel_watched(const struct kernel *kernel, pid_t pid);
+/* Makes a process one of the job, and returns its slot. 0 if it is one already, or none is free: see errno.
+ */
+uint32_t kernel_adopt(struct kernel *kernel, struct image_start start, uint32_t image);
+
+/* Once its process has gone. */
+void kernel_release_slot(struct kernel *kernel, uint32_t slot);
 
 bool kernel_code_is_alive(const struct kernel *kernel, const struct code_summary *code);
 

@@ -93,7 +93,7 @@ static bool serves(const struct probe_programs *programs, const struct bpf_progr
 /* Puts one program on those of a file's sites that it serves. Sets errno. */
 static bool attach_program(struct links *links, const struct probe_programs *programs,
                            struct bpf_program *program, pid_t pid, const struct binary *binary,
-                           const GArray *sites)
+                           const GArray *sites, uint64_t cookie_bits)
 {
     g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(__u64));
     g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(__u64));
@@ -101,7 +101,7 @@ static bool attach_program(struct links *links, const struct probe_programs *pro
         const struct probe_site *site = &g_array_index(sites, struct probe_site, i);
         if (site->binary == binary && serves(programs, program, site->when)) {
             g_array_append_val(offsets, site->file_offset);
-            g_array_append_val(cookies, site->cookie);
+            g_array_append_vals(cookies, &(__u64){site->cookie | cookie_bits}, 1);
         }
     }
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", binary_fd(binary));
@@ -139,7 +139,7 @@ static void destroy_perf_link(gpointer link)
 }
 
 struct links *links_attach(const struct probe_programs *programs, pid_t pid, const GArray *sites,
-                           GError **error)
+                           uint64_t cookie_bits, GError **error)
 {
     scoped(links) links = g_new(struct links, 1);
     links->perf_links = g_ptr_array_new_with_free_func(destroy_perf_link);
@@ -153,7 +153,7 @@ struct links *links_attach(const struct probe_programs *programs, pid_t pid, con
         if (!g_hash_table_add(done, (gpointer)binary))
             continue;
         for (size_t p = 0; p < G_N_ELEMENTS(all); p++) {
-            if (attach_program(links, programs, all[p], pid, binary, sites))
+            if (attach_program(links, programs, all[p], pid, binary, sites, cookie_bits))
                 continue;
             fail(error,
                  "cannot place probes in process %d: %s; check that it is still running, and that the "

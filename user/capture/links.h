@@ -37,8 +37,8 @@ struct probe_site {
 
 struct links;
 
-/* `sites` is an array of struct probe_site. */
+/* `sites` is an array of struct probe_site. Each one's cookie gets `cookie_bits` as well. */
 struct links *links_attach(const struct probe_programs *programs, pid_t pid, const GArray *sites,
-                           GError **error);
+                           uint64_t cookie_bits, GError **error);
 void links_free(struct links *links);
 DEFINE_SCOPED(links)

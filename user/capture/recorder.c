@@ -1,6 +1,7 @@
 #include "capture/recorder.h"
 
 #include "capture/stack_ids.h"
+#include "profile/census.h"
 #include "profile/weight.h"
 #include "python/pools.h"
 #include "python/symbolizer.h"
@@ -10,13 +11,12 @@
 #define STACK_IDS_PER_GENERATION (1U << 18)
 #define NEW_POOLS_PER_POLL 64
 
-/* What is known about one image. */
-struct books {
-    const struct image *image;
-    struct symbolizer *symbolizer;
-    struct holdings *blocks, *pools;
-    bool is_running; /* as of the start of an audit */
-};
+/* Pages are sampled four times as densely as blocks, but no more than one in four. */
+#define PAGE_LEVEL_MIN 2
+#define PAGE_RECORDS_MAX 400000
+/* A stretch of another allocator's heap has a sampled block within this many intervals, all but surely. */
+#define BLOCK_REACH_INTERVALS 8
+#define BLOCK_REACH_BYTES_MIN (64U << 10)
 
 struct recorder {
     struct kernel *kernel;
@@ -25,37 +25,40 @@ struct recorder {
     struct stack_ids *stack_ids;
     const struct stack *lost_stack;
     struct ledger *ledger;
+    struct page_table *pages;
     GPtrArray *books;
+    GHashTable *books_by_image;
     uint32_t pool_thinning;
     uint32_t pools_at_last_poll;
-    bool wants_audit;
+    bool wants_audit, saw_allocation;
     uint64_t samples, samples_with_gaps, samples_without_stack;
 };
 
-static void books_free(gpointer pointer)
+static const struct stack *labelled_stack(struct stack_table *stacks, const char *label)
 {
-    struct books *books = pointer;
-    holdings_free(books->pools);
-    holdings_free(books->blocks);
-    symbolizer_free(books->symbolizer);
-    g_free(books);
+    return stack_table_push(stacks, NULL, stack_table_label(stacks, label));
 }
 
 struct recorder *recorder_new(struct kernel *kernel, struct kernel_settings settings)
 {
     struct recorder *recorder = g_new(struct recorder, 1);
     struct stack_table *stacks = stack_table_new(STACK_NODES_MAX);
+    struct ledger *ledger = ledger_new();
+    uint32_t page_level = MAX(g_bit_storage(settings.sample_interval / 4 / PAGE_BYTES) - 1, PAGE_LEVEL_MIN);
     *recorder = (struct recorder){
         .kernel = kernel,
         .settings = settings,
         .stacks = stacks,
         .stack_ids = stack_ids_new(STACK_IDS_PER_GENERATION),
-        .lost_stack = stack_table_push(stacks, NULL, stack_table_label(stacks, "[stack lost]")),
-        .ledger = ledger_new(),
-        .books = g_ptr_array_new_with_free_func(books_free),
+        .lost_stack = labelled_stack(stacks, "[stack lost]"),
+        .ledger = ledger,
+        .pages = page_table_new(ledger, labelled_stack(stacks, "[no fault seen]"), page_level),
+        .books = g_ptr_array_new(),
+        .books_by_image = g_hash_table_new(NULL, NULL),
         .pool_thinning = pools_first_thinning(settings.sample_interval),
     };
     kernel_set_pool_thinning(kernel, recorder->pool_thinning);
+    kernel_set_page_level(kernel, page_level);
     return recorder;
 }
 
@@ -63,7 +66,9 @@ void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
+    g_hash_table_unref(recorder->books_by_image);
     g_ptr_array_unref(recorder->books);
+    page_table_free(recorder->pages);
     ledger_free(recorder->ledger);
     stack_ids_free(recorder->stack_ids);
     stack_table_free(recorder->stacks);
@@ -72,39 +77,69 @@ void recorder_free(struct recorder *recorder)
 
 static struct books *books_of(const struct recorder *recorder, uint32_t image)
 {
-    for (guint i = 0; i < recorder->books->len; i++) {
-        struct books *books = recorder->books->pdata[i];
-        if (books->image->number == image)
-            return books;
-    }
-    return NULL;
+    return g_hash_table_lookup(recorder->books_by_image, GUINT_TO_POINTER(image));
 }
 
-void recorder_add_image(struct recorder *recorder, const struct image *image)
+struct books *recorder_open_books(struct recorder *recorder, const struct image *image, const char *label)
 {
-    struct books books = {
+    struct books *books = g_new(struct books, 1);
+    *books = (struct books){
         .image = image,
-        .symbolizer = symbolizer_new(&image->python, recorder->stacks, recorder->settings.split_threads),
+        .payer = ledger_enrol(recorder->ledger, label),
+        .symbolizer = symbolizer_new(&image->python, image->source_roots, recorder->stacks,
+                                     recorder->settings.split_threads),
         .blocks = holdings_new(recorder->ledger),
         .pools = holdings_new(recorder->ledger),
     };
-    g_ptr_array_add(recorder->books, g_memdup2(&books, sizeof(books)));
+    books->space = space_new(recorder->pages, books->payer, books->blocks, books->pools);
+    g_ptr_array_add(recorder->books, books);
+    g_hash_table_insert(recorder->books_by_image, GUINT_TO_POINTER(image->number), books);
+    return books;
 }
 
-void recorder_remove_image(struct recorder *recorder, const struct image *image)
+static bool saw_allocation(const struct recorder *recorder, const struct books *books)
 {
-    g_ptr_array_remove(recorder->books, books_of(recorder, image->number));
-    recorder->wants_audit = true;
+    return kernel_toll(recorder->kernel, books->image->slot, TOLL_ALLOCATIONS) > 0;
 }
 
-static struct account *account_for_sample(struct recorder *recorder, uint64_t stack_id, enum kind kind)
+void recorder_close_books(struct recorder *recorder, struct books *books, const char *heir)
+{
+    recorder->wants_audit |= holdings_count(books->blocks) || holdings_count(books->pools);
+    recorder->saw_allocation |= saw_allocation(recorder, books);
+    g_hash_table_remove(recorder->books_by_image, GUINT_TO_POINTER(books->image->number));
+    g_ptr_array_remove(recorder->books, books);
+    space_free(books->space);
+    holdings_free(books->pools);
+    holdings_free(books->blocks);
+    symbolizer_free(books->symbolizer);
+    ledger_retire(recorder->ledger, books->payer, heir);
+    g_free(books);
+}
+
+static const struct stack *stack_of_sample(struct recorder *recorder, uint64_t stack_id)
 {
     const struct known_stack *known = stack_ids_find(recorder->stack_ids, stack_id);
     const struct stack *stack = known ? known->stack : NULL;
-    recorder->samples++;
     recorder->samples_with_gaps += stack && known->has_gaps;
     recorder->samples_without_stack += !stack;
-    return ledger_account(recorder->ledger, stack ? stack : recorder->lost_stack, kind);
+    return stack ? stack : recorder->lost_stack;
+}
+
+static struct account *account_for_sample(struct recorder *recorder, const struct books *books,
+                                          uint64_t stack_id, enum kind kind)
+{
+    recorder->samples++;
+    return ledger_account(books->payer, stack_of_sample(recorder, stack_id), kind);
+}
+
+/* Only glibc's heaps can be told by their headers. */
+static void claim_pages_near(const struct recorder *recorder, struct books *books,
+                             const struct holding *block)
+{
+    uint64_t reach =
+        MAX((uint64_t)BLOCK_REACH_INTERVALS * recorder->settings.sample_interval, BLOCK_REACH_BYTES_MIN);
+    space_add_block_pages(books->space, (struct range){block->address - MIN(reach, block->address),
+                                                       block->address + block->unit_bytes + reach});
 }
 
 static struct holding *hold_block(struct recorder *recorder, struct books *books, uint64_t address,
@@ -114,7 +149,10 @@ static struct holding *hold_block(struct recorder *recorder, struct books *books
     if (block)
         return block;
     block = holdings_add(books->blocks, address, record->born_ns,
-                         account_for_sample(recorder, record->stack, KIND_MALLOC));
+                         account_for_sample(recorder, books, record->stack, KIND_MALLOC));
+    block->unit_bytes = record->size;
+    if (books->image->program && books->image->program->has_other_malloc)
+        claim_pages_near(recorder, books, block);
     holdings_resize(books->blocks, block, sample_weight(record->size, recorder->settings.sample_interval));
     return block;
 }
@@ -128,7 +166,7 @@ static struct holding *hold_pool(struct recorder *recorder, struct books *books,
     struct holding *pool = holdings_find(books->pools, address, record->born_ns);
     if (!pool) {
         pool = holdings_add(books->pools, address, record->born_ns,
-                            account_for_sample(recorder, record->stack, KIND_POOLED_OBJECTS));
+                            account_for_sample(recorder, books, record->stack, KIND_POOLED_OBJECTS));
         pool->unit_bytes = record->block_bytes;
     }
     return pool;
@@ -171,9 +209,21 @@ static void on_stack(struct recorder *recorder, struct books *books, const struc
 
 static void on_code(struct recorder *recorder, struct books *books, const struct code_event *event)
 {
-    if (symbolizer_learn_code(books->symbolizer, event) &&
+    if (books->image->program && symbolizer_learn_code(books->symbolizer, event) &&
         !kernel_code_is_alive(recorder->kernel, &event->code))
         symbolizer_forget_code(books->symbolizer, event->code.head.subject);
+}
+
+static void on_fault(struct recorder *recorder, struct books *books, const struct fault_event *event)
+{
+    space_fault(books->space, (struct fault){event->head.subject, event->time_ns,
+                                             event->stack ? stack_of_sample(recorder, event->stack) : NULL,
+                                             event->is_write, event->was_present});
+}
+
+static struct range range_of(const struct event *event)
+{
+    return (struct range){event->subject, event->subject + ((const struct range_event *)event)->bytes};
 }
 
 void recorder_handle(struct recorder *recorder, const struct event *event)
@@ -205,6 +255,17 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
     case EVENT_CODE_FREED:
         symbolizer_forget_code(books->symbolizer, event->subject);
         break;
+    case EVENT_PAGE_FAULT:
+        on_fault(recorder, books, (const struct fault_event *)event);
+        break;
+    case EVENT_HEAP_MAPPED:
+        space_add_block_pages(books->space, range_of(event));
+        break;
+    case EVENT_PAGES_UNMAPPED:
+    case EVENT_PAGES_DISCARDED:
+        space_give_back(books->space, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
+        break;
+    case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
         break;
     }
@@ -212,8 +273,8 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
 
 static bool is_running(const struct recorder *recorder, const struct image *image)
 {
-    struct watched_process process = kernel_watched(recorder->kernel, image->process->pid);
-    return process.image == image->number && process.state == IMAGE_RUNNING &&
+    const volatile struct watched_process *slot = kernel_slot(recorder->kernel, image->slot);
+    return slot->image == image->number && slot->state == IMAGE_RUNNING &&
            !process_has_exited(image->process);
 }
 
@@ -226,6 +287,10 @@ void recorder_poll_pools(struct recorder *recorder)
 {
     for (guint i = 0; i < recorder->books->len; i++) {
         struct books *books = recorder->books->pdata[i];
+        /* Without its probe, nothing would tell that a pool has passed to another line. */
+        if (!holdings_count(books->pools) ||
+            kernel_slot(recorder->kernel, books->image->slot)->heard_image != books->image->number)
+            continue;
         g_autoptr(GArray) readings = pools_read(books->pools, books->image->process, recorder->pool_thinning);
         if (is_running(recorder, books->image))
             pools_apply(books->pools, readings);
@@ -279,24 +344,45 @@ bool recorder_wants_audit(const struct recorder *recorder)
     return recorder->wants_audit;
 }
 
+uint32_t recorder_page_level(const struct recorder *recorder)
+{
+    return page_table_level(recorder->pages);
+}
+
+struct balance recorder_take_census(struct recorder *recorder)
+{
+    while (page_table_records(recorder->pages) > PAGE_RECORDS_MAX)
+        page_table_thin(recorder->pages);
+    kernel_set_page_level(recorder->kernel, page_table_level(recorder->pages));
+    return census_take(recorder->pages, recorder->pool_thinning);
+}
+
+uint64_t recorder_held(const struct recorder *recorder)
+{
+    return ledger_held(recorder->ledger);
+}
+
 struct totals recorder_totals(const struct recorder *recorder)
 {
     struct totals totals = {
-        .samples = recorder->samples,
-        .saw_allocation = recorder->samples || kernel_saw_allocation(recorder->kernel),
+        .samples = recorder->samples + page_table_samples(recorder->pages),
+        .saw_allocation = recorder->saw_allocation,
         .losses[LOSS_EVENTS] = kernel_losses(recorder->kernel, KERNEL_LOST_EVENT),
         .losses[LOSS_BLOCKS] = kernel_losses(recorder->kernel, KERNEL_LOST_BLOCK),
         .losses[LOSS_POOLS] = kernel_losses(recorder->kernel, KERNEL_LOST_POOL),
         .losses[LOSS_CALLS] = kernel_losses(recorder->kernel, KERNEL_LOST_CALL),
+        .losses[LOSS_PROCESSES] = kernel_losses(recorder->kernel, KERNEL_LOST_PROCESS),
         .losses[LOSS_FRAMES] = recorder->samples_with_gaps,
         .losses[LOSS_STACKS] = recorder->samples_without_stack,
     };
+    for (guint i = 0; i < recorder->books->len && !totals.saw_allocation; i++)
+        totals.saw_allocation = saw_allocation(recorder, recorder->books->pdata[i]);
     for (enum view view = 0; view < VIEWS; view++)
         totals.bytes[view] = ledger_total(recorder->ledger, view);
     return totals;
 }
 
-GArray *recorder_entries(const struct recorder *recorder)
+GArray *recorder_entries(const struct recorder *recorder, GStringChunk *labels)
 {
-    return ledger_entries(recorder->ledger);
+    return ledger_entries(recorder->ledger, labels);
 }

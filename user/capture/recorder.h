@@ -3,16 +3,28 @@
 
 #include "capture/image.h"
 #include "capture/kernel.h"
-#include "profile/snapshot.h"
+#include "profile/space.h"
+
+/* What is recorded about one image. */
+struct books {
+    const struct image *image;
+    struct payer *payer;
+    struct symbolizer *symbolizer;
+    struct holdings *blocks, *pools;
+    struct space *space;
+    bool is_running; /* as of the start of an audit */
+};
 
 struct recorder;
 
 struct recorder *recorder_new(struct kernel *kernel, struct kernel_settings settings);
+/* After all books are closed. */
 void recorder_free(struct recorder *recorder);
 
-/* Borrows the image until it is removed. Removing it releases all that it held. */
-void recorder_add_image(struct recorder *recorder, const struct image *image);
-void recorder_remove_image(struct recorder *recorder, const struct image *image);
+/* Borrows the image until the books are closed. `label` is their root in the profile. */
+struct books *recorder_open_books(struct recorder *recorder, const struct image *image, const char *label);
+/* Releases all that they hold. Their history goes to the root `heir`. */
+void recorder_close_books(struct recorder *recorder, struct books *books, const char *heir);
 
 void recorder_handle(struct recorder *recorder, const struct event *event);
 
@@ -26,5 +38,13 @@ void recorder_audit(struct recorder *recorder);
 /* Whether the maps hold records that are of no more use, which an audit deletes. */
 bool recorder_wants_audit(const struct recorder *recorder);
 
+uint32_t recorder_page_level(const struct recorder *recorder);
+
+/* After a survey has been applied to the books' spaces. */
+struct balance recorder_take_census(struct recorder *recorder);
+
+uint64_t recorder_held(const struct recorder *recorder);
 struct totals recorder_totals(const struct recorder *recorder);
-GArray *recorder_entries(const struct recorder *recorder);
+
+/* As ledger_entries. */
+GArray *recorder_entries(const struct recorder *recorder, GStringChunk *labels);

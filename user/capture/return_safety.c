@@ -2,19 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "capture/own_probe.h"
 #include "events.h"
-#include "target/machine.h"
-
-__attribute__((noinline)) static void probed_function(void)
-{
-    __asm__ volatile("");
-}
 
 /* Under a filter that kills for the trampoline's system call, returns through a probe once it is told to. */
 static _Noreturn void run_trial(int go_fd)
@@ -31,35 +25,8 @@ static _Noreturn void run_trial(int go_fd)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
         _exit(1);
-    probed_function();
+    machine_emulated_trials[0](0, 0);
     _exit(0);
-}
-
-/* The first object listed is the program itself. */
-static int note_own_bias(struct dl_phdr_info *object, size_t size G_GNUC_UNUSED, void *bias)
-{
-    *(uint64_t *)bias = object->dlpi_addr;
-    return 1;
-}
-
-static struct links *probe_trial(const struct probe_programs *programs, pid_t child, GError **error)
-{
-    scoped(binary) self = binary_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
-    if (!self) {
-        fail(error, "cannot read /proc/self/exe; mount /proc for this PID namespace");
-        return NULL;
-    }
-    uint64_t bias = 0;
-    dl_iterate_phdr(note_own_bias, &bias);
-    struct probe_site site = {
-        .binary = self,
-        .file_offset = binary_file_offset(self, (uintptr_t)probed_function - bias),
-        .cookie = probe_cookie(0, 0, PROBE_OPEN_POOL),
-        .when = AT_RETURN,
-    };
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(site));
-    g_array_append_val(sites, site);
-    return links_attach(programs, child, sites, error);
 }
 
 /* Tried on a child of our own, because distributions backport both the fault and the fix. */
@@ -77,7 +44,9 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
         close_fd(&go_writer);
         run_trial(go_reader);
     }
-    scoped(links) links = probe_trial(programs, child, error);
+    struct own_site site = {machine_emulated_trials[0],
+                            probe_cookie(0, 0, (union site_facts){{.role = PROBE_OPEN_POOL}}), AT_RETURN};
+    scoped(links) links = probe_own_functions(programs, child, &site, 1, error);
     bool started = links && write(go_writer, "!", 1) == 1;
     close_fd(&go_writer);
     int status = -1;
@@ -90,8 +59,8 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
                 target);
 }
 
-bool check_return_probes_are_safe(const struct probe_programs *programs, const struct process *process,
-                                  GError **error)
+bool check_return_probes_are_safe(struct return_safety *known, const struct probe_programs *programs,
+                                  const struct process *process, GError **error)
 {
     /* Return probes learned of shadow stacks in 6.11; session links are the nearest later feature. */
     if (machine_has_shadow_stack(process) && programs->kind != LINK_SESSION)
@@ -100,6 +69,8 @@ bool check_return_probes_are_safe(const struct probe_programs *programs, const s
                     "upgrade to Linux 6.13, or run it without one",
                     process->pid);
     g_autofree char *seccomp = process_status(process, "Seccomp");
-    return g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED ||
-           check_seccomp(programs, process->pid, error);
+    if (g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED)
+        return true;
+    known->passes_seccomp = known->passes_seccomp || check_seccomp(programs, process->pid, error);
+    return known->passes_seccomp;
 }

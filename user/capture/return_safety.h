@@ -4,5 +4,10 @@
 #include "capture/links.h"
 #include "target/process.h"
 
-bool check_return_probes_are_safe(const struct probe_programs *programs, const struct process *process,
-                                  GError **error);
+/* What has been learned of this kernel. It starts as zeros. */
+struct return_safety {
+    bool passes_seccomp;
+};
+
+bool check_return_probes_are_safe(struct return_safety *known, const struct probe_programs *programs,
+                                  const struct process *process, GError **error);

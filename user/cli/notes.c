@@ -1,12 +1,15 @@
 #include "cli/notes.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/log.h"
 #include "base/text.h"
 
 /* Below this, a live total that is far under the peak is not worth a remark. */
 #define NOTABLE_PEAK_BYTES (4U << 20)
+#define NOTABLE_AGE_SECONDS 0.5
+#define MEBIBYTE (1 << 20)
 
 static const char *const loss_meanings[LOSSES] = {
     [LOSS_EVENTS] =
@@ -16,35 +19,76 @@ static const char *const loss_meanings[LOSSES] = {
     [LOSS_POOLS] = "pools of small objects: they could not be read or stored, so they are left out",
     [LOSS_CALLS] =
         "allocator calls: the kernel could not follow them, so their blocks may be missing or stale",
+    [LOSS_PROCESSES] =
+        "processes: the job had more than 1023 at once, so they and their children are left out",
     [LOSS_FRAMES] = "samples' frames in part: their code could not be read, and shows as [unreadable frame]",
     [LOSS_STACKS] = "samples' stacks: an event was lost or the table of stacks was full, so they show as "
                     "[stack lost]; raise --sample",
 };
 
-void note_attached(const struct image *image)
-{
-    log_line("attached to process %d (CPython 3.%u)", image->process->pid, image->python.layout->minor);
-    for (guint i = 0; i < image->caveats->len; i++)
-        log_line("warning: %s", (const char *)image->caveats->pdata[i]);
-}
-
-bool note_children(const struct image *image)
-{
-    unsigned count = process_count_children(image->process);
-    if (count)
-        log_line("note: its %u child process%s left out; `pgrep -P %d` lists what else to attach to", count,
-                 count == 1 ? " is" : "es are", image->process->pid);
-    return count > 0;
-}
-
-void note_status(const struct totals *totals, double seconds)
+void note_status(const struct totals *totals, struct slowdown slowdown, double seconds)
 {
     unsigned whole = (unsigned)seconds;
     g_autofree char *live = format_bytes(totals->bytes[VIEW_LIVE]);
-    g_autofree char *text =
-        g_strdup_printf("%u:%02u:%02u  live %s  samples %" PRIu64 "  lost %" PRIu64, whole / 3600,
-                        whole / 60 % 60, whole % 60, live, totals->samples, totals_lost(totals));
-    log_status(text);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%u:%02u:%02u  live %s  samples %" PRIu64 "  lost %" PRIu64, whole / 3600,
+                    whole / 60 % 60, whole % 60, live, totals->samples, totals_lost(totals));
+    if (slowdown.now)
+        g_string_append_printf(text, "  slowdown %.1fx", slowdown.now);
+    log_status(text->str);
+}
+
+static void append_term(GString *line, const char *name, int64_t bytes, bool is_subtracted)
+{
+    /* A term that is 0 keeps the sign that it has in the equation. */
+    long long mebibytes = llround((double)bytes / MEBIBYTE);
+    g_string_append_printf(line, " %c %s %lld", (mebibytes < 0) != is_subtracted ? '-' : '+', name,
+                           llabs(mebibytes));
+}
+
+void note_balance(const struct balance *balance)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "kernel: %+lld MiB = held %lld", llround((double)balance->kernel_growth / MEBIBYTE),
+                    llround((double)balance->held / MEBIBYTE));
+    append_term(line, "untouched", balance->untouched, true);
+    append_term(line, "older memory freed", balance->older_freed, true);
+    append_term(line, "kept by allocator", balance->kept, false);
+    append_term(line, "unexplained", balance_unexplained(balance), false);
+    if (balance->age_seconds >= NOTABLE_AGE_SECONDS)
+        g_string_append_printf(line, "; this and the pages are as of %.1f s earlier", balance->age_seconds);
+    if (balance->is_unsettled)
+        g_string_append(line, "; rough, since processes came or went meanwhile");
+    log_line("%s", line->str);
+}
+
+void note_processes(const struct tally *tally)
+{
+    if (tally->at_attach + tally->started <= 1)
+        return;
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "processes: %" PRIu64 " at attach, %" PRIu64 " started, %" PRIu64 " ended",
+                    tally->at_attach, tally->started, tally->ended);
+    if (tally->gap_count)
+        g_string_append_printf(line, "; new ones ran unprobed for %.1f ms (median), %.1f ms at most",
+                               tally_median_gap(tally) * 1000, tally->worst_gap * 1000);
+    log_line("%s", line->str);
+    g_autofree char *size = format_bytes(tally->largest_ended_bytes);
+    if (tally->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
+        log_line("note: %s held %s when it ended; what has ended is only in --view peak and alloc",
+                 tally->largest_ended, size);
+}
+
+void note_slowdown(struct slowdown slowdown)
+{
+    if (slowdown.overall)
+        log_line("slowdown: about %.2fx in process %d, which paid most for its probes", slowdown.overall,
+                 slowdown.overall_pid);
+    if (slowdown.trips)
+        log_line("warning: the allocator probes came out of %u process%s, the first at %.0f s; heap findings "
+                 "there "
+                 "are as of then",
+                 slowdown.trips, slowdown.trips == 1 ? "" : "es", slowdown.first_trip_seconds);
 }
 
 void note_losses(const struct totals *totals, struct totals *told)
@@ -60,7 +104,7 @@ void note_why_empty(const struct totals *totals, const struct options *options)
 {
     if (totals->bytes[options->view])
         return;
-    g_autofree char *interval = format_bytes(options->settings.sample_interval);
+    g_autofree char *interval = format_bytes(options->settings.kernel.sample_interval);
     if (totals->samples)
         log_line(
             "the result is empty: all that was sampled has been freed again; --view alloc or peak shows it");
@@ -72,7 +116,7 @@ void note_why_empty(const struct totals *totals, const struct options *options)
     else
         log_line(
             "the result is empty: the target allocated nothing while it was watched, and what it held before "
-            "is not seen; is it idle, or is the work in a child process?");
+            "is not seen; is it idle, or is the work in another process?");
 }
 
 static bool has_pooled_bytes(const struct snapshot *snapshot, enum view view)
@@ -89,10 +133,10 @@ static bool has_pooled_bytes(const struct snapshot *snapshot, enum view view)
 static void note_ending(const struct totals *totals, enum view view, enum image_state state)
 {
     static const char *const moments[] = {
-        [IMAGE_ENDING] = "the target exited; the result is as of its last moment",
         [IMAGE_SHUT_DOWN] = "the target exited; the result is as of the start of the interpreter's shutdown",
         [IMAGE_EXITING] = "the target exited or was killed; the result is as of its last moment",
         [IMAGE_REPLACED] = "the target ran another program in its place; the result is as of that exec",
+        [IMAGE_GONE] = "the target exited; the result is as of its last moment",
     };
     if (state == IMAGE_RUNNING)
         return;
@@ -112,6 +156,7 @@ void note_result(const struct snapshot *snapshot, const struct options *options,
         log_line("note: [%s] is approximate: each 16 KiB pool goes to the line that opened it, so a line "
                  "that churns objects can be blamed for those that a line near it keeps",
                  kind_names[KIND_POOLED_OBJECTS]);
+    note_balance(&snapshot->balance);
     g_autofree char *size = format_bytes(totals->bytes[options->view]);
     log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[options->view], size,
              totals->samples, snapshot->watched_seconds, totals_lost(totals));

@@ -4,10 +4,10 @@
 #include "capture/capture.h"
 #include "cli/options.h"
 
-void note_attached(const struct image *image);
-/* Returns whether there are any. */
-bool note_children(const struct image *image);
-void note_status(const struct totals *totals, double seconds);
+void note_status(const struct totals *totals, struct slowdown slowdown, double seconds);
+void note_balance(const struct balance *balance);
+void note_processes(const struct tally *tally);
+void note_slowdown(struct slowdown slowdown);
 
 /* Reports each kind of loss whose count has risen above `told`, and updates that. */
 void note_losses(const struct totals *totals, struct totals *told);

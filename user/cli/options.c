@@ -7,6 +7,7 @@
 #include "sampler.h"
 
 #define DEFAULT_SAMPLE_INTERVAL (512U << 10)
+#define DEFAULT_MAX_SLOWDOWN 1.5
 #define SHORTEST_DURATION_SECONDS 0.001
 #define SHORTEST_INTERVAL_SECONDS 0.1
 #define LONGEST_SECONDS (3650.0 * 86400)
@@ -19,10 +20,11 @@ const char options_help[] =
     "  sudo pyheapbpf -p PID -i 5m -o heap/            a snapshot every 5 minutes\n"
     "  sudo pyheapbpf -o heap.folded -- venv/bin/python train.py\n"
     "\n"
-    "Usage: pyheapbpf -p PID [options]        attach to a process\n"
+    "Usage: pyheapbpf -p PID [options]        attach to a process and its children\n"
     "       pyheapbpf [options] -- COMMAND    launch one, as the user who called sudo\n"
     "\n"
-    "  -p, --pid PID        a process that runs CPython 3.10 to 3.13\n"
+    "  -p, --pid PID        a process that runs CPython 3.10 to 3.13, or whose\n"
+    "                       children do; several as 4121,4122\n"
     "  -d, --duration T     stop after T (30, 0.5, 30s, 5m, 2h); else at Ctrl-C,\n"
     "                       SIGTERM or the target's exit\n"
     "  -i, --interval T     write a snapshot every T\n"
@@ -33,12 +35,19 @@ const char options_help[] =
     "                       peak: what was held when the total was highest\n"
     "      --sample BYTES   mean bytes between samples (512k); 1 takes every block\n"
     "      --threads        give each thread its own root\n"
+    "      --merge-workers  give child processes of one name one root\n"
+    "      --no-children    watch only the processes that are named\n"
+    "      --max-slowdown X take the allocator probes out of a process that they slow\n"
+    "                       more than X times for 30 s (1.5; with -d, only warn); or off\n"
     "  -h, --help           show this text\n";
 
 enum {
     OPTION_VIEW = 256,
     OPTION_SAMPLE,
-    OPTION_THREADS
+    OPTION_THREADS,
+    OPTION_MERGE_WORKERS,
+    OPTION_NO_CHILDREN,
+    OPTION_MAX_SLOWDOWN,
 };
 
 static const struct option long_options[] = {
@@ -50,20 +59,38 @@ static const struct option long_options[] = {
     {"view", required_argument, NULL, OPTION_VIEW},
     {"sample", required_argument, NULL, OPTION_SAMPLE},
     {"threads", no_argument, NULL, OPTION_THREADS},
+    {"merge-workers", no_argument, NULL, OPTION_MERGE_WORKERS},
+    {"no-children", no_argument, NULL, OPTION_NO_CHILDREN},
+    {"max-slowdown", required_argument, NULL, OPTION_MAX_SLOWDOWN},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
 
-static bool parse_pid(const char *text, pid_t *pid, GError **error)
+/* Lists come from pgrep and pidof, with commas, spaces or lines between. */
+static bool parse_pids(const char *text, GArray *pids, GError **error)
 {
-    if (*pid)
-        return fail(error, "-p is given twice; run one pyheapbpf for each process");
-    g_autofree char *digits = g_strstrip(g_strdup(text));
-    guint64 number;
-    if (!g_ascii_string_to_unsigned(digits, 10, 1, G_MAXINT32, &number, NULL))
-        return fail(error, "-p got \"%s\"; give one process id, such as 4121", text);
-    *pid = (pid_t)number;
-    return true;
+    g_auto(GStrv) words = g_strsplit_set(text, ", \t\n", 0);
+    guint count_before = pids->len;
+    for (char **word = words; *word; word++) {
+        guint64 number;
+        if (g_ascii_string_to_unsigned(*word, 10, 1, G_MAXINT32, &number, NULL))
+            g_array_append_vals(pids, &(pid_t){(pid_t)number}, 1);
+        else if (**word)
+            count_before = G_MAXUINT;
+    }
+    return pids->len > count_before ||
+           fail(error, "-p got \"%s\"; give a process id, such as 4121, or several, as in 4121,4122", text);
+}
+
+static bool parse_slowdown(const char *text, struct guard_settings *guard, GError **error)
+{
+    char *rest;
+    double limit = g_ascii_strtod(text, &rest);
+    bool is_ratio =
+        limit > 1 && isfinite(limit) && (!*rest || !g_ascii_strcasecmp(rest, "x") || g_str_equal(rest, "×"));
+    *guard = (struct guard_settings){.limit = is_ratio ? limit : 0};
+    return is_ratio || g_ascii_strcasecmp(text, "off") == 0 ||
+           fail(error, "--max-slowdown got \"%s\"; give a ratio above 1, such as 1.5 or 3x, or off", text);
 }
 
 static bool parse_time(const char *flag, const char *text, double shortest, double *seconds, GError **error)
@@ -98,7 +125,7 @@ static bool parse_option(struct options *options, int option, const char *typed,
 {
     switch (option) {
     case 'p':
-        return parse_pid(optarg, &options->pid, error);
+        return parse_pids(optarg, options->pids, error);
     case 'd':
         return parse_time("--duration", optarg, SHORTEST_DURATION_SECONDS, &options->duration_seconds, error);
     case 'i':
@@ -112,10 +139,18 @@ static bool parse_option(struct options *options, int option, const char *typed,
     case OPTION_VIEW:
         return parse_view(optarg, &options->view, error);
     case OPTION_SAMPLE:
-        return parse_sample(optarg, &options->settings.sample_interval, error);
+        return parse_sample(optarg, &options->settings.kernel.sample_interval, error);
     case OPTION_THREADS:
-        options->settings.split_threads = true;
+        options->settings.kernel.split_threads = true;
         return true;
+    case OPTION_MERGE_WORKERS:
+        options->settings.merges_workers = true;
+        return true;
+    case OPTION_NO_CHILDREN:
+        options->settings.kernel.follow_children = false;
+        return true;
+    case OPTION_MAX_SLOWDOWN:
+        return parse_slowdown(optarg, &options->settings.guard, error);
     case 'h':
         options->wants_help = true;
         return true;
@@ -128,12 +163,15 @@ static bool parse_option(struct options *options, int option, const char *typed,
 
 static bool parse_target(struct options *options, char *const *rest, bool follows_dashes, GError **error)
 {
+    if (*rest && !follows_dashes && options->pids->len && g_ascii_isdigit(**rest))
+        return fail(error, "\"%s\" is not an option; put commas between process ids, as `pgrep -d,` does",
+                    *rest);
     if (*rest && !follows_dashes)
         return fail(error, "\"%s\" is not an option; attach with -p PID, or put -- before a command", *rest);
     options->command = *rest ? rest : NULL;
-    if (options->pid && options->command)
+    if (options->pids->len && options->command)
         return fail(error, "both -p and a command are given; attach or launch, not both");
-    if (!options->pid && !options->command)
+    if (!options->pids->len && !options->command)
         return fail(error, "nothing to profile; give -p PID or -- COMMAND, and see --help");
     return true;
 }
@@ -151,13 +189,23 @@ static bool choose_format(struct options *options, GError **error)
 
 bool options_parse(struct options *options, int argc, char *const *argv, GError **error)
 {
-    *options = (struct options){.settings.sample_interval = DEFAULT_SAMPLE_INTERVAL};
+    *options = (struct options){
+        .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+        .settings.kernel = {.sample_interval = DEFAULT_SAMPLE_INTERVAL, .follow_children = true},
+        .settings.guard = {DEFAULT_MAX_SLOWDOWN, .only_warns = true},
+    };
     int at = optind;
     for (int option; (option = getopt_long(argc, argv, "+:p:d:i:o:f:h", long_options, NULL)) != -1;
          at = optind) {
         if (!parse_option(options, option, argv[at], error))
             return false;
     }
+    options->settings.guard.only_warns &= options->duration_seconds > 0;
     return options->wants_help ||
            (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error));
+}
+
+void options_clear(struct options *options)
+{
+    g_clear_pointer(&options->pids, g_array_unref);
 }

@@ -1,21 +1,22 @@
 /* The command line. */
 #pragma once
 
-#include "capture/kernel.h"
+#include "capture/capture.h"
 #include "cli/formats.h"
 
 struct options {
     bool wants_help;
-    pid_t pid;                                 /* 0 when launching */
+    GArray *pids;                              /* of pid_t; empty when launching */
     char *const *command;                      /* NULL when attaching */
     double duration_seconds, interval_seconds; /* 0 if not given */
     const char *output;                        /* NULL for stdout */
     const struct format *format;
     enum view view;
-    struct kernel_settings settings;
+    struct capture_settings settings;
 };
 
 extern const char options_help[];
 
 /* The options point into argv. */
 bool options_parse(struct options *options, int argc, char *const *argv, GError **error);
+void options_clear(struct options *options);

@@ -7,11 +7,11 @@
 #include "base/invoker.h"
 #include "base/log.h"
 #include "capture/follower.h"
+#include "capture/suitability.h"
 #include "cli/notes.h"
 #include "cli/output.h"
 
 #define TICK_SECONDS 0.25
-#define CHILD_CHECK_SECONDS 1
 /* A snapshot that is due this close to the end would only repeat the last one. */
 #define END_MARGIN_SECONDS 0.05
 
@@ -19,7 +19,7 @@ struct run {
     const struct options *options;
     struct event_base *loop;
     GPtrArray *events;
-    struct event *deadline, *child_check;
+    struct event *deadline;
     struct output *output;
     struct capture *capture;
     struct follower *follower;
@@ -82,16 +82,8 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     } else if (!run->launch && isatty(STDERR_FILENO)) {
         /* A launched command has the terminal to itself. */
         struct totals totals = capture_totals(run->capture);
-        note_status(&totals, capture_seconds(run->capture));
+        note_status(&totals, capture_slowdown(run->capture), capture_seconds(run->capture));
     }
-}
-
-/* Children come and go, so they are looked for until there is one to tell of. */
-static void on_child_check(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
-{
-    struct run *run = context;
-    if (!note_children(capture_image(run->capture)))
-        arm(run->child_check, CHILD_CHECK_SECONDS);
 }
 
 static void on_interval(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
@@ -111,26 +103,19 @@ static void on_interval(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUS
     /* Each snapshot holds everything since attach, so the next one makes up for this one. */
     if (error)
         log_line("warning: a snapshot is missing: %s", error->message);
+    note_balance(&snapshot->balance);
     note_losses(&snapshot->totals, &run->told);
     if (!run->has_explained_empty)
         note_why_empty(&snapshot->totals, run->options);
     run->has_explained_empty = !snapshot->totals.bytes[run->options->view];
 }
 
-static void on_attached(void *context, const struct image *image)
+static void on_attached(void *context)
 {
     struct run *run = context;
     const struct options *options = run->options;
-    if (run->has_attached)
-        log_line("note: the target ran exec; its earlier memory is gone, and the new program's first moments "
-                 "were missed");
-    note_attached(image);
-    if (run->has_attached)
-        return;
     run->has_attached = true;
     event_base_update_cache_time(run->loop);
-    run->child_check = new_event(run, -1, 0, on_child_check);
-    arm(run->child_check, 0);
     if (options->duration_seconds)
         arm(run->deadline, options->duration_seconds);
     else if (output_is_pipe(run->output))
@@ -139,11 +124,6 @@ static void on_attached(void *context, const struct image *image)
     if (options->interval_seconds)
         arm(new_event(run, -1, EV_PERSIST, on_interval), options->interval_seconds);
     arm(new_event(run, -1, EV_PERSIST, on_tick), TICK_SECONDS);
-}
-
-static void on_left_python(void *context G_GNUC_UNUSED)
-{
-    log_line("warning: the target ran exec and is not Python now; until it is, results stay as of that exec");
 }
 
 static void on_ended(void *context, GError *error)
@@ -174,17 +154,19 @@ static bool start(struct run *run)
 {
     const struct options *options = run->options;
     GError **error = &run->error;
-    scoped(image) image = options->pid ? follower_open_image(options->pid, error) : NULL;
-    if (*error)
-        return false;
+    for (guint i = 0; i < options->pids->len; i++) {
+        if (!check_runs_python(g_array_index(options->pids, pid_t, i),
+                               options->settings.kernel.follow_children, error))
+            return false;
+    }
     run->output = output_open(options, error);
     run->capture = run->output ? capture_new(options->settings, error) : NULL;
     if (!run->capture)
         return false;
-    run->follower = follower_new(run->loop, run->capture,
-                                 (struct follower_hooks){run, on_attached, on_left_python, on_ended});
-    if (image)
-        return follower_attach(run->follower, g_steal_pointer(&image), error);
+    run->follower =
+        follower_new(run->loop, run->capture, (struct follower_hooks){run, on_attached, on_ended});
+    if (options->pids->len)
+        return follower_attach(run->follower, options->pids, error);
 
     run->launch = launch_start(
         (struct launch_request){options->command, !options->output, &run->ignored_signals}, error);
@@ -213,7 +195,11 @@ static void write_result(struct run *run)
     /* Hours of watching should not be lost whole to a full disk. */
     if (!is_written || (!shows_summary && isatty(STDERR_FILENO)))
         write_summary(stderr, snapshot, &(struct report_options){.view = run->options->view});
-    enum image_state state = capture_state(run->capture).image;
+    follower_print_notices(run->follower);
+    struct tally tally = capture_tally(run->capture);
+    note_processes(&tally);
+    note_slowdown(capture_slowdown(run->capture));
+    enum image_state state = capture_status(run->capture).ending;
     note_result(snapshot, run->options,
                 state == IMAGE_RUNNING && run->target_has_ended ? IMAGE_EXITING : state);
     note_losses(&snapshot->totals, &(struct totals){0});
@@ -247,6 +233,18 @@ static int part_with_command(struct run *run)
     return launch_wait(run->launch);
 }
 
+static void explain_no_python(const struct options *options, GError **error)
+{
+    if (!options->command)
+        fail(error, "the target's Python ended before it could be probed; attach while it runs");
+    else if (options->settings.kernel.follow_children)
+        fail(error, "%s never ran Python; give a command that does", options->command[0]);
+    else
+        fail(error,
+             "%s never became Python; leave out --no-children, or end a wrapper with `exec python ...`",
+             options->command[0]);
+}
+
 int profile_command(const struct options *options, GError **error)
 {
     scoped(run) run = g_new(struct run, 1);
@@ -263,10 +261,7 @@ int profile_command(const struct options *options, GError **error)
     if (run->has_attached && !error_is(run->error, ERROR_CLOSED_PIPE))
         write_result(run);
     else if (!run->error)
-        fail(&run->error,
-             "%s never became Python, and child processes are not followed; make a wrapper script end "
-             "with `exec python ...`",
-             options->command[0]);
+        explain_no_python(options, &run->error);
     int status = run->launch ? part_with_command(run) : 0;
     if (!run->error || error_is(run->error, ERROR_CLOSED_PIPE))
         return status;

@@ -37,6 +37,11 @@ struct holding *holdings_find(struct holdings *holdings, uint64_t address, uint6
     return holding && holding->born_ns == born_ns ? holding : NULL;
 }
 
+bool holdings_has(const struct holdings *holdings, uint64_t address)
+{
+    return g_hash_table_contains(holdings->by_address, &address);
+}
+
 struct holding *holdings_add(struct holdings *holdings, uint64_t address, uint64_t born_ns,
                              struct account *account)
 {

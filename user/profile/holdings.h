@@ -11,7 +11,7 @@ struct holding {
     uint64_t born_ns;
     struct account *account;
     uint64_t bytes;
-    uint32_t unit_bytes; /* for a pool, the size of its blocks */
+    uint64_t unit_bytes; /* the size of the block, or of each block in the pool */
     bool confirmed;      /* for holdings_drop_unconfirmed */
 };
 
@@ -24,6 +24,8 @@ DEFINE_SCOPED(holdings)
 
 /* NULL unless the holding at this address was born at this time. */
 struct holding *holdings_find(struct holdings *holdings, uint64_t address, uint64_t born_ns);
+
+bool holdings_has(const struct holdings *holdings, uint64_t address);
 
 /* Adds an empty holding. One that had the address must be gone by now, and is dropped. */
 struct holding *holdings_add(struct holdings *holdings, uint64_t address, uint64_t born_ns,

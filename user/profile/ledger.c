@@ -2,6 +2,10 @@
 
 #include "hash.h"
 
+/* A job can run programs of new names without end. */
+#define HEIRS_MAX 256
+#define LAST_HEIR "[other processes, ended]"
+
 /*
  * A new peak costs one increment, however many accounts there are. An account that has not changed since the
  * peak still holds what it held then, so it saves that figure only before its first change afterwards.
@@ -11,9 +15,16 @@ struct account {
     uint64_t saved_peak; /* which peak entry.bytes[VIEW_PEAK] belongs to */
 };
 
-struct ledger {
+struct payer {
+    char *label;
+    unsigned enrolments;
     GHashTable *accounts;
-    uint64_t totals[VIEWS];
+};
+
+struct ledger {
+    GHashTable *payers; /* by label */
+    unsigned heirs;
+    uint64_t totals[VIEWS], kept_bytes;
     uint64_t peaks;
 };
 
@@ -29,10 +40,18 @@ static gboolean account_equal(gconstpointer left, gconstpointer right)
     return a->entry.stack == b->entry.stack && a->entry.kind == b->entry.kind;
 }
 
+static void payer_free(gpointer pointer)
+{
+    struct payer *payer = pointer;
+    g_hash_table_unref(payer->accounts);
+    g_free(payer->label);
+    g_free(payer);
+}
+
 struct ledger *ledger_new(void)
 {
     struct ledger *ledger = g_new0(struct ledger, 1);
-    ledger->accounts = g_hash_table_new_full(account_hash, account_equal, g_free, NULL);
+    ledger->payers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, payer_free);
     return ledger;
 }
 
@@ -40,33 +59,78 @@ void ledger_free(struct ledger *ledger)
 {
     if (!ledger)
         return;
-    g_hash_table_unref(ledger->accounts);
+    g_hash_table_unref(ledger->payers);
     g_free(ledger);
 }
 
-struct account *ledger_account(struct ledger *ledger, const struct stack *stack, enum kind kind)
+struct payer *ledger_enrol(struct ledger *ledger, const char *label)
+{
+    struct payer *payer = g_hash_table_lookup(ledger->payers, label);
+    if (!payer) {
+        payer = g_new(struct payer, 1);
+        *payer = (struct payer){g_strdup(label), 0,
+                                g_hash_table_new_full(account_hash, account_equal, g_free, NULL)};
+        g_hash_table_insert(ledger->payers, payer->label, payer);
+    }
+    payer->enrolments++;
+    return payer;
+}
+
+struct account *ledger_account(struct payer *payer, const struct stack *stack, enum kind kind)
 {
     struct account empty = {.entry = {.stack = stack, .kind = kind}};
-    struct account *account = g_hash_table_lookup(ledger->accounts, &empty);
+    struct account *account = g_hash_table_lookup(payer->accounts, &empty);
     if (!account) {
         account = g_memdup2(&empty, sizeof(empty));
-        g_hash_table_add(ledger->accounts, account);
+        g_hash_table_add(payer->accounts, account);
     }
     return account;
 }
 
 static void save_peak(const struct ledger *ledger, struct account *account)
 {
-    if (account->saved_peak != ledger->peaks)
+    if (account->saved_peak != ledger->peaks && account->entry.kind != KIND_KEPT)
         account->entry.bytes[VIEW_PEAK] = account->entry.bytes[VIEW_LIVE];
     account->saved_peak = ledger->peaks;
+}
+
+/* An heir keeps the enrolment that made it, and so never retires. */
+static struct payer *heir_named(struct ledger *ledger, const char *label)
+{
+    if (!g_hash_table_contains(ledger->payers, label) && ledger->heirs++ >= HEIRS_MAX)
+        label = LAST_HEIR;
+    struct payer *heir = g_hash_table_lookup(ledger->payers, label);
+    return heir ? heir : ledger_enrol(ledger, label);
+}
+
+void ledger_retire(struct ledger *ledger, struct payer *payer, const char *heir)
+{
+    if (--payer->enrolments)
+        return;
+    g_hash_table_steal(ledger->payers, payer->label);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, payer->accounts);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+        struct account *from = key;
+        struct account *to = ledger_account(heir_named(ledger, heir), from->entry.stack, from->entry.kind);
+        save_peak(ledger, from);
+        save_peak(ledger, to);
+        for (enum view view = 0; view < VIEWS; view++)
+            to->entry.bytes[view] += from->entry.bytes[view];
+    }
+    payer_free(payer);
+}
+
+static uint64_t *live_total(struct ledger *ledger, const struct account *account)
+{
+    return account->entry.kind == KIND_KEPT ? &ledger->kept_bytes : &ledger->totals[VIEW_LIVE];
 }
 
 void ledger_transfer_in(struct ledger *ledger, struct account *account, uint64_t bytes)
 {
     save_peak(ledger, account);
     account->entry.bytes[VIEW_LIVE] += bytes;
-    ledger->totals[VIEW_LIVE] += bytes;
+    *live_total(ledger, account) += bytes;
     if (ledger->totals[VIEW_LIVE] > ledger->totals[VIEW_PEAK]) {
         ledger->totals[VIEW_PEAK] = ledger->totals[VIEW_LIVE];
         ledger->peaks++;
@@ -76,6 +140,8 @@ void ledger_transfer_in(struct ledger *ledger, struct account *account, uint64_t
 void ledger_allocate(struct ledger *ledger, struct account *account, uint64_t bytes)
 {
     ledger_transfer_in(ledger, account, bytes);
+    if (account->entry.kind == KIND_KEPT)
+        return;
     account->entry.bytes[VIEW_ALLOC] += bytes;
     ledger->totals[VIEW_ALLOC] += bytes;
 }
@@ -84,24 +150,38 @@ void ledger_release(struct ledger *ledger, struct account *account, uint64_t byt
 {
     save_peak(ledger, account);
     account->entry.bytes[VIEW_LIVE] -= bytes;
-    ledger->totals[VIEW_LIVE] -= bytes;
+    *live_total(ledger, account) -= bytes;
 }
 
 uint64_t ledger_total(const struct ledger *ledger, enum view view)
 {
-    return ledger->totals[view];
+    return ledger->totals[view] + (view == VIEW_LIVE ? ledger->kept_bytes : 0);
 }
 
-GArray *ledger_entries(const struct ledger *ledger)
+uint64_t ledger_held(const struct ledger *ledger)
 {
-    GArray *entries =
-        g_array_sized_new(FALSE, FALSE, sizeof(struct entry), g_hash_table_size(ledger->accounts));
+    return ledger->totals[VIEW_LIVE];
+}
+
+static void append_entries(GArray *entries, const struct ledger *ledger, const struct payer *payer,
+                           const char *label)
+{
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ledger->accounts);
+    g_hash_table_iter_init(&iterator, payer->accounts);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct account account = *(struct account *)key;
         save_peak(ledger, &account);
+        account.entry.process = label;
         g_array_append_val(entries, account.entry);
     }
+}
+
+GArray *ledger_entries(const struct ledger *ledger, GStringChunk *labels)
+{
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, ledger->payers);
+    for (gpointer label, payer; g_hash_table_iter_next(&iterator, &label, &payer);)
+        append_entries(entries, ledger, payer, labels ? g_string_chunk_insert(labels, label) : NULL);
     return entries;
 }

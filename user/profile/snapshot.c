@@ -3,6 +3,12 @@
 const char *const kind_names[KINDS] = {
     [KIND_MALLOC] = "malloc",
     [KIND_POOLED_OBJECTS] = "objects, by pool",
+    [KIND_COPY_ON_WRITE] = "copy-on-write",
+    [KIND_SHARED_MEMORY] = "shared memory",
+    [KIND_MAPPED_FILE] = "mapped file",
+    [KIND_OTHER_PAGES] = "other pages",
+    [KIND_KEPT] = "freed, kept by allocator",
+    [KIND_UNWATCHED] = "heap, unwatched",
 };
 
 const char *const view_names[VIEWS] = {
@@ -19,11 +25,18 @@ uint64_t totals_lost(const struct totals *totals)
     return lost;
 }
 
+int64_t balance_unexplained(const struct balance *balance)
+{
+    return balance->kernel_growth -
+           (balance->held - balance->untouched - balance->older_freed + balance->kept);
+}
+
 void snapshot_free(struct snapshot *snapshot)
 {
     if (!snapshot)
         return;
     g_array_unref(snapshot->entries);
+    g_string_chunk_free(snapshot->labels);
     g_free(snapshot);
 }
 

@@ -1,5 +1,6 @@
 #include "python/pools.h"
 
+#include "page_sampler.h"
 #include "pymalloc.h"
 
 struct pool_reading {
@@ -62,4 +63,19 @@ void pools_thin(struct holdings *pools, uint32_t thinning)
     g_autoptr(GPtrArray) kept = holdings_list(pools);
     for (guint i = 0; i < kept->len; i++)
         holdings_double(pools, kept->pdata[i]);
+}
+
+void pools_survey(const struct process *process, struct residency *found)
+{
+    for (guint i = 0; i < found->pages->len; i++) {
+        struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
+        struct pool_header header;
+        if (page->is_heap || !page->pool_resident_pages ||
+            !process_read(process, pool_of_block(page->address), &header, sizeof(header)) ||
+            !pool_block_bytes(&header))
+            continue;
+        uint64_t used_bytes = header.used_blocks * pool_block_bytes(&header) / page->pool_resident_pages;
+        page->is_heap = true;
+        page->free_bytes = PAGE_BYTES - MIN(used_bytes, PAGE_BYTES);
+    }
 }

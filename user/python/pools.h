@@ -1,6 +1,7 @@
 /* The live bytes of the pools that were opened since attach, as their headers give them. */
 #pragma once
 
+#include "base/residency.h"
 #include "profile/holdings.h"
 #include "target/process.h"
 
@@ -19,3 +20,6 @@ void pools_drop_arena(struct holdings *pools, uint64_t arena);
 
 /* Goes from `thinning - 1` to `thinning`: half of the pools are dropped, and the rest count double. */
 void pools_thin(struct holdings *pools, uint32_t thinning);
+
+/* Marks the pages of a survey that are in a pool, of whatever age, and says how much of each is free. */
+void pools_survey(const struct process *process, struct residency *found);

@@ -19,7 +19,7 @@ struct symbolizer {
     const struct interpreter *python;
     struct stack_table *stacks;
     bool split_threads;
-    GStrv roots;
+    char *const *roots;
     GHashTable *codes;        /* by id */
     GHashTable *thread_names; /* by tid, for stacks that arrive after their thread has gone */
 };
@@ -37,18 +37,15 @@ static void code_free(struct code *code)
 }
 DEFINE_SCOPED(code)
 
-struct symbolizer *symbolizer_new(const struct interpreter *python, struct stack_table *stacks,
-                                  bool split_threads)
+struct symbolizer *symbolizer_new(const struct interpreter *python, char *const *roots,
+                                  struct stack_table *stacks, bool split_threads)
 {
-    g_autofree char *link = process_path(python->process, "cwd");
-    g_autofree char *working_directory = g_file_read_link(link, NULL);
-    g_auto(GStrv) arguments = process_arguments(python->process);
     struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
     *symbolizer = (struct symbolizer){
         .python = python,
         .stacks = stacks,
         .split_threads = split_threads,
-        .roots = source_roots(working_directory, arguments),
+        .roots = roots,
         .codes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)code_free),
         .thread_names = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
@@ -61,7 +58,6 @@ void symbolizer_free(struct symbolizer *symbolizer)
         return;
     g_hash_table_unref(symbolizer->thread_names);
     g_hash_table_unref(symbolizer->codes);
-    g_strfreev(symbolizer->roots);
     g_free(symbolizer);
 }
 
@@ -111,6 +107,8 @@ static const struct frame *frame_at(struct symbolizer *symbolizer, struct code *
 /* NULL for a thread that the threading module did not start. */
 static const char *python_thread_name(struct symbolizer *symbolizer, const struct stack_event *event)
 {
+    if (!symbolizer->python->layout)
+        return NULL;
     if (event->tid == (uint32_t)symbolizer->python->process->pid)
         return "MainThread";
     char *name =

@@ -7,9 +7,12 @@
 
 struct symbolizer;
 
-/* Borrows both. With `split_threads`, every stack gets its thread as its root. */
-struct symbolizer *symbolizer_new(const struct interpreter *python, struct stack_table *stacks,
-                                  bool split_threads);
+/*
+ * Borrows all three; the interpreter need have only its process until code is seen. With `split_threads`,
+ * every stack gets its thread as its root.
+ */
+struct symbolizer *symbolizer_new(const struct interpreter *python, char *const *roots,
+                                  struct stack_table *stacks, bool split_threads);
 void symbolizer_free(struct symbolizer *symbolizer);
 
 /*

@@ -32,6 +32,7 @@ void write_folded(FILE *out, const struct snapshot *snapshot, const struct repor
     g_autoptr(GHashTable) texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GPtrArray) ranked = snapshot_ranked(snapshot, options->view);
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    g_autoptr(GString) root = g_string_new(NULL);
     for (guint i = 0; i < ranked->len && !ferror(out); i++) {
         const struct entry *entry = ranked->pdata[i];
         g_ptr_array_set_size(frames, 0);
@@ -40,6 +41,10 @@ void write_folded(FILE *out, const struct snapshot *snapshot, const struct repor
 
         if (options->moment)
             fprintf(out, "%s;", options->moment);
+        if (entry->process) {
+            append_printable(g_string_truncate(root, 0), entry->process, ";");
+            fprintf(out, "%s;", root->str);
+        }
         for (guint depth = frames->len; depth > 0; depth--)
             fputs(frame_text(texts, frames->pdata[depth - 1]), out);
         fprintf(out, "[%s] %" PRIu64 "\n", kind_names[entry->kind], entry->bytes[options->view]);

@@ -10,9 +10,9 @@ static const char *const view_titles[VIEWS] = {
 };
 
 struct line_total {
-    const struct frame *frame;
+    const struct frame *frame; /* NULL for a kind that has no stack */
     uint64_t bytes;
-    uint64_t pooled_bytes;
+    uint64_t kind_bytes[KINDS];
 };
 
 /* The innermost frame that the user wrote; failing that, the innermost. */
@@ -40,19 +40,30 @@ static GPtrArray *rank_lines(const struct snapshot *snapshot, enum view view)
     g_autoptr(GPtrArray) entries = snapshot_ranked(snapshot, view);
     for (guint i = 0; i < entries->len; i++) {
         const struct entry *entry = entries->pdata[i];
-        const struct frame *frame = blamed_frame(entry->stack);
-        struct line_total *line = g_hash_table_lookup(by_frame, frame);
+        const struct frame *frame = entry->stack ? blamed_frame(entry->stack) : NULL;
+        gconstpointer key = frame ? (gconstpointer)frame : kind_names[entry->kind];
+        struct line_total *line = g_hash_table_lookup(by_frame, key);
         if (!line) {
             line = g_new0(struct line_total, 1);
             line->frame = frame;
-            g_hash_table_insert(by_frame, (gpointer)frame, line);
+            g_hash_table_insert(by_frame, (gpointer)key, line);
             g_ptr_array_add(lines, line);
         }
         line->bytes += entry->bytes[view];
-        line->pooled_bytes += entry->kind == KIND_POOLED_OBJECTS ? entry->bytes[view] : 0;
+        line->kind_bytes[entry->kind] += entry->bytes[view];
     }
     g_ptr_array_sort(lines, larger_first);
     return lines;
+}
+
+static void append_line(GString *text, const struct line_total *line)
+{
+    if (line->frame)
+        append_frame(text, line->frame);
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        if (kind != KIND_MALLOC && line->kind_bytes[kind] > line->bytes / 2)
+            g_string_append_printf(text, "%s[%s]", line->frame ? "  " : "", kind_names[kind]);
+    }
 }
 
 static void write_row(FILE *out, uint64_t bytes, uint64_t total, const char *text)
@@ -74,9 +85,7 @@ void write_summary(FILE *out, const struct snapshot *snapshot, const struct repo
     uint64_t rest = total;
     for (guint i = 0; i < MIN(lines->len, LINES_SHOWN); i++) {
         const struct line_total *line = lines->pdata[i];
-        append_frame(g_string_truncate(text, 0), line->frame);
-        if (line->pooled_bytes > line->bytes / 2)
-            g_string_append_printf(text, "  [%s]", kind_names[KIND_POOLED_OBJECTS]);
+        append_line(g_string_truncate(text, 0), line);
         write_row(out, line->bytes, total, text->str);
         rest -= line->bytes;
     }

@@ -9,6 +9,7 @@
 #define SECTION_BYTES_MAX (64U << 20)
 
 struct binary {
+    unsigned shares;
     int fd;
     Elf *elf;
     const Elf64_Phdr *segments;
@@ -58,6 +59,7 @@ static void find_text(struct binary *binary)
 struct binary *binary_open(int fd)
 {
     scoped(binary) binary = g_new0(struct binary, 1);
+    binary->shares = 1;
     binary->fd = fd;
     elf_version(EV_CURRENT);
     /* Not mapped: a file that is truncated meanwhile would raise SIGBUS. */
@@ -72,9 +74,15 @@ struct binary *binary_open(int fd)
     return g_steal_pointer(&binary);
 }
 
+struct binary *binary_share(struct binary *binary)
+{
+    binary->shares++;
+    return binary;
+}
+
 void binary_free(struct binary *binary)
 {
-    if (!binary)
+    if (!binary || --binary->shares)
         return;
     elf_end(binary->elf);
     close_fd(&binary->fd);
@@ -174,17 +182,52 @@ size_t binary_read(const struct binary *binary, uint64_t address, void *out, siz
     return MAX(got, 0);
 }
 
-uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address)
+static const Elf64_Rela *relocation_at(const struct binary *binary, uint64_t address)
 {
     for (Elf_Scn *section = NULL; (section = next_section(binary, section, SHT_RELA));) {
         const Elf_Data *data = section_data(section);
         for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Rela); i++) {
             const Elf64_Rela *relocation = (const Elf64_Rela *)data->d_buf + i;
             if (relocation->r_offset == address)
-                return ELF64_R_SYM(relocation->r_info) == STN_UNDEF ? relocation->r_addend : 0;
+                return relocation;
         }
     }
+    return NULL;
+}
+
+uint64_t binary_linked_function(const struct binary *binary, uint64_t slot)
+{
+    const Elf64_Rela *relocation = relocation_at(binary, slot);
+    struct symbol_table table = symbol_table(binary, SHT_DYNSYM);
+    size_t index = relocation ? ELF64_R_SYM(relocation->r_info) : table.count;
+    return index < table.count && table.symbols[index].st_shndx != SHN_UNDEF ? table.symbols[index].st_value
+                                                                             : 0;
+}
+
+uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address)
+{
+    const Elf64_Rela *relocation = relocation_at(binary, address);
+    if (relocation)
+        return ELF64_R_SYM(relocation->r_info) == STN_UNDEF ? relocation->r_addend : 0;
     /* A fixed-address executable, or packed relocations: the value is in place. */
     uint64_t pointer;
     return binary_read(binary, address, &pointer, sizeof(pointer)) == sizeof(pointer) ? pointer : 0;
+}
+
+uint64_t binary_self_pointer(const struct binary *binary, uint64_t offset)
+{
+    uint64_t found = 0;
+    unsigned count = 0;
+    for (Elf_Scn *section = NULL; (section = next_section(binary, section, SHT_PROGBITS));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        const Elf_Data *data = header->sh_flags & SHF_WRITE ? section_data(section) : NULL;
+        for (size_t at = offset; data && at + sizeof(uint64_t) <= data->d_size; at += sizeof(uint64_t)) {
+            uint64_t start = header->sh_addr + at - offset;
+            if (memcmp((const char *)data->d_buf + at, &start, sizeof(start)) == 0) {
+                found = start;
+                count++;
+            }
+        }
+    }
+    return count == 1 ? found : 0;
 }

@@ -15,6 +15,8 @@ struct symbol {
 
 /* Takes the descriptor. NULL if the file is not ELF for this architecture. */
 struct binary *binary_open(int fd);
+/* Each share is freed on its own. */
+struct binary *binary_share(struct binary *binary);
 void binary_free(struct binary *binary);
 DEFINE_SCOPED(binary)
 
@@ -41,3 +43,11 @@ size_t binary_read(const struct binary *binary, uint64_t address, void *out, siz
 
 /* What a pointer into this same file holds before the program runs; 0 if unknown. */
 uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address);
+
+/* The function of this same file whose address the loader puts in this slot, unless another file overrides
+ * it. */
+uint64_t binary_linked_function(const struct binary *binary, uint64_t slot);
+
+/* The start of the one variable that, `offset` bytes in, begins life pointing to itself; 0 if there is none.
+ */
+uint64_t binary_self_pointer(const struct binary *binary, uint64_t offset);

@@ -1,4 +1,4 @@
-/* All that depends on the processor. x86.c is the one implementation. */
+/* All that depends on the processor. The files x86*.c are the one implementation. */
 #pragma once
 
 #include "target/binary.h"
@@ -11,6 +11,11 @@ extern const uint32_t machine_pthread_key_blocks;
 
 /* The system call that the kernel's return trampoline makes, from Linux 6.11. */
 extern const uint32_t machine_uretprobe_syscall;
+
+/* Functions of our own that do nothing, for trying probes on. Each is probed at its first instruction. */
+typedef void trial_function(uint64_t first, uint64_t second);
+extern trial_function *const machine_emulated_trials[3];
+extern trial_function *const machine_stepped_trial;
 
 /* The dynamic loader sets the thread pointer once it has mapped every library, and before it runs any. */
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument);
@@ -31,6 +36,20 @@ struct probe_point {
 
 /* The cheapest place that each call passes exactly once. `code` is the function, or the start of it. */
 struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct probe_needs needs);
+
+/* A place from which a function goes straight to its return, with its result already in a register. */
+struct function_exit {
+    uint64_t address;
+    uint8_t result_register;
+    bool emulated, is_conditional;
+    uint8_t condition; /* under which it does so */
+};
+
+/*
+ * An array of struct function_exit, one of which each call that returns passes. It follows jumps to other
+ * functions of the file, except those in `entries`, an array of uint64_t addresses.
+ */
+GArray *machine_exits(const struct binary *binary, uint64_t function, const GArray *entries);
 
 /* What a function refers to, as arrays of uint64_t addresses without repeats. */
 struct references {

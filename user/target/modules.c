@@ -3,13 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
-struct mapping {
-    uint64_t start, end, file_offset;
-    const char *file; /* the rest of the line: device, inode and path */
-    const char *path;
+#include "target/mappings.h"
+
+#define FILES_REMEMBERED_MAX 4096
+
+struct module_finder {
+    const char *const *names;
+    GHashTable *binaries; /* by the file's identity; NULL for a file of no interest */
 };
 
 static void module_free(gpointer pointer)
@@ -20,33 +22,20 @@ static void module_free(gpointer pointer)
     g_free(module);
 }
 
-/* False unless the line of /proc/PID/maps is executable code from a file. */
-static bool parse_code_mapping(const char *line, struct mapping *mapping)
+struct module_finder *module_finder_new(const char *const *names)
 {
-    char permissions[5];
-    int file_at = 0, path_at = 0;
-    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-    int fields = sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %n%*s %*s %n", &mapping->start,
-                        &mapping->end, permissions, &mapping->file_offset, &file_at, &path_at);
-    mapping->file = line + file_at;
-    mapping->path = line + path_at;
-    return fields == 4 && permissions[2] == 'x' && *mapping->path == '/';
+    struct module_finder *finder = g_new(struct module_finder, 1);
+    *finder = (struct module_finder){
+        names, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)binary_free)};
+    return finder;
 }
 
-/* Through map_files, which gives the very file that is mapped. Sets errno, to ENOENT for a device. */
-static int open_mapped_file(const struct process *process, const struct mapping *mapping)
+void module_finder_free(struct module_finder *finder)
 {
-    g_autofree char *entry = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    scoped_fd handle = openat(process->directory_fd, entry, O_PATH | O_CLOEXEC);
-    struct stat status;
-    if (handle < 0 || fstat(handle, &status) != 0)
-        return -1;
-    if (!S_ISREG(status.st_mode)) {
-        errno = ENOENT;
-        return -1;
-    }
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    if (!finder)
+        return;
+    g_hash_table_unref(finder->binaries);
+    g_free(finder);
 }
 
 static bool exports_any(const struct binary *binary, const char *const *names)
@@ -56,28 +45,54 @@ static bool exports_any(const struct binary *binary, const char *const *names)
     return *names != NULL;
 }
 
-GPtrArray *modules_exporting(const struct process *process, const char *const *names, GError **error)
+/* Through map_files, which gives the very file that is mapped. NULL with errno 0 if it is of no interest. */
+static struct binary *mapped_binary(struct module_finder *finder, const struct process *process,
+                                    const struct mapping *mapping)
+{
+    g_autofree char *entry =
+        g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapping->range.start, mapping->range.end);
+    scoped_fd handle = openat(process->directory_fd, entry, O_PATH | O_CLOEXEC);
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) != 0)
+        return NULL;
+    g_autofree char *identity =
+        g_strdup_printf("%lx %lx %lx %lx.%lx", status.st_dev, status.st_ino, status.st_size,
+                        status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    if (S_ISREG(status.st_mode) && !g_hash_table_contains(finder->binaries, identity)) {
+        g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return NULL;
+        scoped(binary) binary = binary_open(fd);
+        if (g_hash_table_size(finder->binaries) >= FILES_REMEMBERED_MAX)
+            g_hash_table_remove_all(finder->binaries);
+        g_hash_table_insert(finder->binaries, g_strdup(identity),
+                            binary && exports_any(binary, finder->names) ? binary_share(binary) : NULL);
+    }
+    errno = 0;
+    return g_hash_table_lookup(finder->binaries, identity);
+}
+
+GPtrArray *modules_find(struct module_finder *finder, const struct process *process, GError **error)
 {
     g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(module_free);
     g_autoptr(GString) maps = process_entry(process, "maps");
-    g_auto(GStrv) lines = g_strsplit(maps->str, "\n", 0);
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (char **line = lines; *line; line++) {
-        struct mapping mapping;
-        if (!parse_code_mapping(*line, &mapping) || !g_hash_table_add(seen, (gpointer)mapping.file))
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    char *rest = maps->str;
+    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
+        if (!mapping.is_executable || *mapping.path != '/')
             continue;
-        int fd = open_mapped_file(process, &mapping);
-        if (fd < 0 && errno == EPERM) {
-            fail(error, "cannot open the files of process %d: %s; run with sudo", process->pid,
-                 g_strerror(errno));
+        struct binary *binary = mapped_binary(finder, process, &mapping);
+        if (!binary && (errno == EPERM || errno == EMFILE)) {
+            fail(error, "cannot open the files of process %d: %s; %s", process->pid, g_strerror(errno),
+                 errno == EPERM ? "run with sudo" : "raise `ulimit -Hn`");
             return NULL;
         }
-        scoped(binary) binary = fd < 0 ? NULL : binary_open(fd);
         uint64_t address;
-        if (!binary || !exports_any(binary, names) ||
+        if (!binary || !g_hash_table_add(seen, binary) ||
             !binary_mapped_address(binary, mapping.file_offset, &address))
             continue;
-        struct module module = {g_strdup(mapping.path), g_steal_pointer(&binary), mapping.start - address};
+        struct module module = {g_strdup(mapping.path), binary_share(binary), mapping.range.start - address};
         g_ptr_array_add(modules, g_memdup2(&module, sizeof(module)));
     }
     return g_steal_pointer(&modules);

@@ -10,8 +10,16 @@ struct module {
     uint64_t bias; /* from the file's addresses to the process's */
 };
 
-/* An array of struct module *, in address order: those that export any of the NULL-terminated `names`. */
-GPtrArray *modules_exporting(const struct process *process, const char *const *names, GError **error);
+/* Picks the modules that export any of some names, and reads each file once for all processes. */
+struct module_finder;
+
+/* Borrows the names, which end with NULL. */
+struct module_finder *module_finder_new(const char *const *names);
+void module_finder_free(struct module_finder *finder);
+DEFINE_SCOPED(module_finder)
+
+/* An array of struct module *, in address order. */
+GPtrArray *modules_find(struct module_finder *finder, const struct process *process, GError **error);
 
 /* The export's address in the process; 0 if there is none. */
 uint64_t module_export(const struct module *module, const char *name);

@@ -19,16 +19,19 @@ static bool open_handles(struct process *process, GError **error)
         if (*leader && g_ascii_strtoll(leader, NULL, 10) != pid)
             return fail(error, "%d is a thread of process %s; use -p %s", pid, leader, leader);
         if (pidfd_errno == ESRCH)
-            return fail(error, "there is no process %d; find the right PID with `pgrep -af python`", pid);
+            return fail_as(error, ERROR_NO_PROCESS,
+                           "there is no process %d; find the right PID with `pgrep -af python`", pid);
         return fail(error, "cannot open process %d: %s; this needs Linux 5.15 or later and root", pid,
                     g_strerror(pidfd_errno));
     }
 
+    process->pagemap_fd = openat(process->directory_fd, "pagemap", O_RDONLY | O_CLOEXEC);
     process->memory_fd = openat(process->directory_fd, "mem", O_RDONLY | O_CLOEXEC);
     int memory_errno = errno;
     /* Checked last, which proves that the directory is this process's and not a successor's. */
     if (process_has_exited(process))
-        return fail(error, "process %d has already exited; give the PID of a running Python process", pid);
+        return fail_as(error, ERROR_NO_PROCESS,
+                       "process %d has already exited; give the PID of a running Python process", pid);
     if (process->memory_fd >= 0)
         return true;
     if (memory_errno == ESRCH)
@@ -37,10 +40,17 @@ static bool open_handles(struct process *process, GError **error)
     return fail(error, "cannot read process %d: %s; run with sudo", pid, g_strerror(memory_errno));
 }
 
+struct process *process_gone(pid_t pid)
+{
+    struct process *process = g_new(struct process, 1);
+    *process =
+        (struct process){.pid = pid, .pidfd = -1, .directory_fd = -1, .memory_fd = -1, .pagemap_fd = -1};
+    return process;
+}
+
 struct process *process_open(pid_t pid, GError **error)
 {
-    scoped(process) process = g_new(struct process, 1);
-    *process = (struct process){.pid = pid, .pidfd = -1, .directory_fd = -1, .memory_fd = -1};
+    scoped(process) process = process_gone(pid);
     return open_handles(process, error) ? g_steal_pointer(&process) : NULL;
 }
 
@@ -48,6 +58,7 @@ void process_free(struct process *process)
 {
     if (!process)
         return;
+    close_fd(&process->pagemap_fd);
     close_fd(&process->memory_fd);
     close_fd(&process->directory_fd);
     close_fd(&process->pidfd);
@@ -57,7 +68,7 @@ void process_free(struct process *process)
 bool process_has_exited(const struct process *process)
 {
     struct pollfd exit_notice = {.fd = process->pidfd, .events = POLLIN};
-    return poll(&exit_notice, 1, 0) > 0;
+    return process->pidfd < 0 || poll(&exit_notice, 1, 0) > 0;
 }
 
 /* Not process_vm_readv, which pins pages and so un-shares a forked worker's memory. */
@@ -121,16 +132,26 @@ double process_age_seconds(const struct process *process)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - started;
 }
 
-unsigned process_count_children(const struct process *process)
+double process_cpu_seconds(const struct process *process)
 {
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(process->pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+GArray *process_children(const struct process *process)
+{
+    GArray *children = g_array_new(FALSE, FALSE, sizeof(pid_t));
     g_autofree char *path = process_path(process, "task");
     g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
-    unsigned count = 0;
     for (const char *thread; threads && (thread = g_dir_read_name(threads));) {
         g_autofree char *entry = g_strdup_printf("task/%s/children", thread);
         g_autoptr(GString) pids = process_entry(process, entry);
-        for (gsize i = 0; i < pids->len; i++)
-            count += pids->str[i] == ' ';
+        char *rest = pids->str;
+        for (pid_t child; (child = (pid_t)g_ascii_strtoll(rest, &rest, 10));)
+            g_array_append_val(children, child);
     }
-    return count;
+    return children;
 }

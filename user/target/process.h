@@ -11,10 +11,12 @@ struct process {
     pid_t pid;
     int pidfd;        /* readable once the process has exited */
     int directory_fd; /* /proc/PID, which a reused PID does not take over */
-    int memory_fd;
+    int memory_fd, pagemap_fd;
 };
 
 struct process *process_open(pid_t pid, GError **error);
+/* For one that ended before it could be opened. Nothing can be read from it. */
+struct process *process_gone(pid_t pid);
 void process_free(struct process *process);
 DEFINE_SCOPED(process)
 
@@ -39,4 +41,8 @@ char *process_status(const struct process *process, const char *field);
 GStrv process_arguments(const struct process *process);
 
 double process_age_seconds(const struct process *process);
-unsigned process_count_children(const struct process *process);
+/* Of all of its threads, past and present. */
+double process_cpu_seconds(const struct process *process);
+
+/* An array of pid_t. */
+GArray *process_children(const struct process *process);

@@ -5,18 +5,25 @@
 #endif
 
 #include <asm/prctl.h>
-#include <capstone/capstone.h>
 #include <elf.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#define INSTRUCTION_BYTES_MAX 15
+#include "target/x86_decoder.h"
+
 #define PROLOGUE_INSTRUCTIONS_MAX 16
-#define FUNCTION_INSTRUCTIONS_MAX 4096
 
 const uint16_t machine_elf_type = EM_X86_64;
 const uint32_t machine_pthread_key_blocks = 0x510;
 const uint32_t machine_uretprobe_syscall = 335;
+
+#define TRIAL_FUNCTION(name, instruction) ".balign 16\n" #name ": " instruction "; ret\n"
+__asm__(".pushsection .text\n" TRIAL_FUNCTION(first_trial, "nop") TRIAL_FUNCTION(second_trial, "nop")
+            TRIAL_FUNCTION(third_trial, "nop") TRIAL_FUNCTION(stepped_trial, "mov %rdi, %rax") ".popsection");
+__attribute__((visibility("hidden"))) trial_function first_trial, second_trial, third_trial, stepped_trial;
+
+trial_function *const machine_emulated_trials[] = {first_trial, second_trial, third_trial};
+trial_function *const machine_stepped_trial = stepped_trial;
 
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument)
 {
@@ -29,72 +36,14 @@ bool machine_has_shadow_stack(const struct process *process)
     return strstr(features, "shstk") != NULL;
 }
 
-struct decoder {
-    csh handle;
-    cs_insn *instruction;
-};
-
-static struct decoder *decoder_new(void)
-{
-    struct decoder *decoder = g_new0(struct decoder, 1);
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) != CS_ERR_OK)
-        g_error("this build of Capstone cannot decode x86");
-    cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);
-    decoder->instruction = cs_malloc(decoder->handle);
-    return decoder;
-}
-
-static void decoder_free(struct decoder *decoder)
-{
-    cs_free(decoder->instruction, 1);
-    cs_close(&decoder->handle);
-    g_free(decoder);
-}
-DEFINE_SCOPED(decoder)
-
-/* NULL if the bytes are no instruction. The result is valid until the next call. */
-static const cs_insn *decode(struct decoder *decoder, const uint8_t *code, size_t bytes, uint64_t address)
-{
-    bool valid = cs_disasm_iter(decoder->handle, &code, &bytes, &address, decoder->instruction);
-    return valid ? decoder->instruction : NULL;
-}
-
-/* Where a direct jump or call leads; 0 for anything else. */
-static uint64_t branch_target(const struct decoder *decoder, const cs_insn *instruction)
-{
-    const cs_x86_op *operand = &instruction->detail->x86.operands[0];
-    bool branches =
-        instruction->id == X86_INS_CALL || cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP);
-    return branches && operand->type == X86_OP_IMM ? operand->imm : 0;
-}
-
-/* What every supported kernel emulates: push of a register, relative jumps and calls, and the one-byte nop.
- */
-static bool is_emulated(const cs_insn *instruction)
-{
-    const uint8_t *opcode = instruction->bytes;
-    bool pushes = (opcode[opcode[0] == 0x41] & 0xf8) == 0x50;
-    bool branches_if = (opcode[0] & 0xf0) == 0x70 || (opcode[0] == 0x0f && (opcode[1] & 0xf0) == 0x80);
-    return pushes || branches_if || opcode[0] == 0xe8 || opcode[0] == 0xe9 || opcode[0] == 0xeb ||
-           opcode[0] == 0x90;
-}
-
 static bool is_needed(x86_reg name, struct probe_needs needs)
 {
-    static const x86_reg registers[][5] = {
-        {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL},
-        {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL},
-        {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL},
-        {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH},
-    };
-    for (unsigned row = !needs.stack_pointer; row <= needs.arguments && row < G_N_ELEMENTS(registers);
-         row++) {
-        for (unsigned width = 0; width < G_N_ELEMENTS(registers[row]); width++) {
-            if (registers[row][width] == name)
-                return true;
-        }
+    static const int arguments[] = {NUMBER_RDI, NUMBER_RSI, NUMBER_RDX};
+    for (unsigned i = 0; i < needs.arguments && i < G_N_ELEMENTS(arguments); i++) {
+        if (register_number(name) == arguments[i])
+            return true;
     }
-    return false;
+    return needs.stack_pointer && register_number(name) == NUMBER_RSP;
 }
 
 /* A short list of instructions known to be harmless, since the decoder's own lists of effects have gaps. */
@@ -172,17 +121,6 @@ struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct
     return best;
 }
 
-/* Returns whether the address was new. */
-static bool add_once(GArray *addresses, uint64_t address)
-{
-    for (guint i = 0; i < addresses->len; i++) {
-        if (g_array_index(addresses, uint64_t, i) == address)
-            return false;
-    }
-    g_array_append_val(addresses, address);
-    return true;
-}
-
 static void add_data_references(GArray *data, const cs_insn *instruction)
 {
     const cs_x86 *detail = &instruction->detail->x86;
@@ -203,9 +141,7 @@ struct references *machine_references(const struct binary *binary, uint64_t func
     add_once(reached, function);
     for (guint next = 0; next < reached->len && next < FUNCTION_INSTRUCTIONS_MAX; next++) {
         uint64_t address = g_array_index(reached, uint64_t, next);
-        uint8_t code[INSTRUCTION_BYTES_MAX];
-        const cs_insn *instruction =
-            decode(decoder, code, binary_read(binary, address, code, sizeof(code)), address);
+        const cs_insn *instruction = decode_in_file(decoder, binary, address);
         if (!instruction)
             continue;
         add_data_references(references->data, instruction);

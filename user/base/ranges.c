@@ -1,0 +1,82 @@
+#include "base/ranges.h"
+
+#define RANGE(ranges, i) g_array_index(ranges, struct range, i)
+
+GArray *ranges_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(struct range));
+}
+
+static guint first_ending_from(const GArray *ranges, uint64_t address)
+{
+    guint low = 0, high = ranges->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (RANGE(ranges, middle).end < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Takes out all that touch `hull`, and widens it to cover them. Returns where they were. */
+static guint take_touching(GArray *ranges, struct range *hull)
+{
+    guint first = first_ending_from(ranges, hull->start), after = first;
+    while (after < ranges->len && RANGE(ranges, after).start <= hull->end)
+        after++;
+    if (after > first) {
+        *hull = (struct range){MIN(hull->start, RANGE(ranges, first).start),
+                               MAX(hull->end, RANGE(ranges, after - 1).end)};
+        g_array_remove_range(ranges, first, after - first);
+    }
+    return first;
+}
+
+void ranges_add(GArray *ranges, struct range range)
+{
+    if (range.start >= range.end)
+        return;
+    guint at = take_touching(ranges, &range);
+    g_array_insert_val(ranges, at, range);
+}
+
+void ranges_remove(GArray *ranges, struct range range)
+{
+    if (range.start >= range.end)
+        return;
+    struct range hull = range;
+    take_touching(ranges, &hull);
+    ranges_add(ranges, (struct range){hull.start, range.start});
+    ranges_add(ranges, (struct range){range.end, hull.end});
+}
+
+static int lower_first(gconstpointer left, gconstpointer right)
+{
+    const struct range *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+void ranges_tidy(GArray *ranges)
+{
+    g_array_sort(ranges, lower_first);
+    guint count = 0;
+    for (guint i = 0; i < ranges->len; i++) {
+        struct range next = RANGE(ranges, i);
+        if (count && next.start <= RANGE(ranges, count - 1).end)
+            RANGE(ranges, count - 1).end = MAX(RANGE(ranges, count - 1).end, next.end);
+        else if (next.start < next.end)
+            RANGE(ranges, count++) = next;
+    }
+    g_array_set_size(ranges, count);
+}
+
+uint64_t ranges_overlap(const GArray *ranges, struct range range)
+{
+    uint64_t bytes = 0;
+    for (guint i = first_ending_from(ranges, range.start);
+         i < ranges->len && RANGE(ranges, i).start < range.end; i++)
+        bytes += range_overlap(RANGE(ranges, i), range);
+    return bytes;
+}

@@ -1,0 +1,132 @@
+#include "capture/member.h"
+
+/* A program that is not Python may yet load it, so it is looked at again, ever less often. */
+#define LOOK_US_MIN 500
+#define LOOK_US_MAX (2LL * G_USEC_PER_SEC)
+#define BEHIND_WAIT_US 20000
+
+static bool is_current(const struct member_tools *tools, uint32_t slot, uint32_t number)
+{
+    const volatile struct watched_process *process = kernel_slot(tools->kernel, slot);
+    return process->image == number && process->state == IMAGE_RUNNING;
+}
+
+struct member *member_new(const struct member_tools *tools, uint32_t number, uint32_t slot,
+                          struct image_start start, const struct member *source)
+{
+    pid_t pid = (pid_t)start.pid;
+    g_autoptr(GError) error = NULL;
+    struct process *process = is_current(tools, slot, number) ? process_open(pid, &error) : NULL;
+    /* Checked again, which proves that what was opened is this image and no successor. */
+    if (!is_current(tools, slot, number))
+        g_clear_pointer(&process, process_free);
+    else if (error_is(error, ERROR_FAILED))
+        notices_warn_once(tools->notices, error->message);
+
+    bool is_exec = start.cause == STARTED_BY_EXEC;
+    struct member *member = g_new(struct member, 1);
+    *member = (struct member){
+        .image = image_new(number, slot, start, process ? process : process_gone(pid),
+                           source ? source->image : NULL),
+        .state = start.cause == STARTED_BY_VFORK ? IMAGE_BORROWING : IMAGE_RUNNING,
+        .is_named = source && is_exec && source->is_named,
+        .has_python_ancestor =
+            source && (source->has_python_ancestor || (!is_exec && source->image->program)),
+        .was_python = source && is_exec && (source->was_python || source->image->program),
+        .look_us = process ? g_get_monotonic_time() : 0,
+    };
+    return member;
+}
+
+void member_free(const struct member_tools *tools, struct member *member)
+{
+    member_unprobe(tools, member);
+    member_close_books(tools, member);
+    image_free(member->image);
+    g_free(member);
+}
+
+static char *label_of(const struct member_tools *tools, const struct member *member, bool has_ended)
+{
+    g_autofree char *name = image_name(member->image);
+    if (tools->merges_workers && !member->is_named)
+        return g_strdup_printf("[process %s]", name);
+    return has_ended ? g_strdup_printf("[process %s, ended]", name)
+                     : g_strdup_printf("[process %s, pid %u]", name, member->image->start.pid);
+}
+
+void member_open_books(const struct member_tools *tools, struct member *member, const struct member *source)
+{
+    if (member->state != IMAGE_RUNNING)
+        return;
+    g_autofree char *label = label_of(tools, member, false);
+    member->books = recorder_open_books(tools->recorder, member->image, label);
+    if (member->image->start.cause == STARTED_BY_FORK && source && source->books)
+        space_inherit(member->books->space, source->books->space, member->image->start.time_ns);
+}
+
+void member_close_books(const struct member_tools *tools, struct member *member)
+{
+    if (!member->books)
+        return;
+    g_autofree char *heir = label_of(tools, member, true);
+    recorder_close_books(tools->recorder, g_steal_pointer(&member->books), heir);
+}
+
+bool member_is_top(const struct member *member)
+{
+    return member->image->program && !member->has_python_ancestor;
+}
+
+static bool probe(const struct member_tools *tools, struct member *member, GError **error)
+{
+    struct image *image = member->image;
+    if (!image->program) {
+        struct program *program = program_open(tools->finder, image->process, error);
+        if (!program)
+            return false;
+        image_set_program(image, program);
+    }
+    if (member_is_top(member) || member->is_named)
+        kernel_slot(tools->kernel, image->slot)->lasting_image = image->number;
+    if (!prober_place(tools->prober, image, &member->probes, error))
+        return false;
+    space_set_watched(member->books->space, true);
+    return true;
+}
+
+bool member_try_probing(const struct member_tools *tools, struct member *member, GError **error)
+{
+    const struct image *image = member->image;
+    gint64 now = g_get_monotonic_time();
+    member->look_us = 0;
+    if (prober_is_behind(tools->prober)) {
+        member->look_us = now + BEHIND_WAIT_US;
+        return false;
+    }
+    g_autoptr(GError) failure = NULL;
+    if (is_current(tools, image->slot, image->number) && probe(tools, member, &failure))
+        return true;
+    if (!is_current(tools, image->slot, image->number) || process_has_exited(image->process))
+        return false;
+    if (error_is(failure, ERROR_NOT_PYTHON))
+        member->look_us =
+            now + CLAMP((now - (gint64)image->start.time_ns / 1000) / 2, LOOK_US_MIN, LOOK_US_MAX);
+    else
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+void member_unprobe_allocators(const struct member_tools *tools, struct member *member)
+{
+    kernel_slot(tools->kernel, member->image->slot)->heard_image = 0;
+    space_set_watched(member->books->space, false);
+    prober_discard(tools->prober, g_steal_pointer(&member->probes.hot));
+}
+
+void member_unprobe(const struct member_tools *tools, struct member *member)
+{
+    member->look_us = 0;
+    prober_discard(tools->prober, g_steal_pointer(&member->probes.hot));
+    prober_discard(tools->prober, g_steal_pointer(&member->probes.cold));
+}

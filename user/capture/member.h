@@ -1,0 +1,58 @@
+/* One image of the job, from its start to its end: finding its interpreter, and putting its probes in and
+ * out. */
+#pragma once
+
+#include "capture/notices.h"
+#include "capture/prober.h"
+#include "capture/recorder.h"
+
+/* The guard's readings. */
+struct meter {
+    gint64 read_us; /* 0 before the first */
+    uint64_t tolls[TOLLS];
+    double cpu_seconds, seconds_over_limit;
+    double total_cpu_seconds, total_cost_seconds;
+    bool was_warned_of;
+};
+
+struct member {
+    struct image *image;
+    struct books *books; /* NULL for a vfork child, and once its findings are released */
+    struct probes probes;
+    enum image_state state;
+    bool is_named; /* by the user */
+    bool has_python_ancestor;
+    bool was_python; /* before an exec */
+    bool was_seen_exited;
+    gint64 look_us; /* when to try again to probe it; 0 for never */
+    struct meter meter;
+};
+
+/* What members work with. */
+struct member_tools {
+    struct kernel *kernel;
+    struct recorder *recorder;
+    struct prober *prober;
+    struct module_finder *finder;
+    struct notices *notices;
+    bool merges_workers;
+};
+
+/* `source` is the member that forked it or that it replaces, if that is known. */
+struct member *member_new(const struct member_tools *tools, uint32_t number, uint32_t slot,
+                          struct image_start start, const struct member *source);
+void member_free(const struct member_tools *tools, struct member *member);
+
+/* Its root in the profile is made here, so `is_named` must be set first. */
+void member_open_books(const struct member_tools *tools, struct member *member, const struct member *source);
+void member_close_books(const struct member_tools *tools, struct member *member);
+
+/* A Python process that no other has started. The result is as of the end of the last of these. */
+bool member_is_top(const struct member *member);
+
+/* Returns whether it has just been probed. If not, and with no error, `look_us` says when to try again. */
+bool member_try_probing(const struct member_tools *tools, struct member *member, GError **error);
+
+/* Its heap findings stand as they are from now on. */
+void member_unprobe_allocators(const struct member_tools *tools, struct member *member);
+void member_unprobe(const struct member_tools *tools, struct member *member);

@@ -1,0 +1,28 @@
+/* What a Python process has loaded, and where its probes go. A fork shares its parent's. */
+#pragma once
+
+#include "capture/sites.h"
+#include "events.h"
+
+struct program {
+    GPtrArray *modules;
+    struct interpreter python; /* without its process */
+    const struct module *libc;
+    uint64_t main_arena;
+    bool has_other_malloc;
+    struct sites *sites;
+};
+
+struct module_finder *program_finder_new(void);
+
+/* Only reads. Fails with ERROR_NOT_PYTHON if the process has no interpreter, or has not loaded all of it yet.
+ */
+struct program *program_open(struct module_finder *finder, const struct process *process, GError **error);
+
+/* Each share is freed on its own. */
+struct program *program_share(struct program *program);
+void program_free(struct program *program);
+DEFINE_SCOPED(program)
+
+/* What BPF needs to know about it. */
+struct python_description program_description(const struct program *program);

@@ -1,0 +1,199 @@
+#include "capture/sites.h"
+
+#include "events.h"
+#include "python/pool_opener.h"
+#include "target/machine.h"
+
+#define FUNCTION_BYTES_MAX (64U << 10)
+#define UNSIZED_FUNCTION_BYTES 2048
+
+static const struct role_needs {
+    unsigned arguments;
+    unsigned when;
+    bool is_hot;
+} role_needs[] = {
+    [PROBE_MALLOC] = {1, AT_CALL | AT_RETURN, true},
+    [PROBE_CALLOC] = {2, AT_CALL | AT_RETURN, true},
+    [PROBE_REALLOC] = {2, AT_CALL | AT_RETURN, true},
+    [PROBE_MEMALIGN] = {2, AT_CALL | AT_RETURN, true},
+    [PROBE_POSIX_MEMALIGN] = {3, AT_CALL | AT_RETURN, true},
+    [PROBE_VALLOC] = {1, AT_CALL | AT_RETURN, true},
+    [PROBE_NEW] = {1, AT_CALL, true},
+    [PROBE_NEW_EXIT] = {0, AT_CALL, true},
+    [PROBE_FREE] = {1, AT_CALL, true},
+    [PROBE_OPEN_POOL] = {0, AT_RETURN, true},
+    [PROBE_MUNMAP] = {2, AT_CALL, false},
+    [PROBE_MREMAP] = {2, AT_CALL, false},
+    [PROBE_MADVISE] = {3, AT_CALL, false},
+    [PROBE_FREE_CODE] = {1, AT_CALL, false},
+    [PROBE_MAYBE_SHUTDOWN] = {0, AT_CALL, false},
+    [PROBE_EXIT] = {0, AT_CALL, false},
+};
+
+struct function {
+    const char *name;
+    enum probe_role role;
+    bool is_common; /* called often enough that single-stepping it would be felt */
+};
+
+/* None of those with a return probe can throw, or run code that switches stacks. */
+static const struct function allocator_functions[] = {
+    {"malloc", PROBE_MALLOC, true},
+    {"calloc", PROBE_CALLOC, true},
+    {"realloc", PROBE_REALLOC, true},
+    {"free", PROBE_FREE, true},
+    {"posix_memalign", PROBE_POSIX_MEMALIGN, true},
+    {"memalign", PROBE_MEMALIGN, true},
+    {"aligned_alloc", PROBE_MEMALIGN, true},
+    {"valloc", PROBE_VALLOC, false},
+    {"pvalloc", PROBE_VALLOC, false},
+
+    /* Other ways to release what malloc gave. */
+    {"free_sized", PROBE_FREE, false},
+    {"free_aligned_sized", PROBE_FREE, false},
+    {"dallocx", PROBE_FREE, false},
+    {"sdallocx", PROBE_FREE, false},
+    {"rallocx", PROBE_REALLOC, false},
+    {"tc_free_sized", PROBE_FREE, false},
+    {"mi_free", PROBE_FREE, false},
+    {"mi_realloc", PROBE_REALLOC, false},
+
+    /* operator new and new[]: plain, aligned, and either with nothrow. */
+    {"_Znwm", PROBE_NEW, true},
+    {"_Znam", PROBE_NEW, false},
+    {"_ZnwmSt11align_val_t", PROBE_NEW, false},
+    {"_ZnamSt11align_val_t", PROBE_NEW, false},
+    {"_ZnwmRKSt9nothrow_t", PROBE_NEW, false},
+    {"_ZnamRKSt9nothrow_t", PROBE_NEW, false},
+    {"_ZnwmSt11align_val_tRKSt9nothrow_t", PROBE_NEW, false},
+    {"_ZnamSt11align_val_tRKSt9nothrow_t", PROBE_NEW, false},
+
+    /* operator delete and delete[]: the same, and sized. */
+    {"_ZdlPv", PROBE_FREE, true},
+    {"_ZdaPv", PROBE_FREE, false},
+    {"_ZdlPvm", PROBE_FREE, true},
+    {"_ZdaPvm", PROBE_FREE, false},
+    {"_ZdlPvSt11align_val_t", PROBE_FREE, false},
+    {"_ZdaPvSt11align_val_t", PROBE_FREE, false},
+    {"_ZdlPvmSt11align_val_t", PROBE_FREE, false},
+    {"_ZdaPvmSt11align_val_t", PROBE_FREE, false},
+    {"_ZdlPvRKSt9nothrow_t", PROBE_FREE, false},
+    {"_ZdaPvRKSt9nothrow_t", PROBE_FREE, false},
+    {"_ZdlPvSt11align_val_tRKSt9nothrow_t", PROBE_FREE, false},
+    {"_ZdaPvSt11align_val_tRKSt9nothrow_t", PROBE_FREE, false},
+};
+
+static const struct function system_functions[] = {
+    {"munmap", PROBE_MUNMAP, false},
+    {"mremap", PROBE_MREMAP, false},
+    {"madvise", PROBE_MADVISE, false},
+    {"_exit", PROBE_EXIT, false},
+};
+
+struct sites *sites_new(void)
+{
+    struct sites *sites = g_new(struct sites, 1);
+    *sites = (struct sites){g_array_new(FALSE, FALSE, sizeof(struct probe_site)),
+                            g_array_new(FALSE, FALSE, sizeof(struct probe_site)),
+                            g_ptr_array_new_with_free_func(g_free)};
+    return sites;
+}
+
+void sites_free(struct sites *sites)
+{
+    if (!sites)
+        return;
+    g_array_unref(sites->hot);
+    g_array_unref(sites->cold);
+    g_ptr_array_unref(sites->caveats);
+    g_free(sites);
+}
+
+/* Returns whether it is new: one function can have two names. */
+static bool add_site(struct sites *sites, const struct binary *binary, uint64_t address,
+                     union site_facts facts)
+{
+    GArray *group = role_needs[facts.role].is_hot ? sites->hot : sites->cold;
+    struct probe_site site = {binary, binary_file_offset(binary, address), facts.bits,
+                              role_needs[facts.role].when};
+    for (guint i = 0; i < group->len; i++) {
+        const struct probe_site *other = &g_array_index(group, struct probe_site, i);
+        if (other->binary == site.binary && other->file_offset == site.file_offset)
+            return false;
+    }
+    g_array_append_val(group, site);
+    return true;
+}
+
+/* Returns whether it added a site. */
+static bool add_function(struct sites *sites, const struct binary *binary, struct function function,
+                         struct symbol symbol)
+{
+    const struct role_needs *needs = &role_needs[function.role];
+    size_t bytes = symbol.bytes ? MIN(symbol.bytes, FUNCTION_BYTES_MAX) : UNSIZED_FUNCTION_BYTES;
+    g_autofree uint8_t *code = g_malloc(bytes);
+    bytes = symbol.address ? binary_read(binary, symbol.address, code, bytes) : 0;
+    if (!bytes)
+        return false;
+    struct probe_point point = machine_probe_point(
+        code, bytes,
+        (struct probe_needs){needs->arguments, needs->when & AT_RETURN, function.role == PROBE_FREE});
+    if (!add_site(sites, binary, symbol.address + point.offset,
+                  (union site_facts){{.role = function.role, .is_stepped = !point.emulated}}))
+        return false;
+    if (!point.emulated && function.is_common)
+        g_ptr_array_add(sites->caveats,
+                        g_strdup_printf("%s starts with no instruction that the kernel emulates, "
+                                        "so each call of it will cost several times more",
+                                        function.name));
+    return true;
+}
+
+static void add_exits(struct sites *sites, const struct binary *binary, uint64_t function,
+                      const GArray *entries)
+{
+    g_autoptr(GArray) exits = machine_exits(binary, function, entries);
+    for (guint i = 0; i < exits->len; i++) {
+        const struct function_exit *exit = &g_array_index(exits, struct function_exit, i);
+        add_site(sites, binary, exit->address,
+                 (union site_facts){{PROBE_NEW_EXIT, !exit->emulated, exit->result_register,
+                                     exit->is_conditional, exit->condition}});
+    }
+}
+
+void sites_add_allocator(struct sites *sites, const struct binary *binary)
+{
+    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) throwers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (size_t i = 0; i < G_N_ELEMENTS(allocator_functions); i++) {
+        struct symbol symbol = binary_export(binary, allocator_functions[i].name);
+        if (!add_function(sites, binary, allocator_functions[i], symbol))
+            continue;
+        g_array_append_val(entries, symbol.address);
+        if (allocator_functions[i].role == PROBE_NEW)
+            g_array_append_val(throwers, symbol.address);
+    }
+    for (guint i = 0; i < throwers->len; i++)
+        add_exits(sites, binary, g_array_index(throwers, uint64_t, i), entries);
+}
+
+void sites_add_libc(struct sites *sites, const struct binary *libc)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(system_functions); i++)
+        add_function(sites, libc, system_functions[i], binary_export(libc, system_functions[i].name));
+}
+
+void sites_add_python(struct sites *sites, const struct interpreter *python)
+{
+    const struct binary *binary = python->module->binary;
+    if (!add_function(sites, binary, (struct function){"allocate_from_new_pool", PROBE_OPEN_POOL, true},
+                      find_pool_opener(binary, python->layout)))
+        g_ptr_array_add(sites->caveats,
+                        g_strdup("this build's object allocator was not found, so objects of up to 512 "
+                                 "bytes are left out; start Python with PYTHONMALLOC=malloc to see them"));
+    add_function(sites, binary, (struct function){"code_dealloc", PROBE_FREE_CODE, false},
+                 (struct symbol){.address = interpreter_code_destructor(python)});
+    /* The shutdown collects garbage before it clears the modules. */
+    add_function(sites, binary, (struct function){"PyGC_Collect", PROBE_MAYBE_SHUTDOWN, false},
+                 binary_export(binary, "PyGC_Collect"));
+}

@@ -1,0 +1,19 @@
+/* Where the probes go in a program's files. */
+#pragma once
+
+#include "capture/links.h"
+#include "python/interpreter.h"
+
+struct sites {
+    GArray *hot;        /* of struct probe_site: the allocators, which the guard may take out */
+    GArray *cold;       /* the rest. Cookies hold only a union site_facts */
+    GPtrArray *caveats; /* sentences: what these probes will miss, or will cost */
+};
+
+struct sites *sites_new(void);
+void sites_free(struct sites *sites);
+DEFINE_SCOPED(sites)
+
+void sites_add_allocator(struct sites *sites, const struct binary *binary);
+void sites_add_libc(struct sites *sites, const struct binary *libc);
+void sites_add_python(struct sites *sites, const struct interpreter *python);

@@ -1,0 +1,41 @@
+#include "capture/suitability.h"
+
+#include "capture/program.h"
+
+#define LOADING_US (G_USEC_PER_SEC * 6 / 10)
+#define RETRY_US (G_USEC_PER_SEC / 100)
+#define YOUNG_PROCESS_SECONDS 2
+
+static bool has_python_descendant(struct module_finder *finder, const struct process *ancestor)
+{
+    g_autoptr(GArray) pids = process_children(ancestor);
+    for (guint i = 0; i < pids->len && i < PROCESS_SLOTS; i++) {
+        scoped(process) process = process_open(g_array_index(pids, pid_t, i), NULL);
+        if (!process)
+            continue;
+        scoped(program) program = program_open(finder, process, NULL);
+        if (program)
+            return true;
+        g_autoptr(GArray) children = process_children(process);
+        g_array_append_vals(pids, children->data, children->len);
+    }
+    return false;
+}
+
+bool check_runs_python(pid_t pid, bool with_children, GError **error)
+{
+    scoped(module_finder) finder = program_finder_new();
+    for (gint64 deadline = g_get_monotonic_time() + LOADING_US;; g_usleep(RETRY_US)) {
+        g_autoptr(GError) failure = NULL;
+        scoped(process) process = process_open(pid, &failure);
+        scoped(program) program = process ? program_open(finder, process, &failure) : NULL;
+        bool may_change = process && error_is(failure, ERROR_NOT_PYTHON);
+        if (program || (may_change && with_children && has_python_descendant(finder, process)))
+            return true;
+        if (!may_change || process_age_seconds(process) >= YOUNG_PROCESS_SECONDS ||
+            g_get_monotonic_time() > deadline) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+    }
+}

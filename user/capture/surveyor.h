@@ -1,0 +1,20 @@
+/* Reads which pages the job has, and sets the profile against the kernel's own figure. For the main thread.
+ */
+#pragma once
+
+#include "capture/drain.h"
+
+struct surveyor;
+
+/* Borrows all. */
+struct surveyor *surveyor_new(struct drain *drain, struct job *job, const struct member_tools *tools);
+void surveyor_free(struct surveyor *surveyor);
+
+/* What is there now is older than the attach. To be called before any event is taken in. */
+void surveyor_take_baseline(struct surveyor *surveyor);
+
+/* Surveys, if the time since the last survey is at least `rest_factor` times what that took. */
+void surveyor_survey(struct surveyor *surveyor, unsigned rest_factor);
+
+/* As of the last survey, with its age at this time. */
+struct balance surveyor_balance(const struct surveyor *surveyor, gint64 now_us);

@@ -1,0 +1,430 @@
+#include "profile/space.h"
+
+#include "profile/pages.h"
+
+#define TOUCHES_MAX 65536
+
+static int lower_first(gconstpointer left, gconstpointer right, gpointer unused G_GNUC_UNUSED)
+{
+    return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+}
+
+static uint64_t node_address(GTreeNode *node)
+{
+    return GPOINTER_TO_SIZE(g_tree_node_key(node));
+}
+
+static struct origin *origin_share(struct origin *origin)
+{
+    origin->records++;
+    return origin;
+}
+
+static struct origin *origin_new(void)
+{
+    return origin_share(g_new0(struct origin, 1));
+}
+
+void record_discharge(struct page_record *record)
+{
+    const struct page_table *table = record->space->table;
+    if (record->account)
+        ledger_release(table->ledger, record->account, page_weight(table));
+    record->account = NULL;
+}
+
+static void leave_origin(struct page_record *record)
+{
+    struct page_table *table = record->space->table;
+    struct origin *origin = g_steal_pointer(&record->origin);
+    if (!origin || --origin->records)
+        return;
+    if (origin->is_old) {
+        table->old_used_gone += (int64_t)(PAGE_BYTES - origin->old_free_bytes) << table->level;
+        record->space->old_free_gone += (int64_t)origin->old_free_bytes << table->level;
+    }
+    if (origin->file_frame)
+        g_hash_table_remove(table->file_origins, &origin->file_frame);
+    g_free(origin);
+}
+
+static void record_free(gpointer record)
+{
+    record_discharge(record);
+    leave_origin(record);
+    g_free(record);
+}
+
+static struct page_record *add_record(struct space *space, uint64_t address)
+{
+    struct page_record *record = g_new(struct page_record, 1);
+    *record = (struct page_record){.address = address, .space = space, .old_free_bytes = FREE_BYTES_UNKNOWN};
+    g_tree_insert(space->records, address_key(address), record);
+    return record;
+}
+
+typedef bool node_test(gpointer value, gconstpointer context);
+
+/* Removes the nodes in the range that pass the test, or all of them if there is none. */
+static void prune(GTree *tree, struct range range, node_test *is_doomed, gconstpointer context)
+{
+    GTreeNode *node = g_tree_lower_bound(tree, address_key(range.start));
+    while (node && node_address(node) < range.end) {
+        gpointer key = g_tree_node_key(node);
+        if (is_doomed && !is_doomed(g_tree_node_value(node), context)) {
+            node = g_tree_node_next(node);
+        } else {
+            g_tree_remove(tree, key);
+            node = g_tree_upper_bound(tree, key);
+        }
+    }
+}
+
+static const struct range everywhere = {0, UINT64_MAX};
+
+struct page_table *page_table_new(struct ledger *ledger, const struct stack *no_fault_seen, uint32_t level)
+{
+    struct page_table *table = g_new(struct page_table, 1);
+    *table = (struct page_table){
+        .ledger = ledger,
+        .no_fault_seen = no_fault_seen,
+        .level = level,
+        .spaces = g_ptr_array_new(),
+        .file_origins = g_hash_table_new(g_int64_hash, g_int64_equal),
+    };
+    return table;
+}
+
+void page_table_free(struct page_table *table)
+{
+    if (!table)
+        return;
+    g_hash_table_unref(table->file_origins);
+    g_ptr_array_unref(table->spaces);
+    g_free(table);
+}
+
+uint32_t page_table_level(const struct page_table *table)
+{
+    return table->level;
+}
+
+uint64_t page_table_records(const struct page_table *table)
+{
+    uint64_t count = 0;
+    for (guint i = 0; i < table->spaces->len; i++)
+        count += g_tree_nnodes(((struct space *)table->spaces->pdata[i])->records);
+    return count;
+}
+
+uint64_t page_table_samples(const struct page_table *table)
+{
+    return table->samples;
+}
+
+static bool is_thinned_out(gpointer value, gconstpointer unused G_GNUC_UNUSED)
+{
+    struct page_record *record = value;
+    uint64_t number = record->backing == PAGE_PRIVATE ? record->address / PAGE_BYTES : record->frame;
+    if (page_is_sampled(number, record->space->table->level + 1))
+        return false;
+    /* It has not left the job. */
+    if (record->origin)
+        record->origin->is_old = false;
+    return true;
+}
+
+static gboolean double_charge(gpointer key G_GNUC_UNUSED, gpointer value, gpointer table)
+{
+    const struct page_record *record = value;
+    if (record->account)
+        ledger_transfer_in(((struct page_table *)table)->ledger, record->account, page_weight(table));
+    return FALSE;
+}
+
+void page_table_thin(struct page_table *table)
+{
+    for (guint i = 0; i < table->spaces->len; i++)
+        prune(((struct space *)table->spaces->pdata[i])->records, everywhere, is_thinned_out, NULL);
+    for (guint i = 0; i < table->spaces->len; i++)
+        g_tree_foreach(((struct space *)table->spaces->pdata[i])->records, double_charge, table);
+    table->level++;
+}
+
+struct space *space_new(struct page_table *table, struct payer *payer, struct holdings *blocks,
+                        struct holdings *pools)
+{
+    struct space *space = g_new(struct space, 1);
+    *space = (struct space){
+        .table = table,
+        .payer = payer,
+        .blocks = blocks,
+        .pools = pools,
+        .records = g_tree_new_full(lower_first, NULL, NULL, record_free),
+        .touches = g_tree_new_full(lower_first, NULL, NULL, g_free),
+        .block_pages = ranges_new(),
+        .free_chunks = ranges_new(),
+        .old_free_chunks = ranges_new(),
+    };
+    g_ptr_array_add(table->spaces, space);
+    return space;
+}
+
+void space_free(struct space *space)
+{
+    if (!space)
+        return;
+    struct page_table *table = space->table;
+    g_ptr_array_remove(table->spaces, space);
+    for (guint i = 0; i < table->spaces->len; i++) {
+        struct space *other = table->spaces->pdata[i];
+        other->parent = other->parent == space ? NULL : other->parent;
+    }
+    g_tree_unref(space->records);
+    table->old_free_gone += space->old_free_gone;
+    if (space->kept_charged)
+        ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_KEPT), space->kept_charged);
+    if (space->unwatched_charged)
+        ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_UNWATCHED),
+                       space->unwatched_charged);
+    g_tree_unref(space->touches);
+    g_array_unref(space->block_pages);
+    g_clear_pointer(&space->dropped, g_array_unref);
+    g_array_unref(space->free_chunks);
+    g_array_unref(space->old_free_chunks);
+    g_free(space);
+}
+
+static void inherit_from(struct page_record *record, const struct page_record *source)
+{
+    record->origin = origin_share(source->origin);
+    record->first = source->first;
+    record->inherited_write_ns = source->write.time_ns;
+    record->is_prior = true;
+}
+
+/* A fork leaves out the page tables of most mappings of files. */
+static gboolean inherit_record(gpointer key G_GNUC_UNUSED, gpointer value, gpointer space)
+{
+    const struct page_record *source = value;
+    if (source->backing != PAGE_PRIVATE || !source->origin)
+        return FALSE;
+    struct page_record *record = add_record(space, source->address);
+    inherit_from(record, source);
+    if (source->is_surveyed)
+        record->old_free_bytes = source->free_bytes;
+    return FALSE;
+}
+
+void space_inherit(struct space *space, struct space *parent, uint64_t forked_ns)
+{
+    space->parent = parent;
+    space->forked_ns = forked_ns;
+    g_tree_foreach(parent->records, inherit_record, space);
+    g_array_unref(space->old_free_chunks);
+    space->old_free_chunks = g_array_ref(parent->free_chunks);
+}
+
+void space_set_watched(struct space *space, bool is_watched)
+{
+    space->is_watched = is_watched;
+}
+
+/* Once there are many, a touch that its neighbour can stand for is left out. */
+static void remember_touch(struct space *space, uint64_t address, struct touch touch)
+{
+    int count = g_tree_nnodes(space->touches);
+    if (count >= TOUCHES_MAX || g_tree_lookup(space->touches, address_key(address)))
+        return;
+    GTreeNode *near = count < TOUCHES_MAX / 2
+                          ? NULL
+                          : g_tree_lower_bound(space->touches, address_key(address & -HUGE_PAGE_BYTES));
+    if (near && (node_address(near) ^ address) < HUGE_PAGE_BYTES &&
+        ((struct touch *)g_tree_node_value(near))->stack == touch.stack)
+        return;
+    g_tree_insert(space->touches, address_key(address), g_memdup2(&touch, sizeof(touch)));
+}
+
+void space_fault(struct space *space, struct fault fault)
+{
+    uint64_t address = fault.address & -PAGE_BYTES;
+    struct touch touch = {fault.stack, fault.time_ns};
+    if (!fault.was_present && fault.stack)
+        remember_touch(space, address, touch);
+    /* A read maps no private page but the shared one of zeros. */
+    if (!fault.is_write || !page_is_sampled(address / PAGE_BYTES, space->table->level))
+        return;
+    struct page_record *record = g_tree_lookup(space->records, address_key(address));
+    if (fault.was_present) {
+        (record ? record : add_record(space, address))->write = touch;
+    } else if (!record) {
+        record = add_record(space, address);
+        record->origin = origin_new();
+        record->first = touch;
+    }
+}
+
+static struct range whole_pages(struct range range)
+{
+    return (struct range){range.start & -PAGE_BYTES, (range.end + PAGE_BYTES - 1) & -PAGE_BYTES};
+}
+
+void space_add_block_pages(struct space *space, struct range range)
+{
+    ranges_add(space->block_pages, whole_pages(range));
+}
+
+void space_give_back(struct space *space, struct range range, bool is_unmapped)
+{
+    /* The call will fail. */
+    if (range.start % PAGE_BYTES)
+        return;
+    range = whole_pages(range);
+    prune(space->records, range, NULL, NULL);
+    prune(space->touches, range, NULL, NULL);
+    if (space->dropped)
+        ranges_add(space->dropped, range);
+    if (is_unmapped)
+        ranges_remove(space->block_pages, range);
+}
+
+void space_begin_survey(struct space *space)
+{
+    g_clear_pointer(&space->dropped, g_array_unref);
+    space->dropped = ranges_new();
+}
+
+GHashTable *survey_frames_new(void)
+{
+    return g_hash_table_new(NULL, NULL);
+}
+
+/* Huge pages and fault-around both fill aligned runs, so the nearest fault shares the most leading bits. */
+static struct touch nearest_touch(const struct space *space, const struct resident_page *page)
+{
+    GTreeNode *above = g_tree_lower_bound(space->touches, address_key(page->address));
+    GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(space->touches);
+    GTreeNode *candidates[] = {below, above};
+    uint64_t reach = page->backing == PAGE_PRIVATE ? HUGE_PAGE_BYTES : UINT64_MAX;
+    struct touch nearest = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++) {
+        uint64_t address = candidates[i] ? node_address(candidates[i]) : 0;
+        if (address >= page->mapping.start && address < page->mapping.end &&
+            (address ^ page->address) < reach) {
+            reach = address ^ page->address;
+            nearest = *(struct touch *)g_tree_node_value(candidates[i]);
+        }
+    }
+    return nearest;
+}
+
+static void find_file_origin(struct page_record *record)
+{
+    GHashTable *origins = record->space->table->file_origins;
+    struct origin *known = g_hash_table_lookup(origins, &record->frame);
+    record->origin = known ? origin_share(known) : origin_new();
+    record->origin->file_frame = record->frame;
+    g_hash_table_insert(origins, &record->origin->file_frame, record->origin);
+}
+
+/* A page that the parent had no record of at the fork, such as part of a huge page, is matched up here. */
+static void find_private_origin(struct page_record *record, const struct page_record *sharer)
+{
+    const struct space *space = record->space;
+    if (!sharer && !record->first.time_ns && space->parent) {
+        sharer = g_tree_lookup(space->parent->records, address_key(record->address));
+        if (sharer &&
+            (sharer->backing != PAGE_PRIVATE || !sharer->origin || sharer->first.time_ns > space->forked_ns))
+            sharer = NULL;
+    }
+    if (sharer) {
+        inherit_from(record, sharer);
+        return;
+    }
+    record->origin = origin_new();
+    if (!record->first.time_ns)
+        record->first = record->write;
+}
+
+static struct page_record *record_of(struct space *space, const struct resident_page *page,
+                                     GHashTable *frames)
+{
+    struct page_record *record = g_tree_lookup(space->records, address_key(page->address));
+    bool is_private = page->backing == PAGE_PRIVATE;
+    if (record && (record->backing != page->backing || (!is_private && record->frame != page->frame))) {
+        struct touch write = record->write;
+        /* A private mapping of a file gets a page of its own at the first write. */
+        record = add_record(space, page->address);
+        record->first = is_private ? write : (struct touch){0};
+    }
+    record = record ? record : add_record(space, page->address);
+    record->backing = page->backing;
+    record->frame = page->frame;
+    if (!record->origin && !record->first.time_ns)
+        record->first = nearest_touch(space, page);
+
+    gpointer frame_key = address_key(hash_mix(hash_mix(page->frame, 0), page->address));
+    if (!record->origin && is_private)
+        find_private_origin(record, g_hash_table_lookup(frames, frame_key));
+    else if (!record->origin)
+        find_file_origin(record);
+    if (is_private && !g_hash_table_contains(frames, frame_key))
+        g_hash_table_insert(frames, frame_key, record);
+    return record;
+}
+
+static bool is_missing(gpointer value, gconstpointer time_ns)
+{
+    const struct page_record *record = value;
+    return record->is_surveyed ||
+           MAX(record->first.time_ns, record->write.time_ns) < *(const uint64_t *)time_ns;
+}
+
+static bool is_stale(gpointer touch, gconstpointer time_ns)
+{
+    return ((struct touch *)touch)->time_ns < *(const uint64_t *)time_ns;
+}
+
+static void apply_page(struct space *space, const struct resident_page *page, GHashTable *frames,
+                       bool is_baseline)
+{
+    struct range extent = {page->address, page->address + PAGE_BYTES};
+    if (ranges_overlap(space->dropped, extent))
+        return;
+    struct page_record *record = record_of(space, page, frames);
+    record->is_surveyed = true;
+    record->free_bytes = page->free_bytes;
+    record->is_heap =
+        page->backing == PAGE_PRIVATE && (page->is_heap || ranges_overlap(space->block_pages, extent));
+    if (record->old_free_bytes == FREE_BYTES_UNKNOWN)
+        record->old_free_bytes = page->free_bytes;
+    if (is_baseline) {
+        record->is_prior = record->origin->is_old = true;
+        record->origin->old_free_bytes = page->free_bytes;
+    }
+}
+
+void space_apply_survey(struct space *space, const struct residency *found, GHashTable *frames,
+                        bool is_baseline)
+{
+    /* A fault is reported before it is served, so its page gets until the next survey to appear. */
+    uint64_t settled_ns = space->surveyed_ns ? space->surveyed_ns : space->forked_ns;
+    uint64_t after = 0;
+    for (guint i = 0; i < found->pages->len; i++) {
+        const struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
+        prune(space->records, (struct range){after, page->address}, is_missing, &settled_ns);
+        apply_page(space, page, frames, is_baseline);
+        after = page->address + PAGE_BYTES;
+    }
+    prune(space->records, (struct range){after, UINT64_MAX}, is_missing, &settled_ns);
+    prune(space->touches, everywhere, is_stale, &settled_ns);
+    space->surveyed_ns = found->started_ns;
+    g_clear_pointer(&space->dropped, g_array_unref);
+
+    g_array_unref(space->free_chunks);
+    space->free_chunks = g_array_ref(found->free_chunks);
+    if (is_baseline) {
+        g_array_unref(space->old_free_chunks);
+        space->old_free_chunks = g_array_ref(found->free_chunks);
+    }
+}

@@ -1,0 +1,55 @@
+/* The sampled pages of one process, kept up to date from faults, unmappings and surveys. */
+#pragma once
+
+#include "base/residency.h"
+#include "profile/holdings.h"
+
+struct page_table;
+struct space;
+
+/* One page in 2^level is followed. Pages that came with no fault to show for it go to `no_fault_seen`. */
+struct page_table *page_table_new(struct ledger *ledger, const struct stack *no_fault_seen, uint32_t level);
+/* After its spaces. */
+void page_table_free(struct page_table *table);
+DEFINE_SCOPED(page_table)
+
+uint32_t page_table_level(const struct page_table *table);
+uint64_t page_table_records(const struct page_table *table);
+uint64_t page_table_samples(const struct page_table *table);
+
+/* Raises the level by one: half of the pages are forgotten, and the rest count double. */
+void page_table_thin(struct page_table *table);
+
+/* Borrows all four. */
+struct space *space_new(struct page_table *table, struct payer *payer, struct holdings *blocks,
+                        struct holdings *pools);
+/* Releases all that it was charged. */
+void space_free(struct space *space);
+
+/* For a space that is new and empty. */
+void space_inherit(struct space *space, struct space *parent, uint64_t forked_ns);
+
+/* While it is not, the growth of its heap is KIND_UNWATCHED. */
+void space_set_watched(struct space *space, bool is_watched);
+
+struct fault {
+    uint64_t address, time_ns;
+    const struct stack *stack; /* NULL if none was taken */
+    bool is_write, was_present;
+};
+
+void space_fault(struct space *space, struct fault fault);
+
+/* Sampled blocks stand for the pages in this range, until it is unmapped. */
+void space_add_block_pages(struct space *space, struct range range);
+void space_give_back(struct space *space, struct range range, bool is_unmapped);
+
+/* To be called before the process is read. */
+void space_begin_survey(struct space *space);
+
+/* Private pages' origins by frame, through which processes in one survey find that they share a page. */
+GHashTable *survey_frames_new(void);
+
+/* Parents come before their children. In the baseline, every page is old. */
+void space_apply_survey(struct space *space, const struct residency *found, GHashTable *frames,
+                        bool is_baseline);

@@ -1,0 +1,159 @@
+#include "target/glibc_heap.h"
+
+#include <stddef.h>
+
+#include "page_sampler.h"
+#include "target/pagemap.h"
+
+#define THREAD_HEAP_BYTES (64ULL << 20)
+#define HEAP_HEADER_BYTES_MAX 64
+#define CHUNK_ALIGNMENT 16
+#define CHUNK_FLAGS 7ULL
+#define FAST_BINS 10
+#define BINS 127
+#define CHUNKS_READ_MAX 200000
+#define TRIES_PER_BIN 3
+
+struct links {
+    uint64_t forward, backward;
+};
+
+/* struct malloc_state, from glibc 2.27. */
+struct arena {
+    int32_t mutex, flags, has_fast_chunks;
+    uint64_t fast_bins[FAST_BINS];
+    uint64_t top, last_remainder;
+    struct links bins[BINS]; /* unsorted, then from the smallest chunks up */
+    uint32_t bin_map[4];
+    uint64_t next;
+};
+
+struct chunk {
+    uint64_t previous_size, size;
+    struct links links;
+};
+
+struct heap_header {
+    uint64_t arena, previous, size;
+};
+
+struct walk {
+    const struct process *process;
+    struct residency *found;
+    unsigned reads_left;
+};
+
+uint64_t glibc_main_arena(const struct module *libc)
+{
+    uint64_t address = binary_self_pointer(libc->binary, offsetof(struct arena, next));
+    return address ? address + libc->bias : 0;
+}
+
+/* The lists change under the reader, so any pointer may be wild. */
+static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
+{
+    if (!walk->reads_left || address % CHUNK_ALIGNMENT ||
+        !ranges_overlap(walk->found->heap, (struct range){address, address + 1}))
+        return false;
+    walk->reads_left--;
+    if ((walk->found->has_swap && !pagemap_is_in_memory(walk->process, address)) ||
+        !process_read(walk->process, address, chunk, sizeof(*chunk)))
+        return false;
+    chunk->size &= ~CHUNK_FLAGS;
+    return chunk->size >= sizeof(*chunk) &&
+           ranges_overlap(walk->found->heap, (struct range){address, address + chunk->size}) == chunk->size;
+}
+
+static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *chunk)
+{
+    g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
+}
+
+/* From the old end, which changes least. Returns whether it came all the way round. */
+static bool walk_bin(struct walk *walk, uint64_t head, uint64_t address)
+{
+    struct chunk chunk;
+    for (uint64_t previous = head; address != head; previous = address, address = chunk.links.backward) {
+        if (!read_chunk(walk, address, &chunk) || chunk.links.forward != previous)
+            return false;
+        add_chunk(walk, address, &chunk);
+    }
+    return true;
+}
+
+static void walk_fast_bin(struct walk *walk, uint64_t address, uint64_t chunk_bytes)
+{
+    for (struct chunk chunk; read_chunk(walk, address, &chunk) && chunk.size == chunk_bytes;) {
+        add_chunk(walk, address, &chunk);
+        /* From glibc 2.32 a link is stored mixed with its own address. */
+        uint64_t unmixed = chunk.links.forward ^ (address + offsetof(struct chunk, links)) / PAGE_BYTES;
+        bool is_plain =
+            chunk.links.forward % CHUNK_ALIGNMENT == 0 &&
+            (unmixed % CHUNK_ALIGNMENT ||
+             ranges_overlap(walk->found->heap, (struct range){chunk.links.forward, chunk.links.forward + 1}));
+        address = is_plain ? chunk.links.forward : unmixed;
+    }
+}
+
+/* The largest chunks first, so that a walk that is cut short has most of the bytes. */
+static void walk_arena(struct walk *walk, uint64_t address)
+{
+    struct arena arena;
+    struct chunk top;
+    if (!process_read(walk->process, address, &arena, sizeof(arena)))
+        return;
+    if (read_chunk(walk, arena.top, &top))
+        add_chunk(walk, arena.top, &top);
+    for (unsigned turn = 0; turn < BINS; turn++) {
+        unsigned bin = (BINS - turn) % BINS;
+        uint64_t links = address + offsetof(struct arena, bins) + bin * sizeof(struct links);
+        /* A bin poses as a chunk that has nothing but links. */
+        uint64_t head = links - offsetof(struct chunk, links), last = arena.bins[bin].backward;
+        for (int tries = 0; tries < TRIES_PER_BIN && !walk_bin(walk, head, last); tries++)
+            last = process_read_word(walk->process, links + offsetof(struct links, backward));
+    }
+    for (unsigned bin = FAST_BINS; bin-- > 0;)
+        walk_fast_bin(walk, arena.fast_bins[bin], (bin + 2ULL) * CHUNK_ALIGNMENT);
+}
+
+/* A thread's heap is aligned to its greatest size, and names an arena just after the header of such a heap.
+ */
+static void find_thread_heaps(const struct process *process, struct residency *found, GArray *arenas)
+{
+    for (guint i = 0; i < found->anonymous->len; i++) {
+        struct range mapping = g_array_index(found->anonymous, struct range, i);
+        for (uint64_t heap = (mapping.start + THREAD_HEAP_BYTES - 1) & -THREAD_HEAP_BYTES; heap < mapping.end;
+             heap += THREAD_HEAP_BYTES) {
+            struct heap_header header;
+            if (!pagemap_is_in_memory(process, heap) || !process_read(process, heap, &header, sizeof(header)))
+                continue;
+            uint64_t offset = header.arena % THREAD_HEAP_BYTES;
+            bool is_first = header.arena - offset == heap;
+            if (offset < sizeof(header) || offset > HEAP_HEADER_BYTES_MAX || is_first != !header.previous ||
+                header.previous % THREAD_HEAP_BYTES || header.size - 1 >= THREAD_HEAP_BYTES)
+                continue;
+            ranges_add(found->heap, (struct range){heap, heap + THREAD_HEAP_BYTES});
+            if (is_first)
+                g_array_append_val(arenas, header.arena);
+        }
+    }
+}
+
+bool glibc_heap_survey(const struct process *process, uint64_t main_arena, struct residency *found)
+{
+    g_autoptr(GArray) arenas = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_array_append_val(arenas, main_arena);
+    find_thread_heaps(process, found, arenas);
+    struct walk walk = {process, found, CHUNKS_READ_MAX};
+    for (guint i = 0; main_arena && i < arenas->len; i++)
+        walk_arena(&walk, g_array_index(arenas, uint64_t, i));
+    ranges_tidy(found->free_chunks);
+
+    for (guint i = 0; i < found->pages->len; i++) {
+        struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
+        struct range extent = {page->address, page->address + PAGE_BYTES};
+        page->is_heap = ranges_overlap(found->heap, extent);
+        page->free_bytes = ranges_overlap(found->free_chunks, extent);
+    }
+    return walk.reads_left > 0;
+}
