@@ -12,7 +12,7 @@
 #define FAST_BINS 10
 #define BINS 127
 #define CHUNKS_READ_MAX 200000
-#define TRIES_PER_BIN 3
+#define TRIES_PER_BIN 32
 
 struct links {
     uint64_t forward, backward;
@@ -69,16 +69,34 @@ static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *c
     g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
 }
 
-/* From the old end, which changes least. Returns whether it came all the way round. */
-static bool walk_bin(struct walk *walk, uint64_t head, uint64_t address)
+/* A chunk that is taken meanwhile breaks the trail. The walk then goes back, further each time, for a new link. */
+static void walk_bin(struct walk *walk, uint64_t head)
 {
-    struct chunk chunk;
-    for (uint64_t previous = head; address != head; previous = address, address = chunk.links.backward) {
-        if (!read_chunk(walk, address, &chunk) || chunk.links.forward != previous)
-            return false;
-        add_chunk(walk, address, &chunk);
+    g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_array_append_val(trail, head);
+    guint steps_back = 0;
+    for (int tries = 0; tries < TRIES_PER_BIN; tries++) {
+        guint resumed_at = trail->len;
+        uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
+        uint64_t address = process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
+        struct chunk chunk;
+        while (address != head && read_chunk(walk, address, &chunk) && chunk.links.forward == previous) {
+            add_chunk(walk, address, &chunk);
+            g_array_append_val(trail, address);
+            previous = address;
+            address = chunk.links.backward;
+        }
+        if (address == head)
+            return;
+        steps_back = trail->len > resumed_at ? 0 : 2 * steps_back + 1;
+        g_array_set_size(trail, trail->len - MIN(steps_back, trail->len - 1));
     }
-    return true;
+}
+
+/* A bin poses as a chunk that has nothing but links. */
+static uint64_t bin_head(uint64_t arena, unsigned bin)
+{
+    return arena + offsetof(struct arena, bins) + bin * sizeof(struct links) - offsetof(struct chunk, links);
 }
 
 static void walk_fast_bin(struct walk *walk, uint64_t address, uint64_t chunk_bytes)
@@ -104,14 +122,10 @@ static void walk_arena(struct walk *walk, uint64_t address)
         return;
     if (read_chunk(walk, arena.top, &top))
         add_chunk(walk, arena.top, &top);
-    for (unsigned turn = 0; turn < BINS; turn++) {
-        unsigned bin = (BINS - turn) % BINS;
-        uint64_t links = address + offsetof(struct arena, bins) + bin * sizeof(struct links);
-        /* A bin poses as a chunk that has nothing but links. */
-        uint64_t head = links - offsetof(struct chunk, links), last = arena.bins[bin].backward;
-        for (int tries = 0; tries < TRIES_PER_BIN && !walk_bin(walk, head, last); tries++)
-            last = process_read_word(walk->process, links + offsetof(struct links, backward));
-    }
+    /* The unsorted bin comes first and last: chunks pass through it on their way between the others. */
+    walk_bin(walk, bin_head(address, 0));
+    for (unsigned bin = BINS; bin-- > 0;)
+        walk_bin(walk, bin_head(address, bin));
     for (unsigned bin = FAST_BINS; bin-- > 0;)
         walk_fast_bin(walk, arena.fast_bins[bin], (bin + 2ULL) * CHUNK_ALIGNMENT);
 }
