@@ -29,6 +29,7 @@ struct residency {
     GArray *anonymous;   /* ranges: private mappings of no file that have pages */
     GArray *heap;        /* ranges: glibc's heaps */
     GArray *free_chunks; /* ranges within those */
+    uint64_t kernel_bytes; /* proportional set size and swap, just before the pages were read */
     bool has_swap;
 };
 

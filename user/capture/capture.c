@@ -2,9 +2,6 @@
 
 #include <sys/resource.h>
 
-/* Surveys take no more than this part of the time, as a rule and for snapshots at an interval. */
-#define SURVEY_REST_FACTOR 30
-#define SNAPSHOT_REST_FACTOR 4
 #define GUARD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 
 struct capture {
@@ -87,7 +84,7 @@ void capture_look_again(struct capture *capture)
 
 void capture_tend(struct capture *capture)
 {
-    surveyor_survey(capture->surveyor, SURVEY_REST_FACTOR);
+    surveyor_survey(capture->surveyor, SURVEY_ROUTINE);
     if (g_get_monotonic_time() - capture->guarded_us < GUARD_PERIOD_US)
         return;
     guard_check(capture->guard, capture_seconds(capture));
@@ -143,7 +140,7 @@ double capture_seconds(const struct capture *capture)
 
 struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
 {
-    surveyor_survey(capture->surveyor, is_last ? 0 : SNAPSHOT_REST_FACTOR);
+    surveyor_survey(capture->surveyor, is_last ? SURVEY_NOW : SURVEY_INTERVAL);
     drain_pause(capture->drain);
     drain_catch_up(capture->drain, is_last);
     struct job_status status = job_status(capture->job);

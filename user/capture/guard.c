@@ -180,7 +180,7 @@ void guard_check(struct guard *guard, double watched_seconds)
         return;
 
     /* Unwatched growth counts from the last survey. */
-    surveyor_survey(guard->surveyor, 0);
+    surveyor_survey(guard->surveyor, SURVEY_NOW);
     drain_pause(guard->drain);
     const GPtrArray *members = job_members(guard->job);
     for (guint i = 0; i < members->len; i++) {

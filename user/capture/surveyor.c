@@ -4,8 +4,15 @@
 #include "target/glibc_heap.h"
 #include "target/pagemap.h"
 
-#define TRIES_TO_SETTLE 3
 #define READERS_MAX 4
+/* A survey for a snapshot is taken again, within these limits, if the job did not hold still for it. */
+#define TRIES_MAX 4
+#define TRYING_US (G_USEC_PER_SEC * 8 / 10)
+#define STILL_BYTES (4U << 20)
+#define STILL_PARTS 256
+
+/* How many times its own length must pass after a survey. */
+static const unsigned rest_factors[] = {[SURVEY_ROUTINE] = 30, [SURVEY_INTERVAL] = 4, [SURVEY_NOW] = 0};
 
 struct surveyor {
     struct drain *drain;
@@ -13,7 +20,8 @@ struct surveyor {
     const struct member_tools *tools;
     uint64_t baseline_bytes;
     struct balance balance;
-    gint64 surveyed_us, cost_us;
+    gint64 surveyed_us; /* 0 until the baseline is taken */
+    gint64 cost_us;
 };
 
 /* One process, read while the drain goes on. */
@@ -30,7 +38,7 @@ struct subject {
 struct surveyor *surveyor_new(struct drain *drain, struct job *job, const struct member_tools *tools)
 {
     struct surveyor *surveyor = g_new(struct surveyor, 1);
-    *surveyor = (struct surveyor){drain, job, tools, .baseline_bytes = 0};
+    *surveyor = (struct surveyor){.drain = drain, .job = job, .tools = tools};
     return surveyor;
 }
 
@@ -47,7 +55,7 @@ static void subject_clear(gpointer pointer)
 }
 
 /* The list is made and freed while the drain is paused. */
-static GArray *list_subjects(const struct surveyor *surveyor, bool begins_survey)
+static GArray *list_subjects(const struct surveyor *surveyor)
 {
     GArray *subjects = g_array_new(FALSE, FALSE, sizeof(struct subject));
     g_array_set_clear_func(subjects, subject_clear);
@@ -57,92 +65,91 @@ static GArray *list_subjects(const struct surveyor *surveyor, bool begins_survey
         const struct program *program = member->image->program;
         if (member->state != IMAGE_RUNNING)
             continue;
-        struct subject subject = {image_share(member->image), program != NULL,
-                                  program ? program->main_arena : 0,
+        struct subject subject = {image_share(member->image), program != NULL, program ? program->main_arena : 0,
                                   .level = recorder_page_level(surveyor->tools->recorder)};
         g_array_append_val(subjects, subject);
-        if (begins_survey)
-            space_begin_survey(member->books->space);
     }
     return subjects;
 }
 
-static void read_pages(gpointer pointer, gpointer unused G_GNUC_UNUSED)
+/* While paused. NULL if the process has ended. */
+static struct space *space_of(const struct surveyor *surveyor, const struct subject *subject)
 {
+    const struct member *member = job_member(surveyor->job, subject->image->number);
+    return member && member->state == IMAGE_RUNNING ? member->books->space : NULL;
+}
+
+static void begin_reading(const struct surveyor *surveyor, const struct subject *subject)
+{
+    drain_pause(surveyor->drain);
+    drain_consume(surveyor->drain);
+    struct space *space = space_of(surveyor, subject);
+    if (space)
+        space_begin_survey(space);
+    drain_resume(surveyor->drain);
+}
+
+static void read_subject(gpointer pointer, gpointer context)
+{
+    const struct surveyor *surveyor = context;
     struct subject *subject = pointer;
     const struct process *process = subject->image->process;
+    if (surveyor->surveyed_us)
+        begin_reading(surveyor, subject);
     subject->found = pagemap_survey(process, subject->level);
     if (!subject->found)
         return;
     subject->has_all_chunks = glibc_heap_survey(process, subject->main_arena, subject->found);
     if (subject->is_python)
         pools_survey(process, subject->found);
-}
-
-static void read_kernel_bytes(gpointer pointer, gpointer unused G_GNUC_UNUSED)
-{
-    struct subject *subject = pointer;
-    subject->kernel_bytes = pagemap_kernel_bytes(subject->image->process);
+    subject->kernel_bytes = pagemap_kernel_bytes(process);
 }
 
 /* The eldest last: it is mostly the busiest, so its figures should be the freshest. */
-static void read_all(GArray *subjects, GFunc read, bool is_urgent)
+static void read_all(struct surveyor *surveyor, GArray *subjects, bool is_urgent)
 {
+    gint threads = (gint)MIN(g_get_num_processors(), READERS_MAX);
     GThreadPool *readers =
-        is_urgent && subjects->len > 1
-            ? g_thread_pool_new(read, NULL, (gint)MIN(g_get_num_processors(), READERS_MAX), FALSE, NULL)
-            : NULL;
+        is_urgent && subjects->len > READERS_MAX ? g_thread_pool_new(read_subject, surveyor, threads, FALSE, NULL) : NULL;
     for (guint i = subjects->len; i > 0; i--) {
         struct subject *subject = &g_array_index(subjects, struct subject, i - 1);
         if (readers)
             g_thread_pool_push(readers, subject, NULL);
         else
-            read(subject, NULL);
+            read_subject(subject, surveyor);
     }
     if (readers)
         g_thread_pool_free(readers, FALSE, TRUE);
 }
 
-static uint64_t sum_kernel_bytes(const GArray *subjects)
-{
-    uint64_t bytes = 0;
-    for (guint i = 0; i < subjects->len; i++)
-        bytes += g_array_index(subjects, struct subject, i).kernel_bytes;
-    return bytes;
-}
-
-static void apply(struct surveyor *surveyor, const GArray *subjects, bool is_baseline)
+/* Returns the kernel's figure for the job. */
+static uint64_t apply(struct surveyor *surveyor, const GArray *subjects)
 {
     g_autoptr(GHashTable) frames = survey_frames_new();
+    uint64_t kernel_bytes = 0;
     for (guint i = 0; i < subjects->len; i++) {
         const struct subject *subject = &g_array_index(subjects, struct subject, i);
-        const struct member *member = job_member(surveyor->job, subject->image->number);
-        if (!subject->found || !member || member->state != IMAGE_RUNNING)
+        struct space *space = space_of(surveyor, subject);
+        if (!subject->found || !space)
             continue;
-        space_apply_survey(member->books->space, subject->found, frames, is_baseline);
+        space_apply_survey(space, subject->found, frames, !surveyor->surveyed_us);
+        kernel_bytes += subject->kernel_bytes;
         if (!subject->has_all_chunks)
-            notices_warn_once(
-                surveyor->tools->notices,
-                "glibc has more free chunks than are read, so the smallest count as unexplained");
+            notices_warn_once(surveyor->tools->notices,
+                              "glibc has more free chunks than are read, so the smallest count as unexplained");
     }
     surveyor->balance = recorder_take_census(surveyor->tools->recorder);
-}
-
-static void note_time(struct surveyor *surveyor, gint64 started_us)
-{
     surveyor->surveyed_us = g_get_monotonic_time();
-    surveyor->cost_us = surveyor->surveyed_us - started_us;
+    return kernel_bytes;
 }
 
 void surveyor_take_baseline(struct surveyor *surveyor)
 {
     gint64 started_us = g_get_monotonic_time();
-    g_autoptr(GArray) subjects = list_subjects(surveyor, true);
-    read_all(subjects, read_pages, true);
-    read_all(subjects, read_kernel_bytes, true);
-    surveyor->baseline_bytes = sum_kernel_bytes(subjects);
-    apply(surveyor, subjects, true);
-    note_time(surveyor, started_us);
+    g_autoptr(GArray) subjects = list_subjects(surveyor);
+    read_all(surveyor, subjects, true);
+    surveyor->baseline_bytes = apply(surveyor, subjects);
+    surveyor->cost_us = surveyor->surveyed_us - started_us;
 }
 
 static bool any_is_exiting(const struct job *job)
@@ -155,54 +162,56 @@ static bool any_is_exiting(const struct job *job)
     return false;
 }
 
-/* Called while paused, and returns so. Shares of pages add up only over processes that stay the same. */
-static bool add_up_kernel_bytes(struct surveyor *surveyor, uint64_t *bytes, bool is_urgent)
+/* Whether the kernel's figures were much the same before and after the pages were read. */
+static bool held_still(const GArray *subjects)
+{
+    uint64_t total = 0, moved = 0;
+    for (guint i = 0; i < subjects->len; i++) {
+        const struct subject *subject = &g_array_index(subjects, struct subject, i);
+        total += subject->kernel_bytes;
+        if (subject->found)
+            moved += llabs((long long)(subject->kernel_bytes - subject->found->kernel_bytes));
+    }
+    return moved <= MAX(total / STILL_PARTS, STILL_BYTES);
+}
+
+/* While paused. Returns whether another try would be no better. */
+static bool survey_once(struct surveyor *surveyor, bool is_urgent)
 {
     drain_consume(surveyor->drain);
-    uint64_t changes = job_status(surveyor->job).changes;
-    g_autoptr(GArray) subjects = list_subjects(surveyor, false);
+    struct job_status before = job_status(surveyor->job);
+    if (before.ending != IMAGE_RUNNING)
+        return true;
+    gint64 started_us = g_get_monotonic_time();
+    bool began_settled = !any_is_exiting(surveyor->job);
+    g_autoptr(GArray) subjects = list_subjects(surveyor);
     drain_resume(surveyor->drain);
-    read_all(subjects, read_kernel_bytes, is_urgent);
+    read_all(surveyor, subjects, is_urgent);
     drain_pause(surveyor->drain);
     drain_consume(surveyor->drain);
-    *bytes = sum_kernel_bytes(subjects);
-    return changes == job_status(surveyor->job).changes && !any_is_exiting(surveyor->job);
+    struct job_status after = job_status(surveyor->job);
+    if (after.ending != IMAGE_RUNNING)
+        return true;
+
+    recorder_poll_pools(surveyor->tools->recorder);
+    uint64_t kernel_bytes = apply(surveyor, subjects);
+    surveyor->cost_us = surveyor->surveyed_us - started_us;
+    surveyor->balance.kernel_growth = (int64_t)(kernel_bytes - surveyor->baseline_bytes);
+    /* Shares of pages add up only over processes that stay the same. */
+    surveyor->balance.is_unsettled = !began_settled || after.changes != before.changes;
+    return !surveyor->balance.is_unsettled && held_still(subjects);
 }
 
-static bool is_frozen(const struct surveyor *surveyor)
-{
-    return job_status(surveyor->job).ending != IMAGE_RUNNING;
-}
-
-static void survey_while_paused(struct surveyor *surveyor, bool is_urgent)
+void surveyor_survey(struct surveyor *surveyor, enum survey_need need)
 {
     gint64 started_us = g_get_monotonic_time();
-    g_autoptr(GArray) subjects = list_subjects(surveyor, true);
-    drain_resume(surveyor->drain);
-    read_all(subjects, read_pages, is_urgent);
-    drain_pause(surveyor->drain);
-    drain_catch_up(surveyor->drain, false);
-
-    uint64_t kernel_bytes = 0;
-    bool is_settled = false;
-    for (int tries = 0; tries < TRIES_TO_SETTLE && !is_settled; tries++)
-        is_settled = add_up_kernel_bytes(surveyor, &kernel_bytes, is_urgent);
-    if (is_frozen(surveyor))
-        return;
-    apply(surveyor, subjects, false);
-    surveyor->balance.kernel_growth = (int64_t)(kernel_bytes - surveyor->baseline_bytes);
-    surveyor->balance.is_unsettled = !is_settled;
-    note_time(surveyor, started_us);
-}
-
-void surveyor_survey(struct surveyor *surveyor, unsigned rest_factor)
-{
-    if (g_get_monotonic_time() - surveyor->surveyed_us < rest_factor * surveyor->cost_us)
+    if (started_us - surveyor->surveyed_us < rest_factors[need] * surveyor->cost_us)
         return;
     drain_pause(surveyor->drain);
-    drain_consume(surveyor->drain);
-    if (!is_frozen(surveyor))
-        survey_while_paused(surveyor, rest_factor == 0);
+    for (int tries = 1; !survey_once(surveyor, need == SURVEY_NOW); tries++) {
+        if (need == SURVEY_ROUTINE || tries == TRIES_MAX || g_get_monotonic_time() - started_us > TRYING_US)
+            break;
+    }
     drain_resume(surveyor->drain);
 }
 

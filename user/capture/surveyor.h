@@ -13,8 +13,13 @@ void surveyor_free(struct surveyor *surveyor);
 /* What is there now is older than the attach. To be called before any event is taken in. */
 void surveyor_take_baseline(struct surveyor *surveyor);
 
-/* Surveys, if the time since the last survey is at least `rest_factor` times what that took. */
-void surveyor_survey(struct surveyor *surveyor, unsigned rest_factor);
+enum survey_need {
+    SURVEY_ROUTINE,  /* only if surveys stay a small part of the time */
+    SURVEY_INTERVAL, /* for a snapshot that others will follow: if they stay a modest part */
+    SURVEY_NOW,
+};
+
+void surveyor_survey(struct surveyor *surveyor, enum survey_need need);
 
 /* As of the last survey, with its age at this time. */
 struct balance surveyor_balance(const struct surveyor *surveyor, gint64 now_us);

@@ -389,7 +389,7 @@ static void apply_page(struct space *space, const struct resident_page *page, GH
                        bool is_baseline)
 {
     struct range extent = {page->address, page->address + PAGE_BYTES};
-    if (ranges_overlap(space->dropped, extent))
+    if (space->dropped && ranges_overlap(space->dropped, extent))
         return;
     struct page_record *record = record_of(space, page, frames);
     record->is_surveyed = true;

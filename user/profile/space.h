@@ -44,7 +44,7 @@ void space_fault(struct space *space, struct fault fault);
 void space_add_block_pages(struct space *space, struct range range);
 void space_give_back(struct space *space, struct range range, bool is_unmapped);
 
-/* To be called before the process is read. */
+/* To be called just before the process is read, unless no event is taken in until that is applied. */
 void space_begin_survey(struct space *space);
 
 /* Private pages' origins by frame, through which processes in one survey find that they share a page. */

@@ -74,9 +74,8 @@ static void walk_bin(struct walk *walk, uint64_t head)
 {
     g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_val(trail, head);
-    guint steps_back = 0;
+    guint steps_back = 0, furthest = 0;
     for (int tries = 0; tries < TRIES_PER_BIN; tries++) {
-        guint resumed_at = trail->len;
         uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
         uint64_t address = process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
         struct chunk chunk;
@@ -88,7 +87,8 @@ static void walk_bin(struct walk *walk, uint64_t head)
         }
         if (address == head)
             return;
-        steps_back = trail->len > resumed_at ? 0 : 2 * steps_back + 1;
+        steps_back = trail->len > furthest ? 0 : 2 * steps_back + 1;
+        furthest = MAX(furthest, trail->len);
         g_array_set_size(trail, trail->len - MIN(steps_back, trail->len - 1));
     }
 }

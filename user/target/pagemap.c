@@ -193,6 +193,7 @@ struct residency *pagemap_survey(const struct process *process, uint32_t level)
         if ((!mapping.resident_bytes && !mapping.swapped_bytes) || mapping.range.start >= mapping.range.end)
             continue;
         scanned_to = mapping.range.end;
+        found->kernel_bytes += mapping.proportional_bytes;
         found->has_swap |= mapping.swapped_bytes > 0;
         if (!mapping.device)
             ranges_add(g_str_equal(mapping.path, "[heap]") ? found->heap : found->anonymous, mapping.range);
