@@ -75,7 +75,12 @@ $(BUILD)/tests/native.so: tests/tools/native.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) -O1 -fno-builtin -fPIC -shared -pthread -o $@ $<
 
-test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect $(BUILD)/tests/native.so
+$(BUILD)/tests/operators.so: tests/tools/operators.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(WARNINGS) -O1 -fno-builtin -fPIC -shared -o $@ $<
+
+test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect $(BUILD)/tests/native.so \
+	$(BUILD)/tests/operators.so
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

@@ -1,5 +1,6 @@
 """Starts real targets and the real profiler, and reads folded stacks back."""
 
+import collections
 import json
 import re
 import signal
@@ -35,9 +36,10 @@ native.run_threads.argtypes = [c_size_t] * 3
 
 # After it: each line of input names a function to call, and its result comes back as JSON.
 SERVER = """
-print("ready", flush=True)
-for _request in sys.stdin:
-    print(json.dumps(globals()[_request.strip()]()), flush=True)
+if __name__ == "__main__":
+    print("ready", flush=True)
+    for _request in sys.stdin:
+        print(json.dumps(globals()[_request.strip()](), default=str), flush=True)
 """
 
 
@@ -78,6 +80,7 @@ class Stack:
     frames: list
     kind: str
     bytes: int
+    process: str = ""
 
     def has(self, function):
         return any(re.match(rf"(.*\.)?{re.escape(function)} \(", frame) for frame in self.frames)
@@ -85,20 +88,45 @@ class Stack:
 
 class Profile:
     def __init__(self, folded, log=""):
-        self.log, self.stacks = log, []
+        self.folded, self.log, self.stacks = folded, log, []
         assert not folded or folded.endswith("\n")
         for line in folded.split("\n")[:-1]:
-            stack, kind, size = re.fullmatch(r"(.+);\[([^];]+)\] ([1-9]\d*)", line).groups()
-            self.stacks.append(Stack(stack.split(";"), kind, int(size)))
+            stack, kind, size = re.fullmatch(r"(.+;)?\[([^];]+)\] ([1-9]\d*)", line).groups()
+            frames = (stack or "").split(";")[:-1]
+            process = frames.pop(0) if frames and re.match(r"\[(other )?process", frames[0]) else ""
+            self.stacks.append(Stack(frames, kind, int(size), process))
+
+    def latest(self):
+        """Of a stream of snapshots, the last that has any stacks."""
+        lines = [line.split(";", 1) for line in self.folded.splitlines(keepends=True)]
+        return Profile("".join(rest for moment, rest in lines if moment == lines[-1][0]), self.log)
 
     def under(self, function, kind=None):
         return sum(s.bytes for s in self.stacks if s.has(function) and kind in (None, s.kind))
 
-    def under_root(self, root):
-        return sum(stack.bytes for stack in self.stacks if stack.frames[0] == root)
+    def under_root(self, root, kind="malloc"):
+        return sum(s.bytes for s in self.stacks if s.frames[:1] == [root] and s.kind == kind)
+
+    def of_kind(self, kind):
+        return sum(stack.bytes for stack in self.stacks if stack.kind == kind)
+
+    def by_process(self, function, kind=None):
+        """The roots that have bytes under the function, and those bytes."""
+        totals = collections.Counter()
+        for stack in self.stacks:
+            if stack.has(function) and kind in (None, stack.kind):
+                totals[stack.process] += stack.bytes
+        return totals
+
+    @property
+    def balance(self):
+        """The last line that sets the profile against the kernel, as bytes by term, signed as they are added."""
+        kernel, terms = re.findall(r"^kernel: (\S+) MiB = ([^;\n]+)", self.log, re.M)[-1]
+        parts = re.findall(r"([+-]) ([a-z ]+) (\d+)", f"+ {terms}")
+        return {"kernel": int(kernel) * MIB} | {name: int(sign + size) * MIB for sign, name, size in parts}
 
     def large(self, at_least=32 * MIB):
-        return [stack for stack in self.stacks if stack.bytes >= at_least]
+        return [stack for stack in self.stacks if stack.bytes >= at_least and stack.frames]
 
     @property
     def lost(self):
@@ -153,6 +181,8 @@ class Lab:
 
     def __init__(self, directory):
         self.directory, self.processes = directory, []
+        # The temporary directory may be in memory.
+        self.disk = ROOT / "build"
 
     def spawn(self, command, **options):
         self.processes.append(subprocess.Popen(list(map(str, command)), text=True, **options))

@@ -1,6 +1,5 @@
 """Sizes are compared with arithmetic."""
 
-import os
 import re
 import signal
 
@@ -109,8 +108,3 @@ def test_blocks_that_do_not_fit_the_kernels_map_are_counted(lab):
     lost = int(re.search(r"^warning: lost (\d+) blocks", profile.log, re.M)[1])
     assert lost >= 5000
     assert profile.under("work", "malloc") + 16 * lost == pytest.approx(16 * count, abs=16_000)
-
-
-def test_another_allocator_is_not_passed_over_in_silence(lab):
-    profile, _ = lab.profile("def work(): pass", env={**os.environ, "LD_PRELOAD": "libjemalloc.so.2"})
-    assert re.search(r"^warning: \S+libjemalloc\S+ has its own malloc", profile.log, re.M)

@@ -127,8 +127,8 @@ def test_a_wrapper_gets_its_signals_and_can_be_stopped(lab):
     ("command", "status", "message"),
     [
         (["/no/such/program"], 1, "cannot run /no/such/program: No such file"),
-        (["true"], 1, "true never became Python"),
-        (["sh", "-c", f"{SYSTEM_PYTHON} -c pass; exit 4"], 4, "exec python"),
+        (["true"], 1, "true never ran Python"),
+        (["sh", "-c", "ls / > /dev/null; exit 4"], 4, "sh never ran Python"),
     ],
 )
 def test_a_command_that_is_never_python_is_explained(command, status, message):

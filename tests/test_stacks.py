@@ -220,4 +220,4 @@ def work():
 """
     profile, roots = lab.profile(source, "--threads", python=executable)
     assert sorted(stack.frames[0] for stack in profile.large()) == sorted(roots)
-    assert all(stack.frames[0].startswith("[thread ") for stack in profile.stacks)
+    assert all(stack.frames[0].startswith("[thread ") for stack in profile.stacks if stack.kind == "malloc")

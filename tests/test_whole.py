@@ -45,7 +45,7 @@ def test_a_torch_trainers_leak_is_the_widest_tower(lab, torch_python):
     assert profile.stacks[0].frames[-1] == f"keep (target.py:{line})"
     assert profile.stacks[0].bytes == pytest.approx(leaked, rel=0.04)
     assert profile.under("sleeper") == 0
-    assert "its 1 child process is left out" in profile.log
+    assert "processes: 2 at attach" in profile.log
     assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 < 100 * MIB
     assert target.finish() == 0
 

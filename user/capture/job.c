@@ -16,6 +16,8 @@ struct job {
     struct member *in_slot[PROCESS_SLOTS];
     uint32_t newest_in_slot[PROCESS_SLOTS]; /* to tell an event that an audit has overtaken */
     struct job_status status;
+    uint32_t frozen_image;
+    unsigned named_left;
     struct tally tally;
     GError *error;
     gint64 due_us, swept_us;
@@ -108,37 +110,56 @@ static void thaw(struct job *job)
     }
 }
 
+static void freeze(struct job *job, const struct member *last)
+{
+    job->status.ending = last->state;
+    job->status.frozen_us = g_get_monotonic_time();
+    job->frozen_image = last->image->number;
+}
+
 static void on_stopped_running(struct job *job, struct member *member)
 {
-    struct job_status *status = &job->status;
     member_unprobe(job->tools, member);
-    status->named_have_ended = !any_running(job, is_named);
-    bool was_last = status->named_have_ended || (member_is_top(member) && !any_running(job, member_is_top));
-    if (was_last && status->ending == IMAGE_RUNNING) {
-        status->ending = member->state;
-        status->frozen_us = g_get_monotonic_time();
-        notices_ring(job->tools->notices);
+    bool was_last = !any_running(job, is_named) || (member_is_top(member) && !any_running(job, member_is_top));
+    bool is_frozen = job->status.ending != IMAGE_RUNNING;
+    if (was_last && !is_frozen)
+        freeze(job, member);
+    else if (!is_frozen || (gint64)member->image->start.time_ns / 1000 > job->status.frozen_us)
+        release(job, member);
+}
+
+/* An exec kills the other threads first, so IMAGE_EXITING is not yet the end. */
+static bool has_ended(enum image_state state)
+{
+    return state == IMAGE_SHUT_DOWN || state == IMAGE_GONE;
+}
+
+static void on_named_ended(struct job *job, const struct member *member)
+{
+    if (--job->named_left) {
+        notices_post(job->tools->notices, "note: process %u has ended", member->image->start.pid);
         return;
     }
-    if (status->named_have_ended)
-        notices_ring(job->tools->notices);
-    else if (member->is_named && member->state != IMAGE_REPLACED)
-        notices_post(job->tools->notices, "note: process %u has ended, and its memory with it",
-                     member->image->start.pid);
-    if (status->ending == IMAGE_RUNNING || (gint64)member->image->start.time_ns / 1000 > status->frozen_us)
-        release(job, member);
+    if (job->status.ending == IMAGE_RUNNING)
+        freeze(job, member);
+    job->status.named_have_ended = true;
+    notices_ring(job->tools->notices);
 }
 
 static void change_state(struct job *job, struct member *member, enum image_state state)
 {
     uint32_t slot = member->image->slot;
-    if (job->in_slot[slot] != member || state <= member->state || state == IMAGE_ENDING)
+    enum image_state before = member->state;
+    if (job->in_slot[slot] != member || state <= before || state == IMAGE_ENDING)
         return;
-    bool was_running = member->state == IMAGE_RUNNING;
     member->state = state;
     job->status.changes++;
-    if (was_running)
+    if (before == IMAGE_RUNNING)
         on_stopped_running(job, member);
+    if (state == IMAGE_REPLACED && job->status.ending == IMAGE_EXITING && job->frozen_image == member->image->number)
+        job->status.ending = IMAGE_REPLACED;
+    if (member->is_named && has_ended(state) && !has_ended(before))
+        on_named_ended(job, member);
     if (state >= IMAGE_REPLACED)
         job->in_slot[slot] = NULL;
     if (state == IMAGE_GONE) {
@@ -155,6 +176,7 @@ static struct member *admit(struct job *job, uint32_t number, uint32_t slot, str
     source = source ? source : previous;
     struct member *member = member_new(job->tools, number, slot, start, source);
     member->is_named |= is_named;
+    job->named_left += is_named || (member->is_named && previous && has_ended(previous->state));
     member_open_books(job->tools, member, source);
     g_ptr_array_add(job->members, member);
     g_hash_table_insert(job->by_image, GUINT_TO_POINTER(number), member);

@@ -65,7 +65,8 @@ static GArray *list_subjects(const struct surveyor *surveyor)
         const struct program *program = member->image->program;
         if (member->state != IMAGE_RUNNING)
             continue;
-        struct subject subject = {image_share(member->image), program != NULL, program ? program->main_arena : 0,
+        struct subject subject = {image_share(member->image), program != NULL,
+                                  program ? program->main_arena : 0,
                                   .level = recorder_page_level(surveyor->tools->recorder)};
         g_array_append_val(subjects, subject);
     }
@@ -109,8 +110,9 @@ static void read_subject(gpointer pointer, gpointer context)
 static void read_all(struct surveyor *surveyor, GArray *subjects, bool is_urgent)
 {
     gint threads = (gint)MIN(g_get_num_processors(), READERS_MAX);
-    GThreadPool *readers =
-        is_urgent && subjects->len > READERS_MAX ? g_thread_pool_new(read_subject, surveyor, threads, FALSE, NULL) : NULL;
+    GThreadPool *readers = is_urgent && subjects->len > READERS_MAX
+                               ? g_thread_pool_new(read_subject, surveyor, threads, FALSE, NULL)
+                               : NULL;
     for (guint i = subjects->len; i > 0; i--) {
         struct subject *subject = &g_array_index(subjects, struct subject, i - 1);
         if (readers)
@@ -135,8 +137,9 @@ static uint64_t apply(struct surveyor *surveyor, const GArray *subjects)
         space_apply_survey(space, subject->found, frames, !surveyor->surveyed_us);
         kernel_bytes += subject->kernel_bytes;
         if (!subject->has_all_chunks)
-            notices_warn_once(surveyor->tools->notices,
-                              "glibc has more free chunks than are read, so the smallest count as unexplained");
+            notices_warn_once(
+                surveyor->tools->notices,
+                "glibc has more free chunks than are read, so the smallest count as unexplained");
     }
     surveyor->balance = recorder_take_census(surveyor->tools->recorder);
     surveyor->surveyed_us = g_get_monotonic_time();

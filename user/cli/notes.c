@@ -46,7 +46,7 @@ static void append_term(GString *line, const char *name, int64_t bytes, bool is_
                            llabs(mebibytes));
 }
 
-void note_balance(const struct balance *balance)
+void note_balance(const struct balance *balance, bool has_ended)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     g_string_printf(line, "kernel: %+lld MiB = held %lld", llround((double)balance->kernel_growth / MEBIBYTE),
@@ -55,8 +55,8 @@ void note_balance(const struct balance *balance)
     append_term(line, "older memory freed", balance->older_freed, true);
     append_term(line, "kept by allocator", balance->kept, false);
     append_term(line, "unexplained", balance_unexplained(balance), false);
-    if (balance->age_seconds >= NOTABLE_AGE_SECONDS)
-        g_string_append_printf(line, "; this and the pages are as of %.1f s earlier", balance->age_seconds);
+    if (has_ended || balance->age_seconds >= NOTABLE_AGE_SECONDS)
+        g_string_append_printf(line, "; this and the pages are as of %.2f s earlier", balance->age_seconds);
     if (balance->is_unsettled)
         g_string_append(line, "; rough, since processes came or went meanwhile");
     log_line("%s", line->str);
@@ -156,7 +156,7 @@ void note_result(const struct snapshot *snapshot, const struct options *options,
         log_line("note: [%s] is approximate: each 16 KiB pool goes to the line that opened it, so a line "
                  "that churns objects can be blamed for those that a line near it keeps",
                  kind_names[KIND_POOLED_OBJECTS]);
-    note_balance(&snapshot->balance);
+    note_balance(&snapshot->balance, state != IMAGE_RUNNING);
     g_autofree char *size = format_bytes(totals->bytes[options->view]);
     log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[options->view], size,
              totals->samples, snapshot->watched_seconds, totals_lost(totals));

@@ -5,7 +5,7 @@
 #include "cli/options.h"
 
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds);
-void note_balance(const struct balance *balance);
+void note_balance(const struct balance *balance, bool has_ended);
 void note_processes(const struct tally *tally);
 void note_slowdown(struct slowdown slowdown);
 

@@ -37,8 +37,8 @@ const char options_help[] =
     "      --threads        give each thread its own root\n"
     "      --merge-workers  give child processes of one name one root\n"
     "      --no-children    watch only the processes that are named\n"
-    "      --max-slowdown X take the allocator probes out of a process that they slow\n"
-    "                       more than X times for 30 s (1.5; with -d, only warn); or off\n"
+    "      --max-slowdown X take the allocator probes out of a process that they\n"
+    "                       slow over X times for 30 s (1.5; with -d, warn); or off\n"
     "  -h, --help           show this text\n";
 
 enum {

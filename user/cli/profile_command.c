@@ -103,7 +103,7 @@ static void on_interval(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUS
     /* Each snapshot holds everything since attach, so the next one makes up for this one. */
     if (error)
         log_line("warning: a snapshot is missing: %s", error->message);
-    note_balance(&snapshot->balance);
+    note_balance(&snapshot->balance, false);
     note_losses(&snapshot->totals, &run->told);
     if (!run->has_explained_empty)
         note_why_empty(&snapshot->totals, run->options);

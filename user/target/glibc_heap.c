@@ -6,6 +6,7 @@
 #include "target/pagemap.h"
 
 #define THREAD_HEAP_BYTES (64ULL << 20)
+#define MAIN_HEAP_GROWTH_BYTES (1ULL << 30)
 #define HEAP_HEADER_BYTES_MAX 64
 #define CHUNK_ALIGNMENT 16
 #define CHUNK_FLAGS 7ULL
@@ -40,6 +41,7 @@ struct heap_header {
 struct walk {
     const struct process *process;
     struct residency *found;
+    const GArray *bounds; /* ranges that a chunk may be in */
     unsigned reads_left;
 };
 
@@ -53,7 +55,7 @@ uint64_t glibc_main_arena(const struct module *libc)
 static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
 {
     if (!walk->reads_left || address % CHUNK_ALIGNMENT ||
-        !ranges_overlap(walk->found->heap, (struct range){address, address + 1}))
+        !ranges_overlap(walk->bounds, (struct range){address, address + 1}))
         return false;
     walk->reads_left--;
     if ((walk->found->has_swap && !pagemap_is_in_memory(walk->process, address)) ||
@@ -61,7 +63,7 @@ static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
         return false;
     chunk->size &= ~CHUNK_FLAGS;
     return chunk->size >= sizeof(*chunk) &&
-           ranges_overlap(walk->found->heap, (struct range){address, address + chunk->size}) == chunk->size;
+           ranges_overlap(walk->bounds, (struct range){address, address + chunk->size}) == chunk->size;
 }
 
 static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *chunk)
@@ -69,7 +71,8 @@ static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *c
     g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
 }
 
-/* A chunk that is taken meanwhile breaks the trail. The walk then goes back, further each time, for a new link. */
+/* A chunk that is taken meanwhile breaks the trail. The walk then goes back, further each time, for a new
+ * link. */
 static void walk_bin(struct walk *walk, uint64_t head)
 {
     g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -77,7 +80,8 @@ static void walk_bin(struct walk *walk, uint64_t head)
     guint steps_back = 0, furthest = 0;
     for (int tries = 0; tries < TRIES_PER_BIN; tries++) {
         uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
-        uint64_t address = process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
+        uint64_t address =
+            process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
         struct chunk chunk;
         while (address != head && read_chunk(walk, address, &chunk) && chunk.links.forward == previous) {
             add_chunk(walk, address, &chunk);
@@ -108,7 +112,7 @@ static void walk_fast_bin(struct walk *walk, uint64_t address, uint64_t chunk_by
         bool is_plain =
             chunk.links.forward % CHUNK_ALIGNMENT == 0 &&
             (unmixed % CHUNK_ALIGNMENT ||
-             ranges_overlap(walk->found->heap, (struct range){chunk.links.forward, chunk.links.forward + 1}));
+             ranges_overlap(walk->bounds, (struct range){chunk.links.forward, chunk.links.forward + 1}));
         address = is_plain ? chunk.links.forward : unmixed;
     }
 }
@@ -157,8 +161,14 @@ bool glibc_heap_survey(const struct process *process, uint64_t main_arena, struc
 {
     g_autoptr(GArray) arenas = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_val(arenas, main_arena);
+    /* The main heap may have grown since its mapping was listed. */
+    g_autoptr(GArray) bounds = g_array_copy(found->heap);
+    if (bounds->len)
+        g_array_index(bounds, struct range, bounds->len - 1).end += MAIN_HEAP_GROWTH_BYTES;
     find_thread_heaps(process, found, arenas);
-    struct walk walk = {process, found, CHUNKS_READ_MAX};
+    g_array_append_vals(bounds, found->heap->data, found->heap->len);
+    ranges_tidy(bounds);
+    struct walk walk = {process, found, bounds, CHUNKS_READ_MAX};
     for (guint i = 0; main_arena && i < arenas->len; i++)
         walk_arena(&walk, g_array_index(arenas, uint64_t, i));
     ranges_tidy(found->free_chunks);
