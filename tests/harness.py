@@ -1,7 +1,9 @@
 """Starts real targets and the real profiler, and reads folded stacks back."""
 
 import collections
+import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -49,6 +51,16 @@ def wait_for(condition, what):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def kill_tree(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)
+        children = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+        for child in "".join(children).split():
+            kill_tree(int(child))
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def output_of(*command, **options):
@@ -219,6 +231,7 @@ class Lab:
 
     def close(self):
         for process in reversed(self.processes):
-            process.kill()
+            if process.poll() is None:
+                kill_tree(process.pid)
             with process:
                 pass

@@ -32,7 +32,7 @@ def work():
     assert profile.under("leak", "malloc") == pytest.approx(leaked, rel=0.05)
     assert profile.under("churn") < 4 * MIB
     assert profile.of_kind("other pages") < 8 * MIB
-    assert "warning" not in profile.log
+    assert profile.lost == 0
 
 
 @pytest.mark.parametrize("library", ["", *ALLOCATORS])

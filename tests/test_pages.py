@@ -102,6 +102,7 @@ def fill(): kept.append(private()), write(kept[0])
 def release():
     ADVICE = c_size_t(ctypes.addressof(ctypes.c_char.from_buffer(kept[0]))), c_size_t(SIZE), 4
     {release}
+    libc.malloc(MIB)
 """
     target = lab.target(PAGES + source)
     live, peak = (lab.attach(target, "--view", view, "-i", "0.1") for view in ("live", "peak"))

@@ -67,11 +67,12 @@ static void audit(struct drain *drain)
 {
     bool has_losses = has_unaudited_losses(drain);
     drain->audited_losses = kernel_losses(drain->kernel, KERNEL_LOST_EVENT);
+    uint64_t drained_ns = g_get_monotonic_time() * 1000;
     drain_consume(drain);
     gint64 start = g_get_monotonic_time();
     if (has_losses)
         job_audit(drain->job);
-    recorder_audit(drain->recorder);
+    recorder_audit(drain->recorder, drained_ns);
     drain->audited_us = g_get_monotonic_time();
     drain->audit_cost_us = drain->audited_us - start;
 }

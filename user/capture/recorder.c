@@ -30,6 +30,7 @@ struct recorder {
     GHashTable *books_by_image;
     uint32_t pool_thinning;
     uint32_t pools_at_last_poll;
+    uint64_t drained_ns;
     bool wants_audit, saw_allocation;
     uint64_t samples, samples_with_gaps, samples_without_stack;
 };
@@ -298,10 +299,16 @@ void recorder_poll_pools(struct recorder *recorder)
     recorder->pools_at_last_poll = count_pools(recorder);
 }
 
+/* Its stack may still be in the ring, and its own event follows that. */
+static bool is_news(const struct recorder *recorder, struct holdings *holdings, const struct place *place, uint64_t born_ns)
+{
+    return born_ns >= recorder->drained_ns && !holdings_find(holdings, place->address, born_ns);
+}
+
 static bool audit_block(void *context, const struct place *place, const void *record)
 {
     struct books *books = books_of(context, place->image);
-    if (books)
+    if (books && !is_news(context, books->blocks, place, ((const struct block_record *)record)->born_ns))
         hold_block(context, books, place->address, record)->confirmed = true;
     return books != NULL;
 }
@@ -311,6 +318,8 @@ static bool audit_pool(void *context, const struct place *place, const void *poi
     struct recorder *recorder = context;
     const struct pool_record *record = pointer;
     struct books *books = books_of(recorder, place->image);
+    if (books && is_news(recorder, books->pools, place, record->born_ns))
+        return true;
     struct holding *pool = books ? hold_pool(recorder, books, place->address, record) : NULL;
     if (!pool)
         return false;
@@ -321,8 +330,9 @@ static bool audit_pool(void *context, const struct place *place, const void *poi
     return true;
 }
 
-void recorder_audit(struct recorder *recorder)
+void recorder_audit(struct recorder *recorder, uint64_t drained_ns)
 {
+    recorder->drained_ns = drained_ns;
     for (guint i = 0; i < recorder->books->len; i++) {
         struct books *books = recorder->books->pdata[i];
         books->is_running = is_running(recorder, books->image);

@@ -32,8 +32,8 @@ void recorder_handle(struct recorder *recorder, const struct event *event);
 bool recorder_wants_poll(const struct recorder *recorder);
 void recorder_poll_pools(struct recorder *recorder);
 
-/* Rebuilds what is held from the kernel's maps. The ring must have been drained first. */
-void recorder_audit(struct recorder *recorder);
+/* Rebuilds what is held from the kernel's maps. All events up to `drained_ns` must have been handled. */
+void recorder_audit(struct recorder *recorder, uint64_t drained_ns);
 
 /* Whether the maps hold records that are of no more use, which an audit deletes. */
 bool recorder_wants_audit(const struct recorder *recorder);

@@ -3,6 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
+#include "base/ranges.h"
 #include "target/machine.h"
 
 /* The file is the target's, and libelf reads a section whole. */
@@ -14,7 +15,7 @@ struct binary {
     Elf *elf;
     const Elf64_Phdr *segments;
     size_t segment_count;
-    uint64_t text_address, text_bytes;
+    GArray *text; /* ranges */
 };
 
 struct symbol_table {
@@ -49,10 +50,9 @@ static void find_text(struct binary *binary)
     elf_getshdrstrndx(binary->elf, &names);
     for (Elf_Scn *section = NULL; (section = next_section(binary, section, SHT_PROGBITS));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
-        if (g_strcmp0(elf_strptr(binary->elf, names, header->sh_name), ".text") == 0) {
-            binary->text_address = header->sh_addr;
-            binary->text_bytes = header->sh_size;
-        }
+        const char *name = elf_strptr(binary->elf, names, header->sh_name);
+        if ((header->sh_flags & SHF_EXECINSTR) && name && !g_str_has_prefix(name, ".plt"))
+            ranges_add(binary->text, (struct range){header->sh_addr, header->sh_addr + header->sh_size});
     }
 }
 
@@ -61,6 +61,7 @@ struct binary *binary_open(int fd)
     scoped(binary) binary = g_new0(struct binary, 1);
     binary->shares = 1;
     binary->fd = fd;
+    binary->text = ranges_new();
     elf_version(EV_CURRENT);
     /* Not mapped: a file that is truncated meanwhile would raise SIGBUS. */
     binary->elf = elf_begin(fd, ELF_C_READ, NULL);
@@ -84,6 +85,7 @@ void binary_free(struct binary *binary)
 {
     if (!binary || --binary->shares)
         return;
+    g_array_unref(binary->text);
     elf_end(binary->elf);
     close_fd(&binary->fd);
     g_free(binary);
@@ -147,7 +149,7 @@ bool binary_exports_address(const struct binary *binary, uint64_t address)
 
 bool binary_in_text(const struct binary *binary, uint64_t address)
 {
-    return address - binary->text_address < binary->text_bytes;
+    return ranges_overlap(binary->text, (struct range){address, address + 1});
 }
 
 uint64_t binary_file_offset(const struct binary *binary, uint64_t address)
