@@ -1,11 +1,15 @@
 #!/usr/bin/env python3
-"""Measures what profiling costs:  sudo PYTHON scripts/benchmark.py [WORKLOAD...]
+"""Measures what profiling costs:  sudo PYTHON scripts/benchmark.py [WORKLOAD[:PROCESSES]...]
 
 PYTHON must be able to import torch. Two copies of a workload share one core, so that both meet the same
 noise, and only one is profiled. The profiler has another core. Prints a Markdown table of medians.
+
+With PROCESSES, each copy first forks idle workers up to that number. With --outside before the workloads,
+it measures them in a process that is not part of the profiled job.
 """
 
 import contextlib
+import mmap
 import os
 import pickle
 import re
@@ -20,6 +24,7 @@ from typing import Any, NamedTuple
 
 PROFILER = Path(__file__).resolve().parent.parent / "build/pyheapbpf"
 ROUNDS = 5
+OUTSIDE_ROUNDS = 25
 Step = Callable[[], object]
 
 
@@ -61,18 +66,41 @@ def only_malloc() -> tuple[Step, int]:
     return lambda: [len(bytes(size)) for _ in range(1000)], 3000
 
 
-WORKLOADS = {f.__name__: f for f in (tiny_operators, convolutions, large_arrays, small_objects, only_malloc)}
+def only_faults() -> tuple[Step, int]:
+    def step() -> None:
+        with mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE) as memory:
+            memory[:: mmap.PAGESIZE] = bytes(len(memory) // mmap.PAGESIZE)
+
+    return step, 3000
+
+
+WORKLOADS = {
+    f.__name__: f
+    for f in (tiny_operators, convolutions, large_arrays, small_objects, only_malloc, only_faults)
+}
 
 
 class Costs(NamedTuple):
     slowdown: float
+    estimate: float
     attach_s: float
     stop_s: float
     resident_mib: float
 
 
-def serve(name: str) -> None:
+def fork_idle_workers(count: int) -> None:
+    until_parent_ends, held_by_parent = os.pipe()
+    for _ in range(count):
+        if os.fork() == 0:
+            os.close(held_by_parent)
+            os.read(until_parent_ends, 1)
+            os._exit(0)
+
+
+def serve(case: str) -> None:
+    name, _, processes = case.partition(":")
     step, count = WORKLOADS[name]()
+    fork_idle_workers(int(processes or 1) - 1)
     step()
     input("ready\n")
     start = time.process_time()
@@ -114,18 +142,50 @@ def measure(name: str) -> Costs:
             profiler.send_signal(signal.SIGINT)
             if "serve (" not in profiler.stdout.read():
                 sys.exit("the profile does not hold the workload")
-            return Costs(slowdown, attach_s, time.monotonic() - start, int(peak_kib) / 1024)
+            stop_s = time.monotonic() - start
+            estimate = float(re.findall(r"slowdown: about ([\d.]+)x", profiler.stderr.read())[0])
+            return Costs(slowdown, estimate, attach_s, stop_s, int(peak_kib) / 1024)
+
+
+def pace(step: Step, count: int) -> float:
+    """A step's time in units of plain arithmetic done beside it, which no profiler affects."""
+    ratios = []
+    for _ in range(count):
+        start = time.process_time()
+        step()
+        middle = time.process_time()
+        sum(range(50_000))
+        ratios.append((middle - start) / (time.process_time() - middle))
+    return statistics.median(ratios)
+
+
+def measure_outside(name: str) -> str:
+    """The kernel's fault tracepoints are on for all processes or none, so here on and off take turns."""
+    cpus = sorted(os.sched_getaffinity(0))
+    step, count = WORKLOADS[name]()
+    ratios = []
+    with started(cpus[-1], sys.executable, "-c", "input('\\n')") as job:
+        job.stdout.readline()
+        for _ in range(OUTSIDE_ROUNDS):
+            before = pace(step, count // 10)
+            with started(cpus[-1], PROFILER, "-p", job.pid) as profiler:
+                if not (line := profiler.stderr.readline()).startswith("attached"):
+                    sys.exit(line)
+                during = pace(step, count // 10)
+            ratios.append(2 * during / (before + pace(step, count // 10)))
+    low, median, high = statistics.quantiles(ratios)
+    return f"| `{name}` | {median:.3f}× | {low:.3f} to {high:.3f} |"
 
 
 def main(names: list[str]) -> None:
-    print("| workload | target's CPU time | range | attach | SIGINT to result | profiler's memory |")
-    print("|---|---|---|---|---|---|")
+    print("| workload | target's CPU time | range | estimate | attach | SIGINT to result | profiler's memory |")
+    print("|---|---|---|---|---|---|---|")
     for name in names:
         rounds = sorted(measure(name) for _ in range(ROUNDS))
         median = Costs(*map(statistics.median, zip(*rounds, strict=True)))
         print(
             f"| `{name}` | {median.slowdown:.2f}× | {rounds[0].slowdown:.2f} to {rounds[-1].slowdown:.2f} "
-            f"| {median.attach_s * 1000:.0f} ms | {median.stop_s * 1000:.0f} ms "
+            f"| {median.estimate:.2f}× | {median.attach_s * 1000:.0f} ms | {median.stop_s * 1000:.0f} ms "
             f"| {median.resident_mib:.0f} MiB |",
             flush=True,
         )
@@ -134,5 +194,9 @@ def main(names: list[str]) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--serve"]:
         serve(sys.argv[2])
+    elif sys.argv[1:2] == ["--outside"]:
+        print("| workload | its CPU time | middle half |\n|---|---|---|")
+        for workload in sys.argv[2:] or WORKLOADS:
+            print(measure_outside(workload), flush=True)
     else:
         main(sys.argv[1:] or list(WORKLOADS))
