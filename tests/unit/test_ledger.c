@@ -75,6 +75,62 @@ TEST(every_view_agrees_with_a_plain_model)
     }
 }
 
+static uint64_t bytes_under(const struct ledger *ledger, const char *label, enum view view)
+{
+    g_autoptr(GStringChunk) labels = g_string_chunk_new(64);
+    g_autoptr(GArray) entries = ledger_entries(ledger, labels);
+    uint64_t sum = 0;
+    for (guint i = 0; i < entries->len; i++) {
+        const struct entry *entry = &g_array_index(entries, struct entry, i);
+        sum += g_str_equal(entry->process, label) ? entry->bytes[view] : 0;
+    }
+    return sum;
+}
+
+static void run_process(struct ledger *ledger, const char *heir, uint64_t bytes)
+{
+    struct payer *payer = ledger_enrol(ledger, "running");
+    ledger_allocate(ledger, ledger_account(payer, stacks, KIND_MALLOC), bytes);
+    ledger_release(ledger, ledger_account(payer, stacks, KIND_MALLOC), bytes);
+    ledger_retire(ledger, payer, heir);
+}
+
+TEST(an_heir_has_all_that_was_allocated_and_only_the_peak_that_stands)
+{
+    scoped(ledger) ledger = ledger_new();
+    run_process(ledger, "ended", 10);
+    run_process(ledger, "ended", 500);
+    run_process(ledger, "ended", 20);
+    assert_int_equal(bytes_under(ledger, "ended", VIEW_LIVE), 0);
+    assert_int_equal(bytes_under(ledger, "ended", VIEW_ALLOC), 530);
+    assert_int_equal(bytes_under(ledger, "ended", VIEW_PEAK), 500);
+    assert_int_equal(bytes_under(ledger, "running", VIEW_ALLOC), 0);
+}
+
+TEST(endless_new_names_share_the_last_heir)
+{
+    scoped(ledger) ledger = ledger_new();
+    for (int i = 0; i < 1000; i++) {
+        g_autofree char *name = g_strdup_printf("ended %d", i);
+        run_process(ledger, name, 1);
+    }
+    g_autoptr(GArray) entries = ledger_entries(ledger, NULL);
+    assert_int_equal(entries->len, 256 + 1);
+    assert_int_equal(bytes_under(ledger, "[other processes, ended]", VIEW_ALLOC), 1000 - 256);
+}
+
+TEST(what_an_allocator_keeps_is_live_but_neither_held_nor_a_peak)
+{
+    scoped(ledger) ledger = ledger_new();
+    struct payer *payer = ledger_enrol(ledger, "one");
+    ledger_allocate(ledger, ledger_account(payer, NULL, KIND_KEPT), 700);
+    ledger_allocate(ledger, ledger_account(payer, stacks, KIND_MALLOC), 30);
+    assert_int_equal(bytes_under(ledger, "one", VIEW_LIVE), 730);
+    assert_int_equal(ledger_held(ledger), 30);
+    assert_int_equal(bytes_under(ledger, "one", VIEW_ALLOC), 30);
+    assert_int_equal(bytes_under(ledger, "one", VIEW_PEAK), 30);
+}
+
 TEST(a_block_is_not_mistaken_for_an_earlier_one_at_its_address)
 {
     scoped(ledger) ledger = ledger_new();
@@ -136,6 +192,9 @@ TEST(a_freed_arena_takes_only_its_own_pools)
 }
 
 RUN_TESTS(cmocka_unit_test(every_view_agrees_with_a_plain_model),
+          cmocka_unit_test(an_heir_has_all_that_was_allocated_and_only_the_peak_that_stands),
+          cmocka_unit_test(endless_new_names_share_the_last_heir),
+          cmocka_unit_test(what_an_allocator_keeps_is_live_but_neither_held_nor_a_peak),
           cmocka_unit_test(a_block_is_not_mistaken_for_an_earlier_one_at_its_address),
           cmocka_unit_test(an_audit_releases_only_what_the_kernel_no_longer_lists),
           cmocka_unit_test(thinning_pools_keeps_their_total_and_allocates_nothing),
