@@ -1,5 +1,4 @@
-/* Who touches pages, and when they are given back. Whether a page exists is for the daemon's survey to say.
- */
+/* Who touches pages, and when they are given back. Whether a page exists is for a survey to say. */
 #pragma once
 
 #include "lifecycle.h"

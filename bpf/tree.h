@@ -1,5 +1,4 @@
-/* Which processes belong to the job. That is decided here, so no child can slip away before the daemon looks.
- */
+/* Which processes belong to the job: decided here, so no child can slip away before the daemon looks. */
 #pragma once
 
 #include "lifecycle.h"

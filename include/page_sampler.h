@@ -1,7 +1,6 @@
 /*
  * Chooses which pages to follow: exactly one in each aligned run of 2^level, by a hash of the page's number.
- * So BPF, the daemon and a forked child all choose the same ones, and each level is a subset of the one
- * below.
+ * So BPF, the daemon and a forked child all choose alike, and each level is a subset of the one below.
  */
 #pragma once
 

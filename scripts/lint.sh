@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 scripts/packages.sh build test lint
 tools=$(scripts/conda-env.sh lint ruff=0.16 mypy=2.3 numpy)/bin
 
-git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.c' '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
 make -s -j"$(nproc)" tidy
 shellcheck scripts/*.sh .ci/run
 "$tools/ruff" check --quiet

@@ -45,6 +45,7 @@ def test_reserved_space_is_nothing_and_neither_is_reading_it(lab):
     source = """
 def work():
     kept.append(mmap.mmap(-1, 1 << 40, flags=mmap.MAP_PRIVATE, prot=0))
+    kept.append(mmap.mmap(-1, 1 << 40, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ))
     kept.append(private()), read(kept[-1])
     kept.append(private()), kept[-1].madvise(mmap.MADV_HUGEPAGE), read(kept[-1])
 """

@@ -55,7 +55,7 @@ extern "C" void keep_half(int form, std::size_t count, std::size_t bytes)
 extern "C" bool catches_bad_alloc()
 {
     try {
-        return !operator new(std::size_t{1} << 62);
+        return !operator new (std::size_t{1} << 62);
     } catch (const std::bad_alloc &) {
         return true;
     }

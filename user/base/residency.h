@@ -25,11 +25,10 @@ struct resident_page {
 
 struct residency {
     uint64_t started_ns;
-    GArray *pages;         /* of struct resident_page, by address */
-    GArray *anonymous;     /* ranges: private mappings of no file that have pages */
-    GArray *heap;          /* ranges: glibc's heaps */
-    GArray *free_chunks;   /* ranges within those */
-    uint64_t kernel_bytes; /* proportional set size and swap, just before the pages were read */
+    GArray *pages;       /* of struct resident_page, by address */
+    GArray *anonymous;   /* ranges: private mappings of no file */
+    GArray *heap;        /* ranges: glibc's heaps */
+    GArray *free_chunks; /* ranges within those */
     bool has_swap;
 };
 

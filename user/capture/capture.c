@@ -156,8 +156,7 @@ struct snapshot *capture_snapshot(struct capture *capture, bool is_last)
     };
     snapshot->entries = recorder_entries(capture->tools.recorder,
                                          tally->at_attach + tally->started > 1 ? snapshot->labels : NULL);
-    /* In the background, so that neither a slow reader keeps the probes in nor slow links delay the result.
-     */
+    /* In the background: a slow reader must not keep the probes in, nor slow links delay the result. */
     if (is_last)
         job_unprobe(capture->job);
     drain_resume(capture->drain);

@@ -7,8 +7,12 @@
 /* Past this, the time left over is smaller than the error in the cost. */
 #define ESTIMATE_MAX 20.0
 
-/* The first other link costs most, since it makes the kernel trap at every return. The rest cost alike. */
-static const unsigned crowds[] = {0, 1, 9};
+/* Traps also empty the processor's caches and predictors. By scripts/benchmark.py, that adds this much. */
+#define COST_PER_KERNEL_SECOND 1.15
+/* Time in the kernel is taken for the probes' within these multiples of their timed cost. */
+#define KERNEL_TIME_LEAST 0.6
+#define KERNEL_TIME_TRUSTED 1.3
+#define KERNEL_TIME_IGNORED 1.6
 
 struct guard {
     struct guard_settings settings;
@@ -16,22 +20,25 @@ struct guard {
     struct job *job;
     struct surveyor *surveyor;
     const struct member_tools *tools;
-    struct hit_costs costs[G_N_ELEMENTS(crowds)];
-    unsigned crowds_measured;
+    struct hit_timer *timer;
     struct slowdown slowdown;
-    double highest_cost_seconds;
+    double highest_hit_seconds;
 };
 
 struct guard *guard_new(struct guard_settings settings, struct drain *drain, struct job *job,
                         struct surveyor *surveyor, const struct member_tools *tools)
 {
     struct guard *guard = g_new(struct guard, 1);
-    *guard = (struct guard){settings, drain, job, surveyor, tools, .crowds_measured = 0};
+    *guard = (struct guard){settings, drain, job,
+                            surveyor, tools, .timer = hit_timer_new(tools->kernel, tools->prober)};
     return guard;
 }
 
 void guard_free(struct guard *guard)
 {
+    if (!guard)
+        return;
+    hit_timer_free(guard->timer);
     g_free(guard);
 }
 
@@ -52,63 +59,51 @@ static struct crowd count_probed(const struct job *job)
     return crowd;
 }
 
-static unsigned crowds_needed(struct crowd crowd)
+/*
+ * A ratio magnifies any error in a cost that is most of the time. So a process that has about as much time in
+ * the kernel as its hits and faults explain, and thus little of its own, is judged by that time, which is
+ * exact.
+ */
+static double slowdown_of(struct cpu_time cpu, double hit_seconds)
 {
-    return MIN(crowd.probed, G_N_ELEMENTS(crowds));
-}
-
-/* Called while paused, and returns so. Each measurement keeps the links of those before it. */
-static void measure_costs(struct guard *guard, struct crowd crowd)
-{
-    g_autoptr(GPtrArray) links = g_ptr_array_new();
-    drain_resume(guard->drain);
-    unsigned measured = 0;
-    while (measured < crowds_needed(crowd) && hit_costs_measure(guard->tools->kernel, crowds[measured],
-                                                                crowd.eldest, &guard->costs[measured], links))
-        measured++;
-    guard->crowds_measured = MAX(guard->crowds_measured, measured);
-    drain_pause(guard->drain);
-    for (guint i = 0; i < links->len; i++)
-        prober_discard(guard->tools->prober, links->pdata[i]);
-}
-
-static double seconds_for(const struct guard *guard, enum toll toll, unsigned probed)
-{
-    if (probed <= 2)
-        return guard->costs[probed - 1].seconds[toll];
-    double near = guard->costs[1].seconds[toll], far = guard->costs[2].seconds[toll];
-    return near + MAX(far - near, 0) * (probed - 1 - crowds[1]) / (crowds[2] - crowds[1]);
-}
-
-static double slowdown_of(double cpu_seconds, double cost_seconds)
-{
-    return cpu_seconds > 0 ? cpu_seconds / MAX(cpu_seconds - cost_seconds, cpu_seconds / ESTIMATE_MAX) : 1;
+    if (cpu.total_seconds <= 0 || hit_seconds <= 0)
+        return 1;
+    double multiple = MAX(cpu.kernel_seconds * COST_PER_KERNEL_SECOND / hit_seconds, KERNEL_TIME_LEAST);
+    double doubt =
+        CLAMP((multiple - KERNEL_TIME_TRUSTED) / (KERNEL_TIME_IGNORED - KERNEL_TIME_TRUSTED), 0, 1);
+    double cost = hit_seconds * (doubt + (1 - doubt) * multiple);
+    return cpu.total_seconds / MAX(cpu.total_seconds - cost, cpu.total_seconds / ESTIMATE_MAX);
 }
 
 struct reading {
-    double cost_seconds, slowdown;
+    double hit_seconds, slowdown;
 };
 
-static struct reading read_meter(const struct guard *guard, struct member *member, unsigned probed)
+static struct reading read_meter(const struct guard *guard, struct member *member,
+                                 const struct hit_costs *costs)
 {
     struct meter *meter = &member->meter, before = *meter;
     meter->read_us = g_get_monotonic_time();
-    meter->cpu_seconds = process_cpu_seconds(member->image->process);
-    double cost = 0, cpu = meter->cpu_seconds - before.cpu_seconds;
+    meter->cpu = process_cpu_time(member->image->process);
+    struct cpu_time cpu = {meter->cpu.total_seconds - before.cpu.total_seconds,
+                           meter->cpu.kernel_seconds - before.cpu.kernel_seconds, 0};
+    cpu.kernel_seconds -= (meter->cpu.page_faults - before.cpu.page_faults) * costs->fault_seconds;
+    double hit_seconds = 0;
     for (enum toll toll = 0; toll < TOLLS; toll++) {
         meter->tolls[toll] = kernel_toll(guard->tools->kernel, member->image->slot, toll);
-        cost += (double)(meter->tolls[toll] - before.tolls[toll]) * seconds_for(guard, toll, probed);
+        hit_seconds += (double)(meter->tolls[toll] - before.tolls[toll]) * costs->seconds[toll];
     }
-    if (!before.read_us || cpu < 0)
+    if (!before.read_us || cpu.total_seconds < 0)
         return (struct reading){0, 1};
-    meter->total_cpu_seconds += cpu;
-    meter->total_cost_seconds += cost;
+    meter->probed_cpu.total_seconds += cpu.total_seconds;
+    meter->probed_cpu.kernel_seconds += cpu.kernel_seconds;
+    meter->hit_seconds += hit_seconds;
 
     double passed = (double)(meter->read_us - before.read_us) / G_USEC_PER_SEC;
-    double slowdown = cost >= FELT_SHARE_OF_TIME * passed ? slowdown_of(cpu, cost) : 1;
+    double slowdown = hit_seconds >= FELT_SHARE_OF_TIME * passed ? slowdown_of(cpu, hit_seconds) : 1;
     bool is_over = guard->settings.limit && slowdown > guard->settings.limit;
     meter->seconds_over_limit = MAX(meter->seconds_over_limit + (is_over ? passed : -passed), 0);
-    return (struct reading){cost, slowdown};
+    return (struct reading){hit_seconds, slowdown};
 }
 
 static bool is_overdue(const struct member *member)
@@ -118,7 +113,7 @@ static bool is_overdue(const struct member *member)
 }
 
 /* Returns whether any is overdue. */
-static bool read_meters(struct guard *guard, unsigned probed)
+static bool read_meters(struct guard *guard, const struct hit_costs *costs)
 {
     const GPtrArray *members = job_members(guard->job);
     struct reading dearest = {0, 1};
@@ -127,13 +122,13 @@ static bool read_meters(struct guard *guard, unsigned probed)
         struct member *member = members->pdata[i];
         if (!member->probes.hot)
             continue;
-        struct reading reading = read_meter(guard, member, probed);
-        dearest = reading.cost_seconds > dearest.cost_seconds ? reading : dearest;
+        struct reading reading = read_meter(guard, member, costs);
+        dearest = reading.hit_seconds > dearest.hit_seconds ? reading : dearest;
         any_overdue |= is_overdue(member);
         const struct meter *meter = &member->meter;
-        if (meter->total_cost_seconds > guard->highest_cost_seconds) {
-            guard->highest_cost_seconds = meter->total_cost_seconds;
-            guard->slowdown.overall = slowdown_of(meter->total_cpu_seconds, meter->total_cost_seconds);
+        if (meter->hit_seconds > guard->highest_hit_seconds) {
+            guard->highest_hit_seconds = meter->hit_seconds;
+            guard->slowdown.overall = slowdown_of(meter->probed_cpu, meter->hit_seconds);
             guard->slowdown.overall_pid = member->image->process->pid;
         }
     }
@@ -169,10 +164,11 @@ void guard_check(struct guard *guard, double watched_seconds)
 {
     drain_pause(guard->drain);
     struct crowd crowd = count_probed(guard->job);
-    if (guard->crowds_measured < crowds_needed(crowd))
-        measure_costs(guard, crowd);
-    bool any_overdue =
-        crowd.probed && guard->crowds_measured >= crowds_needed(crowd) && read_meters(guard, crowd.probed);
+    drain_resume(guard->drain);
+    struct hit_costs costs;
+    bool is_timed = crowd.probed && hit_timer_measure(guard->timer, crowd.probed, crowd.eldest, &costs);
+    drain_pause(guard->drain);
+    bool any_overdue = is_timed && read_meters(guard, &costs);
     if (!crowd.probed && guard->slowdown.now)
         guard->slowdown.now = 1;
     drain_resume(guard->drain);

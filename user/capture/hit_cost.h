@@ -1,16 +1,21 @@
-/* What a probe hit costs on this machine, timed on functions of our own with the real BPF programs. */
+/* What a probe hit costs just now, timed on functions of our own with the real BPF programs. */
 #pragma once
 
-#include "capture/kernel.h"
+#include "capture/prober.h"
+
+struct hit_timer;
+
+/* Borrows both. */
+struct hit_timer *hit_timer_new(struct kernel *kernel, struct prober *prober);
+void hit_timer_free(struct hit_timer *timer);
 
 struct hit_costs {
     double seconds[TOLLS]; /* for one of each toll */
+    double fault_seconds;  /* for a page fault, which the process would pay anyway */
 };
 
 /*
- * The kernel looks at every link on a site at each hit, so the cost is measured beside `other_links` that
- * belong to process `other`, which does not run this program. Adds to `used_links` those that it does not
- * have yet.
+ * The kernel looks at every process's link on a site at each hit, so the timed sites are given as many links.
+ * All but one are in the name of process `other`, which does not run this program and never meets them.
  */
-bool hit_costs_measure(struct kernel *kernel, unsigned other_links, pid_t other, struct hit_costs *costs,
-                       GPtrArray *used_links);
+bool hit_timer_measure(struct hit_timer *timer, unsigned links, pid_t other, struct hit_costs *costs);

@@ -120,7 +120,8 @@ static void freeze(struct job *job, const struct member *last)
 static void on_stopped_running(struct job *job, struct member *member)
 {
     member_unprobe(job->tools, member);
-    bool was_last = !any_running(job, is_named) || (member_is_top(member) && !any_running(job, member_is_top));
+    bool was_last =
+        !any_running(job, is_named) || (member_is_top(member) && !any_running(job, member_is_top));
     bool is_frozen = job->status.ending != IMAGE_RUNNING;
     if (was_last && !is_frozen)
         freeze(job, member);
@@ -156,7 +157,8 @@ static void change_state(struct job *job, struct member *member, enum image_stat
     job->status.changes++;
     if (before == IMAGE_RUNNING)
         on_stopped_running(job, member);
-    if (state == IMAGE_REPLACED && job->status.ending == IMAGE_EXITING && job->frozen_image == member->image->number)
+    if (state == IMAGE_REPLACED && job->status.ending == IMAGE_EXITING &&
+        job->frozen_image == member->image->number)
         job->status.ending = IMAGE_REPLACED;
     if (member->is_named && has_ended(state) && !has_ended(before))
         on_named_ended(job, member);
@@ -307,8 +309,7 @@ void job_look_again(struct job *job)
     job->due_us = 0;
 }
 
-/* A process is listed in the kernel before its children are read, so each child is found by one or the other.
- */
+/* BPF is told of a process before its children are listed, so one of the two finds each child. */
 static bool adopt(struct job *job, pid_t pid, const struct member *parent, GError **error)
 {
     struct image_start start = {g_get_monotonic_time() * 1000, pid, STARTED_BEFORE_ATTACH,

@@ -10,8 +10,8 @@
 struct meter {
     gint64 read_us; /* 0 before the first */
     uint64_t tolls[TOLLS];
-    double cpu_seconds, seconds_over_limit;
-    double total_cpu_seconds, total_cost_seconds;
+    struct cpu_time cpu, probed_cpu;
+    double hit_seconds, seconds_over_limit;
     bool was_warned_of;
 };
 

@@ -10,8 +10,8 @@ struct prober {
     struct kernel *kernel;
     bool withholds_allocator_probes;
     struct return_safety safety;
-    GThreadPool
-        *closers; /* made at first use, so that a command can be forked while there is only one thread */
+    /* Made at first use, so that a command can be forked while there is only one thread. */
+    GThreadPool *closers;
     gint closing;
 };
 
@@ -66,8 +66,9 @@ void prober_discard(struct prober *prober, struct links *links)
 {
     if (!links)
         return;
-    if (!prober->closers)
-        prober->closers = g_thread_pool_new(close_links, prober, CLOSING_THREADS, FALSE, NULL);
+    if (g_once_init_enter(&prober->closers))
+        g_once_init_leave(&prober->closers,
+                          g_thread_pool_new(close_links, prober, CLOSING_THREADS, FALSE, NULL));
     g_atomic_int_inc(&prober->closing);
     g_thread_pool_push(prober->closers, links, NULL);
 }

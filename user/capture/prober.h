@@ -18,7 +18,7 @@ struct probes {
 /* For an image that has a program. Its allocator calls count from the moment that all probes are in. */
 bool prober_place(struct prober *prober, const struct image *image, struct probes *probes, GError **error);
 
-/* Takes the links, which may be NULL. */
+/* Takes the links, which may be NULL. For any thread. */
 void prober_discard(struct prober *prober, struct links *links);
 
 /* Links that are still closing make every hit dearer, so new ones should wait while there are many. */

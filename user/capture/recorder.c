@@ -300,7 +300,8 @@ void recorder_poll_pools(struct recorder *recorder)
 }
 
 /* Its stack may still be in the ring, and its own event follows that. */
-static bool is_news(const struct recorder *recorder, struct holdings *holdings, const struct place *place, uint64_t born_ns)
+static bool is_news(const struct recorder *recorder, struct holdings *holdings, const struct place *place,
+                    uint64_t born_ns)
 {
     return born_ns >= recorder->drained_ns && !holdings_find(holdings, place->address, born_ns);
 }

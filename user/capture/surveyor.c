@@ -33,6 +33,7 @@ struct subject {
     struct residency *found;
     bool has_all_chunks;
     uint64_t kernel_bytes;
+    uint64_t moved_bytes; /* how far its resident size changed meanwhile */
 };
 
 struct surveyor *surveyor_new(struct drain *drain, struct job *job, const struct member_tools *tools)
@@ -97,6 +98,7 @@ static void read_subject(gpointer pointer, gpointer context)
     const struct process *process = subject->image->process;
     if (surveyor->surveyed_us)
         begin_reading(surveyor, subject);
+    uint64_t resident_before = process_resident_bytes(process);
     subject->found = pagemap_survey(process, subject->level);
     if (!subject->found)
         return;
@@ -104,6 +106,7 @@ static void read_subject(gpointer pointer, gpointer context)
     if (subject->is_python)
         pools_survey(process, subject->found);
     subject->kernel_bytes = pagemap_kernel_bytes(process);
+    subject->moved_bytes = llabs((long long)(process_resident_bytes(process) - resident_before));
 }
 
 /* The eldest last: it is mostly the busiest, so its figures should be the freshest. */
@@ -165,15 +168,13 @@ static bool any_is_exiting(const struct job *job)
     return false;
 }
 
-/* Whether the kernel's figures were much the same before and after the pages were read. */
 static bool held_still(const GArray *subjects)
 {
     uint64_t total = 0, moved = 0;
     for (guint i = 0; i < subjects->len; i++) {
         const struct subject *subject = &g_array_index(subjects, struct subject, i);
         total += subject->kernel_bytes;
-        if (subject->found)
-            moved += llabs((long long)(subject->kernel_bytes - subject->found->kernel_bytes));
+        moved += subject->moved_bytes;
     }
     return moved <= MAX(total / STILL_PARTS, STILL_BYTES);
 }

@@ -85,9 +85,8 @@ void note_slowdown(struct slowdown slowdown)
         log_line("slowdown: about %.2fx in process %d, which paid most for its probes", slowdown.overall,
                  slowdown.overall_pid);
     if (slowdown.trips)
-        log_line("warning: the allocator probes came out of %u process%s, the first at %.0f s; heap findings "
-                 "there "
-                 "are as of then",
+        log_line("warning: the allocator probes came out of %u process%s, the first at %.0f s; "
+                 "heap findings there are as of then",
                  slowdown.trips, slowdown.trips == 1 ? "" : "es", slowdown.first_trip_seconds);
 }
 

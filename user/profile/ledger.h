@@ -1,5 +1,4 @@
-/* Bytes by process, stack and kind: those live, those ever allocated, and those live when the total was
- * highest. */
+/* Bytes by process, stack and kind: live, ever allocated, and live when the total was highest. */
 #pragma once
 
 #include "profile/snapshot.h"
@@ -28,8 +27,7 @@ struct account *ledger_account(struct payer *payer, const struct stack *stack, e
 void ledger_allocate(struct ledger *ledger, struct account *account, uint64_t bytes);
 void ledger_release(struct ledger *ledger, struct account *account, uint64_t bytes);
 
-/* Adds live bytes that were already counted as allocated: a sample that now stands for more, or changes
- * hands. */
+/* Adds live bytes that already count as allocated: a sample that stands for more, or changes hands. */
 void ledger_transfer_in(struct ledger *ledger, struct account *account, uint64_t bytes);
 
 uint64_t ledger_total(const struct ledger *ledger, enum view view);

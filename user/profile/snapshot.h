@@ -52,8 +52,7 @@ struct totals {
 
 uint64_t totals_lost(const struct totals *totals);
 
-/* The kernel's figure for the job beside the profile's, in bytes since attach. Each term is measured alone.
- */
+/* The kernel's figure for the job beside the profile's, in bytes since attach, each term measured alone. */
 struct balance {
     double age_seconds; /* of the survey, when the snapshot was taken */
     bool is_unsettled;  /* processes came or went while the kernel's figure was added up */

@@ -71,8 +71,7 @@ static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *c
     g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
 }
 
-/* A chunk that is taken meanwhile breaks the trail. The walk then goes back, further each time, for a new
- * link. */
+/* A chunk that is taken meanwhile breaks the trail. The walk then backs up, further each time. */
 static void walk_bin(struct walk *walk, uint64_t head)
 {
     g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -134,8 +133,7 @@ static void walk_arena(struct walk *walk, uint64_t address)
         walk_fast_bin(walk, arena.fast_bins[bin], (bin + 2ULL) * CHUNK_ALIGNMENT);
 }
 
-/* A thread's heap is aligned to its greatest size, and names an arena just after the header of such a heap.
- */
+/* A thread's heap is aligned to its greatest size, and names an arena that follows such a heap's header. */
 static void find_thread_heaps(const struct process *process, struct residency *found, GArray *arenas)
 {
     for (guint i = 0; i < found->anonymous->len; i++) {

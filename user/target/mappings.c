@@ -33,6 +33,7 @@ bool mappings_next(char **text, struct mapping *mapping)
     mapping->range.end = next_number(&line, 16);
     if (strlen(line) < sizeof("rwxp"))
         return false;
+    mapping->is_accessible = !g_str_has_prefix(line, "---");
     mapping->is_executable = line[2] == 'x';
     line += sizeof("rwxp");
     mapping->file_offset = next_number(&line, 16);

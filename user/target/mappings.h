@@ -12,7 +12,7 @@ struct mapping {
     dev_t device;
     uint64_t inode;
     const char *path; /* in the text; empty if there is none */
-    bool is_executable;
+    bool is_accessible, is_executable;
     uint64_t resident_bytes, swapped_bytes; /* 0 from maps */
     uint64_t proportional_bytes;            /* its share of both */
 };

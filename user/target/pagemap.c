@@ -18,6 +18,7 @@
 #define ENTRY_GUARD (1ULL << 58)
 #define ENTRY_FRAME ((1ULL << 55) - 1)
 
+#define VAST_MAPPING_BYTES (8ULL << 30)
 #define BATCH_PAGES 8192
 #define POOL_PAGES (POOL_BYTES / PAGE_BYTES)
 
@@ -174,6 +175,21 @@ static int lower_first(gconstpointer left, gconstpointer right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
+/* smaps tells which mappings are empty, but takes longer than to look through all but vast ones. */
+static bool has_vast_mapping(const struct process *process)
+{
+    g_autofree char *size = process_status(process, "VmSize");
+    if (g_ascii_strtoull(size, NULL, 10) << 10 < VAST_MAPPING_BYTES)
+        return false;
+    g_autoptr(GString) maps = process_entry(process, "maps");
+    char *rest = maps->str;
+    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
+        if (mapping.is_accessible && mapping.range.end - mapping.range.start >= VAST_MAPPING_BYTES)
+            return true;
+    }
+    return false;
+}
+
 struct residency *pagemap_survey(const struct process *process, uint32_t level)
 {
     static GOnce once = G_ONCE_INIT;
@@ -182,19 +198,24 @@ struct residency *pagemap_survey(const struct process *process, uint32_t level)
     *scan = (struct scan){process, g_once(&once, learn_machine, NULL), level, .found = found};
     g_autoptr(GArray) devices = scan->shared_memory_devices = shared_memory_devices(scan);
 
-    g_autoptr(GString) smaps = process_entry(process, "smaps");
-    char *rest = smaps->str;
+    g_autofree char *swap = process_status(process, "VmSwap");
+    found->has_swap = g_ascii_strtoull(swap, NULL, 10) > 0;
+
+    bool is_detailed = has_vast_mapping(process);
+    g_autoptr(GString) list = process_entry(process, is_detailed ? "smaps" : "maps");
+    char *rest = list->str;
     uint64_t scanned_to = 0;
     for (struct mapping mapping; mappings_next(&rest, &mapping);) {
         /* A mapping that changes during the listing can be listed twice. */
         uint64_t skipped = scanned_to > mapping.range.start ? scanned_to - mapping.range.start : 0;
         mapping.range.start += skipped;
         mapping.file_offset += skipped;
-        if ((!mapping.resident_bytes && !mapping.swapped_bytes) || mapping.range.start >= mapping.range.end)
+        bool is_empty =
+            is_detailed ? !mapping.resident_bytes && !mapping.swapped_bytes : !mapping.is_accessible;
+        /* [vsyscall] is the kernel's, and so near the top that rounding its address would wrap. */
+        if (is_empty || mapping.range.start >= MIN(mapping.range.end, INT64_MAX))
             continue;
         scanned_to = mapping.range.end;
-        found->kernel_bytes += mapping.proportional_bytes;
-        found->has_swap |= mapping.swapped_bytes > 0;
         if (!mapping.device)
             ranges_add(g_str_equal(mapping.path, "[heap]") ? found->heap : found->anonymous, mapping.range);
         scan_mapping(scan, &mapping);

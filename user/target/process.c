@@ -115,30 +115,47 @@ GStrv process_arguments(const struct process *process)
     return g_strv_builder_end(arguments);
 }
 
-double process_age_seconds(const struct process *process)
+/* Fields of /proc/PID/stat, counted from the end of the name, which may hold anything. */
+enum stat_field {
+    STAT_MINOR_FAULTS = 8,
+    STAT_USER_TIME = 12,
+    STAT_KERNEL_TIME = 13,
+    STAT_START_TIME = 20,
+    STAT_RESIDENT_PAGES = 22,
+};
+
+static double stat_number(const GString *stat, enum stat_field field)
 {
-    /* The name before the last parenthesis may hold anything. The start time is the 20th field after it. */
-    enum {
-        START_TIME = 20
-    };
-    g_autoptr(GString) stat = process_entry(process, "stat");
     const char *after_name = strrchr(stat->str, ')');
     g_auto(GStrv) fields = g_strsplit(after_name ? after_name : "", " ", 0);
-    if (g_strv_length(fields) <= START_TIME)
-        return G_MAXDOUBLE;
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    double started = g_ascii_strtod(fields[START_TIME], NULL) / (double)sysconf(_SC_CLK_TCK);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - started;
+    return g_strv_length(fields) > field ? g_ascii_strtod(fields[field], NULL) : 0;
 }
 
-double process_cpu_seconds(const struct process *process)
+static double stat_seconds(const GString *stat, enum stat_field field)
 {
-    clockid_t clock;
-    struct timespec used = {0};
-    if (clock_getcpuclockid(process->pid, &clock) == 0)
-        clock_gettime(clock, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+    return stat_number(stat, field) / (double)sysconf(_SC_CLK_TCK);
+}
+
+uint64_t process_resident_bytes(const struct process *process)
+{
+    g_autoptr(GString) stat = process_entry(process, "stat");
+    return (uint64_t)stat_number(stat, STAT_RESIDENT_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+double process_age_seconds(const struct process *process)
+{
+    g_autoptr(GString) stat = process_entry(process, "stat");
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - stat_seconds(stat, STAT_START_TIME);
+}
+
+struct cpu_time process_cpu_time(const struct process *process)
+{
+    g_autoptr(GString) stat = process_entry(process, "stat");
+    double kernel_seconds = stat_seconds(stat, STAT_KERNEL_TIME);
+    return (struct cpu_time){stat_seconds(stat, STAT_USER_TIME) + kernel_seconds, kernel_seconds,
+                             stat_number(stat, STAT_MINOR_FAULTS)};
 }
 
 GArray *process_children(const struct process *process)

@@ -41,8 +41,17 @@ char *process_status(const struct process *process, const char *field);
 GStrv process_arguments(const struct process *process);
 
 double process_age_seconds(const struct process *process);
-/* Of all of its threads, past and present. */
-double process_cpu_seconds(const struct process *process);
+
+/* Of all of its threads, past and present; zeros if it has gone. */
+struct cpu_time {
+    double total_seconds, kernel_seconds;
+    double page_faults;
+};
+
+struct cpu_time process_cpu_time(const struct process *process);
+
+/* Quick and rough. */
+uint64_t process_resident_bytes(const struct process *process);
 
 /* An array of pid_t. */
 GArray *process_children(const struct process *process);
