@@ -210,7 +210,8 @@ def work():
     target = lab.target(WORKERS + source)
     profiler = lab.attach(target, program=RELEASE)
     directory = Path(f"/proc/{profiler.process.pid}")
-    descriptors = len(os.listdir(directory / "fd"))
+    # The probes with which the guard times a hit come a moment later, and stay.
+    descriptors = len(os.listdir(directory / "fd")) + 8
     memory = []
     for _ in range(3):
         target.call()
