@@ -178,7 +178,9 @@ def measure_outside(name: str) -> str:
 
 
 def main(names: list[str]) -> None:
-    print("| workload | target's CPU time | range | estimate | attach | SIGINT to result | profiler's memory |")
+    print(
+        "| workload | target's CPU time | range | estimate | attach | SIGINT to result | profiler's memory |"
+    )
     print("|---|---|---|---|---|---|---|")
     for name in names:
         rounds = sorted(measure(name) for _ in range(ROUNDS))

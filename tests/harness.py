@@ -132,7 +132,7 @@ class Profile:
 
     @property
     def balance(self):
-        """The last line that sets the profile against the kernel, as bytes by term, signed as they are added."""
+        """The last balance on stderr, as bytes by term, signed as they are added."""
         kernel, terms = re.findall(r"^kernel: (\S+) MiB = ([^;\n]+)", self.log, re.M)[-1]
         parts = re.findall(r"([+-]) ([a-z ]+) (\d+)", f"+ {terms}")
         return {"kernel": int(kernel) * MIB} | {name: int(sign + size) * MIB for sign, name, size in parts}

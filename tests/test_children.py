@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, patched_code_bytes, run, wait_for
 
-
 WORKERS = """
 import multiprocessing, subprocess
 def leak(): kept.append(bytearray(64 * MIB))
@@ -60,7 +59,9 @@ def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, execut
     profile = profiler.stop().latest()
     expected = {f"[process target.py worker, pid {pid}]": 64 * MIB for pid in (early, late)}
     assert profile.by_process("leak", "malloc") == pytest.approx(expected, abs=MIB)
-    assert re.search(r"^processes: \d at attach, 1 started, 0 ended; .* unprobed for [\d.]+ ms", profile.log, re.M)
+    assert re.search(
+        r"^processes: \d at attach, 1 started, 0 ended; .* unprobed for [\d.]+ ms", profile.log, re.M
+    )
     assert profile.lost == 0
 
 
@@ -87,7 +88,9 @@ def drop_in_child(): pipes[0].send("drop"), pipes[0].recv()
 
 
 def test_another_interpreter_is_found_behind_a_shell(lab, executable):
-    other = lab.script(WORKERS + "print(os.getpid(), flush=True); input(); leak(); print(flush=True); input()", "other.py")
+    other = lab.script(
+        WORKERS + "print(os.getpid(), flush=True); input(); leak(); print(flush=True); input()", "other.py"
+    )
     source = f"""
 def begin():
     kept.append(subprocess.Popen("{executable} -u {other}; true", shell=True, stdin=-1, stdout=-1, bufsize=0))
@@ -120,7 +123,8 @@ def test_an_unsupported_python_among_the_children_is_told_once(lab, unsupported_
     source = f"""
 def work():
     for _ in range(3):
-        kept.append(subprocess.Popen(["{unsupported_python}", "-c", "print(flush=True); input()"], stdin=-1, stdout=-1))
+        command = ["{unsupported_python}", "-c", "print(flush=True); input()"]
+        kept.append(subprocess.Popen(command, stdin=-1, stdout=-1))
         kept[-1].stdout.readline()
 """
     target = lab.target(WORKERS + source)
@@ -165,15 +169,22 @@ def test_a_shell_can_be_named_for_the_python_under_it(lab):
 
 def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab):
     script = lab.script(WORKERS + "time.sleep(1); leak()")
-    result = run("--", "sh", "-c", f"{SYSTEM_PYTHON} -c 'import time; time.sleep(1)'; {SYSTEM_PYTHON} {script}; exit 4")
+    result = run(
+        "--", "sh", "-c", f"{SYSTEM_PYTHON} -c 'import time; time.sleep(1)'; {SYSTEM_PYTHON} {script}; exit 4"
+    )
     assert result.returncode == 4
     assert Profile(result.stdout).under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
     assert "follow the next" in result.stderr
 
 
-@pytest.mark.parametrize(("view", "expected"), [("live", {}), ("peak", {"[process target.py worker, ended]": 128})])
+@pytest.mark.parametrize(
+    ("view", "expected"), [("live", {}), ("peak", {"[process target.py worker, ended]": 128})]
+)
 def test_ended_workers_leave_live_and_share_a_root_in_the_other_views(lab, view, expected):
-    source = "start(), start()\ndef end(): [(child.kill(), child.join()) for child in multiprocessing.active_children()]"
+    source = """
+start(), start()
+def end(): [(child.kill(), child.join()) for child in multiprocessing.active_children()]
+"""
     target = lab.target(WORKERS + source)
     profiler = lab.attach(target, "--view", view)
     target.call(), target.call("end")

@@ -31,7 +31,9 @@ def test_a_tight_loop_loses_its_probes_unless_the_run_is_bounded(lab):
     assert profile.of_kind("heap, unwatched") == pytest.approx(96 * MIB, rel=0.05)
     assert abs(profile.balance["unexplained"]) < 24 * MIB
     assert re.search(r"probes came out of 1 process, the first at \d+ s", profile.log)
-    assert float(re.search(rf"^slowdown: about ([\d.]+)x in process {guarded.pid}", profile.log, re.M)[1]) > 1.5
+    assert (
+        float(re.search(rf"^slowdown: about ([\d.]+)x in process {guarded.pid}", profile.log, re.M)[1]) > 1.5
+    )
 
     warner.wait_for_log("the probes stay in until -d ends")
     warned.call("late")

@@ -84,11 +84,11 @@ static bool is_real_page(const struct scan *scan, uint64_t entry)
                        frame - machine->huge_zero_frame >= HUGE_PAGE_BYTES / PAGE_BYTES));
 }
 
-static GArray *shared_memory_devices(const struct scan *scan)
+static GArray *shared_memory_devices(const struct process *process, const struct machine_facts *machine)
 {
     GArray *devices = g_array_new(FALSE, FALSE, sizeof(dev_t));
-    g_array_append_vals(devices, &scan->machine->shared_memory_device, 1);
-    g_autoptr(GString) mounts = process_entry(scan->process, "mountinfo");
+    g_array_append_vals(devices, &machine->shared_memory_device, 1);
+    g_autoptr(GString) mounts = process_entry(process, "mountinfo");
     g_auto(GStrv) lines = g_strsplit(mounts->str, "\n", 0);
     for (char **line = lines; *line; line++) {
         unsigned major, minor;
@@ -195,8 +195,9 @@ struct residency *pagemap_survey(const struct process *process, uint32_t level)
     static GOnce once = G_ONCE_INIT;
     scoped(residency) found = residency_new();
     g_autofree struct scan *scan = g_new(struct scan, 1);
-    *scan = (struct scan){process, g_once(&once, learn_machine, NULL), level, .found = found};
-    g_autoptr(GArray) devices = scan->shared_memory_devices = shared_memory_devices(scan);
+    const struct machine_facts *machine = g_once(&once, learn_machine, NULL);
+    g_autoptr(GArray) devices = shared_memory_devices(process, machine);
+    *scan = (struct scan){process, machine, level, devices, .found = found};
 
     g_autofree char *swap = process_status(process, "VmSwap");
     found->has_swap = g_ascii_strtoull(swap, NULL, 10) > 0;
