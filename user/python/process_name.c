@@ -42,7 +42,7 @@ const char *multiprocessing_role(char *const *arguments)
     };
     for (; *arguments; arguments++) {
         for (size_t i = 0; i < G_N_ELEMENTS(roles); i++) {
-            if (g_str_has_prefix(*arguments, roles[i].command))
+            if (strstr(*arguments, roles[i].command))
                 return roles[i].role;
         }
     }
