@@ -7,12 +7,16 @@
 /* Past this, the time left over is smaller than the error in the cost. */
 #define ESTIMATE_MAX 20.0
 
-/* Traps also empty the processor's caches and predictors. By scripts/benchmark.py, that adds this much. */
-#define COST_PER_KERNEL_SECOND 1.15
+/*
+ * A hit also leaves caches and branch predictors cold, the more so where mitigations make a crossing dear.
+ * These shares are fitted to scripts/benchmark.py, on one machine with page table isolation and one without.
+ */
+#define COLD_SHARE_OF_HIT 0.08
+#define COLD_SHARE_OF_CROSSING 0.4
 /* Time in the kernel is taken for the probes' within these multiples of their timed cost. */
-#define KERNEL_TIME_LEAST 0.6
-#define KERNEL_TIME_TRUSTED 1.3
-#define KERNEL_TIME_IGNORED 1.6
+#define KERNEL_TIME_LEAST 0.8
+#define KERNEL_TIME_TRUSTED 1.4
+#define KERNEL_TIME_IGNORED 1.8
 
 struct guard {
     struct guard_settings settings;
@@ -61,18 +65,37 @@ static struct crowd count_probed(const struct job *job)
 
 /*
  * A ratio magnifies any error in a cost that is most of the time. So a process that has about as much time in
- * the kernel as its hits and faults explain, and thus little of its own, is judged by that time, which is
- * exact.
+ * the kernel as its hits explain, and thus little of its own, is judged by that time. It lacks the crossings:
+ * interrupts are off in them, so their ticks are counted as the user's.
  */
-static double slowdown_of(struct cpu_time cpu, double hit_seconds)
+static double slowdown_of(struct usage usage)
 {
-    if (cpu.total_seconds <= 0 || hit_seconds <= 0)
+    if (usage.cpu_seconds <= 0 || usage.hit_seconds <= 0)
         return 1;
-    double multiple = MAX(cpu.kernel_seconds * COST_PER_KERNEL_SECOND / hit_seconds, KERNEL_TIME_LEAST);
+    double multiple =
+        MAX((usage.kernel_seconds + usage.crossing_seconds) / usage.hit_seconds, KERNEL_TIME_LEAST);
     double doubt =
         CLAMP((multiple - KERNEL_TIME_TRUSTED) / (KERNEL_TIME_IGNORED - KERNEL_TIME_TRUSTED), 0, 1);
-    double cost = hit_seconds * (doubt + (1 - doubt) * multiple);
-    return cpu.total_seconds / MAX(cpu.total_seconds - cost, cpu.total_seconds / ESTIMATE_MAX);
+    double direct = usage.hit_seconds * (doubt + (1 - doubt) * multiple);
+    double cost = direct * (1 + COLD_SHARE_OF_HIT) + usage.crossing_seconds * COLD_SHARE_OF_CROSSING;
+    return usage.cpu_seconds / MAX(usage.cpu_seconds - cost, usage.cpu_seconds / ESTIMATE_MAX);
+}
+
+static struct usage usage_between(const struct meter *before, const struct meter *now,
+                                  const struct hit_costs *costs)
+{
+    double faults = now->cpu.page_faults - before->cpu.page_faults;
+    struct usage usage = {
+        .cpu_seconds = now->cpu.total_seconds - before->cpu.total_seconds,
+        .kernel_seconds = now->cpu.kernel_seconds - before->cpu.kernel_seconds -
+                          faults * (costs->fault_seconds - costs->crossing_seconds),
+    };
+    for (enum toll toll = 0; toll < TOLLS; toll++) {
+        double count = (double)(now->tolls[toll] - before->tolls[toll]);
+        usage.hit_seconds += count * costs->seconds[toll];
+        usage.crossing_seconds += toll == TOLL_WALK_NS ? 0 : count * costs->crossing_seconds;
+    }
+    return usage;
 }
 
 struct reading {
@@ -85,25 +108,21 @@ static struct reading read_meter(const struct guard *guard, struct member *membe
     struct meter *meter = &member->meter, before = *meter;
     meter->read_us = g_get_monotonic_time();
     meter->cpu = process_cpu_time(member->image->process);
-    struct cpu_time cpu = {meter->cpu.total_seconds - before.cpu.total_seconds,
-                           meter->cpu.kernel_seconds - before.cpu.kernel_seconds, 0};
-    cpu.kernel_seconds -= (meter->cpu.page_faults - before.cpu.page_faults) * costs->fault_seconds;
-    double hit_seconds = 0;
-    for (enum toll toll = 0; toll < TOLLS; toll++) {
+    for (enum toll toll = 0; toll < TOLLS; toll++)
         meter->tolls[toll] = kernel_toll(guard->tools->kernel, member->image->slot, toll);
-        hit_seconds += (double)(meter->tolls[toll] - before.tolls[toll]) * costs->seconds[toll];
-    }
-    if (!before.read_us || cpu.total_seconds < 0)
+    struct usage usage = usage_between(&before, meter, costs);
+    if (!before.read_us || usage.cpu_seconds < 0)
         return (struct reading){0, 1};
-    meter->probed_cpu.total_seconds += cpu.total_seconds;
-    meter->probed_cpu.kernel_seconds += cpu.kernel_seconds;
-    meter->hit_seconds += hit_seconds;
+    meter->overall.cpu_seconds += usage.cpu_seconds;
+    meter->overall.kernel_seconds += usage.kernel_seconds;
+    meter->overall.hit_seconds += usage.hit_seconds;
+    meter->overall.crossing_seconds += usage.crossing_seconds;
 
     double passed = (double)(meter->read_us - before.read_us) / G_USEC_PER_SEC;
-    double slowdown = hit_seconds >= FELT_SHARE_OF_TIME * passed ? slowdown_of(cpu, hit_seconds) : 1;
+    double slowdown = usage.hit_seconds >= FELT_SHARE_OF_TIME * passed ? slowdown_of(usage) : 1;
     bool is_over = guard->settings.limit && slowdown > guard->settings.limit;
     meter->seconds_over_limit = MAX(meter->seconds_over_limit + (is_over ? passed : -passed), 0);
-    return (struct reading){hit_seconds, slowdown};
+    return (struct reading){usage.hit_seconds, slowdown};
 }
 
 static bool is_overdue(const struct member *member)
@@ -125,10 +144,9 @@ static bool read_meters(struct guard *guard, const struct hit_costs *costs)
         struct reading reading = read_meter(guard, member, costs);
         dearest = reading.hit_seconds > dearest.hit_seconds ? reading : dearest;
         any_overdue |= is_overdue(member);
-        const struct meter *meter = &member->meter;
-        if (meter->hit_seconds > guard->highest_hit_seconds) {
-            guard->highest_hit_seconds = meter->hit_seconds;
-            guard->slowdown.overall = slowdown_of(meter->probed_cpu, meter->hit_seconds);
+        if (member->meter.overall.hit_seconds > guard->highest_hit_seconds) {
+            guard->highest_hit_seconds = member->meter.overall.hit_seconds;
+            guard->slowdown.overall = slowdown_of(member->meter.overall);
             guard->slowdown.overall_pid = member->image->process->pid;
         }
     }

@@ -68,6 +68,11 @@ static double seconds_per_call(trial_function *function)
     return batches[BATCHES / 2];
 }
 
+static void enter_kernel(size_t first G_GNUC_UNUSED, size_t second G_GNUC_UNUSED)
+{
+    getppid();
+}
+
 static double seconds_per_fault(void)
 {
     double start = thread_seconds();
@@ -112,6 +117,7 @@ bool hit_timer_measure(struct hit_timer *timer, unsigned links, pid_t other, str
                                     [TOLL_STEPS] = MAX(stepped - call, 0),
                                     [TOLL_WALK_NS] = 1e-9,
                                 },
+                                seconds_per_call(enter_kernel),
                                 seconds_per_fault()};
     return true;
 }

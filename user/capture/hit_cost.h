@@ -10,8 +10,9 @@ struct hit_timer *hit_timer_new(struct kernel *kernel, struct prober *prober);
 void hit_timer_free(struct hit_timer *timer);
 
 struct hit_costs {
-    double seconds[TOLLS]; /* for one of each toll */
-    double fault_seconds;  /* for a page fault, which the process would pay anyway */
+    double seconds[TOLLS];   /* for one of each toll */
+    double crossing_seconds; /* of a hit or a fault, the part that is the way into the kernel and back */
+    double fault_seconds;    /* for a page fault, which the process would pay anyway */
 };
 
 /*

@@ -6,12 +6,21 @@
 #include "capture/prober.h"
 #include "capture/recorder.h"
 
+/* What a process did in some stretch of time. */
+struct usage {
+    double cpu_seconds;
+    double kernel_seconds;   /* apart from page faults */
+    double hit_seconds;      /* its hits, at their timed cost */
+    double crossing_seconds; /* the part of that which is the way into the kernel and back */
+};
+
 /* The guard's readings. */
 struct meter {
     gint64 read_us; /* 0 before the first */
     uint64_t tolls[TOLLS];
-    struct cpu_time cpu, probed_cpu;
-    double hit_seconds, seconds_over_limit;
+    struct cpu_time cpu;
+    struct usage overall;
+    double seconds_over_limit;
     bool was_warned_of;
 };
 
