@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures what profiling costs:  sudo PYTHON scripts/benchmark.py [WORKLOAD[:PROCESSES]...]
 
-PYTHON must be able to import torch. Two copies of a workload share one core, so that both meet the same
-noise, and only one is profiled. The profiler has another core. Prints a Markdown table of medians.
+PYTHON must be able to import torch. Two copies of a workload share one core for the same time, so that both
+meet the same noise, and only one is profiled. The profiler has another core. Prints a table of medians.
 
 With PROCESSES, each copy first forks idle workers up to that number. With --outside before the workloads,
 it measures them in a process that is not part of the profiled job.
@@ -13,6 +13,7 @@ import mmap
 import os
 import pickle
 import re
+import select
 import signal
 import statistics
 import subprocess
@@ -44,11 +45,11 @@ def training_step(layers: Callable[[Any], list[Any]], *shape: int) -> Step:
 
 
 def tiny_operators() -> tuple[Step, int]:
-    return training_step(lambda nn: [nn.Linear(192, 192), nn.Tanh(), nn.Linear(192, 192)], 64, 192), 2000
+    return training_step(lambda nn: [nn.Linear(192, 192), nn.Tanh(), nn.Linear(192, 192)], 64, 192), 1000
 
 
 def convolutions() -> tuple[Step, int]:
-    return training_step(lambda nn: [nn.Conv2d(8, 48, 3), nn.GELU(), nn.Conv2d(48, 48, 3)], 32, 8, 32, 32), 40
+    return training_step(lambda nn: [nn.Conv2d(8, 48, 3), nn.GELU(), nn.Conv2d(48, 48, 3)], 32, 8, 32, 32), 30
 
 
 def large_arrays() -> tuple[Step, int]:
@@ -63,7 +64,7 @@ def small_objects() -> tuple[Step, int]:
 
 def only_malloc() -> tuple[Step, int]:
     size = 1000
-    return lambda: [len(bytes(size)) for _ in range(1000)], 3000
+    return lambda: [len(bytes(size)) for _ in range(1000)], 1000
 
 
 def only_faults() -> tuple[Step, int]:
@@ -102,11 +103,12 @@ def serve(case: str) -> None:
     step, count = WORKLOADS[name]()
     fork_idle_workers(int(processes or 1) - 1)
     step()
-    input("ready\n")
-    start = time.process_time()
-    for _ in range(count):
+    role = input("ready\n")
+    start, steps = time.process_time(), 0
+    while (steps < count) if role == "lead" else not select.select([sys.stdin], [], [], 0)[0]:
         step()
-    input(f"{time.process_time() - start}\n")
+        steps += 1
+    input(f"{(time.process_time() - start) / steps}\n")
 
 
 @contextlib.contextmanager
@@ -134,9 +136,11 @@ def measure(name: str) -> Costs:
             if not (line := profiler.stderr.readline()).startswith("attached"):
                 sys.exit(line)
             attach_s = time.monotonic() - start
-            for copy in (watched, plain):
-                copy.stdin.write("\n")
-            slowdown = float(watched.stdout.readline()) / float(plain.stdout.readline())
+            watched.stdin.write("lead\n")
+            plain.stdin.write("keep company\n")
+            step_s = float(watched.stdout.readline())
+            plain.stdin.write("\n")
+            slowdown = step_s / float(plain.stdout.readline())
             peak_kib = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{profiler.pid}/status").read_text())[0]
             start = time.monotonic()
             profiler.send_signal(signal.SIGINT)

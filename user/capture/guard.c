@@ -7,16 +7,12 @@
 /* Past this, the time left over is smaller than the error in the cost. */
 #define ESTIMATE_MAX 20.0
 
-/*
- * A hit also leaves caches and branch predictors cold, the more so where mitigations make a crossing dear.
- * These shares are fitted to scripts/benchmark.py, on one machine with page table isolation and one without.
- */
-#define COLD_SHARE_OF_HIT 0.08
-#define COLD_SHARE_OF_CROSSING 0.4
+/* A hit also leaves the caches and predictors cold for the target. Fitted to scripts/benchmark.py. */
+#define COST_PER_DIRECT_SECOND 1.08
 /* Time in the kernel is taken for the probes' within these multiples of their timed cost. */
 #define KERNEL_TIME_LEAST 0.8
-#define KERNEL_TIME_TRUSTED 1.4
-#define KERNEL_TIME_IGNORED 1.8
+#define KERNEL_TIME_TRUSTED 1.5
+#define KERNEL_TIME_IGNORED 2.0
 
 struct guard {
     struct guard_settings settings;
@@ -65,22 +61,20 @@ static struct crowd count_probed(const struct job *job)
 
 /*
  * A ratio magnifies any error in a cost that is most of the time. So a process that has about as much time in
- * the kernel as its hits explain, and thus little of its own, is judged by that time. It lacks the crossings:
- * interrupts are off in them, so their ticks are counted as the user's.
+ * the kernel as its hits explain, and thus little of its own, is judged by that time, which is exact.
  */
 static double slowdown_of(struct usage usage)
 {
     if (usage.cpu_seconds <= 0 || usage.hit_seconds <= 0)
         return 1;
-    double multiple =
-        MAX((usage.kernel_seconds + usage.crossing_seconds) / usage.hit_seconds, KERNEL_TIME_LEAST);
+    double multiple = MAX(usage.kernel_seconds / usage.hit_seconds, KERNEL_TIME_LEAST);
     double doubt =
         CLAMP((multiple - KERNEL_TIME_TRUSTED) / (KERNEL_TIME_IGNORED - KERNEL_TIME_TRUSTED), 0, 1);
-    double direct = usage.hit_seconds * (doubt + (1 - doubt) * multiple);
-    double cost = direct * (1 + COLD_SHARE_OF_HIT) + usage.crossing_seconds * COLD_SHARE_OF_CROSSING;
+    double cost = usage.hit_seconds * (doubt + (1 - doubt) * multiple) * COST_PER_DIRECT_SECOND;
     return usage.cpu_seconds / MAX(usage.cpu_seconds - cost, usage.cpu_seconds / ESTIMATE_MAX);
 }
 
+/* Interrupts are off while a trap crosses into the kernel and back, so that time is counted as the user's. */
 static struct usage usage_between(const struct meter *before, const struct meter *now,
                                   const struct hit_costs *costs)
 {
@@ -93,7 +87,7 @@ static struct usage usage_between(const struct meter *before, const struct meter
     for (enum toll toll = 0; toll < TOLLS; toll++) {
         double count = (double)(now->tolls[toll] - before->tolls[toll]);
         usage.hit_seconds += count * costs->seconds[toll];
-        usage.crossing_seconds += toll == TOLL_WALK_NS ? 0 : count * costs->crossing_seconds;
+        usage.kernel_seconds += toll == TOLL_WALK_NS ? 0 : count * costs->crossing_seconds;
     }
     return usage;
 }
@@ -116,7 +110,6 @@ static struct reading read_meter(const struct guard *guard, struct member *membe
     meter->overall.cpu_seconds += usage.cpu_seconds;
     meter->overall.kernel_seconds += usage.kernel_seconds;
     meter->overall.hit_seconds += usage.hit_seconds;
-    meter->overall.crossing_seconds += usage.crossing_seconds;
 
     double passed = (double)(meter->read_us - before.read_us) / G_USEC_PER_SEC;
     double slowdown = usage.hit_seconds >= FELT_SHARE_OF_TIME * passed ? slowdown_of(usage) : 1;

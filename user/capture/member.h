@@ -9,9 +9,8 @@
 /* What a process did in some stretch of time. */
 struct usage {
     double cpu_seconds;
-    double kernel_seconds;   /* apart from page faults */
-    double hit_seconds;      /* its hits, at their timed cost */
-    double crossing_seconds; /* the part of that which is the way into the kernel and back */
+    double kernel_seconds; /* apart from page faults */
+    double hit_seconds;    /* its hits, at their timed cost */
 };
 
 /* The guard's readings. */
