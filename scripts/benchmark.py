@@ -13,6 +13,7 @@ import mmap
 import os
 import pickle
 import re
+import resource
 import select
 import signal
 import statistics
@@ -25,7 +26,8 @@ from typing import Any, NamedTuple
 
 PROFILER = Path(__file__).resolve().parent.parent / "build/pyheapbpf"
 ROUNDS = 5
-OUTSIDE_ROUNDS = 25
+OUTSIDE_ROUNDS = 40
+OUTSIDE_TURN_S = 0.25
 Step = Callable[[], object]
 
 
@@ -151,34 +153,36 @@ def measure(name: str) -> Costs:
             return Costs(slowdown, estimate, attach_s, stop_s, int(peak_kib) / 1024)
 
 
-def pace(step: Step, count: int) -> float:
-    """A step's time in units of plain arithmetic done beside it, which no profiler affects."""
-    ratios = []
-    for _ in range(count):
+def step_times(step: Step) -> Iterator[float]:
+    end = time.monotonic() + OUTSIDE_TURN_S
+    while time.monotonic() < end:
         start = time.process_time()
         step()
-        middle = time.process_time()
-        sum(range(50_000))
-        ratios.append((middle - start) / (time.process_time() - middle))
-    return statistics.median(ratios)
+        yield time.process_time() - start
 
 
 def measure_outside(name: str) -> str:
-    """The kernel's fault tracepoints are on for all processes or none, so here on and off take turns."""
+    """The kernel's fault tracepoints are on for all processes or none, so here on and off take turns.
+
+    Noise only ever adds time, so the fastest steps are compared. The control compares off with off.
+    """
     cpus = sorted(os.sched_getaffinity(0))
-    step, count = WORKLOADS[name]()
-    ratios = []
+    step, _ = WORKLOADS[name]()
+    times: dict[str, list[float]] = {"off": [], "on": [], "control": []}
     with started(cpus[-1], sys.executable, "-c", "input('\\n')") as job:
         job.stdout.readline()
         for _ in range(OUTSIDE_ROUNDS):
-            before = pace(step, count // 10)
+            times["control"] += step_times(step)
+            times["off"] += step_times(step)
             with started(cpus[-1], PROFILER, "-p", job.pid) as profiler:
                 if not (line := profiler.stderr.readline()).startswith("attached"):
                     sys.exit(line)
-                during = pace(step, count // 10)
-            ratios.append(2 * during / (before + pace(step, count // 10)))
-    low, median, high = statistics.quantiles(ratios)
-    return f"| `{name}` | {median:.3f}× | {low:.3f} to {high:.3f} |"
+                times["on"] += step_times(step)
+    off, on, control = (statistics.quantiles(turns, n=50)[0] for turns in times.values())
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    steps = list(step_times(step))
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
+    return f"| `{name}` | {on / off:.3f}× | {control / off:.3f}× | {faults / len(steps) / off:,.0f} |"
 
 
 def main(names: list[str]) -> None:
@@ -201,7 +205,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--serve"]:
         serve(sys.argv[2])
     elif sys.argv[1:2] == ["--outside"]:
-        print("| workload | its CPU time | middle half |\n|---|---|---|")
+        print("| workload | its CPU time | control | faults a second |\n|---|---|---|---|")
         for workload in sys.argv[2:] or WORKLOADS:
             print(measure_outside(workload), flush=True)
     else:
