@@ -10,7 +10,10 @@ make -s -j"$(nproc)" test-programs
 ((EUID != 0)) || apt-get update -qq
 package=${1:-$(apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: \(linux-image-.*\)/\1/p')}
 tests=("${@:2}")
-((${#tests[@]})) || tests=(-k "perf and not killing or every_kind_of_frame or sudden_end or flag_roots or wrapper")
+# Emulation is slow, so these are one or two tests of each BPF program.
+chosen="perf and not (killing or alloc- or bad_alloc) or every_kind_of_frame and program or sudden_end and kill"
+chosen+=" or flag_roots or gets_its_signals or each_copy and new or kernel_fills"
+((${#tests[@]})) || tests=(-k "$chosen")
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

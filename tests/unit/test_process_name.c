@@ -7,7 +7,7 @@
 TEST(a_process_is_called_by_its_script_or_module_or_else_its_program)
 {
     static const char *const examples[][2] = {
-        {"/venv/bin/python3.11 /work/train.py --lr 3", "train.py"},
+        {"/venv/bin/python3.11 /job/train.py --lr 3", "train.py"},
         {"python -u -X dev -Werror train.py", "train.py"},
         {"python -uX importtime train.py", "train.py"},
         {"python -m torch.distributed.run train.py", "torch.distributed.run"},
