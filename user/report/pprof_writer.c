@@ -10,6 +10,7 @@
 #include "report/tag.h"
 
 #define MAPPING_ID 1
+#define ADDRESS_BITS 60
 #define VALUES_MAX (SAMPLE_TYPES + GPU_TYPES + CHAIN_TYPES)
 #define HEAP_TYPES 4
 #define LABELS_MAX 5
@@ -126,6 +127,19 @@ static uint64_t function_id(struct builder *builder, const struct frame *frame)
     return function.id;
 }
 
+/*
+ * Python code has no address. But Grafana Alloy and Pyroscope tell locations apart by it, within a profile
+ * and from one scrape to the next. So it is a hash of all that the location shows.
+ */
+static uint64_t address_of(const struct frame *frame)
+{
+    g_autofree char *text =
+        g_strdup_printf("%d\n%s\n%s", frame->line, frame->path ? frame->path : "", frame->name);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_MD5, text, -1);
+    digest[ADDRESS_BITS / 4] = '\0';
+    return g_ascii_strtoull(digest, NULL, 16) | 1;
+}
+
 static uint64_t location_id(struct builder *builder, const struct frame *frame)
 {
     uint64_t id = GPOINTER_TO_UINT(g_hash_table_lookup(builder->location_ids, frame));
@@ -138,6 +152,7 @@ static uint64_t location_id(struct builder *builder, const struct frame *frame)
     Pprof__Location location = PPROF__LOCATION__INIT;
     location.id = builder->locations->len + 1;
     location.mapping_id = MAPPING_ID;
+    location.address = address_of(frame);
     location.n_line = 1;
     location.line = KEEP(builder, lines);
     g_ptr_array_add(builder->locations, KEEP(builder, location));
@@ -284,6 +299,7 @@ static Pprof__Profile start_profile(struct builder *builder, const struct snapsh
     /* It tells pprof that there are no symbols to look for. */
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     mapping.id = MAPPING_ID;
+    mapping.memory_limit = 1ULL << ADDRESS_BITS;
     mapping.filename = string_index(builder, snapshot->watch.name);
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
     Pprof__Mapping *mappings[] = {KEEP(builder, mapping)};
