@@ -6,6 +6,18 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Some clusters admit a critical pod only to a namespace that has a quota for such pods.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: pyheapbpf
+  namespace: pyheapbpf
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -19,6 +31,8 @@ spec:
     metadata:
       labels: *labels
     spec:
+      # Without it the kubelet evicts the profiler when the node is short of memory, which is when it is needed.
+      priorityClassName: system-node-critical
       hostPID: true
       automountServiceAccountToken: false
       nodeSelector:
