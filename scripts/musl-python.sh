@@ -9,26 +9,15 @@ if [[ -e $prefix/.built ]]; then
     exit
 fi
 echo "Building CPython for musl" >&2
+scripts=$(realpath "$(dirname "$0")")
 scratch=$(mktemp -d)
 exec 3>&2
 trap '(($? == 0)) || tail -n 30 "$scratch/log" >&3; rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-fetch_sources() {
-    mkdir -p apt/lists/partial apt/sources
-    # shellcheck disable=SC2016 # These are apt's variables.
-    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Created-By: Packages' 'Component: main' \
-        "Origin: $(sed -n 's/^ID=\(.\)/\u\1/p' /etc/os-release)" | sort -u >apt/sources/all.list
-    local apt=(apt-get -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$PWD/apt/sources"
-        -o "Dir::State::Lists=$PWD/apt/lists" -o "Dir::Cache=$PWD/apt" -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update
-    "${apt[@]}" source --download-only --tar-only libffi "$(basename "$(readlink -f /usr/bin/python3)")"
-    mkdir libffi python
-    tar -xf libffi_*.orig.tar.?z -C libffi --strip-components=1
-    tar -xf python3*.orig.tar.?z -C python --strip-components=1
-}
-
 build() {
+    "$scripts/debian-source.sh" libffi libffi
+    "$scripts/debian-source.sh" "$(basename "$(readlink -f /usr/bin/python3)")" python
     # The kernel's headers, without glibc's.
     mkdir include
     ln -s /usr/include/linux /usr/include/asm-generic "/usr/include/$(cc -print-multiarch)/asm" include
@@ -47,7 +36,7 @@ build() {
 }
 
 rm -rf "$prefix"
-{ fetch_sources; (build); } >log 2>&1
+(build) >log 2>&1
 "$prefix/bin/python3" -c 'import ctypes'
 touch "$prefix/.built"
 echo "$prefix"
