@@ -8,10 +8,12 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "cli/access.h"
 #include "cli/connections.h"
 
 #define HEADER_BYTES_MAX (16 << 10)
 #define BACKLOG 256
+#define STATUS_FORBIDDEN 403
 /* An answer is used again for this long, or for this many times as long as it took to make. */
 #define FRESH_US G_USEC_PER_SEC
 #define REST_FACTOR 40
@@ -36,6 +38,7 @@ struct server {
     struct server_hooks hooks;
     struct report_options page;
     struct address address;
+    struct access access;
     GThread *thread;
 
     /* The server's thread puts in a route and rings, and gets an answer back. One without a body means the
@@ -64,12 +67,7 @@ static GBytes *make_body(struct server *server, const struct route *route)
     struct report_options options =
         route->write == write_html ? server->page : (struct report_options){.view = route->view};
     options.shows_holders &= snapshot->holders != NULL;
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    route->write(out, snapshot, &options);
-    fclose(out);
-    return g_bytes_new_take(text, bytes);
+    return report_render(route->write, snapshot, &options);
 }
 
 /* On the main thread. */
@@ -112,6 +110,7 @@ static void reply(struct evhttp_request *request, int status, const char *conten
     evhttp_add_header(headers, "Content-Length", length);
     evhttp_add_header(headers, "Cache-Control", "no-store");
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Referrer-Policy", "no-referrer");
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add_reference(evhttp_request_get_output_buffer(request), g_bytes_get_data(body, NULL),
                                g_bytes_get_size(body), release_body, g_bytes_ref(body));
@@ -126,35 +125,40 @@ static void refuse(struct evhttp_request *request, int status, const char *reaso
     reply(request, status, "text/plain; charset=utf-8", body);
 }
 
-/* Go's runtime would answer with the change over that time, and the totals must not pass for that. */
-static bool asks_for_change(const struct evhttp_uri *uri)
+static void respond(struct server *server, struct evhttp_request *request)
 {
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const struct route *route = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        route = g_strcmp0(evhttp_uri_get_path(uri), routes[i].path) == 0 ? &routes[i] : route;
     const char *query = evhttp_uri_get_query(uri);
     g_autoptr(GHashTable) parameters =
         query ? g_uri_parse_params(query, -1, "&", G_URI_PARAMS_NONE, NULL) : NULL;
-    return parameters && g_hash_table_contains(parameters, "seconds");
+    const char *token = parameters ? g_hash_table_lookup(parameters, "token") : NULL;
+    if (!access_allows_host(&server->access, request))
+        refuse(request, STATUS_FORBIDDEN, "this server is on loopback; ask for it as localhost or 127.0.0.1");
+    else if (!route)
+        refuse(request, HTTP_NOTFOUND,
+               "there are only /, /metrics, /debug/pprof/heap and /debug/pprof/allocs");
+    else if (route->write == write_html && !access_allows_report(&server->access, request, token))
+        refuse(request, STATUS_FORBIDDEN,
+               "the report shows source code; open the address with ?token= that pyheapbpf printed at its "
+               "start");
+    /* Go's runtime would answer with the change over that time, and the totals must not pass for that. */
+    else if (parameters && g_hash_table_contains(parameters, "seconds"))
+        refuse(request, HTTP_BADREQUEST,
+               "profiles cover all since the attach; leave out seconds=, and subtract two");
+    else if (!fresh_body(server, route))
+        refuse(request, HTTP_SERVUNAVAIL, "the profiler is stopping");
+    else
+        reply(request, HTTP_OK, route->content_type, server->answers[route - routes].body);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
-    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    const struct route *route = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
-        route = g_strcmp0(evhttp_uri_get_path(uri), routes[i].path) == 0 ? &routes[i] : route;
-    bool is_answerable = route && !asks_for_change(uri);
-    GBytes *body = is_answerable ? fresh_body(server, route) : NULL;
     connections_note_answer(server->connections, request);
-    if (body)
-        reply(request, HTTP_OK, route->content_type, body);
-    else if (is_answerable)
-        refuse(request, HTTP_SERVUNAVAIL, "the profiler is stopping");
-    else if (route)
-        refuse(request, HTTP_BADREQUEST,
-               "profiles cover all since the attach; leave out seconds=, and subtract two");
-    else
-        refuse(request, HTTP_NOTFOUND,
-               "there are only /, /metrics, /debug/pprof/heap and /debug/pprof/allocs");
+    respond(server, request);
 }
 
 static void on_stop(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *loop)
@@ -205,7 +209,7 @@ struct server *server_new(struct event_base *main_loop, const struct address *ad
     server->bell = event_new(main_loop, server->bell_fd, EV_READ | EV_PERSIST, on_bell, server);
     server->stop = event_new(server->loop, server->stop_fd, EV_READ, on_stop, server->loop);
     server->http = evhttp_new(server->loop);
-    if (!listen_at(server, error))
+    if (!access_init(&server->access, address_is_loopback(address), error) || !listen_at(server, error))
         g_clear_pointer(&server, server_free);
     return server;
 }
@@ -236,10 +240,10 @@ void server_free(struct server *server)
 void server_start(struct server *server)
 {
     g_autofree char *url = address_url(&server->address);
-    log_line("listening at %s%s", url,
-             address_is_loopback(&server->address) ? ""
-                                                   : ", where anyone who can connect sees the job's function "
-                                                     "names, paths and blamed lines of source");
+    log_line("listening at %s with the report at %s?token=%s", url, url, server->access.token);
+    if (!server->access.is_loopback)
+        log_line(
+            "note: anyone who can connect sees the job's function names and paths, and nothing is encrypted");
     event_add(server->bell, NULL);
     event_add(server->stop, NULL);
     server->thread = g_thread_new("server", serve, server->loop);

@@ -24,6 +24,10 @@ static inline const struct snapshot *shown_part(const struct snapshot *snapshot,
 
 typedef void report_writer(FILE *out, const struct snapshot *snapshot, const struct report_options *options);
 
+/* All that the writer writes, in memory. */
+GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
+                      const struct report_options *options);
+
 /* One line for each stack and kind, root first, as flamegraph.pl reads them. */
 report_writer write_folded;
 
