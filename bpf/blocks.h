@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lifecycle.h"
+#include "mapped_blocks.h"
 #include "native.h"
 
 /* The daemon sets the size. */
@@ -65,20 +66,21 @@ static __always_inline bool take_block(__u64 cookie, const struct place *place, 
     return true;
 }
 
-/* Negative if the block is thinned out. */
-VERIFIED_ONCE int halvings_for(__u64 address, __u64 bytes, __u64 born_ns)
+/* Negative if the block is thinned out. It has survived `earlier` halvings already. */
+VERIFIED_ONCE int halvings_for(__u64 address, __u64 bytes, __u64 born_ns, __u32 earlier)
 {
     __u32 level = block_thinning;
     __u32 halvings = level ? thinning_halvings(bytes, sample_interval, level) : 0;
-    return survives_thinning(address, born_ns, halvings) ? (int)halvings : -1;
+    halvings = halvings > earlier ? halvings : earlier;
+    return survives_thinning(address, born_ns, earlier, halvings) ? (int)halvings : -1;
 }
 
 static __always_inline void record_block(struct watched_process *process, struct thread *thread,
-                                         __u64 address, __u64 bytes, bool is_object)
+                                         __u64 address, __u64 bytes, __u32 earlier_halvings, bool is_object)
 {
     struct place place = {address, process->image, 0};
     __u64 born_ns = bpf_ktime_get_ns();
-    int halvings = halvings_for(address, bytes, born_ns);
+    int halvings = halvings_for(address, bytes, born_ns, earlier_halvings);
     if (halvings < 0)
         return;
     struct block_record block = {current_stack(process, thread), born_ns, bytes, halvings, is_object};
@@ -209,7 +211,7 @@ static __noinline void on_allocation_returned(__u64 cookie, __u64 stack_pointer,
     count_chunk(header, 1);
     /* The sampled blocks stand for this one too, so its pages must not be counted again. */
     if (header & CHUNK_IS_MAPPED)
-        send_range(EVENT_HEAP_MAPPED, process->image, result, call->size);
+        on_block_mapped(process->image, result, call->size);
     if (call->is_sampled)
-        record_block(process, thread, result, call->size, false);
+        record_block(process, thread, result, call->size, 0, false);
 }

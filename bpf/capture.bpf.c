@@ -1,4 +1,5 @@
 /* The programs' entry points. Each source of events has a header of its own. */
+#include "fills.h"
 #include "gate_reports.h"
 #include "gpu.h"
 #include "pages.h"
@@ -51,9 +52,11 @@ static __noinline bool handle_call(struct pt_regs *regs)
             on_free(cookie, arguments.first);
         return false;
     case PROBE_MUNMAP:
-    case PROBE_MREMAP:
     case PROBE_MADVISE:
         on_pages_given_back(cookie, &arguments);
+        return false;
+    case PROBE_MREMAP:
+        on_pages_remapped(cookie, regs);
         return false;
     case PROBE_FREE_CODE:
         on_code_freed(cookie, arguments.first);
@@ -79,7 +82,8 @@ static __always_inline void handle_return(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct watched_process *process = recording ? running_process(cookie) : NULL;
-    if (!is_heard(process))
+    /* The kernel checks the process of a perf link at the entry only. At a return it runs every link. */
+    if (!is_heard(process) || process->start.pid != current_pid())
         return;
     pay(process, TOLL_RETURNS, 1);
     __u64 result = return_value(regs);
@@ -162,6 +166,22 @@ int on_kernel_fault(struct bpf_raw_tracepoint_args *context)
     /* With faults disabled nothing gets mapped, and this may be one of these programs reading the target. */
     if (is_user_address(context->args[0]) && !bpf_get_current_task_btf()->pagefault_disabled)
         on_page_fault(context->args[0], context->args[2]);
+    return 0;
+}
+
+/* The arguments are (address, struct vm_unmapped_area_info). */
+SEC("raw_tp/vm_unmapped_area")
+int on_area(struct bpf_raw_tracepoint_args *context)
+{
+    on_area_found(context->args[0], (struct vm_unmapped_area_info *)context->args[1]);
+    return 0;
+}
+
+/* The first argument is the address space whose resident size has changed. */
+SEC("raw_tp/rss_stat")
+int on_rss(struct bpf_raw_tracepoint_args *context)
+{
+    on_resident_size_changed((struct mm_struct *)context->args[0]);
     return 0;
 }
 

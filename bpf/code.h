@@ -4,8 +4,9 @@
 
 #include "state.h"
 
-/* Lower than any instruction index. */
+/* Both are lower than any instruction index. */
 #define ALWAYS_TRACEABLE (-0x7fffffff - 1)
+#define TRACEABLE_UNKNOWN (-0x7fffffff)
 
 /* An evicted entry only means that the code is sent again, under a new id. */
 struct {
@@ -73,7 +74,7 @@ static __always_inline bool send_code_with_room(const struct code_summary *summa
     return true;
 }
 
-/* Sends the code object that load_object has just read. */
+/* Sends the code object that load_object has just read. If that failed, it sends only the address. */
 VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thread, __u64 address, __u32 id)
 {
     if (!process || !thread)
@@ -97,24 +98,37 @@ VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thre
     return send_code_with_room(code, CODE_LINES_COPY_BYTES);
 }
 
-/* The id is CODE_UNREADABLE on failure. An entry is never stale: on_code_freed runs before an address is
- * reused. */
+/* Of the code object that load_object has just read. */
+static __always_inline __s32 first_traceable(const struct frame_layout *layout, const struct thread *thread)
+{
+    return layout->code_first_traceable == NO_FIELD ? ALWAYS_TRACEABLE
+                                                    : object_int(thread, layout->code_first_traceable);
+}
+
+/*
+ * The id is CODE_UNREADABLE on failure. An entry is never stale: on_code_freed runs before an address is
+ * reused. BPF cannot read a page that is in swap, or that NUMA balancing has protected. The daemon can, so
+ * such a code object gets an id too.
+ */
 static __always_inline struct code_record identify_code(struct watched_process *process,
                                                         struct thread *thread, __u64 address)
 {
-    struct place place = {address, process->image, process->probed_image != process->image};
-    const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
-    __u32 epoch = id_epoch;
-    if (known && known->epoch == epoch)
-        return *known;
-
     const struct frame_layout *layout = &process->python.layout;
-    struct code_record code = {CODE_UNREADABLE, ALWAYS_TRACEABLE, epoch};
-    if (!load_object(thread, address, layout->code_bytes) ||
-        object_word(thread, layout->object_type) != process->python.code_type)
-        return code;
-    if (layout->code_first_traceable != NO_FIELD)
-        code.first_traceable = object_int(thread, layout->code_first_traceable);
+    struct place place = {address, process->image, process->probed_image != process->image};
+    struct code_record *known = bpf_map_lookup_elem(&codes, &place);
+    __u32 epoch = id_epoch;
+    if (known && known->epoch == epoch) {
+        if (known->first_traceable == TRACEABLE_UNKNOWN && load_object(thread, address, layout->code_bytes))
+            known->first_traceable = first_traceable(layout, thread);
+        return *known;
+    }
+
+    struct code_record code = {CODE_UNREADABLE, TRACEABLE_UNKNOWN, epoch};
+    if (load_object(thread, address, layout->code_bytes)) {
+        if (object_word(thread, layout->object_type) != process->python.code_type)
+            return code;
+        code.first_traceable = first_traceable(layout, thread);
+    }
     /* Sent before it is entered, so that no other thread's stack can name it first. */
     __u32 id = __sync_fetch_and_add(&code_count, 1) | 1U << 31; /* never CODE_UNREADABLE */
     if (send_code(process, thread, address, id)) {

@@ -116,7 +116,8 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *t
     if (bpf_map_lookup_elem(&sent_stacks, &id) || depth > STACK_FRAMES_MAX)
         return 0;
     /* A thread's Python name can only be read while its object lives. */
-    if (send(stack, offsetof(struct stack_event, frames) + depth * sizeof(stack->frames[0]), split_threads))
+    if (send_definition(stack, offsetof(struct stack_event, frames) + depth * sizeof(stack->frames[0]),
+                        split_threads))
         bpf_map_update_elem(&sent_stacks, &id, &sent, BPF_ANY);
     return 0;
 }

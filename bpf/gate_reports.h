@@ -27,14 +27,15 @@ static __always_inline void on_gate_allocation(__u64 cookie, union gate_report w
     if (!thread)
         return;
     if (what.is_mapped)
-        send_range(EVENT_HEAP_MAPPED, process->image, address, bytes);
+        on_block_mapped(process->image, address, bytes);
     if (what.news == GATE_NOT_SAMPLED)
         return;
-    pay(process, TOLL_PASSES, sample_interval / bytes + 1);
+    __u32 halvings = what.halvings < THINNING_MAX ? what.halvings : THINNING_MAX;
+    pay(process, TOLL_PASSES, (sample_interval / bytes + 1) << halvings);
     if (what.news == GATE_OVERFLOWED)
         count_loss(KERNEL_LOST_BLOCK);
     else
-        record_block(process, thread, address, bytes, what.news == GATE_OBJECT_ALLOCATED);
+        record_block(process, thread, address, bytes, halvings, what.news == GATE_OBJECT_ALLOCATED);
 }
 
 static __always_inline void on_gate_report(__u64 cookie, union gate_report what, __u64 address, __u64 bytes)

@@ -1,11 +1,20 @@
-/* What torch's CUDA allocator reports to libc10: every block, with the device's totals after it. */
+/* What torch's GPU allocator reports to libc10: every block, with the device's totals after it. */
 #pragma once
 
 #include "lifecycle.h"
 #include "native.h"
 
-/* c10::DeviceType::CUDA, which ROCm's builds use too. */
-#define DEVICE_TYPE_CUDA 1
+/* From c10::DeviceType. A build of torch has a caching allocator for one of them. */
+enum {
+    DEVICE_TYPE_CUDA = 1,
+    DEVICE_TYPE_HIP = 6,
+    DEVICE_TYPE_XPU = 12
+};
+
+static __always_inline bool is_gpu(__u8 type)
+{
+    return type == DEVICE_TYPE_CUDA || type == DEVICE_TYPE_HIP || type == DEVICE_TYPE_XPU;
+}
 
 /* The daemon sets the size. */
 struct {
@@ -14,7 +23,7 @@ struct {
     __type(value, struct block_record);
 } gpu_blocks SEC(".maps");
 
-/* A block that is not in the map is older than the attach, and keeps a time of birth of 0. */
+/* A block that is not in the map is thinned out or older than the attach, and keeps a time of birth of 0. */
 static __always_inline void on_gpu_free(struct allocation_event *event, const struct place *place)
 {
     const struct block_record *found = bpf_map_lookup_elem(&gpu_blocks, place);
@@ -27,13 +36,29 @@ static __always_inline void on_gpu_free(struct allocation_event *event, const st
     send(event, sizeof(*event), false);
 }
 
+/* Negative if the block is thinned out. */
+VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 born_ns)
+{
+    __u32 level = gpu_thinning;
+    __u32 halvings = level ? thinning_halvings(bytes, GPU_BLOCK_BYTES_MIN, level) : 0;
+    return survives_thinning(key, born_ns, 0, halvings) ? (int)halvings : -1;
+}
+
 static __always_inline void on_gpu_request(struct watched_process *process, struct thread *thread,
                                            const struct place *place, bool has_failed)
 {
     struct allocation_event *event = &thread->allocation;
     event->block.head.type = has_failed ? EVENT_GPU_FAILED : EVENT_GPU_ALLOCATED;
+    __u64 born_ns = bpf_ktime_get_ns();
+    int halvings = has_failed ? 0 : gpu_halvings_for(place->address, event->block.block.size, born_ns);
+    /* With a time of birth of 0, it brings only the device's totals. */
+    if (halvings < 0) {
+        send(event, sizeof(*event), false);
+        return;
+    }
     event->block.block.stack = current_stack(process, thread);
-    event->block.block.born_ns = bpf_ktime_get_ns();
+    event->block.block.born_ns = born_ns;
+    event->block.block.halvings = halvings;
     if (!has_failed && bpf_map_update_elem(&gpu_blocks, place, &event->block.block, BPF_ANY) != 0)
         count_loss(KERNEL_LOST_BLOCK);
     else if (has_failed || !unwinds || !send_with_native_stack(process, thread, NATIVE_WITHIN))
@@ -46,8 +71,7 @@ static __always_inline void on_gpu_report(__u64 cookie, struct pt_regs *regs)
     bool has_failed = cookie_role(cookie) == PROBE_GPU_FAILURE;
     __u64 device = argument(regs, 4 - has_failed);
     __s64 bytes = (__s64)argument(regs, 1 - has_failed);
-    struct watched_process *process =
-        (__u8)device == DEVICE_TYPE_CUDA && bytes ? process_before_shutdown(cookie) : NULL;
+    struct watched_process *process = is_gpu(device) && bytes ? process_before_shutdown(cookie) : NULL;
     struct thread *thread = process ? current_thread() : NULL;
     if (!thread)
         return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lifecycle.h"
+#include "mapped_blocks.h"
 
 /* For each thread, of the faults that are not at a sampled page. */
 #define REPORTS_PER_MILLISECOND 16
@@ -33,10 +34,16 @@ VERIFIED_ONCE int is_sampled(__u64 page)
     return page_is_sampled(page, page_level);
 }
 
-static __always_inline void on_page_fault(__u64 address, __u64 error_code)
+static __always_inline struct watched_process *current_recorded_process(void)
 {
     struct watched_process *process = recording ? current_process() : NULL;
-    if (!process || process->state != IMAGE_RUNNING)
+    return process && process->state == IMAGE_RUNNING ? process : NULL;
+}
+
+static __always_inline void on_page_fault(__u64 address, __u64 error_code)
+{
+    struct watched_process *process = current_recorded_process();
+    if (!process)
         return;
     bool was_present = fault_was_present(error_code);
     bool sampled = is_sampled(address / PAGE_BYTES);
@@ -57,6 +64,25 @@ static __always_inline void on_page_fault(__u64 address, __u64 error_code)
     send(&event, sizeof(event), false);
 }
 
+/* The probe follows the system call, which leaves its arguments (address, length, new length) as they were.
+ */
+static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
+{
+    const struct watched_process *process = process_before_shutdown(cookie);
+    struct arguments arguments = arguments_at_entry(regs);
+    __u64 address = return_value(regs);
+    if (!process || !is_user_address(address))
+        return;
+    if (address != arguments.first)
+        forget_mapped_block(process->image, arguments.first);
+    struct remap_event event = {{EVENT_PAGES_REMAPPED, process->image, address},
+                                arguments.third,
+                                arguments.first,
+                                arguments.second,
+                                bpf_ktime_get_ns()};
+    send(&event, sizeof(event), false);
+}
+
 /* Tells a page that is new at an old address from one that was only swapped out or moved between nodes. */
 static __always_inline void on_pages_given_back(__u64 cookie, const struct arguments *arguments)
 {
@@ -68,6 +94,8 @@ static __always_inline void on_pages_given_back(__u64 cookie, const struct argum
     if (!injects && role == PROBE_MUNMAP && is_heard(process) &&
         arguments->second == POOLS_PER_ARENA * process->python.layout.pool_bytes)
         on_arena_freed(process, arguments->first);
+    if (role == PROBE_MUNMAP)
+        forget_mapped_block(process->image, arguments->first);
     send_range(role == PROBE_MADVISE ? EVENT_PAGES_DISCARDED : EVENT_PAGES_UNMAPPED, process->image,
                arguments->first, arguments->second);
 }

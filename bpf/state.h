@@ -27,7 +27,7 @@ const volatile bool watches_gpus;
 
 /* Written by the daemon. */
 volatile bool recording;
-volatile __u32 block_thinning, pool_thinning;
+volatile __u32 block_thinning, pool_thinning, gpu_thinning;
 volatile __u32 page_level;
 volatile __u32 id_epoch;
 
@@ -53,11 +53,17 @@ struct fault_history {
     __u32 millisecond, reports_in_it;
 };
 
+struct fill_history {
+    __u64 area_address, area_bytes; /* what the kernel last chose for a mapping of this thread's */
+    __u64 reported_call;            /* a hash of the call's arguments and of the time */
+};
+
 /* Uprobe programs can be preempted, so scratch space belongs to the thread and not to the CPU. */
 struct thread {
     struct sampler sampler;
     struct call call;
     struct fault_history faults;
+    struct fill_history fills;
     __u64 key_slot;     /* where the target keeps the address of this thread's PyThreadState */
     __u64 listed_state; /* where a search for that stands, or has found it */
     __u64 next_interpreter;
@@ -124,10 +130,25 @@ static __always_inline __u64 wakeup_flag(bool urgent)
     return BPF_RB_FORCE_WAKEUP;
 }
 
-static __always_inline bool send(void *event, __u64 bytes, bool urgent)
+/* For stacks and code, which nothing else could make up for. They may use all of the ring. */
+static __always_inline bool send_definition(void *event, __u64 bytes, bool urgent)
 {
     if (bpf_ringbuf_output(&events, event, bytes, wakeup_flag(urgent)) == 0)
         return true;
+    count_loss(KERNEL_LOST_EVENT);
+    return false;
+}
+
+VERIFIED_ONCE int ring_has_room(void)
+{
+    return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <
+           bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) - RING_BYTES_FOR_DEFINITIONS;
+}
+
+static __always_inline bool send(void *event, __u64 bytes, bool urgent)
+{
+    if (ring_has_room())
+        return send_definition(event, bytes, urgent);
     count_loss(KERNEL_LOST_EVENT);
     return false;
 }

@@ -37,6 +37,16 @@ static __always_inline bool load_state_by_key(const struct python_description *p
     return thread->key_slot && load_own_state(&python->layout, thread, read_word(thread->key_slot));
 }
 
+/* Moves a search on to the first state of the next interpreter. Returns false after the last. */
+static __always_inline bool enter_next_interpreter(const struct frame_layout *layout, struct thread *thread)
+{
+    if (!thread->next_interpreter)
+        return false;
+    thread->listed_state = read_word(thread->next_interpreter + layout->interpreter_threads);
+    thread->next_interpreter = read_word(thread->next_interpreter + layout->interpreter_next);
+    return true;
+}
+
 enum search_result {
     SEARCH_GOES_ON,
     SEARCH_FOUND,
@@ -51,14 +61,10 @@ VERIFIED_ONCE int search_further(struct watched_process *process, struct thread 
     for (int step = 0; step < SEARCH_STEPS; step++) {
         if (load_own_state(layout, thread, thread->listed_state))
             return SEARCH_FOUND;
-        if (thread->listed_state) {
+        if (thread->listed_state)
             thread->listed_state = object_word(thread, layout->thread_next);
-        } else if (thread->next_interpreter) {
-            thread->listed_state = read_word(thread->next_interpreter + layout->interpreter_threads);
-            thread->next_interpreter = read_word(thread->next_interpreter + layout->interpreter_next);
-        } else {
+        else if (!enter_next_interpreter(layout, thread))
             return SEARCH_ENDED;
-        }
     }
     return SEARCH_GOES_ON;
 }
@@ -89,6 +95,58 @@ static __always_inline bool load_state_by_search(struct watched_process *process
     return false;
 }
 
+/* Keeps it if it is on the calling thread's stack, and nearer to the stack pointer than the one kept so far.
+ */
+VERIFIED_ONCE int keep_cframe_if_nearer(struct thread *thread, __u64 cframe)
+{
+    if (!thread)
+        return 0;
+    __u64 stack_pointer = user_stack_pointer();
+    /* The C library puts a thread's control block above its stack, except for the main thread. */
+    __u64 end = thread_pointer() - stack_pointer < THREAD_STACK_BYTES_MAX
+                    ? thread_pointer()
+                    : stack_pointer + THREAD_STACK_BYTES_MAX;
+    if (cframe >= stack_pointer && cframe < (thread->interpreter_frame ? thread->interpreter_frame : end))
+        thread->interpreter_frame = cframe;
+    return 0;
+}
+
+/* Leaves the best _PyCFrame so far in thread->interpreter_frame. Returns whether there are more states. */
+VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread *thread)
+{
+    if (!process || !thread)
+        return false;
+    const struct frame_layout *layout = &process->python.layout;
+    for (int step = 0; step < SEARCH_STEPS; step++) {
+        if (!thread->listed_state) {
+            if (!enter_next_interpreter(layout, thread))
+                return false;
+            continue;
+        }
+        load_object(thread, thread->listed_state, layout->thread_id + sizeof(__u64));
+        keep_cframe_if_nearer(thread, object_word(thread, layout->thread_frame));
+        thread->listed_state = object_word(thread, layout->thread_next);
+    }
+    return true;
+}
+
+/*
+ * In 3.11 and 3.12, a thread can run a subinterpreter with a state that another thread has made, so neither
+ * the state's thread id nor the thread's key can be trusted. But a state that runs points into its thread's
+ * stack.
+ */
+static __always_inline void find_cframe_by_stack(struct watched_process *process, struct thread *thread,
+                                                 __u64 newest_interpreter)
+{
+    thread->listed_state = 0;
+    thread->next_interpreter = newest_interpreter;
+    for (int step = 0; step < SEARCH_STEPS; step++) {
+        if (!search_cframes(process, thread))
+            return;
+    }
+    count_loss(KERNEL_LOST_CALL);
+}
+
 /* Leaves it in thread->next_frame; 0 for a thread that runs no Python. */
 VERIFIED_ONCE int find_innermost_frame(struct watched_process *process, struct thread *thread)
 {
@@ -97,13 +155,18 @@ VERIFIED_ONCE int find_innermost_frame(struct watched_process *process, struct t
     const struct frame_layout *layout = &process->python.layout;
     thread->next_frame = 0;
     thread->interpreter_frame = 0;
-    if (process->described_image != process->image ||
-        !(process->python.pthread_key_blocks ? load_state_by_key(&process->python, thread)
-                                             : load_state_by_search(process, thread)))
+    if (process->described_image != process->image)
         return 0;
-    __u64 frame = object_word(thread, layout->thread_frame);
-    thread->next_frame = layout->cframe_frame == NO_FIELD ? frame : read_word(frame + layout->cframe_frame);
-    if (layout->cframe_frame != NO_FIELD)
-        thread->interpreter_frame = frame;
+    bool has_cframes = layout->cframe_frame != NO_FIELD;
+    __u64 newest = has_cframes ? read_word(process->python.runtime + layout->runtime_interpreters) : 0;
+    if (newest && read_word(newest + layout->interpreter_next)) {
+        find_cframe_by_stack(process, thread, newest);
+    } else if (process->python.pthread_key_blocks ? load_state_by_key(&process->python, thread)
+                                                  : load_state_by_search(process, thread)) {
+        thread->next_frame = object_word(thread, layout->thread_frame);
+        thread->interpreter_frame = has_cframes ? thread->next_frame : 0;
+    }
+    if (thread->interpreter_frame)
+        thread->next_frame = read_word(thread->interpreter_frame + layout->cframe_frame);
     return 0;
 }

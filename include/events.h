@@ -10,6 +10,8 @@
 #include "thinning.h"
 
 #define RING_BYTES (16U << 20)
+/* Other events leave this much free, so that the blocks which an audit finds have their stacks. */
+#define RING_BYTES_FOR_DEFINITIONS (2U << 20)
 #define NATIVE_RING_BYTES (64U << 20)
 #define STACK_FRAMES_MAX 384
 #define THREAD_NAME_BYTES 16
@@ -33,7 +35,7 @@ enum probe_role {
     PROBE_FREE,             /* (block) */
     PROBE_OPEN_POOL,        /* returns the first block of a pool */
     PROBE_MUNMAP,           /* (address, length) */
-    PROBE_MREMAP,           /* (address, length) */
+    PROBE_MREMAP,           /* just after its system call */
     PROBE_MADVISE,          /* (address, length, advice) */
     PROBE_FREE_CODE,        /* (code object) */
     PROBE_MAYBE_SHUTDOWN,   /* called early in the interpreter's shutdown, and perhaps at other times */
@@ -212,9 +214,11 @@ enum event_type {
     EVENT_CODE,
     EVENT_CODE_FREED,
     EVENT_PAGE_FAULT,
+    EVENT_PAGES_FILLED,
     EVENT_HEAP_MAPPED,
     EVENT_PAGES_UNMAPPED,
     EVENT_PAGES_DISCARDED,
+    EVENT_PAGES_REMAPPED,
     EVENT_GPU_ALLOCATED,
     EVENT_GPU_FREED,
     EVENT_GPU_FAILED,
@@ -283,6 +287,29 @@ struct fault_event {
     __u32 was_present;
 };
 
+enum fill_place {
+    FILL_IN_RANGE,       /* that the call was given */
+    FILL_IN_NEW_MAPPING, /* that the call is making; the range may be larger than that */
+    FILL_ANYWHERE,       /* the range is only a guess: the thread's newest mapping */
+};
+
+/* A system call is adding pages to the process. The subject is the start of the range. */
+struct fill_event {
+    struct event head;
+    __u64 bytes;
+    __u64 stack;
+    __u64 time_ns;
+    __u64 place;
+};
+
+/* The subject is the mapping's new address. */
+struct remap_event {
+    struct event head;
+    __u64 bytes;
+    __u64 old_address, old_bytes;
+    __u64 time_ns;
+};
+
 struct range_event {
     struct event head;
     __u64 bytes;
@@ -322,6 +349,7 @@ struct code_part {
     __u64 copied_bytes;
 };
 
+/* The parts' addresses are 0 if BPF could not read the code object itself. */
 struct code_summary {
     struct event head;
     __u64 address;

@@ -9,7 +9,8 @@
 union gate_report {
     struct {
         __u8 news;
-        __u8 is_mapped;      /* glibc has given the block a mapping of its own */
+        __u8 is_mapped : 1;  /* glibc has given the block a mapping of its own */
+        __u8 halvings : 7;   /* of its chance, because the gate's set is filling up; see thinning.h */
         __u16 size_class;    /* SIZE_CLASSES for none */
         __s32 chunks_gained; /* in that class, since the last report on it */
     };
@@ -107,6 +108,7 @@ struct gate_state {
     struct gate_orders orders;
     __u32 tiers_used;
     __u32 threads_met;
+    __s32 marks; /* keys in the buckets */
     struct gate_thread threads[1 << GATE_THREAD_BITS];
     __s32 chunks_gained[CLASS_STRIPES][SIZE_CLASSES];
     __u16 filter[1 << GATE_FILTER_BITS];

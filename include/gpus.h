@@ -5,6 +5,8 @@
 
 #define GPUS_MAX 16
 #define GPU_ADDRESS_BITS 60
+/* torch's smallest block. It stands for the sampling interval when the GPU blocks are thinned. */
+#define GPU_BLOCK_BYTES_MIN 512
 
 static inline __u64 gpu_block_key(__u64 address, __u32 device)
 {

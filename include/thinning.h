@@ -20,7 +20,9 @@ static inline __u32 thinning_halvings(__u64 size, __u32 interval, __u32 level)
     return halvings;
 }
 
-static inline bool survives_thinning(__u64 address, __u64 born_ns, __u32 halvings)
+/* Whether a block that has survived `earlier` halvings, by this toss or by the gate's, survives up to
+ * `halvings`. */
+static inline bool survives_thinning(__u64 address, __u64 born_ns, __u32 earlier, __u32 halvings)
 {
-    return !(hash_mix(hash_mix(address, 0), born_ns) & ((1ULL << halvings) - 1));
+    return !((hash_mix(hash_mix(address, 0), born_ns) & ((1ULL << halvings) - 1)) >> earlier);
 }

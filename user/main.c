@@ -22,6 +22,7 @@ static void fill_closed_streams(void)
 int main(int argc, char **argv)
 {
     fill_closed_streams();
+    log_is_terminal();
     g_autoptr(GError) error = NULL;
     struct options options;
     int status = EXIT_SUCCESS;
@@ -43,6 +44,7 @@ int main(int argc, char **argv)
         status = profile_command(&options, &error);
     if (error)
         log_line("pyheapbpf: %s", error->message);
+    log_flush();
     options_clear(&options);
     return status;
 }

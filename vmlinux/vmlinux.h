@@ -15,13 +15,23 @@ enum {
 
 enum {
     MADV_DONTNEED = 4,
-    MADV_REMOVE = 9
+    MADV_REMOVE = 9,
+    MADV_POPULATE_READ = 22,
+    MADV_POPULATE_WRITE = 23,
+    MADV_COLLAPSE = 25
+};
+
+enum {
+    MAP_SHARED = 0x1,
+    MAP_FIXED = 0x10,
+    MAP_LOCKED = 0x2000,
+    MAP_POPULATE = 0x8000
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {
-    unsigned long ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15, ip, flags;
+    unsigned long ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15, ip, flags, orig_ax;
 };
 
 struct ns_common {
@@ -48,6 +58,10 @@ struct thread_struct {
 
 struct mm_struct {
     unsigned long start_brk, brk, start_stack;
+};
+
+struct vm_unmapped_area_info {
+    unsigned long length;
 };
 
 typedef struct {

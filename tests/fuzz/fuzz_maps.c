@@ -13,20 +13,17 @@
 #include "target/vantage.h"
 #include "target/whereabouts.h"
 
-static const char *const entries[] = {"maps",    "smaps",   "smaps_rollup", "status",    "stat",
-                                      "cmdline", "environ", "cgroup",       "mountinfo", "task/1/children"};
+static const char *const entries[] = {"maps",    "status", "stat",      "cmdline",
+                                      "environ", "cgroup", "mountinfo", "task/1/children"};
 
 /* Written as the kernel would, it must read the same. */
 static void check_mapping(const struct mapping *mapping)
 {
     g_autofree char *text = g_strdup_printf(
-        "%08" PRIx64 "-%08" PRIx64 " %c-%c%c %08" PRIx64 " %02x:%02x %" PRIu64 "    %s\nRss: %" PRIu64
-        " kB\nSwap: %" PRIu64 " kB\nPrivate_Dirty: %" PRIu64 " kB\nSwapPss: %" PRIu64 " kB\n",
+        "%08" PRIx64 "-%08" PRIx64 " %c-%c%c %08" PRIx64 " %02x:%02x %" PRIu64 "    %s\n",
         mapping->range.start, mapping->range.end, mapping->is_accessible ? 'r' : '-',
         mapping->is_executable ? 'x' : '-', mapping->is_shared ? 's' : 'p', mapping->file_offset,
-        major(mapping->device), minor(mapping->device), mapping->inode, mapping->path,
-        mapping->resident_bytes >> 10, mapping->swapped_bytes >> 10, mapping->private_bytes >> 10,
-        mapping->proportional_bytes >> 10);
+        major(mapping->device), minor(mapping->device), mapping->inode, mapping->path);
     char *rest = text;
     struct mapping again;
     require(mappings_next(&rest, &again) && !*rest && g_str_equal(again.path, mapping->path));
@@ -35,9 +32,6 @@ static void check_mapping(const struct mapping *mapping)
             again.inode == mapping->inode);
     require(again.is_accessible == mapping->is_accessible && again.is_executable == mapping->is_executable &&
             again.is_shared == mapping->is_shared);
-    require(again.resident_bytes == mapping->resident_bytes &&
-            again.swapped_bytes == mapping->swapped_bytes && again.private_bytes == mapping->private_bytes &&
-            again.proportional_bytes == mapping->proportional_bytes);
 }
 
 static void check_set(const GArray *ranges)
@@ -56,13 +50,13 @@ static void read_mappings(const struct process *process)
     char *rest = text;
     for (struct mapping mapping; mappings_next(&rest, &mapping);)
         check_mapping(&mapping);
-    scoped(residency) found = pagemap_survey(process, 4, 0);
+    scoped(page_set) pages = page_set_new();
+    scoped(residency) found = pagemap_survey(process, (struct survey_request){4, 0, 0, pages, pages});
     if (found) {
         check_set(found->anonymous);
         check_set(found->heap);
     }
-    pagemap_kernel_bytes(process);
-    pagemap_resident_size(process);
+    pagemap_resident_size(process, 0);
 }
 
 static void read_through_reader(const struct process *process)
@@ -99,7 +93,7 @@ static void read_facts(const struct process *process)
     process_rank(process);
     g_autoptr(GString) cgroups = process_entry(process, "cgroup");
     g_free(container_of(cgroups->str));
-    require(nearest_memory_limit(cgroups->str).headroom_bytes >= 0);
+    require(nearest_memory_limit(process->pid, cgroups->str).headroom_bytes >= 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

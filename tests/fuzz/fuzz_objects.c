@@ -78,7 +78,10 @@ static void follow_pools(const struct patient *patient, const struct residency *
 
 static void survey(const struct patient *patient, const struct choices *choices)
 {
-    scoped(residency) found = pagemap_survey(patient->process, 0, patient->python.layout->frames.pool_bytes);
+    scoped(page_set) pages = page_set_new();
+    scoped(residency) found =
+        pagemap_survey(patient->process, (struct survey_request){0, patient->python.layout->frames.pool_bytes,
+                                                                 0, pages, pages});
     require(found);
     found->has_swap = choices->has_swap;
     glibc_heap_survey(patient->process, main_arena(patient->image), found);

@@ -116,7 +116,10 @@ static void read_names(struct image *image, const struct interpreter *python)
 
 static void read_survey(struct image *image, const struct interpreter *python, struct main_arena arena)
 {
-    scoped(residency) found = pagemap_survey(python->process, 0, python->layout->frames.pool_bytes);
+    scoped(page_set) all_pages = page_set_new();
+    scoped(residency) found =
+        pagemap_survey(python->process, (struct survey_request){0, python->layout->frames.pool_bytes, 0,
+                                                                all_pages, all_pages});
     start_stage(image->words[READING_SURVEY], (struct stage){1000, 400, KEEP_NUMBERS});
     glibc_heap_survey(python->process, arena, found);
     start_stage(image->words[READING_SURVEY], (struct stage){100, 24, KEEP_NUMBERS});

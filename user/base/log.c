@@ -1,7 +1,7 @@
 #include "base/log.h"
 
-#include <stdbool.h>
-#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -10,9 +10,49 @@
 #define WRAP_ON "\033[?7h"
 
 #define COLUMNS 80
+#define WAITING_LINES_MAX 1024
+/* A caller waits this long for a stderr that keeps up, so that its lines come before its later effects. */
+#define ORDER_US (G_USEC_PER_SEC / 20)
+#define FLUSH_US (2LL * G_USEC_PER_SEC)
 
+static GMutex lock;
 static bool status_is_shown;
+static unsigned dropped_lines;
 static char *latest_warnings[2];
+
+struct writer *log_writer(void)
+{
+    static struct writer *writer;
+    if (g_once_init_enter(&writer))
+        g_once_init_leave(&writer, writer_new());
+    return writer;
+}
+
+static void write_text(struct writer *writer, void *text)
+{
+    writer_write(writer, STDERR_FILENO, text, strlen(text));
+    g_free(text);
+}
+
+/* Takes the text. With the lock held. */
+static void push(char *text, bool is_status)
+{
+    bool keeps_up = !writer_pending(log_writer());
+    writer_push(log_writer(), write_text, g_strconcat(status_is_shown ? ERASE_LINE : "", text, NULL));
+    status_is_shown = is_status;
+    g_free(text);
+    if (keeps_up)
+        writer_wait(log_writer(), ORDER_US);
+}
+
+static void tell_of_dropped_lines(void)
+{
+    if (dropped_lines)
+        push(g_strdup_printf("warning: %u lines were dropped while stderr was not being read\n",
+                             dropped_lines),
+             false);
+    dropped_lines = 0;
+}
 
 void log_line(const char *format, ...)
 {
@@ -23,17 +63,29 @@ void log_line(const char *format, ...)
 
     g_autoptr(GString) line = g_string_new(NULL);
     append_printable(line, text, "");
-    log_clear_status();
-    fprintf(stderr, "%s\n", line->str);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     if (g_str_has_prefix(text, "warning")) {
         g_free(latest_warnings[0]);
         latest_warnings[0] = latest_warnings[1];
         latest_warnings[1] = g_strdup(line->str);
     }
+    if (writer_pending(log_writer()) >= WAITING_LINES_MAX) {
+        dropped_lines++;
+        return;
+    }
+    tell_of_dropped_lines();
+    push(g_strconcat(line->str, "\n", NULL), false);
+}
+
+void log_text(GBytes *text)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    push(g_strndup(g_bytes_get_data(text, NULL), g_bytes_get_size(text)), false);
 }
 
 char *log_latest_warnings(unsigned *rows)
 {
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(latest_warnings); i++) {
         if (!latest_warnings[i])
@@ -46,13 +98,33 @@ char *log_latest_warnings(unsigned *rows)
 
 void log_status(const char *text)
 {
-    fprintf(stderr, ERASE_LINE WRAP_OFF "%s" WRAP_ON, text);
-    status_is_shown = true;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    if (!writer_pending(log_writer()))
+        push(g_strdup_printf("%s" WRAP_OFF "%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, text), true);
 }
 
 void log_clear_status(void)
 {
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     if (status_is_shown)
-        fputs(ERASE_LINE, stderr);
-    status_is_shown = false;
+        push(g_strdup(""), false);
+}
+
+static gpointer ask_whether_terminal(gpointer unused G_GNUC_UNUSED)
+{
+    return GINT_TO_POINTER(isatty(STDERR_FILENO));
+}
+
+bool log_is_terminal(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, ask_whether_terminal, NULL) != NULL;
+}
+
+void log_flush(void)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    tell_of_dropped_lines();
+    while (!writer_wait(log_writer(), ORDER_US) && writer_stalled_us(log_writer()) < FLUSH_US)
+        continue;
 }

@@ -31,6 +31,8 @@ struct residency {
     GArray *free_chunks; /* ranges within those */
     uint32_t pool_bytes; /* 0 if pools were not looked for */
     bool has_swap;
+    bool is_held_off;  /* the process came near a limit on memory, so the survey stopped, and is of no use */
+    gint64 timeout_us; /* how long it waits before that */
 };
 
 static inline struct residency *residency_new(void)

@@ -85,3 +85,10 @@ int index_of_name(const char *name, const char *const *names, int count)
         continue;
     return count;
 }
+
+GStrv read_lines(const char *path)
+{
+    g_autofree char *text = NULL;
+    g_file_get_contents(path, &text, NULL, NULL);
+    return g_strsplit(text ? text : "", "\n", 0);
+}

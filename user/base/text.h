@@ -23,3 +23,6 @@ void clip_chain(GString *text, unsigned columns);
 
 /* -1 if it is not among them, or is NULL. */
 int index_of_name(const char *name, const char *const *names, int count);
+
+/* The lines of a file; none if it cannot be read. */
+GStrv read_lines(const char *path);

@@ -26,9 +26,13 @@ static bool audit_gpu_block(void *context, const struct place *place, const void
     struct recorder *recorder = context;
     const struct block_record *record = pointer;
     struct books *books = books_of(recorder, place->image);
-    if (books && !is_news(recorder, gpu_user_blocks(books->gpu), place, record->born_ns))
-        gpu_events_recover(&recorder->gpu_listener, books, place->address, record)->confirmed = true;
-    return books != NULL;
+    if (books && is_news(recorder, gpu_user_blocks(books->gpu), place, record->born_ns))
+        return true;
+    struct holding *block =
+        books ? gpu_events_recover(&recorder->gpu_listener, books, place->address, record) : NULL;
+    if (block)
+        block->confirmed = true;
+    return block != NULL;
 }
 
 static bool audit_pool(void *context, const struct place *place, const void *pointer)
@@ -48,13 +52,38 @@ static bool audit_pool(void *context, const struct place *place, const void *poi
     return true;
 }
 
-void recorder_audit(struct recorder *recorder, uint64_t drained_ns)
+static bool audit_mapped_block(void *context, const struct place *place, const void *end)
+{
+    struct books *books = books_of(context, place->image);
+    if (books)
+        g_array_append_vals(books->mapped_blocks, &(struct range){place->address, *(const uint64_t *)end}, 1);
+    return books != NULL;
+}
+
+/* The pages that blocks stand for would otherwise be counted twice, and those that have replaced them not at
+ * all. */
+static void audit_mapped_blocks(struct recorder *recorder, bool has_losses)
+{
+    for (guint i = 0; i < recorder->books->len; i++)
+        ((struct books *)recorder->books->pdata[i])->mapped_blocks = ranges_new();
+    bool has_all = kernel_visit_mapped_blocks(recorder->kernel, audit_mapped_block, recorder);
+    for (guint i = 0; i < recorder->books->len; i++) {
+        struct books *books = recorder->books->pdata[i];
+        g_autoptr(GArray) ranges = g_steal_pointer(&books->mapped_blocks);
+        if (has_losses)
+            space_recover(books->space, ranges, has_all && !books->has_claimed_pages,
+                          sample_stacks_lost(recorder->stacks));
+    }
+}
+
+void recorder_audit(struct recorder *recorder, uint64_t drained_ns, bool has_losses)
 {
     recorder->drained_ns = drained_ns;
     for (guint i = 0; i < recorder->books->len; i++) {
         struct books *books = recorder->books->pdata[i];
         books->is_running = image_is_running(recorder, books->image);
     }
+    audit_mapped_blocks(recorder, has_losses);
     bool has_all_blocks = kernel_visit_blocks(recorder->kernel, audit_block, recorder);
     bool has_all_gpu_blocks =
         !recorder->gpus || kernel_visit_gpu_blocks(recorder->kernel, audit_gpu_block, recorder);

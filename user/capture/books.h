@@ -12,7 +12,9 @@ struct books {
     struct symbolizer *symbolizer;
     struct holdings *blocks, *pools;
     struct space *space;
-    struct code_map *code; /* with --native */
-    struct gpu_user *gpu;  /* if the GPUs are watched */
-    bool is_running;       /* as of the start of an audit */
+    struct code_map *code;  /* with --native */
+    struct gpu_user *gpu;   /* if the GPUs are watched */
+    bool has_claimed_pages; /* for the blocks of an allocator other than glibc */
+    GArray *mapped_blocks;  /* ranges, during an audit */
+    bool is_running;        /* as of the start of an audit */
 };

@@ -155,7 +155,8 @@ bool capture_attach(struct capture *capture, const GArray *pids, GError **error)
     }
     if (capture->tools.torch_finder)
         note_missing_cuda(capture);
-    surveyor_take_baseline(capture->surveyor);
+    if (!surveyor_take_baseline(capture->surveyor, error))
+        return false;
     capture->tidied_us = capture->started_us = g_get_monotonic_time();
     recorder_start(capture->tools.recorder, capture->started_us * 1000);
     kernel_set_recording(capture->tools.kernel, true);
@@ -242,18 +243,23 @@ double capture_seconds(const struct capture *capture)
     return (double)(g_get_monotonic_time() - capture->started_us) / G_USEC_PER_SEC;
 }
 
-GArray *capture_given_pids(struct capture *capture)
+GArray *capture_processes(struct capture *capture)
 {
-    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct tree_node));
     drain_pause(capture->drain);
+    drain_consume(capture->drain);
     const GPtrArray *members = job_members(capture->job);
     for (guint i = 0; i < members->len; i++) {
-        const struct member *member = members->pdata[i];
-        if ((member->is_named || member->is_found) && member->state == IMAGE_RUNNING)
-            g_array_append_val(pids, member->image->process->pid);
+        const struct member *member = members->pdata[i],
+                            *ancestor = job_member(capture->job, member->ancestor);
+        if (member->state == IMAGE_RUNNING)
+            g_array_append_vals(nodes,
+                                &(struct tree_node){(pid_t)member->image->start.pid,
+                                                    ancestor ? (pid_t)ancestor->image->start.pid : 0},
+                                1);
     }
     drain_resume(capture->drain);
-    return pids;
+    return nodes;
 }
 
 /* A pool's range is all of it, and a block's is the size that was asked for. */

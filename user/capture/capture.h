@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/guard.h"
+#include "target/process_tree.h"
 
 struct capture_settings {
     struct kernel_settings kernel;
@@ -46,8 +47,8 @@ struct slowdown capture_slowdown(const struct capture *capture);
 struct totals capture_totals(struct capture *capture);
 double capture_seconds(const struct capture *capture);
 
-/* An array of pid_t: those that were named or found, and still run. */
-GArray *capture_given_pids(struct capture *capture);
+/* An array of struct tree_node: all the processes of the job that still run. */
+GArray *capture_processes(struct capture *capture);
 
 /* For each pid, an array of the struct sampled_block that are live now. */
 GHashTable *capture_sampled_blocks(struct capture *capture);

@@ -30,10 +30,37 @@ struct drain {
     gint64 ticked_us, polled_us, poll_cost_us, audited_us, audit_cost_us;
 };
 
+/* The timelines end where the findings are frozen. */
+static void tick_at(struct drain *drain, gint64 time_us)
+{
+    struct job_status status = job_status(drain->job);
+    drain->ticked_us = time_us;
+    recorder_tick(drain->recorder, 1000 * (status.ending == IMAGE_RUNNING ? time_us : status.frozen_us));
+}
+
+static gint64 tick_due_us(const struct drain *drain)
+{
+    return drain->ticked_us + 1000LL * HISTORY_TICK_MS;
+}
+
+/* 0 for an event that does not say. */
+static gint64 time_of(const struct event *event)
+{
+    const struct block_event *block = (const struct block_event *)event;
+    uint64_t ns = event->type == EVENT_BLOCK_ALLOCATED ? block->block.born_ns
+                  : event->type == EVENT_BLOCK_FREED   ? block->freed_ns
+                  : event->type == EVENT_PAGE_FAULT    ? ((const struct fault_event *)event)->time_ns
+                                                       : 0;
+    return (gint64)ns / 1000;
+}
+
 static int on_record(void *context, void *record, size_t bytes)
 {
     struct drain *drain = context;
     const struct event *event = record;
+    /* After this process has been stopped or starved, the timelines follow the events' own times. */
+    if (drain->ticked_us && time_of(event) >= tick_due_us(drain) + 1000LL * HISTORY_TICK_MS)
+        tick_at(drain, time_of(event));
     if (event->type >= EVENT_IMAGE_STARTED)
         job_handle(drain->job, event);
     else
@@ -73,23 +100,9 @@ static void audit(struct drain *drain)
     gint64 start = g_get_monotonic_time();
     if (has_losses)
         job_audit(drain->job);
-    recorder_audit(drain->recorder, drained_ns);
+    recorder_audit(drain->recorder, drained_ns, has_losses);
     drain->audited_us = g_get_monotonic_time();
     drain->audit_cost_us = drain->audited_us - start;
-}
-
-/* The timelines end where the findings are frozen. */
-static void tick(struct drain *drain)
-{
-    struct job_status status = job_status(drain->job);
-    drain->ticked_us = g_get_monotonic_time();
-    recorder_tick(drain->recorder,
-                  1000 * (status.ending == IMAGE_RUNNING ? drain->ticked_us : status.frozen_us));
-}
-
-static gint64 tick_due_us(const struct drain *drain)
-{
-    return drain->ticked_us + 1000LL * HISTORY_TICK_MS;
 }
 
 static void take_turn(struct drain *drain)
@@ -106,7 +119,7 @@ static void take_turn(struct drain *drain)
         (recorder_wants_poll(drain->recorder) && rested >= REST_FACTOR * drain->poll_cost_us))
         poll_pools(drain);
     if (now >= tick_due_us(drain))
-        tick(drain);
+        tick_at(drain, g_get_monotonic_time());
 }
 
 static gpointer run(gpointer context)
@@ -180,11 +193,18 @@ void drain_resume(struct drain *drain)
     g_mutex_unlock(&drain->lock);
 }
 
-void drain_catch_up(struct drain *drain, bool is_last)
+bool drain_recover(struct drain *drain)
 {
-    if (has_unaudited_losses(drain))
+    bool has_losses = has_unaudited_losses(drain);
+    if (has_losses)
         audit(drain);
     drain_consume(drain);
+    return has_losses;
+}
+
+void drain_catch_up(struct drain *drain, bool is_last)
+{
+    drain_recover(drain);
     /* Before recording stops, so that a pool which another line reopens meanwhile is still heard of. */
     poll_pools(drain);
     if (is_last)
@@ -193,5 +213,5 @@ void drain_catch_up(struct drain *drain, bool is_last)
     /* Only an audit of maps that are at rest is exact. */
     if (is_last && kernel_losses(drain->kernel, KERNEL_LOST_EVENT))
         audit(drain);
-    tick(drain);
+    tick_at(drain, g_get_monotonic_time());
 }

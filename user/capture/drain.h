@@ -19,6 +19,9 @@ void drain_resume(struct drain *drain);
 /* While paused: takes in the events so far. */
 void drain_consume(struct drain *drain);
 
-/* While paused: also reads the pools, makes up for lost events, and brings the timelines up to date.
+/* While paused: also makes up for lost events. Returns whether any were lost since the last time. */
+bool drain_recover(struct drain *drain);
+
+/* While paused: also reads the pools, and brings the timelines up to date.
  * `is_last` also stops recording. */
 void drain_catch_up(struct drain *drain, bool is_last);

@@ -25,11 +25,12 @@ void gpu_events_handle(struct gpu_listener *listener, struct books *books,
                        const struct allocation_event *event, const struct native_event *native)
 {
     const struct block_record *record = &event->block.block;
-    struct gpu_report report = {event->block.head.subject, record->born_ns, record->size,
-                                event->allocated_bytes, event->reserved_bytes};
+    struct gpu_report report = {event->block.head.subject, record->born_ns,       record->size,
+                                event->allocated_bytes,    event->reserved_bytes, record->halvings};
     if (event->block.head.type == EVENT_GPU_ALLOCATED)
-        gpu_user_allocate(books->gpu, report,
-                          sample_stacks_of_block(listener->stacks, books, record->stack, native));
+        gpu_user_allocate(
+            books->gpu, report,
+            record->born_ns ? sample_stacks_of_block(listener->stacks, books, record->stack, native) : NULL);
     else if (event->block.head.type == EVENT_GPU_FREED)
         gpu_user_free(books->gpu, report, event->block.freed_ns);
     else
@@ -41,6 +42,8 @@ struct holding *gpu_events_recover(struct gpu_listener *listener, struct books *
 {
     struct holding *block = holdings_find(gpu_user_blocks(books->gpu), key, record->born_ns);
     return block ? block
-                 : gpu_user_hold(books->gpu, (struct gpu_report){key, record->born_ns, .bytes = record->size},
-                                 sample_stacks_of_block(listener->stacks, books, record->stack, NULL));
+                 : gpu_user_hold(
+                       books->gpu,
+                       (struct gpu_report){key, record->born_ns, record->size, .halvings = record->halvings},
+                       sample_stacks_of_block(listener->stacks, books, record->stack, NULL));
 }

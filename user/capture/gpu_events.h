@@ -15,6 +15,7 @@ struct gpu_listener {
 void gpu_events_handle(struct gpu_listener *listener, struct books *books,
                        const struct allocation_event *event, const struct native_event *native);
 
-/* For an audit: the block that the kernel's map has, which is added if its event was lost. */
+/* For an audit: the block that the kernel's map has, which is added if its event was lost. NULL if it has
+ * been thinned out. */
 struct holding *gpu_events_recover(struct gpu_listener *listener, struct books *books, uint64_t key,
                                    const struct block_record *record);

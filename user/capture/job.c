@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "target/process_tree.h"
+
 #define SWEEP_PERIOD_US G_USEC_PER_SEC
 /* How long a new program is given to load its libraries. */
 #define LOADING_US (G_USEC_PER_SEC * 6 / 10)
@@ -137,6 +139,10 @@ static void release_unless_frozen(struct job *job, struct member *member)
 static void on_stopped_running(struct job *job, struct member *member)
 {
     member_unprobe(job->tools, member);
+    for (guint i = 0; i < job->members->len; i++) {
+        struct member *other = job->members->pdata[i];
+        other->ancestor = other->ancestor == member->image->number ? member->ancestor : other->ancestor;
+    }
     bool was_last = (!job->tools->has_cgroups && !any_running(job, is_named)) ||
                     (member_is_top(member) && !any_running(job, member_is_top));
     if (was_last && job->status.ending == IMAGE_RUNNING)
@@ -388,9 +394,10 @@ static bool adopt(struct job *job, pid_t pid, const struct member *parent, GErro
                 PROCESS_SLOTS - 1);
 }
 
-static bool adopt_children(struct job *job, const struct member *parent, GError **error)
+static bool adopt_children(struct job *job, const struct member *parent, const GArray *orphans,
+                           GError **error)
 {
-    g_autoptr(GArray) children = process_children(parent->image->process);
+    g_autoptr(GArray) children = process_offspring(parent->image->process, orphans);
     for (guint i = 0; i < children->len; i++) {
         pid_t pid = g_array_index(children, pid_t, i);
         scoped(process) unless_zombie = process_open(pid, NULL);
@@ -403,11 +410,13 @@ static bool adopt_children(struct job *job, const struct member *parent, GError 
 /* The list grows meanwhile. A parent is probed first, so that its children know it for Python. */
 static bool probe_with_children(struct job *job, guint first, bool with_children, GError **error)
 {
+    /* A cgroup lists its orphans itself. */
+    g_autoptr(GArray) orphans = with_children && !job->tools->has_cgroups ? process_list_orphans() : NULL;
     for (guint i = first; i < job->members->len && !job->error; i++) {
         struct member *member = job->members->pdata[i];
         if (member->look_us)
             look_at(job, member);
-        if (with_children && !adopt_children(job, member, error))
+        if (with_children && !adopt_children(job, member, orphans, error))
             return false;
     }
     return true;

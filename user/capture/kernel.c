@@ -135,6 +135,11 @@ uint32_t kernel_blocks_max(const struct kernel *kernel)
     return bpf_map__max_entries(kernel->bpf->maps.blocks);
 }
 
+uint32_t kernel_gpu_blocks_max(const struct kernel *kernel)
+{
+    return bpf_map__max_entries(kernel->bpf->maps.gpu_blocks);
+}
+
 void kernel_set_recording(struct kernel *kernel, bool recording)
 {
     __atomic_store_n(&kernel->bpf->bss->recording, recording, __ATOMIC_SEQ_CST);
@@ -148,6 +153,11 @@ void kernel_set_block_thinning(struct kernel *kernel, uint32_t thinning)
 void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning)
 {
     __atomic_store_n(&kernel->bpf->bss->pool_thinning, thinning, __ATOMIC_SEQ_CST);
+}
+
+void kernel_set_gpu_thinning(struct kernel *kernel, uint32_t thinning)
+{
+    __atomic_store_n(&kernel->bpf->bss->gpu_thinning, thinning, __ATOMIC_SEQ_CST);
 }
 
 void kernel_set_page_level(struct kernel *kernel, uint32_t level)
@@ -278,4 +288,10 @@ bool kernel_visit_gpu_blocks(struct kernel *kernel, record_visitor *visit, void 
 bool kernel_visit_pools(struct kernel *kernel, record_visitor *visit, void *context)
 {
     return visit_map(kernel->bpf->maps.pools, visit, context);
+}
+
+bool kernel_visit_mapped_blocks(struct kernel *kernel, record_visitor *visit, void *context)
+{
+    return visit_map(kernel->bpf->maps.mapped_blocks, visit, context) &&
+           !kernel->bpf->bss->mapped_blocks_overflowed;
 }

@@ -25,11 +25,13 @@ const struct probe_programs *kernel_probe_programs(const struct kernel *kernel);
 int kernel_ring_fd(const struct kernel *kernel);
 uint32_t kernel_ring_bytes(const struct kernel *kernel);
 uint32_t kernel_blocks_max(const struct kernel *kernel);
+uint32_t kernel_gpu_blocks_max(const struct kernel *kernel);
 
 /* Nothing is recorded until this is on, so that no call is seen by only some of its probes. */
 void kernel_set_recording(struct kernel *kernel, bool recording);
 void kernel_set_block_thinning(struct kernel *kernel, uint32_t thinning);
 void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning);
+void kernel_set_gpu_thinning(struct kernel *kernel, uint32_t thinning);
 void kernel_set_page_level(struct kernel *kernel, uint32_t level);
 
 /* From now on every stack and code object gets a new id, and is sent again. */
@@ -67,3 +69,7 @@ typedef bool record_visitor(void *context, const struct place *place, const void
 bool kernel_visit_blocks(struct kernel *kernel, record_visitor *visit, void *context);
 bool kernel_visit_gpu_blocks(struct kernel *kernel, record_visitor *visit, void *context);
 bool kernel_visit_pools(struct kernel *kernel, record_visitor *visit, void *context);
+
+/* Its records are the ends of the blocks, as uint64_t. It also returns false if the map has ever been full.
+ */
+bool kernel_visit_mapped_blocks(struct kernel *kernel, record_visitor *visit, void *context);

@@ -39,6 +39,9 @@ struct member *member_new(const struct member_tools *tools, uint32_t number, uin
         .state = start.cause == STARTED_BY_VFORK ? IMAGE_BORROWING : IMAGE_RUNNING,
         .is_named = source && is_exec && source->is_named,
         .is_found = source && is_exec && source->is_found,
+        .ancestor = !source                                     ? 0
+                    : is_exec || source->state != IMAGE_RUNNING ? source->ancestor
+                                                                : source->image->number,
         .has_python_ancestor =
             source && (source->has_python_ancestor || (!is_exec && source->image->program)),
         .was_python = source && is_exec && (source->was_python || source->image->program),

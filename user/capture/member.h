@@ -29,8 +29,9 @@ struct member {
     struct books *books; /* NULL for a vfork child, and once its findings are released */
     struct probes probes;
     enum image_state state;
-    bool is_named; /* by the user */
-    bool is_found; /* in a cgroup, and not as a child */
+    bool is_named;     /* by the user */
+    bool is_found;     /* in a cgroup, and not as a child */
+    uint32_t ancestor; /* the image of the nearest one that still runs, or 0 */
     bool has_python_ancestor;
     bool was_python; /* before an exec */
     bool was_seen_exited, gate_was_broken;

@@ -27,7 +27,7 @@ static bool find_allocators(struct program *program, pid_t pid, GError **error)
         if (!module_is_allocator(module))
             continue;
         bool is_libc = module_export(module, LIBC_MARKER), is_glibc = module_export(module, GLIBC_MARKER);
-        sites_add_allocator(program->sites, module->binary, is_libc && !is_glibc);
+        sites_add_allocator(program->sites, module->binary, is_libc, is_glibc);
         gate_plan_add_allocator(program->plan, module, is_glibc);
         program->has_glibc |= is_glibc;
         program->has_other_malloc |= !is_glibc;

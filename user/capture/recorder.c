@@ -1,7 +1,6 @@
 #include "capture/recorder.h"
 
 #include "capture/recorder_state.h"
-#include "profile/census.h"
 #include "profile/replacement.h"
 #include "profile/weight.h"
 #include "python/pools.h"
@@ -31,8 +30,8 @@ struct recorder *recorder_new(struct kernel *kernel, struct sources *sources, st
         .ledger = ledger,
         .gpu_listener = {stacks, notices, 0},
         .gpus = settings.watches_gpus ? gpu_ledger_new() : NULL,
-        .pages = page_table_new(ledger, sample_stacks_label(stacks, "[no fault seen]"), page_level),
-        .rare = sample_stacks_label(stacks, "[rare stacks]"),
+        .pages = page_table_new(ledger, sample_stacks_label(stacks, NO_FAULT_SEEN), page_level),
+        .rare = sample_stacks_label(stacks, RARE_STACKS),
         .notices = notices,
         .books = g_ptr_array_new(),
         .books_by_image = g_hash_table_new(NULL, NULL),
@@ -80,7 +79,8 @@ static bool saw_allocation(const struct recorder *recorder, const struct books *
 
 void recorder_close_books(struct recorder *recorder, struct books *books, const char *heir)
 {
-    recorder->wants_audit |= holdings_count(books->blocks) || holdings_count(books->pools);
+    recorder->wants_audit |=
+        holdings_count(books->blocks) || holdings_count(books->pools) || space_has_block_pages(books->space);
     recorder->saw_allocation |= saw_allocation(recorder, books);
     g_hash_table_remove(recorder->books_by_image, GUINT_TO_POINTER(books->image->number));
     g_ptr_array_remove(recorder->books, books);
@@ -109,6 +109,7 @@ static void claim_pages_near(const struct recorder *recorder, struct books *book
 {
     uint64_t reach = MAX(BLOCK_REACH_INTERVALS * thinned_interval(recorder, recorder->block_thinning),
                          BLOCK_REACH_BYTES_MIN);
+    books->has_claimed_pages = true;
     space_add_block_pages(books->space, (struct range){block->address - MIN(reach, block->address),
                                                        block->address + block->unit_bytes + reach});
 }
@@ -122,10 +123,11 @@ struct holding *hold_block(struct recorder *recorder, struct books *books, uint6
     uint32_t interval = recorder->settings.sample_interval;
     uint32_t halvings =
         MAX(record->halvings, thinning_halvings(record->size, interval, recorder->block_thinning));
-    if (!survives_thinning(address, record->born_ns, halvings)) {
+    if (!survives_thinning(address, record->born_ns, record->halvings, halvings)) {
         recorder->wants_audit = true;
         return NULL;
     }
+    note_block_thinning(recorder, record->halvings);
     block = holdings_add(
         books->blocks, address, record->born_ns,
         account_for_sample(recorder, books,
@@ -188,6 +190,22 @@ static void on_fault(struct recorder *recorder, struct books *books, const struc
                                event->is_write, event->was_present});
 }
 
+static void on_filled(struct recorder *recorder, struct books *books, const struct fill_event *event)
+{
+    space_fill(books->space,
+               (struct fill){{event->head.subject, event->head.subject + event->bytes},
+                             sample_stacks_find(recorder->stacks, event->stack),
+                             event->time_ns,
+                             event->place == FILL_ANYWHERE},
+               event->place == FILL_IN_NEW_MAPPING);
+}
+
+static void on_remapped(struct books *books, const struct remap_event *event)
+{
+    space_remap(books->space, (struct range){event->old_address, event->old_address + event->old_bytes},
+                (struct range){event->head.subject, event->head.subject + event->bytes}, event->time_ns);
+}
+
 static struct range range_of(const struct event *event)
 {
     return (struct range){event->subject, event->subject + ((const struct range_event *)event)->bytes};
@@ -243,12 +261,18 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
     case EVENT_PAGE_FAULT:
         on_fault(recorder, books, (const struct fault_event *)event);
         break;
+    case EVENT_PAGES_FILLED:
+        on_filled(recorder, books, (const struct fill_event *)event);
+        break;
     case EVENT_HEAP_MAPPED:
         space_add_block_pages(books->space, range_of(event));
         break;
     case EVENT_PAGES_UNMAPPED:
     case EVENT_PAGES_DISCARDED:
         space_give_back(books->space, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
+        break;
+    case EVENT_PAGES_REMAPPED:
+        on_remapped(books, (const struct remap_event *)event);
         break;
     case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
@@ -301,7 +325,6 @@ void recorder_tidy(struct recorder *recorder, struct marks *marks)
     if (recorder->gpus)
         gpu_ledger_tidy(recorder->gpus, table, recorder->rare, marks);
     sample_stacks_sweep(recorder->stacks, marks);
-    relax_block_thinning(recorder);
 }
 
 uint32_t recorder_page_level(const struct recorder *recorder)
@@ -317,6 +340,11 @@ struct balance recorder_take_census(struct recorder *recorder)
     return census_take(recorder->pages, recorder->pool_thinning);
 }
 
+struct ended_memory recorder_ended_memory(const struct recorder *recorder)
+{
+    return census_ended_memory(recorder->pages);
+}
+
 void recorder_start(struct recorder *recorder, uint64_t now_ns)
 {
     history_start(recorder_history(recorder), now_ns);
@@ -329,6 +357,7 @@ void recorder_tick(struct recorder *recorder, uint64_t now_ns)
     history_tick(recorder_history(recorder), now_ns);
     if (recorder->gpus)
         gpu_ledger_tick(recorder->gpus, now_ns);
+    relax_block_thinning(recorder);
 }
 
 struct history *recorder_history(const struct recorder *recorder)

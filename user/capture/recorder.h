@@ -5,6 +5,7 @@
 #include "capture/kernel.h"
 #include "capture/notices.h"
 #include "capture/sources.h"
+#include "profile/census.h"
 
 struct recorder;
 
@@ -26,7 +27,7 @@ bool recorder_wants_poll(const struct recorder *recorder);
 void recorder_poll_pools(struct recorder *recorder);
 
 /* Rebuilds what is held from the kernel's maps. All events up to `drained_ns` must have been handled. */
-void recorder_audit(struct recorder *recorder, uint64_t drained_ns);
+void recorder_audit(struct recorder *recorder, uint64_t drained_ns, bool has_losses);
 
 /* Whether the maps hold records that are of no more use, which an audit deletes. */
 bool recorder_wants_audit(const struct recorder *recorder);
@@ -42,6 +43,8 @@ uint32_t recorder_page_level(const struct recorder *recorder);
 
 /* After a survey has been applied to the books' spaces. */
 struct balance recorder_take_census(struct recorder *recorder);
+
+struct ended_memory recorder_ended_memory(const struct recorder *recorder);
 
 /* As history_start and history_tick. */
 void recorder_start(struct recorder *recorder, uint64_t now_ns);

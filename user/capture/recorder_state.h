@@ -47,4 +47,6 @@ struct holding *hold_pool(struct recorder *recorder, struct books *books, uint64
 uint32_t count_pools(const struct recorder *recorder);
 void thin_pools_if_crowded(struct recorder *recorder);
 void thin_blocks_if_crowded(struct recorder *recorder);
+/* Tells the user of a level that is the highest so far, whether the daemon or a gate has chosen it. */
+void note_block_thinning(struct recorder *recorder, uint32_t level);
 void relax_block_thinning(struct recorder *recorder);

@@ -1,6 +1,5 @@
 #include "capture/roster.h"
 
-#include "capture/headroom.h"
 #include "profile/lines.h"
 #include "target/limits.h"
 #include "target/whereabouts.h"
@@ -17,7 +16,7 @@ struct roster {
 struct roster *roster_new(void)
 {
     struct roster *roster = g_new0(struct roster, 1);
-    roster->limits = g_hash_table_new(g_str_hash, g_str_equal);
+    roster->limits = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return roster;
 }
 
@@ -30,10 +29,27 @@ void roster_free(struct roster *roster)
     g_free(roster);
 }
 
+/* A node has hundreds of cgroups, and the drain must not wait for their files. */
 void roster_read_limits(struct roster *roster, struct drain *drain, const struct job *job)
 {
-    g_hash_table_unref(roster->limits);
-    roster->limits = headroom_read_limits(drain, job);
+    g_autoptr(GHashTable) pids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    drain_pause(drain);
+    const GPtrArray *members = job_members(job);
+    for (guint i = 0; i < members->len; i++) {
+        struct member *member = members->pdata[i];
+        image_renew_cgroups(member->image);
+        if (member->state == IMAGE_RUNNING)
+            g_hash_table_insert(pids, g_strdup(member->image->cgroups),
+                                GUINT_TO_POINTER(member->image->start.pid));
+    }
+    drain_resume(drain);
+    g_hash_table_remove_all(roster->limits);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, pids);
+    for (gpointer cgroups, pid; g_hash_table_iter_next(&iterator, &cgroups, &pid);) {
+        struct memory_limit limit = nearest_memory_limit(GPOINTER_TO_INT(pid), cgroups);
+        g_hash_table_insert(roster->limits, g_strdup(cgroups), g_memdup2(&limit, sizeof(limit)));
+    }
 }
 
 /* A cgroup may go with its last process, so one that has ended keeps the limit that it had. */
@@ -42,7 +58,8 @@ static void renew_limit(const struct roster *roster, struct member *member)
     if (member->state != IMAGE_RUNNING && member->limit.bytes)
         return;
     const struct memory_limit *known = g_hash_table_lookup(roster->limits, member->image->cgroups);
-    member->limit = known ? *known : nearest_memory_limit(member->image->cgroups);
+    member->limit =
+        known ? *known : nearest_memory_limit((pid_t)member->image->start.pid, member->image->cgroups);
 }
 
 static struct process_facts facts_of(const struct member *member, struct snapshot *snapshot, bool with_labels)

@@ -29,7 +29,7 @@ struct sample_stacks *sample_stacks_new(struct kernel *kernel, struct sources *s
                                .ids = stack_ids_new(kernel_ring_bytes(kernel) / RING_BYTES_PER_STACK_ID)};
     stacks->unwinder = settings.unwinds ? unwinder_new(stacks->table) : NULL;
     stacks->labels = g_ptr_array_new();
-    stacks->lost = sample_stacks_label(stacks, "[stack lost]");
+    stacks->lost = sample_stacks_label(stacks, STACK_LOST);
     return stacks;
 }
 
@@ -88,6 +88,11 @@ const struct stack *sample_stacks_label(struct sample_stacks *stacks, const char
 struct stack_table *sample_stacks_table(const struct sample_stacks *stacks)
 {
     return stacks->table;
+}
+
+const struct stack *sample_stacks_lost(const struct sample_stacks *stacks)
+{
+    return stacks->lost;
 }
 
 const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id)

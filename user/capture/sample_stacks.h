@@ -25,6 +25,9 @@ const struct stack *sample_stacks_label(struct sample_stacks *stacks, const char
 
 struct stack_table *sample_stacks_table(const struct sample_stacks *stacks);
 
+/* The stack of what has lost its own. */
+const struct stack *sample_stacks_lost(const struct sample_stacks *stacks);
+
 /* Never NULL. Each call counts as one sample, should the stack be lost or have gaps. */
 const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id);
 

@@ -9,7 +9,7 @@
 #include "target/whereabouts.h"
 
 struct scanner {
-    bool follows_children, merges_workers;
+    bool merges_workers;
     struct holders *first, *latest; /* of the whole scans */
     struct holders *partial;
     gint64 first_us, started_us;
@@ -21,7 +21,7 @@ struct scanner {
 
     /* The thread's, while there is one. */
     struct module_finder *finder;
-    GArray *pids;
+    GArray *nodes;
     GHashTable *sampled_blocks;
     struct holders *found;
     struct image *leader; /* only its names are still of use */
@@ -30,16 +30,14 @@ struct scanner {
 
 struct relative {
     struct image *image;
-    const struct image *parent; /* NULL for a process that was named */
+    const struct image *parent; /* its nearest ancestor in the job, or NULL */
 };
 
-struct scanner *scanner_new(bool follows_children, bool merges_workers)
+struct scanner *scanner_new(bool merges_workers)
 {
     struct scanner *scanner = g_new0(struct scanner, 1);
-    scanner->follows_children = follows_children;
     scanner->merges_workers = merges_workers;
     scanner->finder = program_finder_new();
-    scanner->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
     return scanner;
 }
 
@@ -52,7 +50,6 @@ void scanner_free(struct scanner *scanner)
         g_thread_join(scanner->thread);
     image_free(scanner->leader);
     holders_free(scanner->found);
-    g_array_unref(scanner->pids);
     module_finder_free(scanner->finder);
     holders_free(scanner->partial);
     holders_free(scanner->latest);
@@ -65,18 +62,19 @@ static void relative_clear(gpointer relative)
     image_free(((struct relative *)relative)->image);
 }
 
-/* One that is both named and a child of another counts once, as the child. */
-static void add_relative(struct scanner *scanner, GArray *job, pid_t pid, const struct image *parent)
+static const struct image *image_of(const GArray *job, pid_t pid)
 {
     for (guint i = 0; i < job->len; i++) {
-        struct relative *known = &g_array_index(job, struct relative, i);
-        if (known->image->process->pid == pid) {
-            known->parent = parent ? parent : known->parent;
-            return;
-        }
+        if (g_array_index(job, struct relative, i).image->process->pid == pid)
+            return g_array_index(job, struct relative, i).image;
     }
+    return NULL;
+}
+
+static void add_relative(struct scanner *scanner, GArray *job, pid_t pid, const struct image *parent)
+{
     g_autoptr(GError) error = NULL;
-    scoped(process) process = pid != getpid() ? process_open(pid, &error) : NULL;
+    scoped(process) process = process_open(pid, &error);
     /* The child of a vfork has its parent's objects. */
     bool is_its_own = process && !process_borrows_memory(process);
     struct program *program = is_its_own ? program_open(scanner->finder, process, &error) : NULL;
@@ -95,18 +93,18 @@ static GArray *list_job(struct scanner *scanner)
 {
     GArray *job = g_array_new(FALSE, FALSE, sizeof(struct relative));
     g_array_set_clear_func(job, relative_clear);
-    for (guint i = 0; i < scanner->pids->len; i++)
-        add_relative(scanner, job, g_array_index(scanner->pids, pid_t, i), NULL);
-    for (guint i = 0; scanner->follows_children && i < job->len; i++) {
-        const struct image *parent = g_array_index(job, struct relative, i).image;
-        g_autoptr(GArray) children = process_children(parent->process);
-        for (guint j = 0; j < children->len; j++) {
-            if (job->len < PROCESS_SLOTS - 1)
-                add_relative(scanner, job, g_array_index(children, pid_t, j), parent);
-            else
-                scanner->found->facts.gaps[GAP_PROCESSES]++;
-        }
+    g_autoptr(GArray) nodes = g_steal_pointer(&scanner->nodes);
+    for (guint i = 0; i < nodes->len; i++) {
+        struct tree_node node = g_array_index(nodes, struct tree_node, i);
+        if (job->len < PROCESS_SLOTS - 1)
+            add_relative(scanner, job, node.pid, image_of(job, node.parent));
+        else
+            scanner->found->facts.gaps[GAP_PROCESSES]++;
     }
+    /* The user may have named a child, before its parent or after it. */
+    for (struct relative *one = (struct relative *)job->data; one < (struct relative *)job->data + job->len;
+         one++)
+        one->parent = one->parent ? one->parent : image_of(job, process_lineage(one->image->process).parent);
     return job;
 }
 
@@ -158,9 +156,9 @@ static gpointer scan_job(gpointer context)
     return NULL;
 }
 
-void scanner_start(struct scanner *scanner, const GArray *pids, GHashTable *sampled_blocks)
+void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks)
 {
-    g_array_append_vals(g_array_set_size(scanner->pids, 0), pids->data, pids->len);
+    scanner->nodes = nodes;
     g_clear_pointer(&scanner->leader, image_free);
     scanner->sampled_blocks = sampled_blocks;
     scanner->found = holders_new();

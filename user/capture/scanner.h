@@ -3,19 +3,20 @@
 #pragma once
 
 #include "profile/snapshot.h"
+#include "target/process_tree.h"
 
 struct scanner;
 
-struct scanner *scanner_new(bool follows_children, bool merges_workers);
+struct scanner *scanner_new(bool merges_workers);
 /* Cuts a scan short. */
 void scanner_free(struct scanner *scanner);
 DEFINE_SCOPED(scanner)
 
 /*
- * Not while it is busy. `pids` is an array of pid_t. It takes `sampled_blocks`, which is NULL or as from
- * capture_sampled_blocks.
+ * Not while it is busy. It takes `nodes`, an array of struct tree_node, and `sampled_blocks`, which is NULL
+ * or as from capture_sampled_blocks.
  */
-void scanner_start(struct scanner *scanner, const GArray *pids, GHashTable *sampled_blocks);
+void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks);
 
 /* From the start until the result is collected. */
 bool scanner_is_busy(const struct scanner *scanner);

@@ -23,7 +23,7 @@ static const struct role_needs {
     [PROBE_FREE] = {1, AT_CALL, true},
     [PROBE_OPEN_POOL] = {0, AT_RETURN, true},
     [PROBE_MUNMAP] = {2, AT_CALL, false},
-    [PROBE_MREMAP] = {2, AT_CALL, false},
+    [PROBE_MREMAP] = {3, AT_CALL, false},
     [PROBE_MADVISE] = {3, AT_CALL, false},
     [PROBE_FREE_CODE] = {1, AT_CALL, false},
     [PROBE_MAYBE_SHUTDOWN] = {0, AT_CALL, false},
@@ -35,7 +35,6 @@ static const struct role_needs {
 
 static const struct named_function system_functions[] = {
     {"munmap", PROBE_MUNMAP, false},
-    {"mremap", PROBE_MREMAP, false},
     {"madvise", PROBE_MADVISE, false},
     {"_exit", PROBE_EXIT, false},
     {0},
@@ -90,11 +89,12 @@ static bool add_function(struct sites *sites, const struct binary *binary, struc
     bytes = symbol.address ? binary_read(binary, symbol.address, code, bytes) : 0;
     if (!bytes)
         return false;
-    struct probe_point point = machine_probe_point(
-        code, bytes,
-        (struct probe_needs){needs->arguments, needs->when & AT_RETURN || function.role == PROBE_NEW,
-                             function.role == PROBE_FREE});
-    if (!add_site(sites, binary, symbol.address + point.offset,
+    struct probe_needs at_entry = {needs->arguments, needs->when & AT_RETURN || function.role == PROBE_NEW,
+                                   function.role == PROBE_FREE};
+    struct probe_point point = function.role == PROBE_MREMAP ? machine_point_after_syscall(code, bytes)
+                                                             : machine_probe_point(code, bytes, at_entry);
+    if ((function.role == PROBE_MREMAP && !point.offset) ||
+        !add_site(sites, binary, symbol.address + point.offset,
                   (union site_facts){{.role = function.role, .is_stepped = !point.emulated}}))
         return false;
     if (!point.emulated && function.is_common)
@@ -118,13 +118,15 @@ static void add_exits(struct sites *sites, const struct binary *binary, uint64_t
     }
 }
 
-void sites_add_allocator(struct sites *sites, const struct binary *binary, bool is_musl)
+void sites_add_allocator(struct sites *sites, const struct binary *binary, bool is_libc, bool is_glibc)
 {
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GArray) throwers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (size_t i = 0; allocator_functions[i].name; i++) {
         struct named_function function = allocator_functions[i];
-        if (is_musl && function.role == PROBE_CALLOC)
+        if (is_glibc && glibc_forwards_to_free(function.name))
+            continue;
+        if (is_libc && !is_glibc && function.role == PROBE_CALLOC)
             function.role = PROBE_CALLOC_BY_MALLOC;
         struct symbol symbol = binary_export(binary, function.name);
         if (!add_function(sites, binary, function, symbol))
@@ -152,6 +154,11 @@ void sites_add_loader(struct sites *sites, const struct binary *loader)
 void sites_add_libc(struct sites *sites, const struct binary *libc)
 {
     sites_add_exports(sites, libc, system_functions);
+    if (!add_function(sites, libc, (struct named_function){"mremap", PROBE_MREMAP, false},
+                      binary_export(libc, "mremap")))
+        g_ptr_array_add(sites->caveats,
+                        g_strdup("this C library's mremap cannot be probed, so the pages that "
+                                 "it moves will lose their lines"));
 }
 
 void sites_add_python(struct sites *sites, const struct interpreter *python)

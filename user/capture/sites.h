@@ -19,7 +19,7 @@ struct sites *sites_new(void);
 void sites_free(struct sites *sites);
 DEFINE_SCOPED(sites)
 
-void sites_add_allocator(struct sites *sites, const struct binary *binary, bool is_musl);
+void sites_add_allocator(struct sites *sites, const struct binary *binary, bool is_libc, bool is_glibc);
 /* Those that it has of a list that ends with a NULL name. */
 void sites_add_exports(struct sites *sites, const struct binary *binary,
                        const struct named_function *functions);

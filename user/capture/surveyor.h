@@ -11,8 +11,9 @@ struct surveyor *surveyor_new(struct drain *drain, struct job *job, const struct
                               bool is_continuous);
 void surveyor_free(struct surveyor *surveyor);
 
-/* What is there now is older than the attach. To be called before any event is taken in. */
-void surveyor_take_baseline(struct surveyor *surveyor);
+/* What is there now is older than the attach. To be called before any event is taken in. It fails if the job
+ * stays at a limit on memory. */
+bool surveyor_take_baseline(struct surveyor *surveyor, GError **error);
 
 enum survey_need {
     SURVEY_ROUTINE,  /* only if surveys stay a small part of the time */

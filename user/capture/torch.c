@@ -10,7 +10,9 @@
 #define SIGNED_TOTALS "ll" DEVICE
 #define COUNT_CUDA_DEVICES "_ZN3c104cuda12device_countEv"
 #define COUNT_HIP_DEVICES "_ZN3c103hip12device_countEv"
-#define BACKEND "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+#define COUNT_XPU_DEVICES "_ZN3c103xpu12device_countEv"
+#define CUDA_BACKEND "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+#define HIP_BACKEND "_ZN3c103hip19HIPCachingAllocator9allocatorE"
 #define CLASS_NAME_BYTES_MAX 160
 
 static const struct named_function reporters[] = {
@@ -23,8 +25,9 @@ static const struct named_function reporters[] = {
 
 struct module_finder *torch_finder_new(void)
 {
-    static const char *const markers[] = {REPORT UNSIGNED_TOTALS, REPORT SIGNED_TOTALS, REPORT DEVICE,
-                                          COUNT_CUDA_DEVICES,     COUNT_HIP_DEVICES,    NULL};
+    static const char *const markers[] = {
+        REPORT UNSIGNED_TOTALS, REPORT SIGNED_TOTALS, REPORT DEVICE, COUNT_CUDA_DEVICES,
+        COUNT_HIP_DEVICES,      COUNT_XPU_DEVICES,    NULL};
     return module_finder_new(markers);
 }
 
@@ -47,8 +50,10 @@ struct sites *torch_examine(struct torch *torch, const struct process *process, 
     for (guint i = 0; i < modules->len; i++) {
         const struct module *module = modules->pdata[i];
         sites_add_exports(sites, module->binary, reporters);
-        has_cuda |= module_export(module, COUNT_CUDA_DEVICES) || module_export(module, COUNT_HIP_DEVICES);
-        torch->backend_variable = MAX(torch->backend_variable, module_export(module, BACKEND));
+        has_cuda |= module_export(module, COUNT_CUDA_DEVICES) || module_export(module, COUNT_HIP_DEVICES) ||
+                    module_export(module, COUNT_XPU_DEVICES);
+        uint64_t backend = MAX(module_export(module, CUDA_BACKEND), module_export(module, HIP_BACKEND));
+        torch->backend_variable = MAX(torch->backend_variable, backend);
     }
     if (has_cuda)
         torch->state = !sites->cold->len          ? TORCH_TOO_OLD
@@ -68,7 +73,7 @@ void torch_check_backend(struct torch *torch, const struct process *process)
     char name[CLASS_NAME_BYTES_MAX + 1] = "";
     process_read_some(process, process_read_word(process, type + sizeof(uint64_t)), name,
                       CLASS_NAME_BYTES_MAX);
-    if (strstr(name, "CudaMallocAsyncAllocator"))
+    if (strstr(name, "MallocAsyncAllocator"))
         torch->state = TORCH_ASYNCHRONOUS;
     else if (strstr(name, "Allocator") && !strstr(name, "NativeCachingAllocator"))
         torch->state = TORCH_PLUGGED;
@@ -79,7 +84,8 @@ const char *torch_silence(enum torch_state state)
     static const char *const sentences[] = {
         [TORCH_ABSENT] = "The job has not loaded torch, whose allocator is the only one that is followed.",
         [TORCH_WITHOUT_CUDA] = "The job's torch has no CUDA.",
-        [TORCH_WITH_CUDA] = "torch has CUDA, and has reported nothing of a GPU since the attach.",
+        [TORCH_WITH_CUDA] =
+            "torch has CUDA, ROCm or XPU, and has reported nothing of a GPU since the attach.",
         [TORCH_TOO_OLD] = "The job's torch is too old to report its GPU totals; use a newer one.",
         [TORCH_UNCACHED] =
             "With PYTORCH_NO_CUDA_MEMORY_CACHING torch reports nothing; start the job without it.",

@@ -2,6 +2,7 @@
 
 #include "capture/program.h"
 #include "gate/gate.h"
+#include "target/process_tree.h"
 
 static bool withdraw_from(struct withdrawal *withdrawal, const struct process *process, GError **error)
 {
@@ -24,6 +25,7 @@ static bool withdraw_from(struct withdrawal *withdrawal, const struct process *p
 void withdraw(struct withdrawal *withdrawal, const GArray *pids)
 {
     g_autoptr(GArray) queue = g_array_copy((GArray *)pids);
+    g_autoptr(GArray) orphans = withdrawal->with_descendants ? process_list_orphans() : NULL;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < queue->len; i++) {
         pid_t pid = g_array_index(queue, pid_t, i);
@@ -35,7 +37,8 @@ void withdraw(struct withdrawal *withdrawal, const GArray *pids)
         if (!withdraw_from(withdrawal, process, &error) && process_has_memory(process) &&
             !error_is(error, ERROR_NO_PROCESS))
             g_ptr_array_add(withdrawal->failures, g_strdup(error->message));
-        g_autoptr(GArray) children = withdrawal->with_descendants ? process_children(process) : NULL;
+        g_autoptr(GArray) children =
+            withdrawal->with_descendants ? process_offspring(process, orphans) : NULL;
         if (children)
             g_array_append_vals(queue, children->data, children->len);
     }

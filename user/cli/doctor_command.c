@@ -71,7 +71,7 @@ int doctor_command(const struct options *options)
     for (guint i = 0; i < options->pids->len; i++)
         check_target(checks, g_array_index(options->pids, pid_t, i), kernel, settings);
 
-    struct report_options looks = terminal_options(stdout, options);
+    struct report_options looks = terminal_options(isatty(STDOUT_FILENO) ? STDOUT_FILENO : -1, options);
     scoped(screen) screen = screen_new(&looks);
     bool would_work = true;
     for (guint i = 0; i < checks->len; i++) {

@@ -47,6 +47,9 @@ void note_balance(const struct snapshot *snapshot)
     g_autoptr(GString) line = g_string_append(g_string_new("kernel: "), terms);
     if (balance_is_stale(snapshot))
         g_string_append_printf(line, "; this and the pages are as of %.2f s earlier", balance->age_seconds);
+    if (balance->ended >= NOTABLE_PEAK_BYTES)
+        g_string_append_printf(line, "; ended processes gave back %s besides",
+                               as_size((double)balance->ended).text);
     if (balance->is_unsettled)
         g_string_append(line, "; rough, since processes came or went meanwhile");
     log_line("%s", line->str);
@@ -170,6 +173,8 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
     if (!has_summary) {
         note_balance(snapshot);
         note_native(snapshot);
+        if (has_unreadable_limit(snapshot))
+            log_line("note: " UNREADABLE_LIMIT_CAVEAT);
     }
     g_autofree char *size = format_bytes(totals->bytes[view]);
     log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[view], size,

@@ -1,136 +1,76 @@
 #include "cli/output.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
+#include <stdatomic.h>
 
 #include "base/figures.h"
-#include "base/invoker.h"
 #include "base/log.h"
 #include "cli/archive.h"
+#include "cli/result_file.h"
 #include "cli/terminal.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
+#define WAITING_SNAPSHOTS_MAX 4
+/* The main thread waits this long for an output that keeps up, so that the notes on a snapshot follow it. */
+#define ORDER_US (G_USEC_PER_SEC / 4)
+#define POLL_US (G_USEC_PER_SEC / 20)
+/* After a signal to stop. A disk gets longer, since one sync can take seconds on a machine that swaps. */
+#define STREAM_STALL_US (2LL * G_USEC_PER_SEC)
+#define DISK_STALL_US (10LL * G_USEC_PER_SEC)
 
 struct output {
     const struct options *options;
-    FILE *stream;            /* NULL when each result is a file of its own */
-    struct archive *archive; /* in continuous mode into a directory */
-    bool is_series;          /* the stream gets several snapshots */
+    struct writer *writer;
+    int fd;      /* of a stream; -1 when each result is a file of its own */
+    mode_t type; /* of that, as in st_mode */
+    bool is_terminal;
+    bool is_series; /* the stream gets several snapshots */
     int64_t last_ms;
-    uint64_t written_bytes; /* on the disk, of the snapshot in hand */
+    unsigned skipped;
+    bool has_told_of_wait;
+
+    /* For the writer's thread, which may outlive the options. */
+    char *path;              /* NULL for stdout */
+    struct archive *archive; /* in continuous mode into a directory */
+    _Atomic unsigned pending, failed;
+    _Atomic bool reader_is_gone;
+    GError *last_error; /* the main thread's, once nothing is pending */
 };
 
-/* A file under a hidden name beside `path`, which is removed unless it is published. */
-struct draft {
-    char *path;
-    FILE *file;
+/* One snapshot, on its way to the writer's thread. */
+struct delivery {
+    struct output *output;
+    GPtrArray *contents; /* of GBytes */
+    GPtrArray *paths;    /* for each of those, unless they go to the stream */
+    bool is_last;
 };
 
-static void draft_free(struct draft *draft)
+static char *path_in_directory(const struct output *output, const char *name, const struct format *format)
 {
-    if (!draft)
-        return;
-    fclose(draft->file);
-    unlink(draft->path);
-    g_free(draft->path);
-    g_free(draft);
-}
-DEFINE_SCOPED(draft)
-
-static bool cannot_write(GError **error, const char *path)
-{
-    if (errno == EPIPE)
-        return fail_as(error, ERROR_CLOSED_PIPE, "the reader has gone");
-    return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
-}
-
-static void give_to_invoker(int directory_fd, const char *path)
-{
-    const struct passwd *user = sudo_invoker();
-    /* A file system without owners refuses, and the result is no worse for that. */
-    if (user)
-        (void)!fchownat(directory_fd, path, user->pw_uid, user->pw_gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
-}
-
-/* Sets errno. */
-static struct draft *draft_new(const char *beside)
-{
-    g_autofree char *directory = g_path_get_dirname(beside);
-    g_autofree char *path = g_build_filename(directory, DRAFT_PREFIX "XXXXXX", NULL);
-    int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return NULL;
-    give_to_invoker(fd, "");
-    struct draft draft = {g_steal_pointer(&path), fdopen(fd, "w")};
-    return g_memdup2(&draft, sizeof(draft));
-}
-
-static bool flushed(FILE *file)
-{
-    return fflush(file) == 0 && !ferror(file);
-}
-
-static bool write_file(struct output *output, const struct format *format, const char *path,
-                       const struct snapshot *snapshot, GError **error)
-{
-    scoped(draft) draft = draft_new(path);
-    if (!draft)
-        return cannot_write(error, path);
-    format->write(draft->file, snapshot,
-                  &(struct report_options){output->options->view, output->options->shows_holders,
-                                           .shows_gpu = output->options->shows_gpu});
-    struct stat status;
-    if (!flushed(draft->file) || fsync(fileno(draft->file)) != 0 ||
-        fstat(fileno(draft->file), &status) != 0 || rename(draft->path, path) != 0)
-        return cannot_write(error, path);
-    output->written_bytes += disk_bytes(&status);
-    return true;
-}
-
-/* Writes a byte, because a full disk still lets an empty file be made. */
-static bool check_file(const char *path, const char *shown, GError **error)
-{
-    if (access(path, W_OK) != 0 && errno != ENOENT)
-        return cannot_write(error, shown);
-    scoped(draft) draft = draft_new(path);
-    return (draft && fputc('\n', draft->file) != EOF && flushed(draft->file)) || cannot_write(error, shown);
-}
-
-static char *path_in_directory(const struct options *options, const char *name, const struct format *format)
-{
-    return g_strconcat(options->output, "/", name, format->extension, NULL);
+    return g_strconcat(output->path, "/", name, format->extension, NULL);
 }
 
 static bool open_directory(struct output *output, GError **error)
 {
-    const struct options *options = output->options;
-    bool exists = g_file_test(options->output, G_FILE_TEST_EXISTS);
-    if (exists && !g_file_test(options->output, G_FILE_TEST_IS_DIR))
-        return fail(error, "%s is not a directory; with -i, give -o a directory", options->output);
-    if (g_mkdir_with_parents(options->output, 0777) != 0)
-        return cannot_write(error, options->output);
-    if (!exists)
-        give_to_invoker(AT_FDCWD, options->output);
-    g_autofree char *latest = path_in_directory(options, LATEST_NAME, options->format);
-    if (!check_file(latest, options->output, error))
+    g_autofree char *latest = path_in_directory(output, LATEST_NAME, output->options->format);
+    if (!result_directory_make(output->path, error) || !result_file_check(latest, output->path, error))
         return false;
-    output->archive = archive_open(options->output, options->keep_bytes);
+    output->archive = archive_open(output->path, output->options->keep_bytes);
     output->last_ms = archive_newest_ms(output->archive);
     return true;
 }
 
 static bool open_destination(struct output *output, GError **error)
 {
-    const char *path = output->options->output;
+    const char *path = output->path;
     if (!path) {
         int flags = fcntl(STDOUT_FILENO, F_GETFL);
         if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
             return fail(error, "stdout is not open for writing; redirect it, or use -o FILE");
         if (output->options->format == &pprof_format && isatty(STDOUT_FILENO))
             return fail(error, "pprof is not text; redirect it, or use -o heap.pb.gz");
-        output->stream = stdout;
+        output->fd = STDOUT_FILENO;
         return true;
     }
     if (output->options->interval_seconds)
@@ -140,28 +80,93 @@ static bool open_destination(struct output *output, GError **error)
                     path);
     struct stat status;
     if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
-        return check_file(path, path, error);
-    /* A rename would replace the link, device or pipe itself. */
-    output->stream = fopen(path, "ae");
-    return output->stream || cannot_write(error, path);
+        return result_file_check(path, path, error);
+    output->fd = result_file_open_in_place(path, error);
+    return output->fd >= 0;
 }
 
 struct output *output_open(const struct options *options, GError **error)
 {
-    g_autofree struct output *output = g_new0(struct output, 1);
+    scoped(output) output = g_new0(struct output, 1);
     output->options = options;
+    output->fd = -1;
+    output->path = g_strdup(options->output);
     output->is_series = options->interval_seconds > 0;
-    return open_destination(output, error) ? g_steal_pointer(&output) : NULL;
+    if (!open_destination(output, error))
+        return NULL;
+    struct stat stream = {0}, log;
+    bool is_stderr = fstat(output->fd, &stream) == 0 && fstat(STDERR_FILENO, &log) == 0 &&
+                     stream.st_dev == log.st_dev && stream.st_ino == log.st_ino;
+    output->writer = is_stderr ? log_writer() : writer_new();
+    output->type = stream.st_mode & S_IFMT;
+    output->is_terminal = isatty(output->fd);
+    return g_steal_pointer(&output);
 }
 
 void output_free(struct output *output)
 {
-    if (!output)
+    if (!output || output->pending)
         return;
-    if (output->stream)
-        fclose(output->stream);
+    if (output->writer && output->writer != log_writer()) {
+        while (!writer_wait(output->writer, POLL_US))
+            continue;
+        writer_free(output->writer);
+    }
+    close_fd(&output->fd);
     archive_free(output->archive);
+    g_clear_error(&output->last_error);
+    g_free(output->path);
     g_free(output);
+}
+
+static bool deliver_to_stream(struct writer *writer, const struct delivery *delivery, GError **error)
+{
+    const struct output *output = delivery->output;
+    /* Empties a file behind a link, and means nothing to a device or a pipe. */
+    if (output->path)
+        (void)!ftruncate(output->fd, 0);
+    for (guint i = 0; i < delivery->contents->len; i++) {
+        GBytes *part = delivery->contents->pdata[i];
+        if (!writer_write(writer, output->fd, g_bytes_get_data(part, NULL), g_bytes_get_size(part)))
+            return cannot_write(error, output->path ? output->path : "to stdout");
+    }
+    return true;
+}
+
+static bool deliver_to_files(struct writer *writer, const struct delivery *delivery, GError **error)
+{
+    struct archive *archive = delivery->output->archive;
+    if (archive)
+        archive_make_room(archive);
+    uint64_t written_bytes = 0;
+    bool is_written = true;
+    for (guint i = 0; i < delivery->contents->len && is_written; i++)
+        is_written = result_file_write(writer, delivery->paths->pdata[i], delivery->contents->pdata[i],
+                                       &written_bytes, error);
+    if (archive)
+        archive_add(archive, written_bytes);
+    return is_written;
+}
+
+/* On the writer's thread. */
+static void deliver(struct writer *writer, void *context)
+{
+    g_autofree struct delivery *delivery = context;
+    struct output *output = delivery->output;
+    g_autoptr(GError) error = NULL;
+    (delivery->paths->len ? deliver_to_files : deliver_to_stream)(writer, delivery, &error);
+    if (delivery->is_last) {
+        close_fd(&output->fd);
+        output->last_error = g_steal_pointer(&error);
+    } else if (error_is(error, ERROR_CLOSED_PIPE)) {
+        output->reader_is_gone = true;
+    } else if (error) {
+        output->failed++;
+        log_line("warning: a snapshot is missing: %s", error->message);
+    }
+    g_ptr_array_unref(delivery->contents);
+    g_ptr_array_unref(delivery->paths);
+    output->pending--;
 }
 
 /* In UTC, to the millisecond, and later than the one before even if the clock was set back. */
@@ -171,62 +176,131 @@ static char *name_moment(struct output *output, const struct snapshot *snapshot,
     return format_moment(output->last_ms, pattern);
 }
 
-static bool write_stream(struct output *output, const struct snapshot *snapshot, GError **error)
+static void render_for_stream(struct output *output, const struct snapshot *snapshot, GPtrArray *contents)
 {
     const struct options *options = output->options;
+    int terminal_fd = output->is_terminal ? output->fd : -1;
     g_autofree char *moment = output->is_series ? name_moment(output, snapshot, "%Y-%m-%dT%H:%M:%S") : NULL;
-    /* Empties a file behind a link, and means nothing to a device or a pipe. */
-    if (options->output)
-        (void)!ftruncate(fileno(output->stream), 0);
-    clearerr(output->stream);
-    struct report_options report = terminal_options(output->stream, options);
+    struct report_options report = terminal_options(terminal_fd, options);
     report.moment = moment;
-    bool redraws = moment && options->format == &summary_format && terminal_is_capable(output->stream);
-    g_autofree char *warnings = redraws ? log_latest_warnings(&report.rows) : NULL;
+    bool redraws = moment && options->format == &summary_format && terminal_is_capable(terminal_fd);
+    char *warnings = redraws ? log_latest_warnings(&report.rows) : NULL;
     if (redraws)
-        fputs(CLEAR_SCREEN, output->stream);
-    options->format->write(output->stream, snapshot, &report);
+        g_ptr_array_add(contents, g_bytes_new_static(CLEAR_SCREEN, strlen(CLEAR_SCREEN)));
+    g_ptr_array_add(contents, report_render(options->format->write, snapshot, &report));
     if (redraws)
-        fputs(warnings, output->stream);
-    return flushed(output->stream) || cannot_write(error, options->output ? options->output : "to stdout");
+        g_ptr_array_add(contents, g_bytes_new_take(warnings, strlen(warnings)));
 }
 
-static bool write_in_directory(struct output *output, const char *name, const struct format *format,
-                               const struct snapshot *snapshot, GError **error)
+/* Takes the path. */
+static void add_file(struct delivery *delivery, char *path, GBytes *contents)
 {
-    g_autofree char *path = path_in_directory(output->options, name, format);
-    return write_file(output, format, path, snapshot, error);
+    g_ptr_array_add(delivery->paths, path);
+    g_ptr_array_add(delivery->contents, g_bytes_ref(contents));
 }
 
-bool output_write(struct output *output, const struct snapshot *snapshot, GError **error)
+static void render_for_files(struct output *output, const struct snapshot *snapshot,
+                             struct delivery *delivery)
 {
     const struct options *options = output->options;
     const struct format *format = options->format;
-    if (output->stream)
-        return write_stream(output, snapshot, error);
-    if (!options->interval_seconds)
-        return write_file(output, format, options->output, snapshot, error);
+    struct report_options report = {options->view, options->shows_holders, .shows_gpu = options->shows_gpu};
+    g_autoptr(GBytes) result = report_render(format->write, snapshot, &report);
+    if (!output->archive) {
+        add_file(delivery, g_strdup(output->path), result);
+        return;
+    }
     /* The recording first: on a disk that is filling up, all else can be made from it. */
     g_autofree char *moment = name_moment(output, snapshot, MOMENT_PATTERN);
-    archive_make_room(output->archive);
-    output->written_bytes = 0;
-    bool is_written =
-        write_in_directory(output, moment, &pprof_format, snapshot, error) &&
-        (format == &pprof_format || write_in_directory(output, moment, format, snapshot, error)) &&
-        write_in_directory(output, LATEST_NAME, format, snapshot, error);
-    archive_add(output->archive, output->written_bytes);
-    return is_written;
+    if (format != &pprof_format) {
+        g_autoptr(GBytes) recording = report_render(pprof_format.write, snapshot, &report);
+        add_file(delivery, path_in_directory(output, moment, &pprof_format), recording);
+    }
+    add_file(delivery, path_in_directory(output, moment, format), result);
+    add_file(delivery, path_in_directory(output, LATEST_NAME, format), result);
+}
+
+static void submit(struct output *output, const struct snapshot *snapshot, bool is_last)
+{
+    struct delivery delivery = {output, g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+                                g_ptr_array_new_with_free_func(g_free), is_last};
+    if (output->fd >= 0)
+        render_for_stream(output, snapshot, delivery.contents);
+    else
+        render_for_files(output, snapshot, &delivery);
+    log_clear_status();
+    bool keeps_up = !output->pending++;
+    writer_push(output->writer, deliver, g_memdup2(&delivery, sizeof(delivery)));
+    if (keeps_up)
+        writer_wait(output->writer, ORDER_US);
+}
+
+static const char *name_of(const struct output *output)
+{
+    return output->path ? output->path : "stdout";
+}
+
+bool output_admits(struct output *output, bool is_urgent)
+{
+    if (output->pending < (is_urgent ? WAITING_SNAPSHOTS_MAX : 1))
+        return true;
+    if (!output->skipped++)
+        log_line("warning: snapshots are skipped while %s has not taken the one before", name_of(output));
+    return false;
+}
+
+void output_write(struct output *output, const struct snapshot *snapshot)
+{
+    submit(output, snapshot, false);
+}
+
+void output_write_last(struct output *output, const struct snapshot *snapshot)
+{
+    submit(output, snapshot, true);
+}
+
+static bool is_stalled(const struct output *output)
+{
+    return writer_stalled_us(output->writer) >=
+           (!output->type || S_ISREG(output->type) ? DISK_STALL_US : STREAM_STALL_US);
+}
+
+/* It does not stop when nothing is pending: the notes that follow the result may share its writer. */
+bool output_wait_briefly(struct output *output, unsigned stop_requests)
+{
+    if (writer_wait(output->writer, POLL_US) || stop_requests > 1)
+        return false;
+    if (!is_stalled(output))
+        return true;
+    if (!stop_requests && !output->has_told_of_wait && output->options->action == ACTION_PROFILE)
+        log_line("note: the probes are out; waiting for %s to take the result", name_of(output));
+    output->has_told_of_wait = true;
+    return !stop_requests;
+}
+
+bool output_finish(struct output *output, GError **error)
+{
+    unsigned missing = output->skipped + output->failed;
+    if (missing)
+        log_line("warning: %u snapshot%s not written; each later one holds all since the attach", missing,
+                 missing == 1 ? " was" : "s were");
+    if (output->pending)
+        return fail(error, "stopped before %s had taken the result; check its reader or its disk",
+                    name_of(output));
+    if (output->last_error)
+        g_propagate_error(error, g_error_copy(output->last_error));
+    return !output->last_error;
 }
 
 bool output_takes_several(const struct output *output)
 {
-    return !output->stream || output->is_series;
+    return !output->type || output->is_series;
 }
 
 bool output_start_series(struct output *output, GError **error)
 {
     const struct format *format = output->options->format;
-    if (output->stream && format->stands_alone)
+    if (output->type && format->stands_alone)
         return fail(error, "a stream takes only one %s snapshot; give -o FILE", format->name);
     output->is_series = true;
     return true;
@@ -234,17 +308,17 @@ bool output_start_series(struct output *output, GError **error)
 
 bool output_is_pipe(const struct output *output)
 {
-    struct stat status;
-    return output->stream && fstat(fileno(output->stream), &status) == 0 && S_ISFIFO(status.st_mode);
+    return S_ISFIFO(output->type);
 }
 
 bool output_is_terminal(const struct output *output)
 {
-    return output->stream && isatty(fileno(output->stream));
+    return output->is_terminal;
 }
 
+/* A poll of a regular file tells nothing, and can hang with its file system. */
 bool output_reader_is_gone(const struct output *output)
 {
-    struct pollfd stream = {.fd = output->stream ? fileno(output->stream) : -1};
-    return poll(&stream, 1, 0) > 0;
+    struct pollfd stream = {.fd = S_ISREG(output->type) ? -1 : output->fd};
+    return output->reader_is_gone || poll(&stream, 1, 0) > 0;
 }

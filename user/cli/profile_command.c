@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "cli/scan_command.h"
 #include "cli/server.h"
+#include "cli/stop_signals.h"
 #include "cli/terminal.h"
 
 #define TICK_SECONDS 0.25
@@ -23,14 +24,15 @@
 struct run {
     const struct options *options;
     struct event_base *loop;
-    GPtrArray *events;
+    GPtrArray *events, *stop_events;
     struct event *deadline;
     struct output *output;
     struct capture *capture;
     struct follower *follower;
     struct launch *launch;
-    struct scanner *scanner; /* NULL unless the view is holders */
-    struct server *server;   /* with --listen */
+    struct scanner *scanner;  /* NULL unless the view is holders */
+    struct server *server;    /* with --listen */
+    GBytes *fallback_summary; /* for stderr, should the result not be written */
     struct totals told;
     int64_t told_kills;
     sigset_t ignored_signals;
@@ -46,6 +48,8 @@ static void run_free(struct run *run)
     follower_free(run->follower);
     capture_free(run->capture);
     launch_free(run->launch);
+    g_bytes_unref(run->fallback_summary);
+    g_ptr_array_unref(run->stop_events);
     g_ptr_array_unref(run->events);
     event_base_free(run->loop);
     g_clear_error(&run->error);
@@ -90,7 +94,7 @@ static bool shows_summary(const struct run *run)
 
 static bool shows_verdicts(const struct run *run)
 {
-    return shows_summary(run) && run->options->view == VIEW_LIVE && isatty(STDERR_FILENO);
+    return shows_summary(run) && run->options->view == VIEW_LIVE && log_is_terminal();
 }
 
 static struct snapshot *take_snapshot(struct run *run, enum occasion occasion)
@@ -115,16 +119,9 @@ static bool awaits_first_scan(const struct run *run)
 static void write_snapshot(struct run *run)
 {
     scoped(snapshot) snapshot = take_snapshot(run, OCCASION_INTERVAL);
-    g_autoptr(GError) error = NULL;
-    log_clear_status();
-    output_write(run->output, snapshot, &error);
-    if (error_is(error, ERROR_CLOSED_PIPE)) {
-        stop(run, g_steal_pointer(&error));
+    output_write(run->output, snapshot);
+    if (output_reader_is_gone(run->output))
         return;
-    }
-    /* Each snapshot holds everything since attach, so the next one makes up for this one. */
-    if (error)
-        log_line("warning: a snapshot is missing: %s", error->message);
     if (!shows_verdicts(run) && snapshot->gpu)
         note_gpus(snapshot, run->options->view);
     else if (!shows_verdicts(run))
@@ -138,7 +135,7 @@ static void write_snapshot(struct run *run)
 static void on_killed(void *context)
 {
     struct run *run = context;
-    if (output_takes_several(run->output) && !awaits_first_scan(run))
+    if (output_takes_several(run->output) && !awaits_first_scan(run) && output_admits(run->output, true))
         write_snapshot(run);
     else
         snapshot_free(take_snapshot(run, OCCASION_INTERVAL));
@@ -150,10 +147,10 @@ static void on_asked(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNU
     g_autoptr(GError) error = NULL;
     if (!run->has_attached || awaits_first_scan(run))
         log_line("note: SIGUSR1 came before there was anything to write");
-    else if (output_start_series(run->output, &error))
-        write_snapshot(run);
-    else
+    else if (!output_start_series(run->output, &error))
         log_line("warning: SIGUSR1 is ignored: %s", error->message);
+    else if (output_admits(run->output, true))
+        write_snapshot(run);
 }
 
 /* A scan that is under way has frames that nothing could mark. */
@@ -170,11 +167,12 @@ static void tidy_if_due(struct run *run)
 static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
     struct run *run = context;
-    if (run->scanner && scanner_collect(run->scanner) && run->options->interval_seconds)
+    if (run->scanner && scanner_collect(run->scanner) && run->options->interval_seconds &&
+        output_admits(run->output, false))
         write_snapshot(run);
     tidy_if_due(run);
     /* A launched command has the terminal to itself. */
-    bool has_status = !run->launch && isatty(STDERR_FILENO);
+    bool has_status = !run->launch && log_is_terminal();
     if (output_reader_is_gone(run->output)) {
         GError *error = NULL;
         fail_as(&error, ERROR_CLOSED_PIPE, "the reader has gone");
@@ -190,8 +188,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
 /* Takes the blocks. */
 static void start_scan(struct run *run, GHashTable *sampled_blocks)
 {
-    g_autoptr(GArray) pids = capture_given_pids(run->capture);
-    scanner_start(run->scanner, pids, sampled_blocks);
+    scanner_start(run->scanner, capture_processes(run->capture), sampled_blocks);
 }
 
 /* With holders, it starts a scan, and the snapshot comes at the end of that. */
@@ -202,7 +199,8 @@ static void on_interval(evutil_socket_t fd, short what, void *context)
     if (duration && capture_seconds(run->capture) > duration - END_MARGIN_SECONDS)
         return;
     if (!run->scanner) {
-        write_snapshot(run);
+        if (output_admits(run->output, false))
+            write_snapshot(run);
         return;
     }
     on_tick(fd, what, run);
@@ -230,8 +228,7 @@ static void on_attached(void *context)
                                                              ? options->interval_seconds
                                                              : options->duration_seconds / EARLIER_SCANS);
     if (options->shows_holders) {
-        run->scanner =
-            scanner_new(options->settings.kernel.follow_children, options->settings.merges_workers);
+        run->scanner = scanner_new(options->settings.merges_workers);
         start_scan(run, NULL);
     }
     arm(new_event(run, -1, EV_PERSIST, on_tick), TICK_SECONDS);
@@ -254,14 +251,23 @@ static void catch_signals(struct run *run)
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
             sigaddset(&run->ignored_signals, number);
     }
-    event_add(new_event(run, SIGINT, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
-    event_add(new_event(run, SIGTERM, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
     event_add(new_event(run, SIGUSR1, EV_SIGNAL | EV_PERSIST, on_asked), NULL);
-    /* Not under nohup. */
-    if (!sigismember(&run->ignored_signals, SIGHUP))
-        event_add(new_event(run, SIGHUP, EV_SIGNAL | EV_PERSIST, on_stop), NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
+}
+
+/* Until this call they end the process at once, which is right while it waits to open a pipe. */
+static void catch_stop_signals(struct run *run)
+{
+    /* libevent puts these handlers back when its events are freed, so no signal finds the default action. */
+    stop_signals_catch();
+    for (int number = 1; number < NSIG; number++) {
+        if (!is_stop_signal(number))
+            continue;
+        struct event *event = evsignal_new(run->loop, number, on_stop, run);
+        g_ptr_array_add(run->stop_events, event);
+        event_add(event, NULL);
+    }
 }
 
 static bool open_server(struct run *run, GError **error)
@@ -289,6 +295,7 @@ static bool start(struct run *run)
     struct capture_settings settings = options->settings;
     settings.kernel.links_to_threads = any_main_thread_has_exited(options->pids);
     run->output = check_proc_is_ours(error) ? output_open(options, error) : NULL;
+    catch_stop_signals(run);
     run->capture = run->output && open_server(run, error) ? capture_new(settings, error) : NULL;
     if (!run->capture)
         return false;
@@ -324,7 +331,7 @@ static void note_end(struct run *run, const struct snapshot *snapshot, bool has_
         note_ending(snapshot, view, state == IMAGE_RUNNING && run->target_has_ended ? IMAGE_EXITING : state);
     if (!run->scanner && !snapshot->gpu) {
         note_result(snapshot, view, has_summary);
-    } else if (!has_summary && (!isatty(STDERR_FILENO) || view != VIEW_LIVE)) {
+    } else if (!has_summary && (!log_is_terminal() || view != VIEW_LIVE)) {
         if (snapshot->gpu)
             note_gpus(snapshot, view);
         else
@@ -360,24 +367,46 @@ static struct snapshot *last_snapshot(struct run *run)
 static void write_result(struct run *run)
 {
     scoped(snapshot) snapshot = last_snapshot(run);
-    g_autoptr(GError) error = NULL;
-    log_clear_status();
     /* The summary fills the screen, so it comes last. */
     bool is_on_screen = shows_summary(run);
     if (is_on_screen)
         note_end(run, snapshot, shows_verdicts(run));
-    bool is_written = output_write(run->output, snapshot, &error);
-    if (!is_written)
-        stop(run, g_steal_pointer(&error));
-    g_clear_pointer(&run->output, output_free);
-    if (is_on_screen || error_is(run->error, ERROR_CLOSED_PIPE))
+    bool reader_is_gone = output_reader_is_gone(run->output);
+    output_write_last(run->output, snapshot);
+    if (is_on_screen || reader_is_gone)
         return;
-
-    struct report_options options = terminal_options(stderr, run->options);
     note_end(run, snapshot, false);
+    run->fallback_summary = render_summary_for_stderr(snapshot, run->options);
+    if (log_is_terminal()) {
+        log_text(run->fallback_summary);
+        g_clear_pointer(&run->fallback_summary, g_bytes_unref);
+    }
+}
+
+static void detach(struct run *run)
+{
+    g_clear_pointer(&run->scanner, scanner_free);
+    g_clear_pointer(&run->follower, follower_free);
+    g_clear_pointer(&run->capture, capture_free);
+}
+
+/* Only after the detach, since it can take for ever. */
+static void await_result(struct run *run)
+{
+    GError *error = NULL;
+    /* sudo repeats a signal from the terminal, so all that have come so far are one request. */
+    unsigned earlier = stop_signals_count(), requests = run->was_stopped || earlier;
+    while (output_wait_briefly(run->output, requests + stop_signals_count() - earlier)) {
+        /* A wrapper that is still traced would wait at its next signal. */
+        if (run->launch && launch_advance(run->launch) == LAUNCH_LOADED)
+            launch_release(run->launch);
+    }
+    if (output_finish(run->output, &error))
+        return;
     /* Hours of watching should not be lost whole to a full disk. */
-    if (!is_written || isatty(STDERR_FILENO))
-        write_summary(stderr, snapshot, &options);
+    if (run->fallback_summary && !error_is(error, ERROR_CLOSED_PIPE))
+        log_text(run->fallback_summary);
+    stop(run, error);
 }
 
 static bool has_terminal(void)
@@ -391,8 +420,6 @@ static int part_with_command(struct run *run)
 {
     if (run->target_has_ended)
         return launch_wait(run->launch);
-    g_clear_pointer(&run->follower, follower_free);
-    g_clear_pointer(&run->capture, capture_free);
     if (launch_advance(run->launch) == LAUNCH_EXITED)
         return launch_wait(run->launch);
     /* Ctrl-C has reached the command too; and sudo would hang up on it as soon as we exit. */
@@ -405,6 +432,7 @@ static int part_with_command(struct run *run)
         return 0;
     launch_release(run->launch);
     signal(SIGTERM, SIG_DFL);
+    signal(SIGQUIT, SIG_DFL);
     return launch_wait(run->launch);
 }
 
@@ -427,17 +455,23 @@ int profile_command(const struct options *options, GError **error)
         .options = options,
         .loop = event_base_new(),
         .events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
+        .stop_events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
     };
     run->deadline = new_event(run, -1, 0, on_stop);
     catch_signals(run);
     if (start(run))
         event_base_dispatch(run->loop);
+    g_ptr_array_set_size(run->stop_events, 0);
     g_clear_pointer(&run->server, server_free);
 
-    if (run->has_attached && !error_is(run->error, ERROR_CLOSED_PIPE))
+    bool has_result = run->has_attached && !error_is(run->error, ERROR_CLOSED_PIPE);
+    if (has_result)
         write_result(run);
     else if (!run->error)
         explain_no_python(options, &run->error);
+    detach(run);
+    if (has_result)
+        await_result(run);
     int status = run->launch ? part_with_command(run) : 0;
     if (!run->error || error_is(run->error, ERROR_CLOSED_PIPE))
         return status;

@@ -132,3 +132,35 @@ GPtrArray *recordings_load(const GPtrArray *paths, struct stack_table *stacks, G
     }
     return g_steal_pointer(&snapshots);
 }
+
+static bool is_same_file(const char *path, const struct stat *other)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == other->st_dev && status.st_ino == other->st_ino;
+}
+
+static bool includes_file(const char *path, const struct stat *file)
+{
+    g_autoptr(GPtrArray) names = g_file_test(path, G_FILE_TEST_IS_DIR) ? list_files(path, NULL) : NULL;
+    for (guint i = 0; names && i < names->len; i++) {
+        g_autofree char *recording = g_build_filename(path, names->pdata[i], NULL);
+        if (is_same_file(recording, file))
+            return true;
+    }
+    return is_same_file(path, file);
+}
+
+bool recordings_check_not_output(const GPtrArray *paths, const char *output, GError **error)
+{
+    struct stat file;
+    if ((output ? stat(output, &file) : fstat(STDOUT_FILENO, &file)) != 0 || !S_ISREG(file.st_mode) ||
+        !file.st_size)
+        return true;
+    for (guint i = 0; i < paths->len; i++) {
+        if (includes_file(paths->pdata[i], &file))
+            return fail(error,
+                        "%s is a recording that this report reads, and would be lost; write to another file",
+                        output ? output : "stdout");
+    }
+    return true;
+}

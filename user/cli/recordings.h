@@ -8,3 +8,7 @@
  * directory gets a warning, and only a path that gives no snapshot is an error.
  */
 GPtrArray *recordings_load(const GPtrArray *paths, struct stack_table *stacks, GError **error);
+
+/* Fails if writing to `output`, which is NULL for stdout, would destroy one of the recordings at these paths.
+ */
+bool recordings_check_not_output(const GPtrArray *paths, const char *output, GError **error);

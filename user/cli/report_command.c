@@ -111,14 +111,19 @@ static bool write_report(struct options *options, struct output *output, GError 
     scoped(snapshot) merged = parts->len > 1 ? snapshots_merge(parts) : NULL;
     const struct snapshot *snapshot = merged ? merged : parts->pdata[0];
     note_gaps(snapshot, options);
-    return output_write(output, snapshot, error);
+    output_write_last(output, snapshot);
+    while (output_wait_briefly(output, 0))
+        continue;
+    return output_finish(output, error);
 }
 
 int report_command(const struct options *options, GError **error)
 {
     signal(SIGPIPE, SIG_IGN);
     struct options settled = *options;
-    scoped(output) output = output_open(&settled, error);
+    bool spares_inputs = recordings_check_not_output(options->recordings, options->output, error) &&
+                         recordings_check_not_output(options->bases, options->output, error);
+    scoped(output) output = spares_inputs ? output_open(&settled, error) : NULL;
     if (output && write_report(&settled, output, error))
         return EXIT_SUCCESS;
     if (!error_is(*error, ERROR_CLOSED_PIPE))

@@ -8,6 +8,7 @@
 #include "capture/suitability.h"
 #include "cli/notes.h"
 #include "cli/output.h"
+#include "cli/stop_signals.h"
 #include "cli/terminal.h"
 
 #define POLL_US 10000
@@ -15,41 +16,18 @@
 /* Where there is no terminal to show it on. */
 #define POLLS_PER_LINE 1000
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t is_stopping;
-
-static void on_stop(int number G_GNUC_UNUSED)
-{
-    is_stopping = true;
-}
-
-static void catch_signals(struct sigaction *before)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-        sigaction(stop_signals[i], NULL, &before[i]);
-        /* Not under nohup. */
-        if (stop_signals[i] != SIGHUP || before[i].sa_handler != SIG_IGN)
-            sigaction(stop_signals[i], &(struct sigaction){.sa_handler = on_stop, .sa_flags = SA_RESTART},
-                      NULL);
-    }
-}
-
 bool await_scan(struct scanner *scanner)
 {
-    struct sigaction before[G_N_ELEMENTS(stop_signals)];
-    catch_signals(before);
-    bool is_terminal = isatty(STDERR_FILENO);
+    bool is_terminal = log_is_terminal();
     for (unsigned polls = 1; scanner_is_busy(scanner) && !scanner_collect(scanner); polls++) {
-        if (is_stopping)
+        if (stop_signals_count())
             scanner_cancel(scanner);
         if (polls % (is_terminal ? POLLS_PER_STATUS : POLLS_PER_LINE) == 0)
             note_scan_progress(scanner_status(scanner), is_terminal);
         g_usleep(POLL_US);
     }
     log_clear_status();
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
-        sigaction(stop_signals[i], &before[i], NULL);
-    return !is_stopping;
+    return !stop_signals_count();
 }
 
 static bool check_targets(const struct options *options, GError **error)
@@ -86,26 +64,29 @@ static bool scan_once(const struct options *options, GError **error)
     scoped(output) output = pids ? output_open(options, error) : NULL;
     if (!output)
         return false;
-    struct sigaction before[G_N_ELEMENTS(stop_signals)];
-    catch_signals(before);
+    stop_signals_catch();
     allow_many_descriptors();
-    scoped(scanner) scanner =
-        scanner_new(options->settings.kernel.follow_children, options->settings.merges_workers);
-    scanner_start(scanner, pids, NULL);
+    scoped(scanner) scanner = scanner_new(options->settings.merges_workers);
+    scanner_start(scanner, process_tree_list(pids, options->settings.kernel.follow_children), NULL);
     log_line("attached to process %d; scanning its objects, while it runs on", g_array_index(pids, pid_t, 0));
     bool is_whole = await_scan(scanner);
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);
+    if (snapshot->holders->facts.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->facts.bytes)
+        return fail(error, NEAR_LIMIT_REFUSAL);
     if (is_whole && !snapshot->holders->facts.bytes)
         return fail(error, "the target's interpreter has not started, or has ended; scan it while it runs");
     bool is_on_screen = options->format == &summary_format && output_is_terminal(output);
-    bool is_written = output_write(output, snapshot, error);
-    g_clear_pointer(&output, output_free);
+    output_write_last(output, snapshot);
+    while (output_wait_briefly(output, MIN(stop_signals_count(), 1)))
+        continue;
+    bool is_written = output_finish(output, error);
     if (is_on_screen || error_is(*error, ERROR_CLOSED_PIPE))
         return is_written;
-    struct report_options report = terminal_options(stderr, options);
-    if (!is_written || isatty(STDERR_FILENO))
-        write_summary(stderr, snapshot, &report);
+    g_autoptr(GBytes) summary =
+        !is_written || log_is_terminal() ? render_summary_for_stderr(snapshot, options) : NULL;
+    if (summary)
+        log_text(summary);
     else
         note_holders(snapshot);
     return is_written;

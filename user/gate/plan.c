@@ -57,7 +57,8 @@ void gate_plan_add_allocator(struct gate_plan *plan, const struct module *module
         struct symbol symbol = binary_export(module->binary, function->name);
         struct hook hook = {.role = function->role, .is_glibc = is_glibc, .island = plan->anchors->len};
         hook.attempt = symbol.address && hook.role == PROBE_NEW ? attempt_for(module, function->name) : 0;
-        if (!symbol.address || is_hooked(plan, symbol.address + module->bias))
+        if (!symbol.address || is_hooked(plan, symbol.address + module->bias) ||
+            (is_glibc && glibc_forwards_to_free(function->name)))
             continue;
         if (detour_plan(&hook.detour, module->binary, symbol, module->bias) &&
             (hook.role != PROBE_NEW || hook.attempt))

@@ -9,7 +9,7 @@ void blocks_thin(struct holdings *blocks, uint32_t sample_interval, uint32_t lev
     for (guint i = 0; i < all->len; i++) {
         struct holding *block = all->pdata[i];
         uint32_t halvings = thinning_halvings(block->unit_bytes, sample_interval, level);
-        if (!survives_thinning(block->address, block->born_ns, halvings)) {
+        if (!survives_thinning(block->address, block->born_ns, block->halvings, halvings)) {
             holdings_drop(blocks, block->address);
             continue;
         }

@@ -243,3 +243,8 @@ struct balance census_take(struct page_table *table, uint32_t pool_thinning)
     balance.held = (int64_t)ledger_held(table->ledger);
     return balance;
 }
+
+struct ended_memory census_ended_memory(const struct page_table *table)
+{
+    return (struct ended_memory){table->old_ended, table->old_free_gone};
+}

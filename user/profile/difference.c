@@ -50,6 +50,40 @@ static void settle(struct snapshot *snapshot, GArray *debts, GHashFunc hash, GEq
     }
 }
 
+static const struct stack *rare_root(const struct stack *stack)
+{
+    const struct stack *root = stack && stack->caller ? stack->caller : stack;
+    return root && !root->caller && !root->frame->path && g_str_equal(root->frame->name, RARE_STACKS) ? root
+                                                                                                      : NULL;
+}
+
+/*
+ * A stack that has been idle since the base may have been shortened to its line under RARE_STACKS, or to that
+ * root alone. Its debt is moved to the same place.
+ */
+static void settle_rare_stacks(struct snapshot *snapshot, GArray *debts)
+{
+    const struct stack *root = NULL;
+    g_autoptr(GHashTable) by_line = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < snapshot->entries->len; i++) {
+        const struct stack *stack = snapshot_entry(snapshot, i)->stack;
+        if (!rare_root(stack))
+            continue;
+        root = rare_root(stack);
+        g_hash_table_insert(by_line, (gpointer)stack->frame, (gpointer)stack);
+    }
+    for (int keeps_line = true; root && keeps_line >= 0; keeps_line--) {
+        for (struct entry *debt = (struct entry *)debts->data;
+             debt < (struct entry *)debts->data + debts->len; debt++) {
+            const struct stack *line =
+                keeps_line ? g_hash_table_lookup(by_line, blamed_frame(debt->stack)) : NULL;
+            debt->stack = !debt->stack ? NULL : line ? line : root;
+        }
+        settle(snapshot, debts, entry_hash, entry_equal);
+        settle(snapshot, debts, entry_stack_hash, entry_stack_equal);
+    }
+}
+
 static void subtract_entries(struct snapshot *snapshot, const struct snapshot *base)
 {
     bool peaked_since = snapshot->totals.bytes[VIEW_PEAK] > base->totals.bytes[VIEW_PEAK];
@@ -67,6 +101,7 @@ static void subtract_entries(struct snapshot *snapshot, const struct snapshot *b
     settle(snapshot, debts, entry_hash, entry_equal);
     /* A root changes its name when its process ends, or gets its first child. */
     settle(snapshot, debts, entry_stack_hash, entry_stack_equal);
+    settle_rare_stacks(snapshot, debts);
     for (guint i = 0; i < debts->len; i++)
         snapshot->shrunk_bytes += g_array_index(debts, struct entry, i).bytes[VIEW_LIVE];
     snapshot_add_up(snapshot);
@@ -115,7 +150,8 @@ static void subtract_lines(struct snapshot *snapshot, const struct snapshot *bas
 {
     snapshot->is_difference = true;
     snapshot->watched_seconds -= base->watched_seconds;
-    snapshot->watch.baseline_bytes += base->balance.kernel_growth;
+    snapshot->watch.baseline_bytes +=
+        base->balance.kernel_growth - base->balance.ended - base->balance.files_released;
     snapshot->totals.samples -= MIN(base->totals.samples, snapshot->totals.samples);
     for (enum loss loss = 0; loss < LOSSES; loss++)
         snapshot->totals.losses[loss] -= MIN(base->totals.losses[loss], snapshot->totals.losses[loss]);

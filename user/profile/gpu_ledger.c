@@ -1,9 +1,15 @@
 #include "profile/gpu_ledger.h"
 
+#include <math.h>
+
+#include "profile/block_thinning.h"
+#include "thinning.h"
+
 struct gpu_ledger {
     struct ledger *lines;
     GPtrArray *users;
     struct gpu_facts facts;
+    uint32_t thinning, highest_thinning;
 };
 
 struct gpu_user {
@@ -39,7 +45,7 @@ static struct balance balance_of(const struct gpu_ledger *ledger)
     struct gpu_device sum = gpu_facts_sum(&ledger->facts);
     return (struct balance){.kernel_growth = sum.allocated_bytes - sum.before_bytes,
                             .held = (int64_t)ledger_held(ledger->lines),
-                            .older_freed = sum.older_freed_bytes};
+                            .older_freed = MAX(sum.older_freed_bytes, 0)};
 }
 
 void gpu_ledger_tick(struct gpu_ledger *ledger, uint64_t now_ns)
@@ -47,6 +53,29 @@ void gpu_ledger_tick(struct gpu_ledger *ledger, uint64_t now_ns)
     struct balance balance = balance_of(ledger);
     history_note_balance(ledger_history(ledger->lines), &balance, now_ns);
     history_tick(ledger_history(ledger->lines), now_ns);
+}
+
+uint32_t gpu_ledger_count_blocks(const struct gpu_ledger *ledger)
+{
+    uint32_t count = 0;
+    for (guint i = 0; i < ledger->users->len; i++)
+        count += holdings_count(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+    return count;
+}
+
+uint32_t gpu_ledger_thinning(const struct gpu_ledger *ledger)
+{
+    return ledger->thinning;
+}
+
+bool gpu_ledger_set_thinning(struct gpu_ledger *ledger, uint32_t level)
+{
+    for (guint i = 0; i < ledger->users->len && level > ledger->thinning; i++)
+        blocks_thin(((struct gpu_user *)ledger->users->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN, level);
+    bool is_highest = level > ledger->highest_thinning;
+    ledger->thinning = level;
+    ledger->highest_thinning = MAX(ledger->highest_thinning, level);
+    return is_highest;
 }
 
 struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label)
@@ -105,12 +134,16 @@ static void note_report(struct gpu_user *user, struct gpu_report report, int sig
 struct holding *gpu_user_hold(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
 {
     struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
-    if (block)
+    uint32_t halvings =
+        MAX(report.halvings, thinning_halvings(report.bytes, GPU_BLOCK_BYTES_MIN, user->ledger->thinning));
+    if (block || !report.born_ns || !survives_thinning(report.key, report.born_ns, report.halvings, halvings))
         return block;
     block = holdings_add(user->blocks, report.key, report.born_ns,
                          ledger_account(user->payer, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
     block->unit_bytes = report.bytes;
-    holdings_resize(user->blocks, block, report.bytes);
+    block->halvings = halvings;
+    block->chance = ldexp(1, -(int)halvings);
+    holdings_resize(user->blocks, block, report.bytes << halvings);
     return block;
 }
 
@@ -120,13 +153,18 @@ void gpu_user_allocate(struct gpu_user *user, struct gpu_report report, const st
     gpu_user_hold(user, report, stack);
 }
 
+/*
+ * A block that was thinned out looks like one from before the attach. So it counts as one, and each block
+ * that stood for others takes those off again. The sum has no bias.
+ */
 void gpu_user_free(struct gpu_user *user, struct gpu_report report, uint64_t freed_ns)
 {
     note_report(user, report, -1);
     struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
+    bool was_lost = !block && report.born_ns && !user->ledger->highest_thinning;
+    int64_t older_bytes = was_lost ? 0 : (int64_t)(report.bytes - (block ? block->bytes : 0));
     if (block)
         holdings_end(user->blocks, block, freed_ns);
-    int64_t older_bytes = report.born_ns ? 0 : (int64_t)report.bytes;
     user->devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
     user->ledger->facts.devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
 }
@@ -148,11 +186,15 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
     snapshot->watched_seconds = host->watched_seconds;
     snapshot->watch = host->watch;
     snapshot->watch.guard_trips = 0;
-    snapshot->watch.sample_interval = 1;
+    snapshot->watch.sample_interval =
+        ledger->highest_thinning ? (int64_t)GPU_BLOCK_BYTES_MIN << ledger->highest_thinning : 1;
     snapshot->watch.baseline_bytes = sum.before_bytes;
     snapshot->totals.samples = sum.reports;
     snapshot->balance = balance_of(ledger);
     snapshot->gpu_facts = ledger->facts;
+    for (struct gpu_device *device = snapshot->gpu_facts.devices;
+         device < snapshot->gpu_facts.devices + GPUS_MAX; device++)
+        device->older_freed_bytes = MAX(device->older_freed_bytes, 0);
     ledger_export(ledger->lines, snapshot, with_labels);
     snapshot_add_up(snapshot);
     for (guint i = 0; i < ledger->users->len; i++) {
@@ -160,7 +202,7 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
         for (guint j = 0; j < blocks->len; j++) {
             const struct holding *block = blocks->pdata[j];
             history_note_block(history, ledger_track(block->account),
-                               (struct live_block){block->bytes, block->bytes, block->born_ns, 0});
+                               (struct live_block){block->unit_bytes, block->bytes, block->born_ns, 0});
         }
     }
     history_export(history, snapshot);

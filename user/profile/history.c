@@ -205,7 +205,7 @@ void history_note_balance(struct history *history, const struct balance *balance
 {
     struct gauge *gauges = history->gauges;
     gauge_set(&gauges[GAUGE_KERNEL], balance->kernel_growth);
-    gauge_set(&gauges[GAUGE_UNRECLAIMABLE], balance->kernel_growth - gauges[KIND_MAPPED_FILE].bytes);
+    gauge_set(&gauges[GAUGE_UNRECLAIMABLE], balance->kernel_growth - balance->file_growth);
     gauge_set(&gauges[GAUGE_OLDER_FREED], balance->older_freed);
     history->surveyed_ms = ms_of(history, now_ns);
 }

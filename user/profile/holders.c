@@ -9,7 +9,7 @@ const char *const gap_names[GAPS] = {
     [GAP_CHANGED] = "changed",     [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
     [GAP_CHAINS] = "cut_chains",   [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
     [GAP_PROCESSES] = "processes", [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
-    [GAP_ROOM] = "out_of_room",
+    [GAP_ROOM] = "out_of_room",    [GAP_NEAR_LIMIT] = "near_limit",
 };
 
 const char *const hold_names[HOLDS] = {

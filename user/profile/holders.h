@@ -50,6 +50,7 @@ enum gap {
     GAP_INTERRUPTED,
     GAP_ENDED,
     GAP_ROOM,
+    GAP_NEAR_LIMIT,
     GAPS
 };
 

@@ -32,10 +32,15 @@ static double seconds_to(struct memory_limit limit, double bytes_per_second)
     return bytes_per_second && limit.bytes ? (double)MAX(limit.headroom_bytes, 1) / bytes_per_second : 0;
 }
 
+static gpointer key_of(struct memory_limit limit)
+{
+    return GSIZE_TO_POINTER(limit_is_unreadable(limit) ? -1 : limit.cgroup_id);
+}
+
 static bool has_several_limits(const struct snapshot *snapshot)
 {
     for (guint i = 1; i < snapshot->processes->len; i++) {
-        if (snapshot_process(snapshot, i)->limit.cgroup_id != snapshot_process(snapshot, 0)->limit.cgroup_id)
+        if (key_of(snapshot_process(snapshot, i)->limit) != key_of(snapshot_process(snapshot, 0)->limit))
             return true;
     }
     return false;
@@ -74,7 +79,7 @@ static void find_first_limit(struct snapshot *snapshot)
     g_autoptr(GHashTable) by_root = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < snapshot->processes->len; i++) {
         const struct process_facts *process = snapshot_process(snapshot, i);
-        gpointer id = GSIZE_TO_POINTER(process->limit.cgroup_id);
+        gpointer id = key_of(process->limit);
         if (!g_hash_table_contains(by_cgroup, id))
             g_hash_table_insert(by_cgroup, id,
                                 g_memdup2(&(struct pressure){process->limit, 0}, sizeof(struct pressure)));

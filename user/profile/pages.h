@@ -6,6 +6,7 @@
 
 #include "base/residency.h"
 #include "page_sampler.h"
+#include "profile/fills.h"
 #include "profile/holdings.h"
 
 #define FREE_BYTES_UNKNOWN UINT16_MAX
@@ -23,6 +24,7 @@ struct origin {
 struct touch {
     const struct stack *stack;
     uint64_t time_ns; /* 0 if no fault was seen */
+    bool is_old;      /* no fault, but a page from before the attach that mremap has moved here */
 };
 
 /* One sampled page in one process. */
@@ -32,6 +34,7 @@ struct page_record {
     struct origin *origin;       /* NULL until a survey finds where the page came from */
     struct touch first, write;   /* the fault that brought it in, and the last that may have copied it */
     uint64_t inherited_write_ns; /* the parent's `write` at the fork */
+    uint64_t moved_ns;           /* when mremap last moved it; else 0 */
     struct account *account;     /* NULL if it is charged to nobody */
     struct page_record *next;
     uint16_t free_bytes, old_free_bytes;
@@ -49,6 +52,7 @@ struct page_table {
     uint64_t samples;
     /* Of old pages that have left the job: the bytes that were in use, and those free in ended processes. */
     int64_t old_used_gone, old_free_gone;
+    int64_t old_ended; /* the sum of `old_gone` over the processes that have ended */
 };
 
 /* What the heap of one process adds to the balance, apart from its blocks. */
@@ -65,10 +69,13 @@ struct space {
     uint64_t forked_ns;
 
     GTree *records, *touches; /* by address */
-    GArray *block_pages;      /* ranges outside glibc's heaps that sampled blocks stand for */
-    GArray *dropped;          /* ranges given back since the survey began */
+    struct fills *fills;
+    struct touch lost;   /* for pages without a fault, from a loss of events until the next survey */
+    GArray *block_pages; /* ranges outside glibc's heaps that sampled blocks stand for */
+    GArray *dropped;     /* ranges given back since the survey began */
     GArray *free_chunks, *old_free_chunks;
     uint64_t surveyed_ns;
+    int64_t old_gone; /* old pages, of no file, that it was the last to have */
     int64_t old_free_gone;
     uint32_t pool_bytes;
 

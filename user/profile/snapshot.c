@@ -43,6 +43,8 @@ void balance_add(struct balance *sum, const struct balance *more, int sign)
     sum->untouched += sign * more->untouched;
     sum->older_freed += sign * more->older_freed;
     sum->kept += sign * more->kept;
+    sum->ended += sign * more->ended;
+    sum->files_released += sign * more->files_released;
 }
 
 static void timeline_clear(gpointer timeline)

@@ -53,6 +53,10 @@ struct balance {
     double age_seconds; /* of the survey, when the snapshot was taken */
     bool is_unsettled;  /* processes came or went while the kernel's figure was added up */
     int64_t kernel_growth, held, untouched, older_freed, kept;
+    /* Older memory that has gone, and that the growth leaves out: with ended processes, and pages of files.
+     */
+    int64_t ended, files_released;
+    int64_t file_growth; /* the part of the growth that the kernel can reclaim; it is not recorded */
 };
 
 int64_t balance_unexplained(const struct balance *balance);

@@ -42,6 +42,7 @@ static void leave_origin(struct page_record *record)
     if (origin->is_old) {
         table->old_used_gone += (int64_t)(PAGE_BYTES - origin->old_free_bytes) << table->level;
         record->space->old_free_gone += (int64_t)origin->old_free_bytes << table->level;
+        record->space->old_gone += record->backing == PAGE_FILE ? 0 : (int64_t)page_weight(table);
     }
     if (origin->file_frame)
         g_hash_table_remove(table->file_origins, &origin->file_frame);
@@ -165,6 +166,7 @@ struct space *space_new(struct page_table *table, struct payer *payer, struct ho
         .pools = pools,
         .records = g_tree_new_full(lower_first, NULL, NULL, record_free),
         .touches = g_tree_new_full(lower_first, NULL, NULL, g_free),
+        .fills = fills_new(),
         .block_pages = ranges_new(),
         .free_chunks = ranges_new(),
         .old_free_chunks = ranges_new(),
@@ -185,6 +187,7 @@ void space_free(struct space *space)
     }
     g_tree_unref(space->records);
     table->old_free_gone += space->old_free_gone;
+    table->old_ended += space->old_gone;
     if (space->kept_charged)
         ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_KEPT),
                        pages_amount(space->kept_charged, table->level));
@@ -192,6 +195,7 @@ void space_free(struct space *space)
         ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_UNWATCHED),
                        pages_amount(space->unwatched_charged, table->level));
     g_tree_unref(space->touches);
+    fills_free(space->fills);
     g_array_unref(space->block_pages);
     g_clear_pointer(&space->dropped, g_array_unref);
     g_array_unref(space->free_chunks);
@@ -205,6 +209,8 @@ static void inherit_from(struct page_record *record, const struct page_record *s
     record->first = source->first;
     record->inherited_write_ns = source->write.time_ns;
     record->is_prior = true;
+    record->moved_ns = source->moved_ns;
+    record->frame = source->frame;
 }
 
 /* A fork leaves out the page tables of most mappings of files. */
@@ -259,7 +265,7 @@ static void remember_touch(struct space *space, uint64_t address, struct touch t
 void space_fault(struct space *space, struct fault fault)
 {
     uint64_t address = fault.address & -PAGE_BYTES;
-    struct touch touch = {fault.stack, fault.time_ns};
+    struct touch touch = {fault.stack, fault.time_ns, false};
     if (!fault.was_present && fault.stack)
         remember_touch(space, address, touch);
     /* A read maps no private page but the shared one of zeros. */
@@ -280,6 +286,14 @@ static struct range whole_pages(struct range range)
     return (struct range){range.start & -PAGE_BYTES, (range.end + PAGE_BYTES - 1) & -PAGE_BYTES};
 }
 
+void space_fill(struct space *space, struct fill fill, bool is_new_mapping)
+{
+    fill.range = whole_pages(fill.range);
+    if (is_new_mapping)
+        fills_remove(space->fills, fill.range);
+    fills_add(space->fills, fill);
+}
+
 void space_add_block_pages(struct space *space, struct range range)
 {
     ranges_add(space->block_pages, whole_pages(range));
@@ -288,15 +302,96 @@ void space_add_block_pages(struct space *space, struct range range)
 void space_give_back(struct space *space, struct range range, bool is_unmapped)
 {
     /* The call will fail. */
-    if (range.start % PAGE_BYTES)
+    if (range.start % PAGE_BYTES || range.start == range.end)
         return;
     range = whole_pages(range);
     prune(space->records, range, NULL, NULL);
     prune(space->touches, range, NULL, NULL);
+    fills_remove(space->fills, range);
     if (space->dropped)
         ranges_add(space->dropped, range);
     if (is_unmapped)
         ranges_remove(space->block_pages, range);
+}
+
+bool space_has_block_pages(const struct space *space)
+{
+    return space->block_pages->len;
+}
+
+void space_recover(struct space *space, const GArray *block_ranges, bool complete, const struct stack *lost)
+{
+    g_autoptr(GArray) stale = g_array_copy(space->block_pages);
+    for (guint i = 0; i < block_ranges->len; i++) {
+        struct range range = whole_pages(g_array_index(block_ranges, struct range, i));
+        ranges_remove(stale, range);
+        ranges_add(space->block_pages, range);
+    }
+    for (guint i = 0; complete && i < stale->len; i++)
+        space_give_back(space, g_array_index(stale, struct range, i), true);
+    space->lost = (struct touch){lost, g_get_monotonic_time() * 1000, false};
+}
+
+/*
+ * Private pages are sampled by address, so a moved page is mostly no sample at its new address. Each run of
+ * pages hands its record to the sample of the run that it has mostly moved into.
+ */
+static uint64_t address_after_move(const struct page_record *record, int64_t distance)
+{
+    if (record->backing != PAGE_PRIVATE)
+        return record->address + distance;
+    uint64_t run_bytes = page_weight(record->space->table);
+    uint64_t middle = (record->address & -run_bytes) + run_bytes / 2 + distance;
+    return sampled_page_near(middle / PAGE_BYTES, record->space->table->level) * PAGE_BYTES;
+}
+
+static void move_record(struct page_record *record, struct range to, int64_t distance, uint64_t time_ns)
+{
+    struct space *space = record->space;
+    uint64_t address = address_after_move(record, distance);
+    /* For the samples near it that get no record: at the ends, and where the pages are sparse. */
+    if (record->backing == PAGE_PRIVATE && record->origin && (record->first.stack || record->origin->is_old))
+        remember_touch(space, record->address + distance,
+                       (struct touch){record->first.stack, time_ns, record->origin->is_old});
+    if (address < to.start || address >= to.end)
+        return;
+    g_tree_steal(space->records, address_key(record->address));
+    record->address = address;
+    record->moved_ns = time_ns;
+    g_tree_insert(space->records, address_key(address), record);
+}
+
+/* The kernel never moves a mapping onto itself, so what is added to `to` does not come up in the loops. */
+static void move_pages(struct space *space, struct range from, struct range to, uint64_t time_ns)
+{
+    int64_t distance = (int64_t)(to.start - from.start);
+    for (GTreeNode *node = g_tree_lower_bound(space->touches, address_key(from.start));
+         node && node_address(node) < from.end; node = g_tree_node_next(node)) {
+        struct touch touch = *(struct touch *)g_tree_node_value(node);
+        touch.time_ns = time_ns;
+        remember_touch(space, node_address(node) + distance, touch);
+    }
+    fills_copy(space->fills, from, to.start, time_ns);
+    GTreeNode *node = g_tree_lower_bound(space->records, address_key(from.start));
+    while (node && node_address(node) < from.end) {
+        gpointer key = g_tree_node_key(node);
+        move_record(g_tree_node_value(node), to, distance, time_ns);
+        node = g_tree_upper_bound(space->records, key);
+    }
+}
+
+void space_remap(struct space *space, struct range from, struct range to, uint64_t time_ns)
+{
+    from = whole_pages(from), to = whole_pages(to);
+    uint64_t kept_bytes = MIN(from.end - from.start, to.end - to.start);
+    if (to.start == from.start) {
+        space_give_back(space, (struct range){from.start + kept_bytes, from.end}, true);
+        return;
+    }
+    to.end = to.start + kept_bytes;
+    space_give_back(space, to, true);
+    move_pages(space, (struct range){from.start, from.start + kept_bytes}, to, time_ns);
+    space_give_back(space, from, true);
 }
 
 void space_begin_survey(struct space *space)
@@ -329,6 +424,19 @@ static struct touch nearest_touch(const struct space *space, const struct reside
     return nearest;
 }
 
+/* For a page that had no fault of its own. */
+static struct touch likely_touch(const struct space *space, const struct resident_page *page)
+{
+    const struct fill *fill = fills_find(space->fills, page->address);
+    struct touch touch = fill && !fill->is_guess ? (struct touch){0} : nearest_touch(space, page);
+    if (!touch.time_ns && !fill)
+        fill = fills_guess(space->fills, page->address, page->mapping);
+    if (!touch.time_ns && fill)
+        return (struct touch){fill->stack, fill->time_ns, false};
+    /* It has no time, so a sharer that saw the fault comes first. */
+    return touch.time_ns ? touch : (struct touch){.stack = space->lost.stack};
+}
+
 static void find_file_origin(struct page_record *record)
 {
     GHashTable *origins = record->space->table->file_origins;
@@ -353,7 +461,8 @@ static void find_private_origin(struct page_record *record, const struct page_re
         return;
     }
     record->origin = origin_new();
-    if (!record->first.time_ns)
+    record->is_prior = record->origin->is_old = record->first.is_old;
+    if (!record->first.time_ns && record->write.time_ns)
         record->first = record->write;
 }
 
@@ -370,9 +479,12 @@ static struct page_record *record_of(struct space *space, const struct resident_
     }
     record = record ? record : add_record(space, page->address);
     record->backing = page->backing;
-    record->frame = page->frame;
+    /* After a move it is another page than its sharers' samples, and stands for theirs until it is written.
+     */
+    if (!record->frame || record->write.time_ns >= record->moved_ns)
+        record->frame = page->frame;
     if (!record->origin && !record->first.time_ns)
-        record->first = nearest_touch(space, page);
+        record->first = likely_touch(space, page);
 
     gpointer frame_key = address_key(hash_mix(hash_mix(page->frame, 0), page->address));
     if (!record->origin && is_private)
@@ -384,11 +496,17 @@ static struct page_record *record_of(struct space *space, const struct resident_
     return record;
 }
 
-static bool is_missing(gpointer value, gconstpointer time_ns)
+struct survey_times {
+    uint64_t started_ns; /* a record that was moved after this was looked for at its old address */
+    uint64_t settled_ns; /* a fault before this has been served */
+};
+
+static bool is_missing(gpointer value, gconstpointer context)
 {
     const struct page_record *record = value;
-    return record->is_surveyed ||
-           MAX(record->first.time_ns, record->write.time_ns) < *(const uint64_t *)time_ns;
+    const struct survey_times *times = context;
+    return record->moved_ns < times->started_ns &&
+           (record->is_surveyed || MAX(record->first.time_ns, record->write.time_ns) < times->settled_ns);
 }
 
 static bool is_stale(gpointer touch, gconstpointer time_ns)
@@ -420,16 +538,20 @@ void space_apply_survey(struct space *space, const struct residency *found, GHas
                         bool is_baseline)
 {
     /* A fault is reported before it is served, so its page gets until the next survey to appear. */
-    uint64_t settled_ns = space->surveyed_ns ? space->surveyed_ns : space->forked_ns;
+    struct survey_times times = {found->started_ns,
+                                 space->surveyed_ns ? space->surveyed_ns : space->forked_ns};
     uint64_t after = 0;
     for (guint i = 0; i < found->pages->len; i++) {
         const struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
-        prune(space->records, (struct range){after, page->address}, is_missing, &settled_ns);
+        prune(space->records, (struct range){after, page->address}, is_missing, &times);
         apply_page(space, page, frames, is_baseline);
         after = page->address + PAGE_BYTES;
     }
-    prune(space->records, (struct range){after, UINT64_MAX}, is_missing, &settled_ns);
-    prune(space->touches, everywhere, is_stale, &settled_ns);
+    prune(space->records, (struct range){after, UINT64_MAX}, is_missing, &times);
+    prune(space->touches, everywhere, is_stale, &times.settled_ns);
+    if (space->lost.time_ns < found->started_ns)
+        space->lost = (struct touch){0};
+    fills_expire(space->fills, times.settled_ns);
     space->surveyed_ns = found->started_ns;
     space->pool_bytes = found->pool_bytes;
     g_clear_pointer(&space->dropped, g_array_unref);
@@ -460,4 +582,5 @@ void space_mark(const struct space *space, struct marks *marks)
 {
     g_tree_foreach(space->records, mark_record, marks);
     g_tree_foreach(space->touches, mark_touch, marks);
+    fills_mark(space->fills, marks);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/residency.h"
+#include "profile/fills.h"
 #include "profile/holdings.h"
 
 struct page_table;
@@ -43,9 +44,24 @@ struct fault {
 
 void space_fault(struct space *space, struct fault fault);
 
+/* A system call is adding pages. `is_new_mapping` says that all earlier fills of that range are over. */
+void space_fill(struct space *space, struct fill fill, bool is_new_mapping);
+
 /* Sampled blocks stand for the pages in this range, until it is unmapped. */
 void space_add_block_pages(struct space *space, struct range range);
 void space_give_back(struct space *space, struct range range, bool is_unmapped);
+
+bool space_has_block_pages(const struct space *space);
+
+/*
+ * After events were lost. `block_ranges`, in any order, are what space_add_block_pages should have been
+ * given; if they are `complete`, all other such ranges have been unmapped. Pages whose faults may have been
+ * lost go to `lost`.
+ */
+void space_recover(struct space *space, const GArray *block_ranges, bool complete, const struct stack *lost);
+
+/* mremap has succeeded. The pages that it kept stay with the lines that they had. */
+void space_remap(struct space *space, struct range from, struct range to, uint64_t time_ns);
 
 /* To be called just before the process is read, unless no event is taken in until that is applied. */
 void space_begin_survey(struct space *space);

@@ -19,6 +19,12 @@ struct frame {
 #define NATIVE_FRAMES_CUT "[native frames cut]"
 #define NATIVE_FRAMES_LOST "[native frames lost]"
 
+/* The root of pages that came without a fault. */
+#define NO_FAULT_SEEN "[no fault seen]"
+#define STACK_LOST "[stack lost]"
+/* The root of the stacks that ledger_tidy has shortened. */
+#define RARE_STACKS "[rare stacks]"
+
 struct stack {
     const struct stack *caller; /* NULL at the root */
     const struct frame *frame;

@@ -1,4 +1,4 @@
-/* Finds allocate_from_new_pool, the one step of the small-object allocator that no build inlines. */
+/* Finds allocate_from_new_pool, the step of the small-object allocator that few builds inline. */
 #pragma once
 
 #include "python/layout.h"

@@ -2,6 +2,7 @@
 
 #include "page_sampler.h"
 #include "pymalloc.h"
+#include "target/pagemap.h"
 
 struct pool_reading {
     struct holding *pool;
@@ -22,7 +23,7 @@ GArray *pools_read(const struct holdings *pools, const struct interpreter *pytho
 {
     g_autoptr(GPtrArray) all = holdings_list(pools);
     GArray *readings = g_array_sized_new(FALSE, FALSE, sizeof(struct pool_reading), all->len);
-    for (guint i = 0; i < all->len; i++) {
+    for (guint i = 0; i < all->len && process_await_safe_reading(python->process, 0); i++) {
         struct holding *pool = all->pdata[i];
         struct pool_header header;
         bool is_same_pool = process_read(python->process, pool->address, &header, sizeof(header)) &&
@@ -71,7 +72,7 @@ void pools_survey(const struct process *process, struct residency *found)
     for (guint i = 0; i < found->pages->len; i++) {
         struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
         struct pool_header header;
-        if (page->is_heap || !page->pool_resident_pages ||
+        if (page->is_heap || !page->pool_resident_pages || !survey_may_read(process, found) ||
             !process_read(process, pool_of_block(page->address, found->pool_bytes), &header, sizeof(header)))
             continue;
         uint32_t block_bytes = pool_block_bytes(&header, found->pool_bytes);

@@ -12,7 +12,8 @@ uint32_t pools_first_thinning(uint32_t sample_interval);
 /* What a followed pool stands for, when one in 2^thinning is followed. */
 uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning);
 
-/* An array of struct pool_reading. It is of no use if the interpreter has begun to shut down meanwhile. */
+/* An array of struct pool_reading. It is of no use if the interpreter has begun to shut down meanwhile. It
+ * stops short if the process comes near a limit on memory. */
 GArray *pools_read(const struct holdings *pools, const struct interpreter *python, uint32_t thinning);
 void pools_apply(struct holdings *pools, const GArray *readings);
 

@@ -67,14 +67,30 @@ static struct object object_of(struct code_part part, const uint8_t *copy)
     return (struct object){part.address, copy, part.copied_bytes};
 }
 
+/* Fills in what BPF could not read. The parts stay at address 0 unless there is a code object. */
+static void read_code_object(const struct interpreter *python, struct code_summary *code)
+{
+    const struct frame_layout *layout = &python->layout->frames;
+    if (interpreter_word(python, code->address + layout->object_type) !=
+        module_export(python->module, "PyCode_Type"))
+        return;
+    code->first_line = (int32_t)interpreter_word(python, code->address + layout->code_first_line);
+    code->name = (struct code_part){interpreter_word(python, code->address + layout->code_name), 0};
+    code->file = (struct code_part){interpreter_word(python, code->address + layout->code_file), 0};
+    code->lines = (struct code_part){interpreter_word(python, code->address + layout->code_line_table), 0};
+}
+
 bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_event *event)
 {
+    struct code_summary summary = event->code;
+    if (!summary.name.address)
+        read_code_object(symbolizer->python, &summary);
     scoped(code) code = g_new(struct code, 1);
     *code = (struct code){
-        .name = read_str(symbolizer->python, object_of(event->code.name, event->name_copy)),
-        .path = read_str(symbolizer->python, object_of(event->code.file, event->file_copy)),
-        .first_line = (int32_t)event->code.first_line,
-        .line_table = read_bytes(symbolizer->python, object_of(event->code.lines, event->lines_copy)),
+        .name = read_str(symbolizer->python, object_of(summary.name, event->name_copy)),
+        .path = read_str(symbolizer->python, object_of(summary.file, event->file_copy)),
+        .first_line = (int32_t)summary.first_line,
+        .line_table = read_bytes(symbolizer->python, object_of(summary.lines, event->lines_copy)),
         .frames = g_hash_table_new(NULL, NULL),
     };
     if (code->name && code->path && code->line_table) {

@@ -63,6 +63,13 @@ static const struct field snapshot_fields[] = {
     {0},
 };
 
+/* Older recordings lack these, which are then 0. */
+static const struct field later_snapshot_fields[] = {
+    OF_SNAPSHOT("ended_bytes", FIELD_INTEGER, balance.ended),
+    OF_SNAPSHOT("files_released_bytes", FIELD_INTEGER, balance.files_released),
+    {0},
+};
+
 #define OF_LINE(key, member)                                                                                 \
     {                                                                                                        \
         key, FIELD_REAL, offsetof(struct timeline, member)                                                   \
@@ -143,6 +150,7 @@ static void write_files(json_object *files, const GPtrArray *frames)
 static void write_part(json_object *object, const struct snapshot *snapshot, GHashTable *ids)
 {
     write_fields(object, snapshot_fields, snapshot);
+    write_fields(object, later_snapshot_fields, snapshot);
     json_object *gauges = json_add_object(object, "timelines"), *lines = json_add_array(object, "lines");
     for (int gauge = 0; gauge < GAUGES; gauge++) {
         if (has_gauge(snapshot, gauge))
@@ -227,7 +235,9 @@ static bool read_part(json_object *comment, const GPtrArray *frames, struct snap
     json_object *lines = typed_member(comment, "lines", json_type_array);
     if (!lines || json_object_array_length(lines) > TIMELINES_MAX ||
         !read_fields(comment, snapshot_fields, snapshot, snapshot) || snapshot->time_us < 0 ||
-        !snapshot->watched_seconds)
+        !snapshot->watched_seconds ||
+        (json_object_object_get(comment, later_snapshot_fields->key) &&
+         !read_fields(comment, later_snapshot_fields, snapshot, snapshot)))
         return false;
     for (int gauge = 0; gauge < GAUGES; gauge++) {
         json_object *gauges = json_object_object_get(comment, "timelines");

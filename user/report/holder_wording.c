@@ -21,6 +21,7 @@ static const char *const gap_meanings[GAPS] = {
     [GAP_INTERRUPTED] = "The scan was interrupted",
     [GAP_ENDED] = "The target ended during the scan, or had not started",
     [GAP_ROOM] = "The scan stopped at the limit on its own memory",
+    [GAP_NEAR_LIMIT] = "The scan stopped because the job was about to run out of memory",
 };
 
 char *describe_scan(const struct snapshot *snapshot)

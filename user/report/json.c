@@ -223,6 +223,8 @@ static void add_growth(json_object *report, const struct snapshot *snapshot)
     json_add_integer(report, "kept_by_allocator_bytes", (double)balance->kept);
     json_add_integer(report, "unexplained_bytes", (double)balance_unexplained(balance));
     json_add_integer(report, "held_before_bytes", (double)snapshot->watch.baseline_bytes);
+    json_add_integer(report, "ended_bytes", (double)balance->ended);
+    json_add_integer(report, "files_released_bytes", (double)balance->files_released);
     json_add_real(report, "growth_bytes_per_second", snapshot->outlook.bytes_per_second);
     add_real_or_null(report, "seconds_to_limit", snapshot->outlook.seconds_left);
     add_limit(report, snapshot->limit);

@@ -145,7 +145,9 @@ static GHashTable *gather_groups(const struct snapshot *snapshot)
         const struct process_facts *process = snapshot_process(snapshot, i);
         struct group *group = group_of(groups, process);
         int64_t *figures = group->figures;
-        if (!figures[GROUP_COUNT]++ || process->limit.headroom_bytes < figures[GROUP_HEADROOM]) {
+        figures[GROUP_COUNT]++;
+        if (process->limit.bytes &&
+            (!figures[GROUP_LIMIT] || process->limit.headroom_bytes < figures[GROUP_HEADROOM])) {
             figures[GROUP_LIMIT] = process->limit.bytes;
             figures[GROUP_HEADROOM] = process->limit.headroom_bytes;
         }
@@ -168,9 +170,12 @@ static void put_groups(FILE *out, const struct snapshot *snapshot)
         start_family(out, group_families[figure][0], group_families[figure][1]);
         GHashTableIter iterator;
         g_hash_table_iter_init(&iterator, groups);
-        for (gpointer labels, group; g_hash_table_iter_next(&iterator, &labels, &group);)
-            put_value(out, group_families[figure][0], labels,
-                      (double)((struct group *)group)->figures[figure]);
+        for (gpointer labels, group; g_hash_table_iter_next(&iterator, &labels, &group);) {
+            const int64_t *figures = ((struct group *)group)->figures;
+            /* A limit that cannot be read must not pass for one that has been reached. */
+            if (figure < GROUP_LIMIT || figures[GROUP_LIMIT])
+                put_value(out, group_families[figure][0], labels, (double)figures[figure]);
+        }
     }
 }
 

@@ -90,8 +90,8 @@ bool scan_comment_read(json_object *scan, struct snapshot *snapshot)
         !read_fields(scan, scan_fields, &holders->facts, snapshot) || holders->facts.time_us < 0)
         return false;
     for (enum gap gap = 0; gap < GAPS; gap++) {
-        if (!read_integer(json_object_object_get(json_object_object_get(scan, "gaps"), gap_names[gap]),
-                          &holders->facts.gaps[gap]))
+        json_object *count = json_object_object_get(json_object_object_get(scan, "gaps"), gap_names[gap]);
+        if (count && !read_integer(count, &holders->facts.gaps[gap]))
             return false;
     }
     for (size_t i = 0; i < json_object_array_length(list); i++) {

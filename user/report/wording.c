@@ -11,6 +11,7 @@
 #define NOTABLE_AGE_SECONDS 0.5
 #define ALLOCATORS_MAX 10
 #define BURDEN_BYTES_MIN (16 << 20)
+#define LEFT_OUT_BYTES_MIN (4 << 20)
 #define NOTABLE_PARTS 100
 /* A line that keeps under one such part of its objects feeds the free lists of their types. */
 #define CHURN_PARTS 2
@@ -63,6 +64,10 @@ char *describe_outlook(const struct snapshot *snapshot)
                                snapshot->limit.cgroup_version ? "cgroup's limit" : "machine's limit",
                                as_size((double)snapshot->limit.bytes).text,
                                as_duration(outlook.seconds_left).text, blame);
+    if (outlook.bytes_per_second && limit_is_unreadable(snapshot->limit) && !snapshot->watch.has_ended)
+        return g_strdup_printf(
+            "It is growing by %s. The time left is unknown, because its cgroup's limit cannot be read.%s",
+            as_rate(outlook.bytes_per_second).text, blame);
     if (outlook.bytes_per_second)
         return g_strdup_printf("It %s growing by %s.%s", snapshot->watch.has_ended ? "was" : "is",
                                as_rate(outlook.bytes_per_second).text, blame);
@@ -104,7 +109,7 @@ char *describe_kill(const struct snapshot *snapshot, bool with_largest_line)
     if (!*snapshot->watch.host)
         append_printable(g_string_append(text, ", on "), kill->victim.host, "");
     g_string_append_printf(text, ") at %s", moment);
-    if (kill->victim.limit.cgroup_version)
+    if (kill->victim.limit.cgroup_version && kill->victim.limit.bytes)
         g_string_append_printf(text, ", under a cgroup's limit of %s",
                                as_size((double)kill->victim.limit.bytes).text);
     g_string_append_printf(text, ". It had gained %s", as_size((double)kill->held_bytes).text);
@@ -187,6 +192,14 @@ GStrv describe_native_gaps(const struct snapshot *snapshot)
     return (GStrv)g_ptr_array_free(caveats, FALSE);
 }
 
+bool has_unreadable_limit(const struct snapshot *snapshot)
+{
+    bool has_any = false;
+    for (guint i = 0; i < snapshot->processes->len; i++)
+        has_any |= limit_is_unreadable(snapshot_process(snapshot, i)->limit);
+    return has_any && !snapshot->watch.has_ended;
+}
+
 GStrv describe_caveats(const struct snapshot *snapshot)
 {
     GPtrArray *caveats = g_ptr_array_new();
@@ -197,6 +210,16 @@ GStrv describe_caveats(const struct snapshot *snapshot)
             g_strdup_printf("Heap findings in %lld process%s end when the guard tripped, first at %s.",
                             (long long)watch->guard_trips, plural(watch->guard_trips, "es"),
                             as_duration(watch->first_trip_seconds).text));
+    if (has_unreadable_limit(snapshot))
+        g_ptr_array_add(caveats, g_strdup(UNREADABLE_LIMIT_CAVEAT));
+    if (snapshot->balance.ended >= LEFT_OUT_BYTES_MIN)
+        g_ptr_array_add(caveats, g_strdup_printf("The growth leaves out %s that ended processes gave back.",
+                                                 as_size((double)snapshot->balance.ended).text));
+    if (snapshot->balance.files_released >= LEFT_OUT_BYTES_MIN)
+        g_ptr_array_add(
+            caveats,
+            g_strdup_printf("The growth leaves out %s of older file pages that were evicted or unmapped.",
+                            as_size((double)snapshot->balance.files_released).text));
     if (snapshot->unjudged_lines)
         g_ptr_array_add(caveats, g_strdup_printf("There are too many lines: %s lesser ones have no verdict.",
                                                  as_count((double)snapshot->unjudged_lines).text));
@@ -292,6 +315,14 @@ const char *remedy_for(const struct line *line)
         [KIND_KEPT] = "Fragmentation. Call malloc_trim(0) now and then, or preload jemalloc.",
         [KIND_UNWATCHED] = "For its lines, attach again with --inject, or a higher --max-slowdown.",
     };
+    if (line->key.frame && g_str_equal(line->key.frame->name, NO_FAULT_SEEN))
+        return line_verdict(line) == VERDICT_GROWING
+                   ? "The kernel supplied these unasked, as it does when it makes huge pages."
+                   : NULL;
+    if (line->key.frame && g_str_equal(line->key.frame->name, STACK_LOST))
+        return line_verdict(line) == VERDICT_GROWING
+                   ? "The profiler fell behind. Attach again with a larger --sample."
+                   : NULL;
     if (line->key.kind == KIND_OBJECTS && line->bytes[VIEW_LIVE] >= line->bytes[VIEW_ALLOC] / CHURN_PARTS)
         return NULL;
     enum verdict verdict = line_verdict(line);

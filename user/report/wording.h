@@ -45,3 +45,7 @@ bool remedy_doubts_blame(const struct line *line);
 
 /* The lines whose blocks were allocated fastest, in order. It borrows them. */
 GPtrArray *busiest_allocators(const struct snapshot *snapshot, const GPtrArray *lines);
+
+#define UNREADABLE_LIMIT_CAVEAT                                                                              \
+    "No mount shows the job's memory cgroup, so its limit is unknown; mount the host's /sys/fs/cgroup."
+bool has_unreadable_limit(const struct snapshot *snapshot);

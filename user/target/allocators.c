@@ -1,5 +1,7 @@
 #include "target/allocators.h"
 
+#include <glib.h>
+
 const struct named_function allocator_functions[] = {
     {"malloc", PROBE_MALLOC, true},
     {"calloc", PROBE_CALLOC, true},
@@ -46,3 +48,8 @@ const struct named_function allocator_functions[] = {
     {"_ZdaPvSt11align_val_tRKSt9nothrow_t", PROBE_FREE, false},
     {0},
 };
+
+bool glibc_forwards_to_free(const char *name)
+{
+    return g_str_equal(name, "free_sized") || g_str_equal(name, "free_aligned_sized");
+}

@@ -13,3 +13,6 @@ struct named_function {
 
 /* Ends with a row that has no name. Only those of PROBE_NEW can throw, and none switches stacks. */
 extern const struct named_function allocator_functions[];
+
+/* Whether glibc's function of this name only jumps to free. A hook on both would count its blocks twice. */
+bool glibc_forwards_to_free(const char *name);

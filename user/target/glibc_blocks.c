@@ -59,11 +59,14 @@ static uint64_t tour_from_page(struct tour *tour, uint64_t page, uint64_t end)
                   (struct range){(start + CHUNK_ALIGNMENT - 1) & -CHUNK_ALIGNMENT, page + first.heap.size});
         return page + THREAD_HEAP_BYTES;
     }
+    /* From glibc 2.43, the size of a mapped chunk leaves out a header's worth at the end of its mapping. */
     uint64_t bytes = first.chunk.size - CHUNK_IS_MAPPED;
-    if (first.chunk.previous_size || !bytes || bytes % PAGE_BYTES || bytes > end - page)
+    uint64_t mapped_bytes = bytes % PAGE_BYTES ? bytes + HEADER_BYTES : bytes;
+    if (first.chunk.previous_size & ~MAPPED_WITH_HUGE_PAGES || !mapped_bytes || mapped_bytes % PAGE_BYTES ||
+        mapped_bytes > end - page)
         return page + PAGE_BYTES;
     visit_chunk(tour, page, bytes);
-    return page + bytes;
+    return page + mapped_bytes;
 }
 
 unsigned glibc_visit_blocks(struct reader *reader, struct main_arena main_arena, block_visitor *visit,

@@ -35,7 +35,8 @@ static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
         !ranges_overlap(walk->bounds, (struct range){address, address + 1}))
         return false;
     walk->reads_left--;
-    if ((walk->found->has_swap && !pagemap_is_in_memory(walk->process, address)) ||
+    if (!survey_may_read(walk->process, walk->found) ||
+        (walk->found->has_swap && !pagemap_is_in_memory(walk->process, address)) ||
         !process_read(walk->process, address, chunk, sizeof(*chunk)))
         return false;
     chunk->size &= ~CHUNK_FLAGS;
@@ -54,7 +55,7 @@ static void walk_bin(struct walk *walk, uint64_t head)
     g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_val(trail, head);
     guint steps_back = 0, furthest = 0;
-    for (int tries = 0; tries < TRIES_PER_BIN; tries++) {
+    for (int tries = 0; tries < TRIES_PER_BIN && survey_may_read(walk->process, walk->found); tries++) {
         uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
         uint64_t address =
             process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
@@ -121,7 +122,7 @@ static void find_thread_heaps(const struct process *process, struct residency *f
         for (uint64_t heap = (mapping.start + THREAD_HEAP_BYTES - 1) & -THREAD_HEAP_BYTES; heap < mapping.end;
              heap += THREAD_HEAP_BYTES) {
             struct heap_header header;
-            if (!pagemap_is_in_memory(process, heap) ||
+            if (!survey_may_read(process, found) || !pagemap_is_in_memory(process, heap) ||
                 !process_read(process, heap, &header, sizeof(header)) || !is_thread_heap(heap, &header))
                 continue;
             ranges_add(found->heap, (struct range){heap, heap + THREAD_HEAP_BYTES});

@@ -10,6 +10,8 @@
 #define CHUNK_FLAGS 7ULL
 #define PREVIOUS_IS_IN_USE 1
 #define CHUNK_IS_MAPPED 2
+/* In the `previous_size` of a mapped chunk, from glibc 2.43. */
+#define MAPPED_WITH_HUGE_PAGES 1ULL
 #define FAST_BINS 10
 #define BINS 127
 

@@ -18,6 +18,8 @@
 #define TRYING_US (5LL * G_USEC_PER_SEC)
 /* For one that is let run, in a cgroup that is frozen, say. It can finish without us. */
 #define RUNNING_US (2LL * G_USEC_PER_SEC)
+/* With more threads than this, those that are asleep are held where they are. */
+#define STOPPED_THREADS_MAX 64
 #define POLL_US 20
 #define REAP_PERIOD_US 20000
 
@@ -46,14 +48,6 @@ static struct halted_thread *thread_at(const struct halt *halt, guint index)
     return &g_array_index(halt->threads, struct halted_thread, index);
 }
 
-/* Takes nothing: a stop that has been waited for would lose its signal if this process died. */
-static bool has_exited(pid_t tid)
-{
-    siginfo_t news = {0};
-    return waitid(P_PID, tid, &news, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 ||
-           (news.si_pid && news.si_code != CLD_TRAPPED);
-}
-
 static GString *thread_status(const struct process *process, pid_t tid)
 {
     g_autofree char *entry = g_strdup_printf("task/%d/status", tid);
@@ -78,6 +72,13 @@ static bool refuse_forbidden(pid_t pid, int cause, GError **error)
     return fail(error,
                 "cannot stop process %d: ptrace: %s; that takes CAP_SYS_PTRACE, and a ptrace_scope below 3",
                 pid, g_strerror(cause));
+}
+
+static bool refuse_unstopped(const struct halt *halt, GError **error)
+{
+    return fail_as(error, ERROR_BUSY,
+                   "a thread of process %d does not stop; try again once it is out of the kernel",
+                   halt->process->pid);
 }
 
 /* Returns true if the thread has merely ended. */
@@ -111,7 +112,8 @@ static bool seize_new(struct attempt *attempt, const GArray *tids)
     long options = halt->suspends_seccomp ? PTRACE_O_SUSPEND_SECCOMP : 0;
     for (guint i = 0; i < tids->len; i++) {
         struct halted_thread thread = {.tid = g_array_index(tids, pid_t, i)};
-        if (known && is_known(halt, thread.tid))
+        if (g_hash_table_contains(halt->sleepers.tids, GINT_TO_POINTER(thread.tid)) ||
+            (known && is_known(halt, thread.tid)))
             continue;
         thread.has_exited = ptrace(PTRACE_SEIZE, thread.tid, 0, options) != 0;
         if (thread.has_exited && !explain_refusal(halt, thread.tid, errno, &attempt->error))
@@ -137,7 +139,7 @@ static bool has_settled(struct halted_thread *thread)
     siginfo_t cause;
     thread->is_stopped = ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &cause) == 0;
     if (!thread->is_stopped)
-        return thread->has_exited = has_exited(thread->tid);
+        return thread->has_exited = tracee_has_exited(thread->tid);
     thread->signal = cause.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : cause.si_signo;
     machine_forgive_interruption(thread->tid);
     return true;
@@ -158,6 +160,21 @@ static bool lists_all(const struct process *process, const GArray *tids)
     return fstatat(process->directory_fd, "task", &directory, 0) == 0 && directory.st_nlink == tids->len + 2;
 }
 
+/* The first thread is always stopped, so that the work has one to use. */
+static bool hold_sleepers(struct attempt *attempt)
+{
+    struct halt *halt = &attempt->halt;
+    g_autoptr(GArray) tids = process_threads(halt->process);
+    if (tids->len <= STOPPED_THREADS_MAX)
+        return true;
+    pid_t first = process_live_thread(halt->process);
+    for (guint i = tids->len; i > 0; i--) {
+        if (g_array_index(tids, pid_t, i - 1) == first)
+            g_array_remove_index(tids, i - 1);
+    }
+    return sleepers_hold(&halt->sleepers, halt->process, tids) || refuse_unstopped(halt, &attempt->error);
+}
+
 static bool stop_all(struct attempt *attempt)
 {
     struct halt *halt = &attempt->halt;
@@ -174,9 +191,7 @@ static bool stop_all(struct attempt *attempt)
                 break;
         }
         if (is_late)
-            return fail_as(&attempt->error, ERROR_BUSY,
-                           "a thread of process %d does not stop; try again once it is out of the kernel",
-                           halt->process->pid);
+            return refuse_unstopped(halt, &attempt->error);
     }
     for (guint i = halt->threads->len; i > 0; i--) {
         if (!thread_at(halt, i - 1)->is_stopped)
@@ -212,7 +227,7 @@ static gpointer trace(gpointer context)
     /* Or each thread that is released could take this one's processor while the others still wait. */
     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     prctl(PR_SET_TIMERSLACK, 1);
-    if (stop_all(attempt) &&
+    if (hold_sleepers(attempt) && stop_all(attempt) &&
         !attempt->request.work(&attempt->halt, attempt->request.context, &attempt->error) &&
         was_killed(&attempt->halt))
         attempt->error->code = ERROR_BUSY;
@@ -227,7 +242,7 @@ static void reap_threads(const struct process *process)
     g_autoptr(GArray) tids = process_threads(process);
     for (guint i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
-        if (tid != process->pid && has_exited(tid))
+        if (tid != process->pid && tracee_has_exited(tid))
             waitpid(tid, NULL, WNOHANG | __WALL);
     }
 }
@@ -235,6 +250,9 @@ static void reap_threads(const struct process *process)
 static void make_attempt(struct attempt *attempt)
 {
     attempt->halt.threads = g_array_new(FALSE, FALSE, sizeof(struct halted_thread));
+    struct sleepers *sleepers = &attempt->halt.sleepers;
+    *sleepers = (struct sleepers){g_hash_table_new(NULL, NULL),
+                                  g_array_new(FALSE, FALSE, sizeof(struct resume_point))};
     attempt->done = g_async_queue_new();
     GThread *tracer = g_thread_new("tracer", trace, attempt);
     gpointer tracer_id;
@@ -244,6 +262,11 @@ static void make_attempt(struct attempt *attempt)
     /* A join returns a little before the thread has let go of what it traces. */
     while (tgkill(getpid(), GPOINTER_TO_INT(tracer_id), 0) == 0)
         g_usleep(POLL_US);
+    /* A sleeper that has woken meanwhile has had to wait until now. */
+    if (g_hash_table_size(sleepers->tids) && attempt->stopped_us)
+        attempt->paused_us = g_get_monotonic_time() - attempt->stopped_us;
+    g_hash_table_unref(sleepers->tids);
+    g_array_unref(sleepers->resume_points);
     g_async_queue_unref(attempt->done);
     g_array_unref(attempt->halt.threads);
 }
@@ -315,7 +338,7 @@ bool halt_write(const struct halt *halt, uint64_t address, const void *data, siz
 
 GArray *halt_resume_points(const struct halt *halt)
 {
-    g_autoptr(GArray) points = g_array_new(FALSE, FALSE, sizeof(struct resume_point));
+    g_autoptr(GArray) points = g_array_copy(halt->sleepers.resume_points);
     for (guint i = 0; i < halt->threads->len; i++) {
         if (!machine_resume_points(halt->process, thread_at(halt, i)->tid, points))
             return NULL;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "target/machine.h"
+#include "target/sleepers.h"
 
 struct halted_thread {
     pid_t tid;
@@ -14,7 +14,8 @@ struct halted_thread {
 
 struct halt {
     const struct process *process;
-    GArray *threads; /* of struct halted_thread, the leader first; only those that are stopped */
+    GArray *threads;          /* of struct halted_thread, the leader first; only those that are stopped */
+    struct sleepers sleepers; /* the other threads */
     bool suspends_seccomp;
 };
 

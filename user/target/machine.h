@@ -35,6 +35,14 @@ bool machine_set_instruction_pointer(pid_t tid, uint64_t address);
 /* A few system calls fail with EINTR after any stop. This has them start again instead, as the others do. */
 void machine_forgive_interruption(pid_t tid);
 
+/* Of a stopped thread: whether its system call is one that waits, and that neither starts nor ends a thread.
+ */
+bool machine_is_in_sleeping_call(pid_t tid);
+
+/* Of a thread that has been interrupted: whether the first thing that it does will be to make its call again.
+ */
+bool machine_will_restart_call(pid_t tid);
+
 /* What a probe must still find as it was at the function's entry. */
 struct probe_needs {
     unsigned arguments; /* how many, from the first */
@@ -49,6 +57,12 @@ struct probe_point {
 
 /* The cheapest place that each call passes exactly once. `code` is the function, or the start of it. */
 struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct probe_needs needs);
+
+/*
+ * A place that each call passes after its system call, with that call's arguments and result still in their
+ * registers. The offset is 0 unless the code has exactly one system call.
+ */
+struct probe_point machine_point_after_syscall(const uint8_t *code, size_t bytes);
 
 /* A place from which a function goes straight to its return, with its result already in a register. */
 struct function_exit {
@@ -69,6 +83,8 @@ GArray *machine_exits(const struct binary *binary, uint64_t function, const GArr
 struct references {
     GArray *calls; /* functions that it calls directly */
     GArray *data;  /* fixed addresses that it loads or stores */
+    /* A bit for each of the first 64 bytes of any structure, off the stack, that it loads or stores. */
+    uint64_t loaded_fields, stored_fields;
 };
 
 /* Follows the function's branches, so it needs no symbol; it stops at a jump to an exported function. */

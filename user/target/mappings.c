@@ -20,11 +20,6 @@ static uint64_t next_number(char **text, int base)
     return number;
 }
 
-static uint64_t bytes_if_named(const char *line, const char *name)
-{
-    return strncmp(line, name, strlen(name)) == 0 ? strtoull(line + strlen(name), NULL, 10) << 10 : 0;
-}
-
 bool mappings_next(char **text, struct mapping *mapping)
 {
     char *line = next_line(text);
@@ -42,13 +37,5 @@ bool mappings_next(char **text, struct mapping *mapping)
     mapping->device = makedev(major, next_number(&line, 16));
     mapping->inode = next_number(&line, 10);
     mapping->path = line + strspn(line, " ");
-    while (g_ascii_isupper(**text)) {
-        line = next_line(text);
-        mapping->resident_bytes += bytes_if_named(line, "Rss:");
-        mapping->private_bytes +=
-            bytes_if_named(line, "Private_Clean:") + bytes_if_named(line, "Private_Dirty:");
-        mapping->swapped_bytes += bytes_if_named(line, "Swap:");
-        mapping->proportional_bytes += bytes_if_named(line, "Pss:") + bytes_if_named(line, "SwapPss:");
-    }
     return true;
 }

@@ -8,20 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "page_sampler.h"
-#include "pymalloc.h"
-#include "target/mappings.h"
-
-/* From the kernel's Documentation/admin-guide/mm/pagemap.rst. */
-#define ENTRY_PRESENT (1ULL << 63)
-#define ENTRY_SWAPPED (1ULL << 62)
-#define ENTRY_FILE (1ULL << 61)
-#define ENTRY_GUARD (1ULL << 58)
-#define ENTRY_EXCLUSIVE (1ULL << 56)
-#define ENTRY_FRAME ((1ULL << 55) - 1)
-
-#define VAST_MAPPING_BYTES (8ULL << 30)
-#define BATCH_PAGES 8192
-#define POOL_PAGES_MAX (USUAL_POOL_BYTES / PAGE_BYTES)
+#include "target/page_walk.h"
 
 static uint64_t read_entry(int pagemap_fd, uint64_t address)
 {
@@ -32,7 +19,8 @@ static uint64_t read_entry(int pagemap_fd, uint64_t address)
 
 bool pagemap_is_in_memory(const struct process *process, uint64_t address)
 {
-    return read_entry(process->pagemap_fd, address) & ENTRY_PRESENT;
+    uint64_t entry;
+    return process_read_pagemap(process, address / PAGE_BYTES, &entry, 1) && entry & ENTRY_PRESENT;
 }
 
 /* What is the same in every process, and so is learned from this one. */
@@ -78,10 +66,11 @@ bool pagemap_shows_frames(void)
 struct scan {
     const struct process *process;
     const struct machine_facts *machine;
-    uint32_t level;
+    struct survey_request request;
     GArray *shared_memory_devices;
     struct residency *found;
-    uint64_t entries[BATCH_PAGES];
+    const uint64_t *entries; /* of the batch in hand */
+    uint64_t file_numbers[BATCH_PAGES], other_numbers[BATCH_PAGES];
 };
 
 /* The pages of zeros that back untouched memory cost nothing. */
@@ -100,18 +89,16 @@ void pagemap_traits(const struct process *process, const struct process *parent,
 {
     const struct machine_facts *machine = machine_facts();
     uint64_t own[SPAN_PAGES], parents[SPAN_PAGES];
-    off_t offset = (off_t)(address / PAGE_BYTES * sizeof(*own));
-    ssize_t own_bytes = pread(process->pagemap_fd, own, pages * sizeof(*own), offset);
-    ssize_t parent_bytes = parent ? pread(parent->pagemap_fd, parents, pages * sizeof(*own), offset) : 0;
+    size_t own_count = process_read_pagemap(process, address / PAGE_BYTES, own, pages);
+    size_t parent_count = parent ? process_read_pagemap(parent, address / PAGE_BYTES, parents, pages) : 0;
     for (unsigned i = 0; i < pages; i++) {
-        ssize_t place = (ssize_t)(i * sizeof(*own));
         traits[i] = 0;
-        if (place >= own_bytes || !is_real_page(machine, own[i]))
+        if (i >= own_count || !is_real_page(machine, own[i]))
             continue;
         traits[i] = (own[i] & ENTRY_PRESENT ? PAGE_IS_RESIDENT : PAGE_IS_SWAPPED) |
                     (own[i] & ENTRY_FILE ? 0 : PAGE_IS_ANONYMOUS);
         /* Where the kernel hides the frames, it is enough that neither has the page to itself. */
-        if (place < parent_bytes && !((own[i] | parents[i]) & ENTRY_EXCLUSIVE) &&
+        if (i < parent_count && !((own[i] | parents[i]) & ENTRY_EXCLUSIVE) &&
             !((own[i] ^ parents[i]) & (ENTRY_PRESENT | ENTRY_SWAPPED | ENTRY_FRAME)))
             traits[i] |= PAGE_IS_INHERITED;
     }
@@ -125,15 +112,19 @@ static GArray *shared_memory_devices(const struct process *process, const struct
     g_auto(GStrv) lines = g_strsplit(mounts->str, "\n", 0);
     for (char **line = lines; *line; line++) {
         unsigned major, minor;
+        bool is_in_memory = strstr(*line, " - tmpfs ") || strstr(*line, " - devtmpfs ");
         /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
-        if (strstr(*line, " - tmpfs ") && sscanf(*line, "%*u %*u %u:%u", &major, &minor) == 2)
+        if (is_in_memory && sscanf(*line, "%*u %*u %u:%u", &major, &minor) == 2)
             g_array_append_vals(devices, &(dev_t){makedev(major, minor)}, 1);
     }
     return devices;
 }
 
+/* The kernel cannot reclaim a driver's pages either: those of a device, a socket or an anonymous inode. */
 static enum page_backing backing_of_file(const struct scan *scan, const struct mapping *mapping)
 {
+    if (mapping->device && *mapping->path != '/')
+        return PAGE_SHARED;
     for (guint i = 0; i < scan->shared_memory_devices->len; i++) {
         if (g_array_index(scan->shared_memory_devices, dev_t, i) == mapping->device)
             return PAGE_SHARED;
@@ -161,8 +152,8 @@ static uint64_t frame_of(const struct scan *scan, uint64_t entry)
 /* `pages` is the part of the mapping in this batch. The private pages in code are those that hold probes. */
 static void sample_private_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
 {
-    for (uint64_t run = pages.start >> scan->level; run << scan->level < pages.end; run++) {
-        uint64_t page = sampled_page_near(run << scan->level, scan->level);
+    for (uint64_t run = pages.start >> scan->request.level; run << scan->request.level < pages.end; run++) {
+        uint64_t page = sampled_page_near(run << scan->request.level, scan->request.level);
         uint64_t entry = page >= pages.start && page < pages.end ? scan->entries[page % BATCH_PAGES] : 0;
         if (!is_real_page(scan->machine, entry) || (entry & ENTRY_FILE) ||
             (mapping->is_executable && mapping->device))
@@ -177,13 +168,21 @@ static void sample_private_pages(struct scan *scan, const struct mapping *mappin
     }
 }
 
+/* Added to the number of a page of the mapping, it gives one that is the same in every process. */
+static uint64_t file_shift(const struct mapping *mapping)
+{
+    uint64_t file_number = hash_mix(hash_mix(mapping->device, 0), mapping->inode) >> 2 | 1ULL << 62;
+    return file_number + mapping->file_offset / PAGE_BYTES - mapping->range.start / PAGE_BYTES;
+}
+
 /* By their place in the file, so that processes which map it at different addresses take the same ones. */
 static void sample_file_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
 {
-    uint64_t file_number = hash_mix(hash_mix(mapping->device, 0), mapping->inode) >> 2 | 1ULL << 62;
-    uint64_t shift = file_number + mapping->file_offset / PAGE_BYTES - mapping->range.start / PAGE_BYTES;
-    for (uint64_t run = (pages.start + shift) >> scan->level; run << scan->level < pages.end + shift; run++) {
-        uint64_t number = sampled_page_near(run << scan->level, scan->level), page = number - shift;
+    uint64_t shift = file_shift(mapping);
+    for (uint64_t run = (pages.start + shift) >> scan->request.level;
+         run << scan->request.level < pages.end + shift; run++) {
+        uint64_t number = sampled_page_near(run << scan->request.level, scan->request.level),
+                 page = number - shift;
         uint64_t entry = page >= pages.start && page < pages.end ? scan->entries[page % BATCH_PAGES] : 0;
         if (!is_real_page(scan->machine, entry) || !(entry & ENTRY_FILE))
             continue;
@@ -193,22 +192,51 @@ static void sample_file_pages(struct scan *scan, const struct mapping *mapping, 
     }
 }
 
-static void scan_mapping(struct scan *scan, const struct mapping *mapping)
+/* The same in all processes that share the page, and in runs. Where frames are hidden, it goes by the
+ * address. */
+static uint64_t private_page_number(const struct scan *scan, uint64_t page, uint64_t entry)
 {
-    uint64_t end = mapping->range.end / PAGE_BYTES;
-    for (uint64_t page = mapping->range.start / PAGE_BYTES; page < end;) {
-        struct range pages = {page, MIN(end, (page / BATCH_PAGES + 1) * BATCH_PAGES)};
-        /* Whole pools. */
-        uint64_t first = page & -POOL_PAGES_MAX;
-        size_t bytes = (((pages.end + POOL_PAGES_MAX - 1) & -POOL_PAGES_MAX) - first) * sizeof(uint64_t);
-        if (pread(scan->process->pagemap_fd, &scan->entries[first % BATCH_PAGES], bytes,
-                  (off_t)(first * sizeof(uint64_t))) != (ssize_t)bytes)
-            return;
-        sample_private_pages(scan, mapping, pages);
-        if (mapping->device)
-            sample_file_pages(scan, mapping, pages);
-        page = pages.end;
+    uint64_t frame = entry & ENTRY_FRAME;
+    if (!frame)
+        return 1ULL << 63 | (entry & ENTRY_EXCLUSIVE ? (uint64_t)scan->process->pid << 40 : 0) | page;
+    if (entry & ENTRY_PRESENT)
+        return frame;
+    return 1ULL << 61 | frame % (1 << ENTRY_SWAP_TYPE_BITS) << 52 | frame >> ENTRY_SWAP_TYPE_BITS;
+}
+
+static uint64_t count_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
+{
+    bool is_reclaimable = backing_of_file(scan, mapping) == PAGE_FILE;
+    uint64_t shift = file_shift(mapping);
+    size_t files = 0, others = 0;
+    for (uint64_t page = pages.start; page < pages.end; page++) {
+        uint64_t entry = scan->entries[page % BATCH_PAGES];
+        if (!is_real_page(scan->machine, entry))
+            continue;
+        if (entry & ENTRY_FILE && is_reclaimable)
+            scan->file_numbers[files++] = page + shift;
+        else
+            scan->other_numbers[others++] = entry & ENTRY_FILE && !(entry & ENTRY_FRAME)
+                                                ? page + shift
+                                                : private_page_number(scan, page, entry);
     }
+    page_set_add(scan->request.file_pages, scan->file_numbers, files);
+    page_set_add(scan->request.other_pages, scan->other_numbers, others);
+    return files + others;
+}
+
+static uint64_t survey_batch(void *context, const struct page_batch *batch)
+{
+    struct scan *scan = context;
+    const struct mapping *mapping = batch->mapping;
+    scan->entries = batch->entries;
+    sample_private_pages(scan, mapping, batch->pages);
+    if (mapping->device)
+        sample_file_pages(scan, mapping, batch->pages);
+    else
+        ranges_add(g_str_equal(mapping->path, "[heap]") ? scan->found->heap : scan->found->anonymous,
+                   mapping->range);
+    return count_pages(scan, mapping, batch->pages);
 }
 
 static int lower_first(gconstpointer left, gconstpointer right)
@@ -217,72 +245,55 @@ static int lower_first(gconstpointer left, gconstpointer right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-static bool lists_vast_mapping(const GString *maps)
-{
-    g_autofree char *parsed = g_strdup(maps->str);
-    char *rest = parsed;
-    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
-        if (mapping.is_accessible && mapping.range.end - mapping.range.start >= VAST_MAPPING_BYTES)
-            return true;
-    }
-    return false;
-}
-
-struct residency *pagemap_survey(const struct process *process, uint32_t level, uint32_t pool_bytes)
+struct residency *pagemap_survey(const struct process *process, struct survey_request request)
 {
     scoped(residency) found = residency_new();
     g_autofree struct scan *scan = g_new(struct scan, 1);
-    const struct machine_facts *machine = machine_facts();
-    g_autoptr(GArray) devices = shared_memory_devices(process, machine);
-    *scan = (struct scan){process, machine, level, devices, .found = found};
+    scan->process = process;
+    scan->machine = machine_facts();
+    scan->request = request;
+    scan->found = found;
+    g_autoptr(GArray) devices G_GNUC_UNUSED = scan->shared_memory_devices =
+        shared_memory_devices(process, scan->machine);
 
-    g_autofree char *swap = process_status(process, "VmSwap");
-    found->pool_bytes = pool_bytes;
-    found->has_swap = g_ascii_strtoull(swap, NULL, 10) > 0;
-
-    /* smaps tells which mappings are empty, but takes longer than to look through all but vast ones. */
-    g_autoptr(GString) maps = process_entry(process, "maps");
-    g_autoptr(GString) smaps = lists_vast_mapping(maps) ? process_entry(process, "smaps") : NULL;
-    char *rest = smaps ? smaps->str : maps->str;
-    uint64_t scanned_to = 0;
-    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
-        /* A mapping that changes during the listing can be listed twice. */
-        uint64_t skipped = scanned_to > mapping.range.start ? scanned_to - mapping.range.start : 0;
-        mapping.range.start += skipped;
-        mapping.file_offset += skipped;
-        bool is_empty = smaps ? !mapping.resident_bytes && !mapping.swapped_bytes : !mapping.is_accessible;
-        /* [vsyscall] is the kernel's, and so near the top that rounding its address would wrap. */
-        if (is_empty || mapping.range.start >= MIN(mapping.range.end, INT64_MAX))
-            continue;
-        scanned_to = mapping.range.end;
-        if (!mapping.device)
-            ranges_add(g_str_equal(mapping.path, "[heap]") ? found->heap : found->anonymous, mapping.range);
-        scan_mapping(scan, &mapping);
-    }
+    enum walk_end end = page_walk(process, request.timeout_us, survey_batch, scan);
+    found->pool_bytes = request.pool_bytes;
+    found->timeout_us = request.timeout_us;
+    found->is_held_off = end == WALK_HELD_OFF;
+    g_autoptr(GString) status = end == WALK_COMPLETE ? process_entry(process, "status") : NULL;
+    found->has_swap = status && status_bytes(status, "VmSwap");
     g_array_sort(found->pages, lower_first);
-    return scanned_to ? g_steal_pointer(&found) : NULL;
+    return end == WALK_PROCESS_GONE ? NULL : g_steal_pointer(&found);
 }
 
-/* Without its path. */
-static struct mapping all_mappings(const struct process *process)
+bool survey_may_read(const struct process *process, struct residency *found)
 {
-    g_autoptr(GString) rollup = process_entry(process, "smaps_rollup");
-    char *rest = rollup->str;
-    struct mapping all;
-    mappings_next(&rest, &all);
-    all.path = NULL;
-    return all;
+    found->is_held_off = found->is_held_off || !process_await_safe_reading(process, found->timeout_us);
+    return !found->is_held_off;
 }
 
-uint64_t pagemap_kernel_bytes(const struct process *process)
+static uint64_t measure_batch(void *context, const struct page_batch *batch)
 {
-    return all_mappings(process).proportional_bytes;
+    struct resident_size *size = context;
+    const struct machine_facts *machine = machine_facts();
+    uint64_t count = 0;
+    for (uint64_t page = batch->pages.start; page < batch->pages.end; page++) {
+        uint64_t entry = batch->entries[page % BATCH_PAGES];
+        if (!is_real_page(machine, entry))
+            continue;
+        count++;
+        size->bytes += entry & ENTRY_PRESENT ? PAGE_BYTES : 0;
+        size->private_bytes += entry & ENTRY_PRESENT && entry & ENTRY_EXCLUSIVE ? PAGE_BYTES : 0;
+    }
+    return count;
 }
 
-struct resident_size pagemap_resident_size(const struct process *process)
+struct resident_size pagemap_resident_size(const struct process *process, gint64 timeout_us)
 {
-    struct mapping all = all_mappings(process);
-    g_autofree char *file_kibibytes = process_status(process, "RssFile");
-    return (struct resident_size){all.resident_bytes, g_ascii_strtoull(file_kibibytes, NULL, 10) << 10,
-                                  all.private_bytes};
+    struct resident_size size = {0};
+    if (page_walk(process, timeout_us, measure_batch, &size) != WALK_COMPLETE)
+        return (struct resident_size){0};
+    g_autoptr(GString) status = process_entry(process, "status");
+    size.file_bytes = status_bytes(status, "RssFile");
+    return size;
 }

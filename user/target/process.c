@@ -12,6 +12,8 @@
 #include "base/descriptor.h"
 #include "base/privilege.h"
 
+#define READ_BYTES_MAX (64U << 10)
+
 /* A process has one id for each PID namespace from that of /proc down to its own. */
 bool check_proc_is_ours(GError **error)
 {
@@ -60,8 +62,12 @@ static bool open_handles(struct process *process, GError **error)
 struct process *process_gone(pid_t pid)
 {
     struct process *process = g_new(struct process, 1);
-    *process =
-        (struct process){.pid = pid, .pidfd = -1, .directory_fd = -1, .memory_fd = -1, .pagemap_fd = -1};
+    *process = (struct process){.pid = pid,
+                                .pidfd = -1,
+                                .directory_fd = -1,
+                                .memory_fd = -1,
+                                .pagemap_fd = -1,
+                                .oom_risk = oom_risk_new(pid)};
     return process;
 }
 
@@ -79,6 +85,7 @@ void process_free(struct process *process)
     close_fd(&process->memory_fd);
     close_fd(&process->directory_fd);
     close_fd(&process->pidfd);
+    oom_risk_free(process->oom_risk);
     g_free(process);
 }
 
@@ -88,11 +95,40 @@ bool process_has_exited(const struct process *process)
     return process->pidfd < 0 || poll(&exit_notice, 1, 0) > 0;
 }
 
+bool process_await_safe_reading(const struct process *process, gint64 timeout_us)
+{
+    return oom_risk_await_low(process->oom_risk, timeout_us);
+}
+
+/* Each piece is one call, which holds the address space only while it runs. Returns what pread would. */
+static ssize_t read_in_pieces(const struct process *process, int fd, void *out, size_t bytes, uint64_t offset)
+{
+    for (size_t done = 0;;) {
+        size_t piece = MIN(bytes - done, READ_BYTES_MAX);
+        bool was_raised = oom_risk_begin_read(process->oom_risk);
+        ssize_t got = pread(fd, (char *)out + done, piece, (off_t)(offset + done));
+        oom_risk_end_read(was_raised);
+        if (got <= 0)
+            return done ? (ssize_t)done : got;
+        done += got;
+        if (done == bytes || (size_t)got < piece)
+            return (ssize_t)done;
+    }
+}
+
+size_t process_read_pagemap(const struct process *process, uint64_t first_page, uint64_t *entries,
+                            size_t count)
+{
+    ssize_t got = read_in_pieces(process, process->pagemap_fd, entries, count * sizeof(*entries),
+                                 first_page * sizeof(*entries));
+    return MAX(got, 0) / sizeof(*entries);
+}
+
 /* Memory that is gone reads as an empty file, and an address that is merely unmapped gives an error. */
 bool process_has_memory(const struct process *process)
 {
     char byte;
-    return process->memory_fd >= 0 && pread(process->memory_fd, &byte, 1, 0) != 0;
+    return process->memory_fd >= 0 && read_in_pieces(process, process->memory_fd, &byte, 1, 0) != 0;
 }
 
 bool process_borrows_memory(const struct process *process)
@@ -104,7 +140,7 @@ bool process_borrows_memory(const struct process *process)
 /* Not process_vm_readv, which pins pages and so un-shares a forked worker's memory. */
 size_t process_read_some(const struct process *process, uint64_t address, void *out, size_t bytes)
 {
-    ssize_t got = pread(process->memory_fd, out, bytes, (off_t)address);
+    ssize_t got = read_in_pieces(process, process->memory_fd, out, bytes, address);
     return MAX(got, 0);
 }
 
@@ -170,7 +206,9 @@ GString *process_entry(const struct process *process, const char *entry)
     g_autofree char *path = descriptor_path(handle);
     g_autofree char *contents = NULL;
     gsize length = 0;
+    bool was_raised = oom_risk_begin_read(process->oom_risk);
     g_file_get_contents(path, &contents, &length, NULL);
+    oom_risk_end_read(was_raised);
     return g_string_new_len(contents, (gssize)length);
 }
 
@@ -181,6 +219,12 @@ char *status_field(const GString *status, const char *field)
     const char *line = strstr(lines, prefix);
     const char *value = line ? line + strlen(prefix) : "";
     return g_strndup(value, strcspn(value, "\n"));
+}
+
+uint64_t status_bytes(const GString *status, const char *field)
+{
+    g_autofree char *kibibytes = status_field(status, field);
+    return g_ascii_strtoull(kibibytes, NULL, 10) << 10;
 }
 
 char *process_status(const struct process *process, const char *field)
@@ -200,12 +244,19 @@ GStrv process_arguments(const struct process *process)
 
 /* Fields of /proc/PID/stat, counted from the end of the name, which may hold anything. */
 enum stat_field {
+    STAT_PARENT = 2,
+    STAT_FLAGS = 7,
     STAT_MINOR_FAULTS = 8,
     STAT_USER_TIME = 12,
     STAT_KERNEL_TIME = 13,
     STAT_START_TIME = 20,
     STAT_RESIDENT_PAGES = 22,
+    STAT_CODE_START = 24,
+    STAT_STACK_START = 26,
 };
+
+/* The kernel's PF_FORKNOEXEC. */
+#define FORKED_WITHOUT_EXEC 0x40
 
 static GStrv stat_fields(const struct process *process)
 {
@@ -236,6 +287,15 @@ double process_age_seconds(const struct process *process)
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - stat_seconds(stat, STAT_START_TIME);
+}
+
+struct lineage process_lineage(const struct process *process)
+{
+    g_auto(GStrv) stat = stat_fields(process);
+    return (struct lineage){(pid_t)stat_number(stat, STAT_PARENT),
+                            stat_number(stat, STAT_FLAGS) & FORKED_WITHOUT_EXEC,
+                            stat_number(stat, STAT_START_TIME), stat_number(stat, STAT_CODE_START),
+                            stat_number(stat, STAT_STACK_START)};
 }
 
 struct cpu_time process_cpu_time(const struct process *process)

@@ -7,12 +7,14 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/ranges.h"
+#include "target/oom_risk.h"
 
 struct process {
     pid_t pid;
     int pidfd;        /* readable once the process has exited */
     int directory_fd; /* /proc/PID, which a reused PID does not take over */
     int memory_fd, pagemap_fd;
+    struct oom_risk *oom_risk;
 };
 
 /* Or else an id would mean one process to /proc, and another to the system calls. */
@@ -31,6 +33,16 @@ bool process_has_memory(const struct process *process);
 
 /* As the child of a vfork does, until its exec. Stopping it would not stop those who use that memory. */
 bool process_borrows_memory(const struct process *process);
+
+/*
+ * Whatever reads the process many times calls this before each read, and stops if it returns false: the
+ * process is then about to run out of memory. See oom_risk.h.
+ */
+bool process_await_safe_reading(const struct process *process, gint64 timeout_us);
+
+/* Entries of /proc/PID/pagemap, one for each page. Returns how many it could read. */
+size_t process_read_pagemap(const struct process *process, uint64_t first_page, uint64_t *entries,
+                            size_t count);
 
 /* All of it or nothing. Reads fail after an exec. */
 bool process_read(const struct process *process, uint64_t address, void *out, size_t bytes);
@@ -58,12 +70,22 @@ GString *process_entry(const struct process *process, const char *entry);
 
 /* One value of /proc/PID/status; empty if there is none. */
 char *status_field(const GString *status, const char *field);
+uint64_t status_bytes(const GString *status, const char *field);
 char *process_status(const struct process *process, const char *field);
 
 /* The command line, which is empty for a kernel thread. */
 GStrv process_arguments(const struct process *process);
 
 double process_age_seconds(const struct process *process);
+
+/* Where it comes from; zeros if it has gone. */
+struct lineage {
+    pid_t parent;
+    bool is_fork; /* it has run no exec since */
+    uint64_t start_ticks, code_start, stack_start;
+};
+
+struct lineage process_lineage(const struct process *process);
 
 /* Of all of its threads, past and present; zeros if it has gone. */
 struct cpu_time {

@@ -32,13 +32,29 @@ struct reader {
     uint64_t epoch, swapped_reads;
     uint64_t open_mapping; /* where that of `file_fd` starts */
     int file_fd;
+    bool is_held_off;
     struct cached_page pages[PAGES_CACHED];
     struct span spans[SPANS_CACHED];
     uint8_t contents[PAGES_CACHED][PAGE_BYTES];
 };
 
+static bool may_read(struct reader *reader)
+{
+    reader->is_held_off = reader->is_held_off ||
+                          !process_await_safe_reading(reader->process, READER_TIMEOUT_US) ||
+                          (reader->parent && !process_await_safe_reading(reader->parent, READER_TIMEOUT_US));
+    return !reader->is_held_off;
+}
+
+bool reader_is_held_off(const struct reader *reader)
+{
+    return reader->is_held_off;
+}
+
 static void list_mappings(struct reader *reader)
 {
+    if (!may_read(reader))
+        return;
     gint64 started_us = g_get_monotonic_time();
     g_string_free(reader->maps, TRUE);
     reader->maps = process_entry(reader->process, "maps");
@@ -131,7 +147,9 @@ static uint8_t *traits_of(struct reader *reader, uint64_t address)
     struct span *span = &reader->spans[start / SPAN_BYTES % SPANS_CACHED];
     if (span->end != start + SPAN_BYTES) {
         span->end = start + SPAN_BYTES;
-        pagemap_traits(reader->process, reader->parent, start, SPAN_PAGES, span->traits);
+        memset(span->traits, 0, sizeof(span->traits));
+        if (may_read(reader))
+            pagemap_traits(reader->process, reader->parent, start, SPAN_PAGES, span->traits);
     }
     return &span->traits[address / PAGE_BYTES % SPAN_PAGES];
 }
@@ -165,7 +183,7 @@ static bool fetch(struct reader *reader, uint64_t page, uint8_t *out)
 {
     const struct mapping *mapping = ranges_find(reader->mappings, page);
     enum memory_sort sort = sort_of(mapping);
-    if (page >= USER_ADDRESS_END || !page || sort == MEMORY_FOREIGN)
+    if (page >= USER_ADDRESS_END || !page || sort == MEMORY_FOREIGN || !may_read(reader))
         return false;
     uint8_t traits = fresh_traits_of(reader, page);
     reader->swapped_reads += (traits & PAGE_IS_SWAPPED) != 0;
@@ -211,7 +229,7 @@ uint64_t reader_word(struct reader *reader, uint64_t address)
 bool reader_peek(struct reader *reader, uint64_t address, void *out, size_t bytes)
 {
     uint8_t wanted = PAGE_IS_RESIDENT | PAGE_IS_ANONYMOUS;
-    return (*traits_of(reader, address) & wanted) == wanted &&
+    return (*traits_of(reader, address) & wanted) == wanted && may_read(reader) &&
            process_read(reader->process, address, out, bytes);
 }
 

@@ -17,6 +17,11 @@ struct reader *reader_new(const struct process *process, const struct process *p
 void reader_free(struct reader *reader);
 DEFINE_SCOPED(reader)
 
+/* Near a limit on memory, a read waits for up to this long. If the process is still there, all reads fail
+ * from then on. */
+#define READER_TIMEOUT_US (2LL * G_USEC_PER_SEC)
+bool reader_is_held_off(const struct reader *reader);
+
 /* All of it or nothing. What the process has not touched of a file comes from the file. */
 bool reader_read(struct reader *reader, uint64_t address, void *out, size_t bytes);
 

@@ -36,14 +36,27 @@ static __attribute__((noinline)) void count_chunk(const struct gate_thread *thre
 }
 
 /* The count of the block's class goes with it, so BPF has both as of the same moment. */
-RARE void report_chunk(enum gate_news news, __u64 block, __u64 bytes, __u64 header)
+RARE void report_chunk(union gate_report what, __u64 block, __u64 bytes, __u64 header)
 {
-    union gate_report what = {{news, (header & CHUNK_IS_MAPPED) != 0, size_class(header & ~CHUNK_FLAGS), 0}};
+    what.is_mapped = (header & CHUNK_IS_MAPPED) != 0;
+    what.size_class = size_class(header & ~CHUNK_FLAGS);
     for (int stripe = 0; what.size_class < SIZE_CLASSES && stripe < CLASS_STRIPES; stripe++) {
         __s32 *count = &STATE->chunks_gained[stripe][what.size_class];
         what.chunks_gained += load(*count) ? __atomic_exchange_n(count, 0, __ATOMIC_RELAXED) : 0;
     }
     report(what, block, bytes);
+}
+
+/* Marks a sampled block, unless it is thinned out. Returns what to report about it. */
+RARE union gate_report admit(struct gate_thread *thread, __u64 key, __u64 bytes, enum gate_news news)
+{
+    __u32 level = thinning_level();
+    __u32 halvings = level ? thinning_halvings(bytes, STATE->orders.sample_interval, level) : 0;
+    if (halvings && !survives_thinning(thread->sampler.seed, ++thread->sampler.draws, 0, halvings))
+        return plain(GATE_NOT_SAMPLED);
+    union gate_report what = plain(mark(key) ? news : GATE_OVERFLOWED);
+    what.halvings = halvings;
+    return what;
 }
 
 INLINE void after_allocation(struct gate_thread *thread, __u64 block, __u64 bytes,
@@ -56,10 +69,12 @@ INLINE void after_allocation(struct gate_thread *thread, __u64 block, __u64 byte
     if (header)
         count_chunk(thread, header, 1);
     enum gate_news news = hook->family == FAMILY_OBJECTS ? GATE_OBJECT_ALLOCATED : GATE_ALLOCATED;
-    if (may_be_sampled(thread, bytes, STATE->orders.sample_interval - 1ULL) && is_sampled(thread, bytes))
-        report_chunk(mark(block) ? news : GATE_OVERFLOWED, block, bytes, header);
-    else if (header & CHUNK_IS_MAPPED && bytes >= MAPPED_BLOCK_BYTES_MIN)
-        report_chunk(GATE_NOT_SAMPLED, block, bytes, header);
+    union gate_report what =
+        may_be_sampled(thread, bytes, STATE->orders.sample_interval - 1ULL) && is_sampled(thread, bytes)
+            ? admit(thread, block, bytes, news)
+            : plain(GATE_NOT_SAMPLED);
+    if (what.news != GATE_NOT_SAMPLED || (header & CHUNK_IS_MAPPED && bytes >= MAPPED_BLOCK_BYTES_MIN))
+        report_chunk(what, block, bytes, header);
 }
 
 /* Returns false, and has done nothing, if the call is not to be counted. */
@@ -139,7 +154,8 @@ __u64 gate_realloc(PARAMETERS)
     if (header && is_released)
         count_chunk(thread, header, -1);
     if (was_marked)
-        report_chunk(!is_released && mark(first) ? GATE_NOT_REALLOCATED : GATE_REALLOCATED, first, 0, header);
+        report_chunk(plain(!is_released && mark(first) ? GATE_NOT_REALLOCATED : GATE_REALLOCATED), first, 0,
+                     header);
     after_allocation(thread, block, second, hook);
     return block;
 }
@@ -151,7 +167,7 @@ static __attribute__((noinline)) __u64 free_with_care(PARAMETERS)
     if (thread && !is_nested(thread))
         count_chunk(thread, header, -1);
     if (unmark(first))
-        report_chunk(GATE_FREED, first, 0, header);
+        report_chunk(plain(GATE_FREED), first, 0, header);
     TAIL return call(hook->original);
 }
 
@@ -197,18 +213,21 @@ INLINE struct gate_thread *thread_that_samples(__u64 bytes)
                : NULL;
 }
 
-INLINE __u64 report_object(__u64 object, __u64 bytes)
+INLINE __u64 report_object(struct gate_thread *thread, __u64 object, __u64 bytes)
 {
-    if (object)
-        report(plain(mark(object | OBJECT_KEY) ? GATE_OBJECT_ALLOCATED : GATE_OVERFLOWED), object, bytes);
+    union gate_report what =
+        object ? admit(thread, object | OBJECT_KEY, bytes, GATE_OBJECT_ALLOCATED) : plain(GATE_NOT_SAMPLED);
+    if (what.news != GATE_NOT_SAMPLED)
+        report(what, object, bytes);
     return object;
 }
 
 static __attribute__((noinline)) __u64 object_malloc_with_care(PARAMETERS)
 {
-    if (!thread_that_samples(second))
+    struct gate_thread *thread = thread_that_samples(second);
+    if (!thread)
         TAIL return call(PYMALLOC(OBJECT_MALLOC));
-    return report_object(call(PYMALLOC(OBJECT_MALLOC)), second);
+    return report_object(thread, call(PYMALLOC(OBJECT_MALLOC)), second);
 }
 
 __u64 gate_object_malloc(PARAMETERS)
@@ -220,9 +239,10 @@ __u64 gate_object_malloc(PARAMETERS)
 
 __u64 gate_object_calloc(PARAMETERS)
 {
-    if (!thread_that_samples(second * third))
+    struct gate_thread *thread = thread_that_samples(second * third);
+    if (!thread)
         TAIL return call(PYMALLOC(OBJECT_CALLOC));
-    return report_object(call(PYMALLOC(OBJECT_CALLOC)), second * third);
+    return report_object(thread, call(PYMALLOC(OBJECT_CALLOC)), second * third);
 }
 
 /* The interpreter's lock keeps the old address from being given out before this returns. */
@@ -237,7 +257,7 @@ __u64 gate_object_realloc(PARAMETERS)
         report(plain(GATE_FREED), second, 0);
     /* A block that came from malloc stays there, however small it gets, and has just been counted there. */
     if (thread && thread->calls == calls_before)
-        report_object(object, third);
+        report_object(thread, object, third);
     return object;
 }
 

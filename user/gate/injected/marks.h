@@ -5,10 +5,13 @@
 #pragma once
 
 #include "state.h"
+#include "thinning.h"
 
 /* Neighbours share a counter, so the filter is about as warm in the cache as the heap is. */
 #define FILTER_GRAIN_BITS 12
 #define TIER_GROWTH_BITS 3
+#define MARKS_BEFORE_THINNING (1 << 19)
+#define MARKS_PER_LEVEL (1 << 16)
 
 INLINE __u16 *counter_of(__u64 key)
 {
@@ -40,6 +43,16 @@ static __attribute__((noinline)) __u64 *find_mark(__u64 key)
     return NULL;
 }
 
+/*
+ * The set's own level of thinning, which rises as it fills and falls as it empties. At the highest level the
+ * set is under half full.
+ */
+INLINE __u32 thinning_level(void)
+{
+    __s32 level = (load(STATE->marks) - MARKS_BEFORE_THINNING) / MARKS_PER_LEVEL;
+    return level < 0 ? 0 : level > THINNING_MAX ? THINNING_MAX : level;
+}
+
 /* False if there is no room. */
 RARE bool mark(__u64 key)
 {
@@ -53,6 +66,7 @@ RARE bool mark(__u64 key)
             if (!(load(STATE->tiers_used) >> tier & 1))
                 __sync_fetch_and_or(&STATE->tiers_used, 1U << tier);
             __sync_fetch_and_add(counter_of(key), 1);
+            __sync_fetch_and_add(&STATE->marks, 1);
             return true;
         }
     }
@@ -66,6 +80,7 @@ INLINE bool unmark(__u64 key)
     if (likely(!found))
         return false;
     __atomic_store_n(found, 0, __ATOMIC_RELEASE);
+    __sync_fetch_and_sub(&STATE->marks, 1);
     /* Never below zero: the daemon may have wiped the state since the key was found. */
     __u16 count = load(*counter_of(key));
     while (count && !__atomic_compare_exchange_n(counter_of(key), &count, count - 1, false, __ATOMIC_RELAXED,

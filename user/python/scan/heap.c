@@ -71,6 +71,8 @@ bool heap_goes_on(struct heap *heap)
         g_hash_table_remove_all(heap->names);
     if (heap->progress->is_cancelled)
         heap_stop(heap, GAP_INTERRUPTED);
+    else if (reader_is_held_off(heap->python.reader))
+        heap_stop(heap, GAP_NEAR_LIMIT);
     else if (!process_has_memory(heap->python.process))
         heap_stop(heap, GAP_ENDED);
     return !heap->is_stopped;

@@ -18,8 +18,10 @@ static uint32_t most_nodes(const struct process *process)
 {
     scoped(process) self = process_open(getpid(), NULL);
     g_autoptr(GString) cgroups = self ? process_entry(self, "cgroup") : NULL;
-    struct memory_limit limit = nearest_memory_limit(cgroups ? cgroups->str : "");
-    uint64_t affordable = limit.bytes ? MAX(limit.headroom_bytes, 0) / 2 / NODE_BYTES : NODES_MAX;
+    const char *text = cgroups ? cgroups->str : "";
+    struct memory_limit limit = nearest_memory_limit(getpid(), text);
+    uint64_t affordable =
+        (limit.bytes ? limit.headroom_bytes : bytes_until_oom(getpid(), text)) / 2 / NODE_BYTES;
     uint64_t possible = process_resident_bytes(process) / SMALLEST_OBJECT_BYTES + SPARE_NODES;
     return MIN(MIN(affordable, possible), NODES_MAX);
 }
@@ -29,7 +31,7 @@ static void walk_all(struct walk *walk, struct main_arena main_arena)
     scoped(strays) strays = strays_new(walk, main_arena);
     scoped(roots) roots = roots_find(walk);
     if (!roots) {
-        heap_stop(walk->heap, GAP_ENDED);
+        heap_stop(walk->heap, reader_is_held_off(walk->heap->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
         return;
     }
     roots_walk_named(roots);
@@ -51,12 +53,14 @@ bool scan_process(const struct scan_subject *subject, struct scan_progress *prog
 {
     const struct process *process = subject->python->process;
     double cpu_seconds = process_cpu_time(process).total_seconds;
-    struct resident_size size = pagemap_resident_size(process);
+    struct resident_size size = pagemap_resident_size(process, READER_TIMEOUT_US);
     scoped(heap) heap = heap_new(subject->python, subject->parent, subject->source_roots, progress);
     scoped(sought) sought = sought_new(subject->sampled_blocks);
     scoped(walk) walk = walk_new(heap, sought, most_nodes(process));
     walk_all(walk, subject->main_arena);
-    heap->facts.gaps[GAP_ENDED] |= has_ended(heap);
+    bool is_held_off = reader_is_held_off(heap->python.reader);
+    heap->facts.gaps[GAP_NEAR_LIMIT] = is_held_off;
+    heap->facts.gaps[GAP_ENDED] |= is_held_off ? process_has_exited(process) : has_ended(heap);
     if (heap->facts.gaps[GAP_ENDED] && subject->parent)
         return false;
     fold_walk(walk, subject->program, subject->label, holders);

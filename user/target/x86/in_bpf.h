@@ -40,6 +40,52 @@ static __always_inline __u64 thread_pointer(void)
     return bpf_get_current_task_btf()->thread.fsbase;
 }
 
+/* The calling thread's registers as it left user space, in any kind of program. */
+static __always_inline struct pt_regs *user_registers(void)
+{
+    return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+static __always_inline __u64 user_stack_pointer(void)
+{
+    return user_registers()->sp;
+}
+
+/* From the kernel's arch/x86/entry/syscalls/syscall_64.tbl. */
+enum {
+    SYS_READ = 0,
+    SYS_MMAP = 9,
+    SYS_IOCTL = 16,
+    SYS_PREAD64 = 17,
+    SYS_READV = 19,
+    SYS_MADVISE = 28,
+    SYS_SHMAT = 30,
+    SYS_MLOCK = 149,
+    SYS_MLOCKALL = 151,
+    SYS_IO_SUBMIT = 209,
+    SYS_PREADV = 295,
+    SYS_MLOCK2 = 325,
+    SYS_PREADV2 = 327,
+    SYS_IO_URING_ENTER = 426,
+    SYS_IO_URING_REGISTER = 427,
+};
+
+struct system_call {
+    __u64 number;
+    __u64 first, second, third, fourth;
+};
+
+static __always_inline bool is_in_system_call(void)
+{
+    return (__s64)user_registers()->orig_ax >= 0;
+}
+
+static __always_inline struct system_call current_system_call(void)
+{
+    const struct pt_regs *regs = user_registers();
+    return (struct system_call){regs->orig_ax, regs->di, regs->si, regs->dx, regs->r10};
+}
+
 /* From the kernel's enum x86_pf_error_code. */
 static __always_inline bool fault_was_present(__u64 error_code)
 {
@@ -87,7 +133,7 @@ static __always_inline __u64 argument(struct pt_regs *regs, __u32 index)
 /* Those that unwinding starts from, as the probe has found them. */
 static __always_inline void save_registers(__u64 *saved)
 {
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    struct pt_regs *regs = user_registers();
     saved[DWARF_RBX] = regs->bx;
     saved[DWARF_RBP] = regs->bp;
     saved[DWARF_STACK_POINTER] = regs->sp;

@@ -79,6 +79,26 @@ struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct
     return best;
 }
 
+struct probe_point machine_point_after_syscall(const uint8_t *code, size_t bytes)
+{
+    scoped(decoder) decoder = decoder_new();
+    uint64_t after = 0;
+    const cs_insn *instruction;
+    for (size_t at = 0; at < bytes && (instruction = decode(decoder, code + at, bytes - at, at));
+         at += instruction->size) {
+        if (instruction->id == X86_INS_SYSCALL && after)
+            return (struct probe_point){0};
+        after = instruction->id == X86_INS_SYSCALL ? at + instruction->size : after;
+    }
+    /* glibc goes on with a comparison and then a branch, which the kernel emulates. */
+    instruction = after ? decode(decoder, code + after, bytes - after, after) : NULL;
+    if (instruction && instruction->id == X86_INS_CMP) {
+        after += instruction->size;
+        instruction = decode(decoder, code + after, bytes - after, after);
+    }
+    return instruction ? (struct probe_point){after, is_emulated(instruction)} : (struct probe_point){0};
+}
+
 static void add_data_references(GArray *data, const cs_insn *instruction)
 {
     const cs_x86 *detail = &instruction->detail->x86;
@@ -89,9 +109,26 @@ static void add_data_references(GArray *data, const cs_insn *instruction)
     }
 }
 
+static void add_field_references(struct references *references, const cs_insn *instruction)
+{
+    const cs_x86 *detail = &instruction->detail->x86;
+    for (int i = 0; i < detail->op_count && instruction->id != X86_INS_LEA && instruction->id != X86_INS_NOP;
+         i++) {
+        const cs_x86_op *operand = &detail->operands[i];
+        int64_t offset = operand->mem.disp;
+        if (operand->type != X86_OP_MEM || operand->mem.base == X86_REG_RIP ||
+            operand->mem.base == X86_REG_RSP || offset < 0 || operand->size >= 64 ||
+            offset + operand->size > 64)
+            continue;
+        bool is_stored = i == 0 && strstr(instruction->mnemonic, "mov");
+        *(is_stored ? &references->stored_fields : &references->loaded_fields) |=
+            ((1ULL << operand->size) - 1) << offset;
+    }
+}
+
 struct references *machine_references(const struct binary *binary, uint64_t function)
 {
-    struct references *references = g_new(struct references, 1);
+    struct references *references = g_new0(struct references, 1);
     references->calls = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     references->data = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     scoped(decoder) decoder = decoder_new();
@@ -103,6 +140,7 @@ struct references *machine_references(const struct binary *binary, uint64_t func
         if (!instruction)
             continue;
         add_data_references(references->data, instruction);
+        add_field_references(references, instruction);
         uint64_t target = branch_target(decoder, instruction);
         if (target && instruction->id == X86_INS_CALL)
             add_once(references->calls, target);

@@ -53,3 +53,28 @@ void machine_forgive_interruption(pid_t tid)
             ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), (long)-ERESTARTNOHAND);
     }
 }
+
+static const long sleeping_calls[] = {
+    SYS_futex,       SYS_restart_syscall, SYS_clock_nanosleep, SYS_nanosleep, SYS_pause,
+    SYS_poll,        SYS_ppoll,           SYS_select,          SYS_pselect6,  SYS_epoll_wait,
+    SYS_epoll_pwait, SYS_epoll_pwait2,    SYS_rt_sigtimedwait, SYS_read,      SYS_readv,
+    SYS_recvfrom,    SYS_recvmsg,         SYS_accept,          SYS_accept4,   SYS_wait4,
+    SYS_waitid,      SYS_io_getevents,
+};
+
+bool machine_is_in_sleeping_call(pid_t tid)
+{
+    long number = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(sleeping_calls); i++) {
+        if (number == sleeping_calls[i])
+            return true;
+    }
+    return false;
+}
+
+bool machine_will_restart_call(pid_t tid)
+{
+    long result = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, rax), 0);
+    return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+           result == -ERESTART_RESTARTBLOCK;
+}
