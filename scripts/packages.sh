@@ -19,6 +19,7 @@ for job in "$@"; do
     test)
         wanted+=(libcmocka-dev python3-dev python3-pytest python3-pytest-xdist python3-greenlet binutils sudo util-linux mount)
         wanted+=(libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 python3-venv bash-completion man-db procps)
+        wanted+=(python3-yaml e2fsprogs)
         ;;
     packages) wanted+=(git lintian zsh fish debootstrap debian-archive-keyring) ;;
     peers) wanted+=(golang-go chromium chromium-driver python3-selenium fonts-dejavu-core tmux gdb wrk prometheus systemd) ;;

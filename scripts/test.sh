@@ -21,8 +21,8 @@ add() {
 
 if command -v micromamba >/dev/null; then
     scripts/packages.sh systems
-    # It compiles while the rest is downloaded.
-    scripts/musl-python.sh >/dev/null &
+    # They compile while the rest is downloaded.
+    (scripts/musl-python.sh && scripts/clang-python.sh) >/dev/null &
     compiling=$!
     for option in --torch-python --python; do
         add "$option" bin/python 3.11 python=3.11 pytorch-cpu numpy pyarrow
@@ -38,9 +38,12 @@ if command -v micromamba >/dev/null; then
         add --glibc x86_64-conda-linux-gnu/sysroot/lib64 "glibc-$version" sysroot_linux-64="$version"
     done
     debian=$("${as_root[@]}" scripts/debian-root.sh trixie python3,libpython3.13)
+    newest_glibc=$("${as_root[@]}" scripts/debian-root.sh testing python3)/usr/lib/x86_64-linux-gnu
     wait "$compiling"
     musl=$(scripts/musl-python.sh)
-    subjects+=(--python="$musl/bin/python3" --debian-root="$debian")
+    clang=$(scripts/clang-python.sh)
+    subjects+=(--python="$musl/bin/python3" --clang-python="$clang/bin/python3")
+    subjects+=(--debian-root="$debian" --glibc="$newest_glibc")
 elif [[ ${CI:-} ]]; then
     echo "$0: CI needs micromamba, to test every supported Python" >&2
     exit 1

@@ -31,8 +31,10 @@ package=$1
 tests=("${@:2}")
 # Emulation is slow, so these are one or two tests of each BPF program and each way of linking.
 chosen="counts_once_at_its_size and (perf or multi or inject) and live or every_kind_of_frame and read and program"
-chosen+=" or sudden_end and kill and 9 or flag_roots or gets_its_signals or each_copy and new or kernel_fills"
-chosen+=" or nearest_limit or follows_a_fork and perf or exec_of_python_is and perf or seccomp_filter_that and perf"
+chosen+=" or sudden_end and kill and 9 or flag_roots or gets_its_signals or each_copy and new and perf or kernel_fills"
+chosen+=" or nearest_limit or exec_of_python_is and perf or seccomp_filter_that and perf"
+chosen+=" or that_leaks_is_blamed and (perf or multi and parent) or grows_and_moves and perf"
+chosen+=" or a_call_fills and (populate or lock) or events_were_lost and read"
 chosen+=" or object_allocator_counts and PyMem or stands_in and handler-2 or sound_machine and perf"
 chosen+=" or main_thread_has_exited and not inject or smallest_set and perf"
 chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf"

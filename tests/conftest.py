@@ -15,10 +15,12 @@ def pytest_addoption(parser):
     parser.addoption("--python", action="append", help="a supported interpreter to test with")
     parser.addoption("--unsupported-python", action="append", default=[], help="one that must be refused")
     parser.addoption("--torch-python", default="", help="one that can import torch")
+    parser.addoption("--clang-python", default="", help="one that clang has built with LTO")
     parser.addoption(
         "--glibc", action="append", default=[], help="the directory of another glibc's libraries"
     )
     parser.addoption("--debian-root", action="append", default=[], help="a system to run containers of")
+    parser.addoption("--oom-rounds", type=int, default=3, help="kills during each kind of reading")
     parser.addoption("--every-build", action="store_true", help="give every test all the interpreters")
 
 
@@ -62,10 +64,11 @@ def pytest_generate_tests(metafunc):
         give(["executable"], pythons(pythons_for(metafunc)))
     give(["unsupported_python"], pythons(options.unsupported_python))
     give(["torch_python"], pythons([options.torch_python]))
+    give(["clang_python"], pythons([options.clang_python]))
     give(["musl_python"], pythons(path for path in options.python if build_of(path).is_musl))
     give(
         ["glibc"],
-        [pytest.param(Path(path), id=re.search(r"glibc-[\d.]+|$", path)[0]) for path in options.glibc],
+        [pytest.param(Path(path), id=re.search(r"glibc-[\d.]+|debian-\w+|$", path)[0]) for path in options.glibc],
     )
     images = [
         pytest.param(Path(root), f"/usr/bin/{python.name}", id=f"{Path(root).name}-{python.name}")
@@ -79,16 +82,20 @@ UNHURRIED = {
     "bounds",
     "builds",
     "cgroups",
+    "children",
     "containers",
     "doctor",
     "errors",
+    "fills",
     "gpu",
+    "growth",
     "holders",
     "keeping",
     "native",
     "privileges",
     "recordings",
     "server",
+    "stuck_outputs",
 }
 BY_THE_CLOCK = {"trainer", "hoarder", "gpu_trainer", "hostile"}
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 from cgroups import inside
 from harness import IN_GUEST, MIB, RELEASE, Profile, line_number, report, run
+from oom_kills import READERS, count_victims
 
 LIMIT = 128 * MIB
 SOURCE = """
@@ -55,3 +56,12 @@ def test_a_worker_gets_a_snapshot_of_its_own_and_the_job_goes_on(lab, cgroups, t
     result = run("report", heap, "-f", "json", program=RELEASE)
     assert "OOM killer" in result.stderr
     assert_names_the_leak(json.loads(result.stdout)["oom_kill"], lab)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_kill_while_the_job_is_read_costs_no_second_process(lab, cgroups, reader, pytestconfig):
+    assert IN_GUEST
+    rounds = pytestconfig.option.oom_rounds
+    victims = count_victims(lab, cgroups, reader, rounds)
+    print(f"{reader}: rounds by the processes that they cost: {dict(victims)}")
+    assert victims == {1: rounds}

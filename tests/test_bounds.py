@@ -1,7 +1,10 @@
 """Endless new stacks and code, and more live blocks than the kernel's map holds."""
 
+import signal
+import time
+
 import pytest
-from harness import MIB, RELEASE, Profile, report
+from harness import MIB, RELEASE, Profile, report, wait_for
 
 # Each turn is 300 new frames beneath fresh code: 900,000 in all, where the table has room for 500,000.
 ENDLESS = """
@@ -28,6 +31,50 @@ def test_stacks_are_recycled_and_each_byte_keeps_its_line(lab):
     )
     assert allocated.under("descend", "malloc") == pytest.approx(3000 * MIB, rel=0.02)
     assert allocated.under_root("[rare stacks]") > 1000 * MIB
+
+
+def test_a_base_leaves_out_allocations_whose_stacks_were_shortened_since(lab):
+    source = ENDLESS.replace("range(3000)", "TURNS") + """
+def early(): globals().update(TURNS=range(300)), work()
+def late(): globals().update(TURNS=range(300, 3000)), work()
+"""
+    target, heap = lab.target(source), lab.directory / "heap"
+    profiler = lab.attach(target, "--inject", "--native", "-i", "1h", "-o", heap, program=RELEASE)
+    target.call("early")
+    profiler.process.send_signal(signal.SIGUSR1)
+    [base] = wait_for(lambda: list(heap.glob("2*.pb.gz")), "the base")
+    target.call("late")
+    profiler.stop()
+    gain = Profile(report(heap, "--base", base, "--view", "alloc", program=RELEASE))
+    assert gain.under_root("[rare stacks]") > 500 * MIB
+    assert gain.under("descend", "malloc") == pytest.approx(2700 * MIB, rel=0.01)
+
+
+def test_the_gates_set_is_thinned_without_bias_and_then_fills_up_again(lab, inject):
+    """Blocks that the kernel's map has thinned out stay in the set, so it fills first with larger ones."""
+    source = """
+def small(): [(native.leak(20_000, 16), time.sleep(0.03)) for _ in range(200)]
+def work(): small()
+"""
+    profile, _ = lab.watch(lab.target(source), "--sample", "1", program=RELEASE)
+    assert profile.lost == 0
+    assert profile.under("small", "malloc") == pytest.approx(4_000_000 * 16, rel=0.015)
+
+
+def test_sampling_is_dense_again_once_the_crowd_of_blocks_has_gone(lab, mode):
+    source = """
+def crowd(size=70_000): [(kept.extend(libc.malloc(size) for _ in range(10_000)), time.sleep(0.03)) for _ in range(28)]
+def release(): [(libc.free(block), turn % 10_000 or time.sleep(0.03)) for turn, block in enumerate(kept)]
+def later(): [libc.malloc(70_000) for _ in range(200)]
+"""
+    target = lab.target(source)
+    profiler = lab.attach(target, "--sample", "64k", program=RELEASE)
+    target.call("crowd"), target.call("release")
+    time.sleep(2)
+    target.call("later")
+    profile = profiler.stop()
+    assert "only some are kept now" in profile.log
+    assert profile.under("later", "malloc") // 70_000 in (200, 201)
 
 
 @pytest.mark.parametrize(

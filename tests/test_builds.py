@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from builds import build_of
-from harness import ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
+from harness import MIB, ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
+from holdings import scan
 from marks import EVERY_FRAME, assert_matches
 from test_blocks import CALLS
 
@@ -169,3 +170,38 @@ def test_only_one_folder_knows_the_processor():
     assert {path.parent for path in sources if telltale.search(path.read_text())} == {
         ROOT / "user/target/x86"
     }
+
+
+def test_no_function_is_mistaken_for_a_pool_opener_that_clang_has_inlined(lab, clang_python):
+    source = "def work(length=111): kept.append([b'x' * length for _ in range(400_000)])"
+    profile, _ = lab.profile(source, "--sample", "64k", python=clang_python)
+    assert profile.under("work") == pytest.approx(400_000 * (144 + 8), rel=0.05)
+    assert abs(profile.balance["unexplained"]) < 6 * MIB
+    assert_matches(*lab.profile(EVERY_FRAME, python=clang_python))
+
+
+def test_a_scan_finds_the_objects_in_each_glibcs_mapped_chunks(lab, glibc, python_named):
+    """From 2.43 their size leaves out the last 16 bytes of the mapping."""
+    source = """
+libc.mallopt(-3, 256 << 10)  # M_MMAP_THRESHOLD
+for size in range(4 * MIB, 4 * MIB + 16):
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(b"x" * size))
+"""
+    target = lab.target(source, python=os.path.realpath(python_named("3.12").executable), prefix=under(glibc))
+    assert scan(lab, target).holder("[unreachable] bytes")["bytes"] == pytest.approx(64 * MIB, rel=0.01)
+
+
+def test_a_sized_free_counts_once(lab, mode, glibc, python_named):
+    """glibc has it from 2.43. Before that, free stands in for it."""
+    source = """
+free = getattr(libc, "free_sized", libc.free)
+free.argtypes = [c_size_t] * 2
+old = [libc.malloc(60_000) for _ in range(2000)]
+[ctypes.memset(block, 1, 60_000) for block in old]
+def work():
+    for block in old[::2]:
+        free(block, 60_000), kept.append(libc.malloc(60_000))
+"""
+    python = os.path.realpath(python_named("3.12").executable)
+    profile, _ = lab.profile(source, "--sample", "16k", python=python, prefix=under(glibc))
+    assert profile.balance["older memory freed"] == pytest.approx(-1000 * 60_000, rel=0.05)

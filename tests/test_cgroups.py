@@ -7,7 +7,7 @@ import time
 
 import pytest
 from cgroups import inside, remove
-from harness import MIB, Profile, go_pprof, report_json, run, wait_for
+from harness import MIB, SYSTEM_PYTHON, Profile, go_pprof, report_json, run, wait_for
 
 CONTAINER = "0123456789ab" + "c" * 52
 SOURCE = """
@@ -39,7 +39,7 @@ def await_probes(target, heap):
     wait_for(has_shown, "the probes")
 
 
-def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups, mode, monkeypatch):
+def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups, listener, monkeypatch):
     monkeypatch.setenv("PYHEAPBPF_HOST", "node-9")
     pod, heap = cgroups.make("pod"), lab.directory / "heap"
     first = lab.target(
@@ -123,3 +123,24 @@ def test_one_scan_takes_each_python_of_the_cgroup_once(lab, cgroups):
 def test_a_path_that_is_no_cgroup(tmp_path):
     result = run("--cgroup", tmp_path)
     assert result.returncode == 1 and f'there is no cgroup "{tmp_path}"' in result.stderr
+
+
+@pytest.mark.parametrize("mounts", ["the host's", "its own"])
+def test_the_limit_is_found_from_another_cgroup_namespace(lab, cgroups, mounts):
+    """A DaemonSet is there: the job's cgroup is then outside the profiler's root, as /../job."""
+    target = lab.target(SOURCE, prefix=inside(cgroups.make("job", limit=1000 * MIB)))
+    options = "-t cgroup -o memory" if cgroups.version == 1 else "-t cgroup2"
+    remount = f"umount -l /sys/fs/cgroup && mount {options} none /sys/fs/cgroup && " * (mounts == "its own")
+    prefix = *inside(cgroups.make("profiler")), "unshare", "-Cm", "sh", "-c", f'{remount}exec "$@"', "-"
+    result = json.loads(run("-p", target.pid, "-d", "0.1", "-f", "json", prefix=prefix).stdout)
+    assert result["limit"]["bytes"] == 1000 * MIB
+
+
+def test_a_limit_that_cannot_be_read_gives_no_forecast(lab, cgroups):
+    """In a pid namespace of their own, the first process has no mount of the cgroups either."""
+    script = lab.script(SOURCE + "time.sleep(0.5), drip()")
+    hide = "sh", "-c", 'umount -l /sys/fs/cgroup && exec "$@"', "-"
+    prefix = *inside(cgroups.make("job", limit=1000 * MIB)), "unshare", "-mpf", "--mount-proc", *hide
+    result = json.loads(run("-d", "8", "-f", "json", "--", SYSTEM_PYTHON, script, prefix=prefix).stdout)
+    assert result["findings"][0]["verdict"] == "growing" and result["seconds_to_limit"] is None
+    assert "its limit is unknown" in " ".join(result["caveats"])

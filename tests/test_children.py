@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, gate_is_awake, patched_code_bytes, run, wait_for
+from holdings import Chains
 
 WORKERS = """
 import multiprocessing, subprocess
@@ -49,8 +50,30 @@ def attach_to(lab, target, *flags, **options):
     return lab.attach(target, "-i", "0.1", *flags, **options)
 
 
+@pytest.mark.parametrize("leaker", ["parent", "oldest", "newest"])
+def test_only_the_process_that_leaks_is_blamed(lab, listener, leaker):
+    """Before Linux 6.12, a perf link's return probe also runs in the processes of the other links."""
+    source = f"""
+def waste(): [libc.free(libc.malloc(4 * MIB)) for _ in range(16)]
+def tell(pipe, function): pipe.send(function), pipe.recv()
+def work():
+    waste(), [tell(pipe, "waste") for pipe in pipes]
+    leak() if "{leaker}" == "parent" else tell(pipes[-("{leaker}" == "newest")], "leak")
+"""
+    target = lab.target(WORKERS + source)
+    pids = {"parent": target.pid, "oldest": target.call("start"), "middle": target.call("start")}
+    profiler = attach_to(lab, target)
+    pids["newest"] = target.call("start")
+    wait_until_probed(profiler, pids["newest"])
+    target.call()
+    profile = profiler.stop().latest()
+    [(root, size)] = profile.by_process("leak", "malloc").items()
+    assert root.endswith(f"pid {pids[leaker]}]") and size == pytest.approx(64 * MIB, abs=MIB)
+    assert profile.of_kind("malloc") == pytest.approx(64 * MIB, abs=3 * MIB)
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, mode, executable, method):
+def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, listener, executable, method):
     target = lab.target(WORKERS + f"def begin(): return start('{method}')", python=executable)
     early = target.call("begin")
     profiler = attach_to(lab, target)
@@ -66,15 +89,7 @@ def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, mode, 
     assert profile.lost == 0
 
 
-def test_each_kind_of_link_follows_a_fork(lab, link_kind):
-    target = lab.target(WORKERS)
-    profiler = attach_to(lab, target)
-    wait_until_probed(profiler, target.call("start"))
-    target.call()
-    assert profiler.stop().latest().under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
-
-
-def test_inherited_blocks_stay_the_parents_even_if_a_child_frees_them(lab, mode):
+def test_inherited_blocks_stay_the_parents_even_if_a_child_frees_them(lab, listener):
     source = """
 def drop(): kept.clear()
 def drop_in_child(): pipes[0].send("drop"), pipes[0].recv()
@@ -88,7 +103,7 @@ def drop_in_child(): pipes[0].send("drop"), pipes[0].recv()
     assert found == pytest.approx({f"[process target.py, pid {target.pid}]": 64 * MIB}, abs=MIB)
 
 
-def test_another_interpreter_is_found_behind_a_shell(lab, mode, executable):
+def test_another_interpreter_is_found_behind_a_shell(lab, listener, executable):
     other = lab.script(
         WORKERS + "print(os.getpid(), flush=True); input(); leak(); print(flush=True); input()", "other.py"
     )
@@ -107,7 +122,7 @@ def work(): kept[0].stdin.write(b"\\n"), kept[0].stdout.readline()
     assert found == pytest.approx({f"[process other.py, pid {pid}]": 64 * MIB}, abs=3 * MIB)
 
 
-def test_a_child_that_is_not_python_shows_by_its_pages(lab):
+def test_a_child_that_is_not_python_shows_by_its_pages(lab, link_kind):
     source = """
 def work():
     kept.append(subprocess.Popen(["tail", "-n", "1"], stdin=-1, stdout=-1))
@@ -135,7 +150,7 @@ def work():
     assert profiler.stop().log.count("not supported") == 1
 
 
-def test_merged_workers_share_a_root(lab):
+def test_merged_workers_share_a_root(lab, link_kind):
     target = lab.target(WORKERS + "start(), start()")
     profiler = lab.attach(target, "--merge-workers")
     target.call()
@@ -143,7 +158,7 @@ def test_merged_workers_share_a_root(lab):
     assert (stack.process, stack.bytes) == ("[process target.py worker]", pytest.approx(128 * MIB, abs=MIB))
 
 
-def test_without_children_only_the_named_processes_are_seen(lab):
+def test_without_children_only_the_named_processes_are_seen(lab, link_kind):
     target = lab.target(WORKERS)
     named, other = target.call("start"), target.call("start")
     profiler = lab.attach(target, "--no-children", "-p", f"{named},{named}")
@@ -152,7 +167,7 @@ def test_without_children_only_the_named_processes_are_seen(lab):
     assert list(profiler.stop().by_process("leak", "malloc")) == [f"[process target.py, pid {named}]"]
 
 
-def test_several_targets_are_watched_until_the_last_ends(lab):
+def test_several_targets_are_watched_until_the_last_ends(lab, link_kind):
     first, second = lab.target(WORKERS), lab.target(WORKERS)
     profiler = lab.attach(first, "-p", second.pid)
     first.call("leak"), first.finish()
@@ -161,14 +176,14 @@ def test_several_targets_are_watched_until_the_last_ends(lab):
     assert list(profiler.wait().by_process("leak", "malloc")) == [f"[process target.py, pid {second.pid}]"]
 
 
-def test_a_shell_can_be_named_for_the_python_under_it(lab):
+def test_a_shell_can_be_named_for_the_python_under_it(lab, link_kind):
     target = lab.target(WORKERS, prefix=["sh", "-c", '"$@"; true', "sh"])
     profiler = lab.attach(target)
     target.call("leak"), target.finish()
     assert profiler.wait().under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
 
 
-def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab):
+def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab, link_kind):
     script = lab.script(WORKERS + "time.sleep(1); leak()")
     result = run(
         "--", "sh", "-c", f"{SYSTEM_PYTHON} -c 'import time; time.sleep(1)'; {SYSTEM_PYTHON} {script}; exit 4"
@@ -181,7 +196,7 @@ def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab):
 @pytest.mark.parametrize(
     ("view", "expected"), [("live", {}), ("peak", {"[process target.py worker, ended]": 128})]
 )
-def test_ended_workers_leave_live_and_share_a_root_in_the_other_views(lab, view, expected):
+def test_ended_workers_leave_live_and_share_a_root_in_the_other_views(lab, link_kind, view, expected):
     source = """
 start(), start()
 def end(): [(child.kill(), child.join()) for child in multiprocessing.active_children()]
@@ -194,7 +209,7 @@ def end(): [(child.kill(), child.join()) for child in multiprocessing.active_chi
     assert re.search(r"worker\) held 6\d\.\d MiB when it ended", profile.log)
 
 
-def test_a_worker_is_found_even_if_the_news_of_its_start_was_lost(lab):
+def test_a_worker_is_found_even_if_the_news_of_its_start_was_lost(lab, link_kind):
     target = lab.target(WORKERS + "def flood(): native.churn(300_000, 100)")
     profiler = attach_to(lab, target, "--sample", "1")
     profiler.process.send_signal(signal.SIGSTOP)
@@ -208,7 +223,7 @@ def test_a_worker_is_found_even_if_the_news_of_its_start_was_lost(lab):
     assert profile.under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
 
 
-def test_more_children_than_there_are_slots_leave_nothing_behind(lab):
+def test_more_children_than_there_are_slots_leave_nothing_behind(lab, link_kind):
     source = """
 def brief(): kept.append(bytearray(MIB)), time.sleep(0.003)
 def work():
@@ -235,3 +250,26 @@ def work():
     assert "1500 started, 1500 ended" in profile.log
     assert (profile.under("brief"), profile.lost) == (0, 0)
     assert profile.under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
+
+
+@pytest.mark.parametrize("moment", ["before the attach", "after it"])
+def test_a_scan_takes_the_orphans_that_the_probes_follow(lab, moment):
+    source = """
+def orphan():
+    ready, alive = os.pipe(), os.pipe()
+    if os.fork() == 0:
+        if os.fork() == 0:
+            os.close(alive[1]), leak(), os.write(ready[1], b"%d" % os.getpid()), os.read(alive[0], 1)
+        os._exit(0)
+    os.wait()
+    return int(os.read(ready[0], 99))
+"""
+    target, heap = lab.target(WORKERS + source), lab.directory / "heap"
+    pid = moment == "before the attach" and target.call("orphan")
+    profiler = lab.attach(target, "--view", "holders", "-i", "0.2", "-o", heap)
+    pid = pid or target.call("orphan")
+    count = len(list(heap.glob("2*.folded")))
+    wait_for(lambda: len(list(heap.glob("2*.folded"))) > count + 2, "scans")
+    profiler.stop()
+    chains = Chains((heap / "latest.folded").read_text())
+    assert chains.under(f"[process target.py worker, pid {pid}]") > 64 * MIB

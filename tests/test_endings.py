@@ -27,12 +27,13 @@ def assert_has_leak_of_any_kind(profile):
     assert found == pytest.approx(64 * MIB + 100_000 * 160, abs=4 * MIB)
 
 
-@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_writes_the_result(lab, stop_signal):
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_a_signal_writes_the_result(lab, mode, stop_signal):
     target = lab.target(LEAK)
     profiler = lab.attach(target, "--sample", "64k", prefix=["env", "--default-signal"])
     target.call("leak")
-    assert_has_leak(profiler.stop(stop_signal))
+    assert_has_leak_of_any_kind(profiler.stop(stop_signal))
+    assert patched_code_bytes(target.pid) == 0
     assert target.finish() == 0
 
 

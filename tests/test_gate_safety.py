@@ -207,6 +207,27 @@ def work():
     assert target.process.stdout.readline() == "[[true, true, true, true, true, true], 0]\n"
 
 
+def test_sleeping_threads_of_a_crowd_are_not_stopped_and_their_waits_run_in_full(lab):
+    """A thread that is stopped and released has been switched out again. A held one sleeps through the halt."""
+    source = """
+threading.stack_size(256 << 10)
+results, done = [], threading.Event()
+def wait(kind): results.append(stress.waits_in_full(kind, 5000))
+threads = [threading.Thread(target=lambda: (done.wait(), libc.malloc(MIB))) for _ in range(300)]
+threads += [threading.Thread(target=wait, args=[kind % 5]) for kind in range(50)]
+[thread.start() for thread in threads]
+def work():
+    done.set(), [thread.join() for thread in threads]
+    return results.count(True), stress.interrupted_waits()
+"""
+    target = lab.target(STRESS + source)
+    profiler = lab.attach(target, program=RELEASE)
+    assert target.call() == [50, 0]
+    profile = profiler.stop()
+    assert profile.of_kind("malloc") == pytest.approx(300 * MIB, rel=0.02)
+    assert patched_code_bytes(target.pid) == 0
+
+
 # malloc is entered with the trap flag set, and the handler parks the thread when it has come `steps` in.
 @pytest.mark.parametrize("steps", range(1, 6))
 @pytest.mark.parametrize("where", ["handler", "register"])

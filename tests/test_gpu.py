@@ -3,10 +3,11 @@
 import collections
 import re
 import signal
+import time
 
 import pytest
 from gpu_driver import driver
-from harness import MIB, Profile, finding_of, go_pprof, report, report_json, run, wait_for
+from harness import MIB, RELEASE, Profile, finding_of, go_pprof, report, report_json, run, wait_for
 from recorded import as_another_run
 
 SEQUENCE = """
@@ -80,7 +81,7 @@ def test_lost_events_leave_the_live_bytes_exact(lab, torch_python):
     assert by_line(path, "gpu") == views["gpu"] and report_json(path)["losses"]["events"] > 0
 
 
-def test_a_libc10_that_is_loaded_later_is_found_also_in_a_child(lab, mode, torch_python):
+def test_a_libc10_that_is_loaded_later_is_found_also_in_a_child(lab, listener, torch_python):
     source = """
 def hold():
     load()
@@ -183,3 +184,30 @@ def test_a_base_and_another_rank(gpu_trainer, tmp_path):
 def test_a_recording_without_gpus_is_refused(trainer):
     result = run("report", trainer.directory, "--view", "gpu")
     assert (result.returncode, result.stdout) == (1, "") and "has no GPU memory" in result.stderr
+
+
+@pytest.mark.parametrize("device_type", [6, 12], ids=["ROCm", "XPU"])
+def test_the_blocks_of_other_makers_gpus_count(lab, torch_python, device_type):
+    source = driver(torch_python) + f"load()\nCUDA = {device_type}\ndef work(): take(8 * MIB, 2)"
+    assert lab.profile(source, "--view", "gpu")[0].under("work", "gpu 2") == 8 * MIB
+
+
+def test_a_map_of_gpu_blocks_that_fills_is_thinned_and_later_exact_again(lab, torch_python):
+    source = """
+load()
+def crowd(): [(kept.extend(take(512) for _ in range(10_000)), time.sleep(0.03)) for _ in range(32)]
+def release(): [(drop(block), turn % 10_000 or time.sleep(0.03)) for turn, block in enumerate(kept)]
+def later(): [take(512) for _ in range(100)]
+"""
+    target, heap = lab.target(driver(torch_python) + source), lab.directory / "heap"
+    profiler = lab.attach(target, "--view", "gpu", "--inject", "-i", "1h", "-o", heap, program=RELEASE)
+    target.call("crowd")
+    profiler.process.send_signal(signal.SIGUSR1)
+    wait_for((heap / "latest.folded").exists, "a snapshot")
+    assert Profile(report(heap)).under("crowd") == pytest.approx(320_000 * 512, rel=0.02)
+    target.call("release")
+    time.sleep(2)
+    target.call("later")
+    assert profiler.stop().lost == 0
+    profile = Profile(report(heap))
+    assert (profile.under("crowd"), profile.under("later")) == (0, 100 * 512)

@@ -149,3 +149,15 @@ def test_a_terminal_gets_a_status_line_and_then_the_summary(lab):
     assert re.search(rb"(?s); lost: 0.* grew 6\d\.\d MiB .*\+64\.0 MiB.*target.py:\d+ \S*leak", seen)
     assert seen.count(b"untouched") == 1
     assert b"[malloc]" not in seen
+
+
+def test_results_are_for_their_owner_alone_and_a_stricter_mode_stays(lab):
+    target = lab.target(LEAK)
+    new, loose, strict, directory = (lab.directory / name for name in ("new", "loose", "strict", "a/heap"))
+    loose.touch(0o644), strict.touch(0o400)
+    for flags in [new], [loose], [strict], [directory, "-i", "0.1"]:
+        assert run("-p", target.pid, "-d", "0.2", "-o", *flags, umask=0).returncode == 0
+    report(directory, "-o", lab.directory / "heap.html", umask=0)
+    files = new, loose, lab.directory / "heap.html", *directory.iterdir()
+    assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
+    assert [path.stat().st_mode & 0o777 for path in (strict, directory)] == [0o400, 0o700]

@@ -129,7 +129,7 @@ def work(): kept.append(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), first
     assert_books_close(profile, SIZE)
 
 
-def test_shared_memory_is_its_first_touchers_and_then_passes_on(lab):
+def test_shared_memory_is_its_first_touchers_and_then_passes_on(lab, link_kind):
     source = """
 def produce(): write(kept[0])
 def consume(): read(kept[0])
@@ -152,7 +152,7 @@ def end_producer(): os.kill(kept[1], 9), os.wait()
 
 @pytest.mark.parametrize("age", ["older than the attach", "new"])
 @pytest.mark.parametrize("advice", ["MADV_NOHUGEPAGE", "MADV_HUGEPAGE"])
-def test_each_copy_goes_to_its_writer_and_the_last_writer_copies_nothing(lab, age, advice):
+def test_each_copy_goes_to_its_writer_and_the_last_writer_copies_nothing(lab, link_kind, age, advice):
     source = f"""
 def fill(): kept.append(private()), kept[0].madvise(mmap.{advice}), write(kept[0])
 def in_child(): write(kept[0])
@@ -167,7 +167,7 @@ def work(): kept or fill(), fork(in_child), fork(in_child), in_parent()
     assert_books_close(profile, SIZE * (2 + (age == "new")))
 
 
-def test_a_parents_copies_last_only_while_its_child_keeps_the_originals(lab):
+def test_a_parents_copies_last_only_while_its_child_keeps_the_originals(lab, link_kind):
     source = """
 kept.append(private()), write(kept[0])
 def overwrite(): write(kept[0])
@@ -184,7 +184,7 @@ def end_child(): os.kill(kept[1], 9), os.wait()
     assert_books_close(profile, 0)
 
 
-def test_attaching_makes_no_copies_of_a_workers_pages(lab):
+def test_attaching_makes_no_copies_of_a_workers_pages(lab, link_kind):
     target = lab.target(PAGES + "kept.append([str(i) for i in range(1_000_000)]); fork(int)")
     profile = lab.attach(target, "-i", "0.1", "-d", "1").wait().latest()
     assert profile.of_kind("copy-on-write") < MIB
@@ -246,14 +246,14 @@ def test_without_allocator_probes_a_heap_leak_is_unexplained(lab, monkeypatch):
 
 
 def test_the_kernels_figure_is_the_one_in_proc(lab):
-    def proportional_bytes():
+    def resident_bytes():
         lines = Path(f"/proc/{target.pid}/smaps_rollup").read_text().splitlines()
-        return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(("Pss:", "SwapPss:")))
+        return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(("Rss:", "Swap:")))
 
     target = lab.target(PAGES + "def work(): kept.append(private()), write(kept[0])")
     profiler = lab.attach(target)
-    before = proportional_bytes()
+    before = resident_bytes()
     target.call()
     os.kill(target.pid, signal.SIGSTOP)
-    growth = proportional_bytes() - before
+    growth = resident_bytes() - before
     assert profiler.stop().balance["kernel"] == pytest.approx(growth, abs=MIB)

@@ -237,3 +237,30 @@ def test_an_oom_kill_in_an_earlier_run_is_pointed_to(tmp_path):
     killed = shutil.copy(KEPT / "v5.pb.gz", tmp_path / "20260101T000000.000Z.pb.gz")
     shutil.copy(KEPT / "v2.pb.gz", tmp_path / "20260102T000000.000Z.pb.gz")
     assert f"an earlier run saw an OOM kill; `pyheapbpf report {killed}`" in run("report", tmp_path).stderr
+
+
+@pytest.mark.parametrize("way", ["the same name", "a link", "its directory", "the base"])
+def test_a_report_does_not_replace_a_recording_that_it_reads(trainer, tmp_path, way):
+    directory = shutil.copytree(trainer.directory, tmp_path / "heap")
+    first, last = (directory / trainer.files[index].name for index in (0, -1))
+    (tmp_path / "link.pb.gz").symlink_to(last)
+    arguments = {
+        "the same name": [last, "-o", last],
+        "a link": [last, "-o", tmp_path / "link.pb.gz"],
+        "its directory": [directory, "-o", last],
+        "the base": [last, "--base", first, "-o", first],
+    }
+    before = first.read_bytes(), last.read_bytes()
+    result = run("report", *arguments[way])
+    assert result.returncode == 1 and "is a recording that this report reads" in result.stderr
+    assert (first.read_bytes(), last.read_bytes()) == before
+
+
+def test_each_location_has_an_address_of_its_own_that_it_keeps(trainer):
+    """Grafana Alloy and Pyroscope tell locations apart by it, also from one profile to the next."""
+    places = collections.defaultdict(set)
+    for path in trainer.files[1], trainer.files[-1]:
+        for address, place in re.findall(r"^ *\d+: (0x\w+) M=\d+ (.*?) s=", go_pprof("-raw", path), re.M):
+            places[address].add(place)
+    assert len(places) > 5 and {len(named) for named in places.values()} == {1}
+    assert len(set().union(*places.values())) == len(places)

@@ -1,6 +1,7 @@
 """--listen, with the real clients."""
 
 import contextlib
+import gzip
 import http.client
 import json
 import re
@@ -11,8 +12,10 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, ROOT, TIMEOUT, go_pprof, output_of, run, wait_for
+import yaml
+from harness import MIB, RELEASE, ROOT, SYSTEM_PYTHON, TIMEOUT, go_pprof, output_of, run, wait_for
 
+DAEMONSET = ROOT / "packaging/deploy/daemonset.yaml"
 SOURCE = """
 def leak(): kept.append(b"x" * (64 * MIB))
 def waste(): [libc.free(libc.malloc(16 * MIB)) for _ in range(16)]
@@ -27,20 +30,26 @@ def drip():
 
 
 class Served:
-    def __init__(self, lab, *flags):
+    def __init__(self, lab, *flags, address="0", **options):
         self.target = lab.target(SOURCE, env={"RANK": "2"})
-        self.profiler = lab.attach(self.target, "--listen", "0", *flags)
+        self.profiler = lab.attach(self.target, "--listen", address, *flags, **options)
         self.profiler.wait_for_log("^listening")
-        self.port = int(re.search(r"^listening at http://127\.0\.0\.1:(\d+)/$", self.profiler.log, re.M)[1])
+        start = re.search(r"^listening at http://\S+:(\d+)/ .*/\?token=(\w{32})$", self.profiler.log, re.M)
+        self.port, self.token = int(start[1]), start[2]
         self.url = f"http://127.0.0.1:{self.port}"
 
-    def request(self, path, method="GET", body=None):
+    def request(self, path, method="GET", body=None, **headers):
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
         ) as connection:
-            connection.request(method, path, body)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             return response.status, response.read().decode(errors="replace")
+
+    def status_for(self, user, path):
+        code = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {self.port}); c.request('GET', {path!r})"
+        code += "; print(c.getresponse().status)"
+        return int(output_of(SYSTEM_PYTHON, "-c", code, user=user, cwd="/"))
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), TIMEOUT)
@@ -71,6 +80,51 @@ def test_go_pprof_reads_both_profiles(lab, monkeypatch):
     status, page = served.request("/")
     assert status == 200 and '"function":"leak"' in page
     served.profiler.stop()
+
+
+SCRAPED = "/metrics", "/debug/pprof/heap", "/debug/pprof/allocs"
+
+
+def test_on_loopback_the_report_is_for_root_the_caller_of_sudo_and_the_token(lab, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "1")
+    served = Served(lab)
+    assert [served.status_for(user, "/") for user in (0, 1, "nobody")] == [200, 200, 403]
+    tokens = served.token, served.token[:-1], served.token[::-1], ""
+    assert [served.status_for("nobody", f"/?token={token}") for token in tokens] == [200, 403, 403, 403]
+    assert {served.status_for("nobody", path) for path in SCRAPED} == {200}
+
+
+def test_on_loopback_a_foreign_host_is_refused(lab):
+    """A web page can point its own name at 127.0.0.1, and then read what the browser fetches from there."""
+    served = Served(lab)
+    for path in f"/?token={served.token}", *SCRAPED:
+        for host in "localhost", "127.0.0.1:9", f"[::1]:{served.port}":
+            assert served.request(path, Host=host)[0] == 200
+        for host in "example.invalid", f"localhost.example.invalid:{served.port}", "192.0.2.1":
+            assert served.request(path, Host=host)[0] == 403
+
+
+def test_off_loopback_even_root_needs_the_token_and_scrapers_need_nothing(lab):
+    served = Served(lab, address="0.0.0.0:0")
+    paths = "/", f"/?token={served.token}", *SCRAPED
+    assert [served.request(path, Host="node.invalid")[0] for path in paths] == [403, 200, 200, 200, 200]
+
+
+def test_scrapers_get_no_source_text_and_no_names_of_variables(lab):
+    served = Served(lab, "--view", "holders", "-i", "0.2", "-o", lab.directory / "heap")
+    served.target.call("leak")
+    wait_for(lambda: all(word in served.request("/")[1] for word in ("kept.append", ".kept")), "the report")
+    for path in SCRAPED:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(served.url + path) as answer:
+            body = answer.read() if path == "/metrics" else gzip.decompress(answer.read())
+        assert b"target.py" in body and not re.search(rb"\.kept|kept\.append|64 \* MIB", body)
+
+
+def test_the_daemonset_outlasts_memory_pressure():
+    parts = {part["kind"]: part["spec"] for part in yaml.safe_load_all(DAEMONSET.read_text()) if "spec" in part}
+    priority = parts["DaemonSet"]["template"]["spec"]["priorityClassName"]
+    assert priority == "system-node-critical"
+    assert priority in parts["ResourceQuota"]["scopeSelector"]["matchExpressions"][0]["values"]
 
 
 def test_prometheus_scrapes_it_with_the_shipped_settings(lab, monkeypatch):

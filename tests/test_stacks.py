@@ -186,3 +186,44 @@ def work():
     return marks
 """
     assert_matches(*lab.profile(MARK + source))
+
+
+def test_a_code_object_that_bpf_cannot_read_is_read_from_outside(lab, mode):
+    """NUMA balancing takes all rights from a page, as mprotect does here. Only /proc can still read it."""
+    source = r"""
+import mmap
+libc.mprotect.argtypes = [c_size_t] * 3
+def inner():
+    libc.malloc(64 * MIB)
+def hidden():
+    page = id(kept[-1]) & -4096
+    libc.mprotect(page, 4096, 0), inner(), time.sleep(0.5)
+    libc.mprotect(page, 4096, mmap.PROT_READ | mmap.PROT_WRITE)
+def work():
+    libc.mallopt(-3, 64 << 10)  # M_MMAP_THRESHOLD, so that nothing else is on the code's page
+    kept.append(compile("x = 1\n" * 90_000 + "hidden()", "far.py", "exec"))
+    exec(kept[0])
+"""
+    [stack] = [stack for stack in lab.profile(source)[0].large() if stack.has("inner")]
+    assert stack.frames[-3] == "<module> (far.py:90001)"
+
+
+@pytest.mark.parametrize("name", ["3.11", "3.12", "3.13", "3.14"])
+def test_a_subinterpreter_on_another_thread_has_its_stacks(lab, mode, python_named, name):
+    source = '''
+try: import _interpreters as interpreters
+except ImportError: import _xxsubinterpreters as interpreters
+other = interpreters.create()
+CODE = """
+def big(size=64 << 20): return b"x" * size
+hoard = big()
+"""
+def work():
+    thread = threading.Thread(target=interpreters.run_string, args=(other, CODE))
+    thread.start(), thread.join()
+'''
+    target = lab.target(source, python=python_named(name).executable)
+    profiler = lab.attach(target)
+    target.call()
+    [stack] = profiler.stop().large()
+    assert [re.sub(r"\(.*:", "(", frame) for frame in stack.frames[-2:]] == ["<module> (3)", "big (2)"]

@@ -248,6 +248,8 @@ static int lower_first(gconstpointer left, gconstpointer right)
 struct residency *pagemap_survey(const struct process *process, struct survey_request request)
 {
     scoped(residency) found = residency_new();
+    found->pool_bytes = request.pool_bytes;
+    found->timeout_us = request.timeout_us;
     g_autofree struct scan *scan = g_new(struct scan, 1);
     scan->process = process;
     scan->machine = machine_facts();
@@ -257,8 +259,6 @@ struct residency *pagemap_survey(const struct process *process, struct survey_re
         shared_memory_devices(process, scan->machine);
 
     enum walk_end end = page_walk(process, request.timeout_us, survey_batch, scan);
-    found->pool_bytes = request.pool_bytes;
-    found->timeout_us = request.timeout_us;
     found->is_held_off = end == WALK_HELD_OFF;
     g_autoptr(GString) status = end == WALK_COMPLETE ? process_entry(process, "status") : NULL;
     found->has_swap = status && status_bytes(status, "VmSwap");
