@@ -50,15 +50,12 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
     assert gain.under("descend", "malloc") == pytest.approx(2700 * MIB, rel=0.01)
 
 
-def test_the_gates_set_is_thinned_without_bias_and_then_fills_up_again(lab, inject):
-    """Blocks that the kernel's map has thinned out stay in the set, so it fills first with larger ones."""
-    source = """
-def small(): [(native.leak(20_000, 16), time.sleep(0.03)) for _ in range(200)]
-def work(): small()
-"""
+def test_the_gates_set_is_thinned_without_bias(lab, inject):
+    """Blocks that the kernel's map has thinned out stay in the set, so it would fill in the end."""
+    source = "def work(): [(native.leak(20_000, 16), time.sleep(0.03)) for _ in range(200)]"
     profile, _ = lab.watch(lab.target(source), "--sample", "1", program=RELEASE)
     assert profile.lost == 0
-    assert profile.under("small", "malloc") == pytest.approx(4_000_000 * 16, rel=0.015)
+    assert profile.under("work", "malloc") == pytest.approx(4_000_000 * 16, rel=0.015)
 
 
 def test_sampling_is_dense_again_once_the_crowd_of_blocks_has_gone(lab, mode):

@@ -184,8 +184,8 @@ def test_a_scan_finds_the_objects_in_each_glibcs_mapped_chunks(lab, glibc, pytho
     """From 2.43 their size leaves out the last 16 bytes of the mapping."""
     source = """
 libc.mallopt(-3, 256 << 10)  # M_MMAP_THRESHOLD
-for size in range(4 * MIB, 4 * MIB + 16):
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(b"x" * size))
+def lose(size=4 * MIB): [ctypes.pythonapi.Py_IncRef(ctypes.py_object(b"x" * size)) for _ in range(16)]
+lose()
 """
     target = lab.target(source, python=os.path.realpath(python_named("3.12").executable), prefix=under(glibc))
     assert scan(lab, target).holder("[unreachable] bytes")["bytes"] == pytest.approx(64 * MIB, rel=0.01)

@@ -128,12 +128,15 @@ def test_a_path_that_is_no_cgroup(tmp_path):
 @pytest.mark.parametrize("mounts", ["the host's", "its own"])
 def test_the_limit_is_found_from_another_cgroup_namespace(lab, cgroups, mounts):
     """A DaemonSet is there: the job's cgroup is then outside the profiler's root, as /../job."""
-    target = lab.target(SOURCE, prefix=inside(cgroups.make("job", limit=1000 * MIB)))
+    job, own = cgroups.make("job", limit=1000 * MIB), cgroups.make("profiler")
+    # A node of its own, whose first process has the host's mounts.
+    node = "unshare", "-mpf", "--mount-proc", "--kill-child"
+    target = lab.target(SOURCE, prefix=(*node, *inside(job))).innermost()
     options = "-t cgroup -o memory" if cgroups.version == 1 else "-t cgroup2"
     remount = f"umount -l /sys/fs/cgroup && mount {options} none /sys/fs/cgroup && " * (mounts == "its own")
-    prefix = *inside(cgroups.make("profiler")), "unshare", "-Cm", "sh", "-c", f'{remount}exec "$@"', "-"
-    result = json.loads(run("-p", target.pid, "-d", "0.1", "-f", "json", prefix=prefix).stdout)
-    assert result["limit"]["bytes"] == 1000 * MIB
+    pod = *inside(own), "unshare", "-Cm", "sh", "-c", f'{remount}exec "$@"', "-"
+    result = run("-p", 1, "-d", "0.1", "-f", "json", prefix=("nsenter", "-m", "-p", f"-t{target.pid}", *pod))
+    assert json.loads(result.stdout)["limit"]["bytes"] == 1000 * MIB
 
 
 def test_a_limit_that_cannot_be_read_gives_no_forecast(lab, cgroups):

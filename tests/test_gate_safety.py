@@ -207,8 +207,7 @@ def work():
     assert target.process.stdout.readline() == "[[true, true, true, true, true, true], 0]\n"
 
 
-def test_sleeping_threads_of_a_crowd_are_not_stopped_and_their_waits_run_in_full(lab):
-    """A thread that is stopped and released has been switched out again. A held one sleeps through the halt."""
+def test_in_a_crowd_of_sleeping_threads_each_wait_runs_in_full_and_each_block_counts(lab):
     source = """
 threading.stack_size(256 << 10)
 results, done = [], threading.Event()

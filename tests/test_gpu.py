@@ -208,6 +208,7 @@ def later(): [take(512) for _ in range(100)]
     target.call("release")
     time.sleep(2)
     target.call("later")
-    assert profiler.stop().lost == 0
+    profiler.stop()
+    assert report_json(heap)["lost_events"] == 0
     profile = Profile(report(heap))
     assert (profile.under("crowd"), profile.under("later")) == (0, 100 * 512)

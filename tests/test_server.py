@@ -86,7 +86,7 @@ SCRAPED = "/metrics", "/debug/pprof/heap", "/debug/pprof/allocs"
 
 
 def test_on_loopback_the_report_is_for_root_the_caller_of_sudo_and_the_token(lab, monkeypatch):
-    monkeypatch.setenv("SUDO_UID", "1")
+    monkeypatch.setenv("SUDO_UID", "1"), monkeypatch.setenv("SUDO_GID", "1")
     served = Served(lab)
     assert [served.status_for(user, "/") for user in (0, 1, "nobody")] == [200, 200, 403]
     tokens = served.token, served.token[:-1], served.token[::-1], ""

@@ -1,5 +1,7 @@
 """Stacks are compared with the interpreter's own, frame for frame."""
 
+import re
+
 import pytest
 from harness import MIB
 from marks import EVERY_FRAME, MARK, assert_matches

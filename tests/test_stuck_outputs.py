@@ -11,7 +11,7 @@ import subprocess
 import termios
 
 import pytest
-from harness import MIB, TIMEOUT, Profile, output_of, patched_code_bytes, wait_for
+from harness import MIB, TIMEOUT, Profile, finding_of, output_of, patched_code_bytes, wait_for
 
 SOURCE = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
 
@@ -73,10 +73,10 @@ def test_a_reader_that_comes_back_gets_whole_snapshots_and_the_rest_are_counted(
     fcntl.fcntl(profiler.process.stdout, fcntl.F_SETPIPE_SZ, 1 << 16)
     target.call()
     profiler.wait_for_log("snapshots are skipped while stdout")
-    target.call(), target.finish()
+    target.call(), target.process.kill()
     profiler.wait_for_log("the probes are out; waiting for stdout")
     *_, last = map(json.loads, profiler.process.stdout)
-    assert last["held_bytes"] >= 602 * MIB and profiler.process.wait(TIMEOUT) == 0
+    assert finding_of(last, "work")["bytes"] >= 602 * MIB and profiler.process.wait(TIMEOUT) == 0
     assert re.search(r"warning: [1-9]\d* snapshots? w\w+ not written", profiler.log)
 
 
