@@ -7,6 +7,7 @@ Prints a table of medians. `make bench` compares it with other profilers.
 With PROCESSES, each copy first forks idle workers up to that number. With --outside before the workloads,
 it measures them in a process that is not part of the profiled job. With --report alone, it times
 `pyheapbpf report` on a recording of many stacks. With --gpu alone, it times the probe of --view gpu.
+With --threads alone, it times the pause of --inject in a process of many threads, and fails from 20 ms.
 """
 
 import re
@@ -24,6 +25,7 @@ from twins import (
     PROFILER,
     PROFILER_CPU,
     TARGET_CPU,
+    Child,
     attached,
     copy_of,
     finish,
@@ -167,6 +169,51 @@ def measure_gpu() -> None:
             print_row(str(depth), f"{(times[1] - times[0]) * 1e6:.1f} µs")
 
 
+SLEEPING_THREADS = """
+import sys, threading, time
+threading.stack_size(256 << 10)
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+def beat():
+    while True:
+        start = time.monotonic()
+        time.sleep(0.001)
+        gaps.append(time.monotonic() - start - 0.001)
+gaps = []
+threading.Thread(target=beat, daemon=True).start()
+print(flush=True)
+for _ in sys.stdin:
+    print(max(gaps, default=0), flush=True), gaps.clear()
+"""
+PAUSE_S_MAX = 0.02
+
+
+def measure_pauses() -> None:
+    """The longest that a thread which wakes each millisecond is kept waiting, by an attach or its end."""
+    print_head("sleeping threads", "longest pause", "range")
+    medians = []
+    for threads in (0, 2000):
+        with started(TARGET_CPU, sys.executable, "-c", SLEEPING_THREADS, threads) as target:
+
+            def longest_gap(target: Child = target) -> float:
+                print(file=target.stdin, flush=True)
+                return float(target.stdout.readline())
+
+            target.stdout.readline()
+            pauses = []
+            for _ in range(ROUNDS):
+                longest_gap()
+                with attached(target.pid, "--inject", "-d", "0.1") as profiler:
+                    profiler.stderr.read()
+                pauses.append(longest_gap())
+        medians.append(statistics.median(pauses))
+        print_row(
+            str(threads), f"{medians[-1] * 1e3:.1f} ms", f"{min(pauses) * 1e3:.1f} to {max(pauses) * 1e3:.1f}"
+        )
+    if max(medians) >= PAUSE_S_MAX:
+        sys.exit("the pause is too long")
+
+
 def main(arguments: list[str]) -> None:
     flags = [argument for argument in arguments if argument in ("--inject", "--native")]
     print_head(
@@ -199,6 +246,8 @@ if __name__ == "__main__":
             print(measure_outside(workload), flush=True)
     elif sys.argv[1:] == ["--gpu"]:
         measure_gpu()
+    elif sys.argv[1:] == ["--threads"]:
+        measure_pauses()
     elif sys.argv[1:] == ["--report"]:
         measure_report()
     else:

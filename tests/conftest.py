@@ -68,7 +68,10 @@ def pytest_generate_tests(metafunc):
     give(["musl_python"], pythons(path for path in options.python if build_of(path).is_musl))
     give(
         ["glibc"],
-        [pytest.param(Path(path), id=re.search(r"glibc-[\d.]+|debian-\w+|$", path)[0]) for path in options.glibc],
+        [
+            pytest.param(Path(path), id=re.search(r"glibc-[\d.]+|debian-\w+|$", path)[0])
+            for path in options.glibc
+        ],
     )
     images = [
         pytest.param(Path(root), f"/usr/bin/{python.name}", id=f"{Path(root).name}-{python.name}")

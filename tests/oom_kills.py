@@ -13,9 +13,9 @@ from cgroups import inside
 from harness import MIB, RELEASE
 
 LIMIT = 160 * MIB
-# The parent wants a new page all the time, so it is killed too if the worker's memory does not go with the worker.
+# The parent always wants a new page, so it is killed too if the worker's memory outlasts the worker.
 SOURCE = """
-import mmap
+import mmap, signal
 def want_pages():
     while True:
         with mmap.mmap(-1, 64 << 10, flags=mmap.MAP_PRIVATE) as pages:
@@ -29,7 +29,6 @@ def work():
         while True:
             kept.append(mmap.mmap(-1, MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
     return os.wait()[1]
-import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 threading.Thread(target=want_pages, daemon=True).start()
 """

@@ -34,10 +34,13 @@ def test_stacks_are_recycled_and_each_byte_keeps_its_line(lab):
 
 
 def test_a_base_leaves_out_allocations_whose_stacks_were_shortened_since(lab):
-    source = ENDLESS.replace("range(3000)", "TURNS") + """
+    source = (
+        ENDLESS.replace("range(3000)", "TURNS")
+        + """
 def early(): globals().update(TURNS=range(300)), work()
 def late(): globals().update(TURNS=range(300, 3000)), work()
 """
+    )
     target, heap = lab.target(source), lab.directory / "heap"
     profiler = lab.attach(target, "--inject", "--native", "-i", "1h", "-o", heap, program=RELEASE)
     target.call("early")
@@ -60,7 +63,7 @@ def test_the_gates_set_is_thinned_without_bias(lab, inject):
 
 def test_sampling_is_dense_again_once_the_crowd_of_blocks_has_gone(lab, mode):
     source = """
-def crowd(size=70_000): [(kept.extend(libc.malloc(size) for _ in range(10_000)), time.sleep(0.03)) for _ in range(28)]
+def crowd(): [(kept.append(libc.malloc(70_000)), i % 10_000 or time.sleep(0.03)) for i in range(280_000)]
 def release(): [(libc.free(block), turn % 10_000 or time.sleep(0.03)) for turn, block in enumerate(kept)]
 def later(): [libc.malloc(70_000) for _ in range(200)]
 """

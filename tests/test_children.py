@@ -252,9 +252,7 @@ def work():
     assert profile.under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
 
 
-@pytest.mark.parametrize("moment", ["before the attach", "after it"])
-def test_a_scan_takes_the_orphans_that_the_probes_follow(lab, moment):
-    source = """
+ORPHAN = """
 def orphan():
     ready, alive = os.pipe(), os.pipe()
     if os.fork() == 0:
@@ -264,7 +262,19 @@ def orphan():
     os.wait()
     return int(os.read(ready[0], 99))
 """
-    target, heap = lab.target(WORKERS + source), lab.directory / "heap"
+
+
+@pytest.mark.parametrize("prefix", [(), ("setarch", "-R")], ids=["random addresses", "fixed ones"])
+def test_the_orphan_of_another_run_of_the_program_is_not_taken(lab, prefix):
+    target, other = (lab.target(WORKERS + ORPHAN, prefix=prefix) for _ in range(2))
+    pid = other.call("orphan")
+    profiler = lab.attach(target)
+    assert patched_code_bytes(pid) == 0 and "processes:" not in profiler.stop().log
+
+
+@pytest.mark.parametrize("moment", ["before the attach", "after it"])
+def test_a_scan_takes_the_orphans_that_the_probes_follow(lab, moment):
+    target, heap = lab.target(WORKERS + ORPHAN), lab.directory / "heap"
     pid = moment == "before the attach" and target.call("orphan")
     profiler = lab.attach(target, "--view", "holders", "-i", "0.2", "-o", heap)
     pid = pid or target.call("orphan")

@@ -47,8 +47,8 @@ class Served:
             return response.status, response.read().decode(errors="replace")
 
     def status_for(self, user, path):
-        code = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {self.port}); c.request('GET', {path!r})"
-        code += "; print(c.getresponse().status)"
+        code = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {self.port})"
+        code += f"; c.request('GET', {path!r}); print(c.getresponse().status)"
         return int(output_of(SYSTEM_PYTHON, "-c", code, user=user, cwd="/"))
 
     def connect(self):
@@ -121,7 +121,9 @@ def test_scrapers_get_no_source_text_and_no_names_of_variables(lab):
 
 
 def test_the_daemonset_outlasts_memory_pressure():
-    parts = {part["kind"]: part["spec"] for part in yaml.safe_load_all(DAEMONSET.read_text()) if "spec" in part}
+    parts = {
+        part["kind"]: part["spec"] for part in yaml.safe_load_all(DAEMONSET.read_text()) if "spec" in part
+    }
     priority = parts["DaemonSet"]["template"]["spec"]["priorityClassName"]
     assert priority == "system-node-critical"
     assert priority in parts["ResourceQuota"]["scopeSelector"]["matchExpressions"][0]["values"]

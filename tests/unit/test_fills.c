@@ -27,7 +27,8 @@ TEST(each_address_belongs_to_the_first_call_that_filled_it)
         else if (step == 2)
             fills_copy(fills, range, range.start + ADDRESSES, round);
         else
-            fills_remove(fills, step == 3 ? range : (struct range){range.start + ADDRESSES, range.end + ADDRESSES});
+            fills_remove(fills,
+                         step == 3 ? range : (struct range){range.start + ADDRESSES, range.end + ADDRESSES});
         for (uint64_t at = range.start; at < range.end; at++) {
             const struct stack **place = &model[at + (step == 2 || step == 4 ? ADDRESSES : 0)];
             *place = step > 2 ? NULL : *place ? *place : step == 2 ? model[at] : stack;

@@ -255,8 +255,9 @@ enum stat_field {
     STAT_STACK_START = 26,
 };
 
-/* The kernel's PF_FORKNOEXEC. */
+/* The kernel's PF_FORKNOEXEC and PF_RANDOMIZE. */
 #define FORKED_WITHOUT_EXEC 0x40
+#define HAS_RANDOM_ADDRESSES 0x400000
 
 static GStrv stat_fields(const struct process *process)
 {
@@ -292,10 +293,10 @@ double process_age_seconds(const struct process *process)
 struct lineage process_lineage(const struct process *process)
 {
     g_auto(GStrv) stat = stat_fields(process);
-    return (struct lineage){(pid_t)stat_number(stat, STAT_PARENT),
-                            stat_number(stat, STAT_FLAGS) & FORKED_WITHOUT_EXEC,
+    uint64_t flags = stat_number(stat, STAT_FLAGS);
+    return (struct lineage){(pid_t)stat_number(stat, STAT_PARENT), flags & FORKED_WITHOUT_EXEC,
                             stat_number(stat, STAT_START_TIME), stat_number(stat, STAT_CODE_START),
-                            stat_number(stat, STAT_STACK_START)};
+                            flags & HAS_RANDOM_ADDRESSES ? stat_number(stat, STAT_STACK_START) : 0};
 }
 
 struct cpu_time process_cpu_time(const struct process *process)

@@ -82,7 +82,8 @@ double process_age_seconds(const struct process *process);
 struct lineage {
     pid_t parent;
     bool is_fork; /* it has run no exec since */
-    uint64_t start_ticks, code_start, stack_start;
+    uint64_t start_ticks, code_start;
+    uint64_t stack_start; /* 0 unless it was chosen at random, since strangers could then have the same */
 };
 
 struct lineage process_lineage(const struct process *process);
