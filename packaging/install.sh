@@ -11,7 +11,7 @@ install -D -m 644 <(sed "s/@VERSION@/$(cat VERSION)/" packaging/pyheapbpf.1.in) 
 install -D -m 644 packaging/completion/pyheapbpf.bash "$prefix/share/bash-completion/completions/pyheapbpf"
 install -D -m 644 packaging/completion/pyheapbpf.zsh "$prefix/$zsh/_pyheapbpf"
 install -D -m 644 packaging/completion/pyheapbpf.fish "$prefix/share/fish/vendor_completions.d/pyheapbpf.fish"
-install -D -m 644 -t "$prefix/share/doc/pyheapbpf" docs/*.md
+install -D -m 644 -t "$prefix/share/doc/pyheapbpf" docs/*.md CHANGELOG.md
 install -D -m 644 -t "$prefix/share/doc/pyheapbpf/deploy" packaging/deploy/*
 for unit in packaging/systemd/*; do
     install -D -m 644 -t "$prefix/lib/systemd/system" "$unit"

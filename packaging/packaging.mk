@@ -8,7 +8,7 @@ TARBALL := $(DIST)/pyheapbpf-$(VERSION)-linux-x86_64.tar.gz
 WHEEL := $(DIST)/pyheapbpf-$(VERSION)-py3-none-manylinux_2_17_x86_64.manylinux2014_x86_64.musllinux_1_1_x86_64.whl
 
 UNITS := $(wildcard packaging/systemd/*)
-PACKAGED := packaging/install.sh packaging/pyheapbpf.1.in $(UNITS) LICENSE \
+PACKAGED := packaging/install.sh packaging/pyheapbpf.1.in $(UNITS) LICENSE CHANGELOG.md \
 	$(wildcard docs/*.md packaging/completion/* packaging/deploy/* third_party/*/LICENSE)
 
 STATIC := $(BUILD)/static/pyheapbpf
