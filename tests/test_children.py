@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, gate_is_awake, patched_code_bytes, run, wait_for
+from harness import MIB, RELEASE, SYSTEM_PYTHON, TIMEOUT, Profile, gate_is_awake, patched_code_bytes, run, wait_for
 from holdings import Chains
 
 WORKERS = """
@@ -184,13 +185,14 @@ def test_a_shell_can_be_named_for_the_python_under_it(lab, link_kind):
 
 
 def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab, link_kind):
-    script = lab.script(WORKERS + "time.sleep(1); leak()")
-    result = run(
-        "--", "sh", "-c", f"{SYSTEM_PYTHON} -c 'import time; time.sleep(1)'; {SYSTEM_PYTHON} {script}; exit 4"
-    )
-    assert result.returncode == 4
-    assert Profile(result.stdout).under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
-    assert "follow the next" in result.stderr
+    script = lab.script(WORKERS + "input(); leak()")
+    command = f"{SYSTEM_PYTHON} -c 'input()'; {SYSTEM_PYTHON} {script}; exit 4"
+    profiler = lab.start("--", "sh", "-c", command, stdin=subprocess.PIPE)
+    for moment in "^attached", "follow the next":
+        profiler.wait_for_log(moment)
+        print(file=profiler.process.stdin, flush=True)
+    assert profiler.process.wait(TIMEOUT) == 4
+    assert Profile(profiler.stdout.read_text()).under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,16 @@ bool access_allows_host(const struct access *access, struct evhttp_request *requ
 
 static void describe_end(const struct sockaddr_storage *end, __be16 *port, __be32 *address)
 {
-    const struct sockaddr_in *four = (const void *)end;
-    const struct sockaddr_in6 *six = (const void *)end;
-    *port = end->ss_family == AF_INET ? four->sin_port : six->sin6_port;
+    union {
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } as;
+    memcpy(&as, end, sizeof(as));
+    *port = end->ss_family == AF_INET ? as.four.sin_port : as.six.sin6_port;
     if (end->ss_family == AF_INET)
-        *address = four->sin_addr.s_addr;
+        *address = as.four.sin_addr.s_addr;
     else
-        memcpy(address, &six->sin6_addr, sizeof(six->sin6_addr));
+        memcpy(address, &as.six.sin6_addr, sizeof(as.six.sin6_addr));
 }
 
 /* The owner of the socket at the other end of a connection within this machine; see sock_diag(7). */
