@@ -207,6 +207,7 @@ def use_links(kind, monkeypatch):
 @pytest.fixture(params=LINK_KINDS)
 def link_kind(request, monkeypatch):
     use_links(request.param, monkeypatch)
+    return request.param
 
 
 @pytest.fixture
