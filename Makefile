@@ -12,7 +12,7 @@ WERROR ?=
 VERSION := $(file <VERSION)
 MACHINE := $(shell $(CC) -dumpmachine)
 ifneq ($(filter-out x86_64-%,$(MACHINE)),)
-$(error pyheapbpf supports x86-64 only, and $(CC) builds for $(MACHINE); a port starts from user/target/x86)
+$(error pyheapbpf supports x86-64 only, and $(CC) builds for $(MACHINE); a port starts from user/arch)
 endif
 
 LIBRARIES := libbpf libelf libdw capstone libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib
@@ -21,16 +21,16 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Iinclude -isystem $(BU
 	-DGATE_FILE='"$(GATE)"' -DVERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 USER_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -lstdc++ -pthread
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Iuser -Ivmlinux \
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Ivmlinux \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
 # The gate has nothing to link against, and nothing relocates it.
-GATE_FLAGS = -std=gnu11 -O2 $(WARNINGS) -Iinclude -Iuser -ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
+GATE_FLAGS = -std=gnu11 -O2 $(WARNINGS) -Iinclude -ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
 	-fcf-protection=none -fno-omit-frame-pointer -momit-leaf-frame-pointer -fasynchronous-unwind-tables
 GATE_LINK := -shared -nostdlib -Wl,--no-undefined,-e,gate_entries,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PPROF := $(BUILD)/generated/pprof.pb-c
-SOURCES := $(wildcard user/*/*.c user/capture/native/*.c user/python/scan/*.c user/target/x86/*.c)
+SOURCES := $(wildcard user/*/*.c user/arch/x86/*.c user/collect/native/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
@@ -51,9 +51,9 @@ $(BUILD)/%.o: %.c
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/sanitized/user/main.o $(filter %/main.o %/metrics.o,$(OBJECTS) $(SANITIZED)): VERSION
-$(BUILD)/user/capture/kernel.o $(BUILD)/sanitized/user/capture/kernel.o: $(SKELETON)
+$(BUILD)/user/probe/bpf_handle.o $(BUILD)/sanitized/user/probe/bpf_handle.o: $(SKELETON)
 
-$(PPROF).c $(PPROF).h &: user/report/pprof.proto
+$(PPROF).c $(PPROF).h &: user/recording/pprof.proto
 	@mkdir -p $(@D)
 	$(PROTOC) -I$(<D) --c_out=$(@D) $<
 
@@ -63,13 +63,13 @@ $(PPROF).o: $(PPROF).c
 $(filter %/pprof_reader.o %/pprof_writer.o,$(OBJECTS) $(SANITIZED)): $(PPROF).h
 $(filter %/html.o,$(OBJECTS) $(SANITIZED)): $(wildcard user/report/page/* third_party/*/*)
 
-$(GATE): user/gate/injected/gate.c $(wildcard user/gate/injected/*.h include/*.h user/target/x86/*.h)
+$(GATE): user/inject/shim/shim.c $(wildcard user/inject/shim/*.h include/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(GATE_FLAGS) $(GATE_LINK) -o $@ $<
 
-$(filter %/blueprint.o,$(OBJECTS) $(SANITIZED)): $(GATE)
+$(filter %/linker.o,$(OBJECTS) $(SANITIZED)): $(GATE)
 
-$(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h user/target/x86/*.h)
+$(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c -o $@.debug $<
 	$(BPFTOOL) gen object $@ $@.debug
@@ -117,11 +117,11 @@ vmtest:
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c bpf/*.c scripts/*.c user/gate/injected/*.c))
+tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
 
 TIDY_FLAGS = $(USER_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
-tidy/user/gate/injected/%: TIDY_FLAGS = $(GATE_FLAGS)
+tidy/user/inject/shim/%: TIDY_FLAGS = $(GATE_FLAGS)
 tidy/scripts/%: TIDY_FLAGS = $(WARNINGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
 tidy/%: % $(SKELETON) $(PPROF).h
 	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics

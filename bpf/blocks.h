@@ -27,7 +27,7 @@ static __always_inline void count_in_class(__u64 class, int change)
 
 VERIFIED_ONCE int count_chunk(__u64 chunk_bytes, int change)
 {
-    count_in_class(size_class(chunk_bytes & ~CHUNK_FLAGS), change);
+    count_in_class(size_class(chunk_bytes & ~CHUNK_ALIGNMENT_MASK), change);
     return 0;
 }
 

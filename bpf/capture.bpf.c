@@ -1,6 +1,6 @@
 /* The programs' entry points. Each source of events has a header of its own. */
 #include "fills.h"
-#include "gate_reports.h"
+#include "shim_reports.h"
 #include "gpu.h"
 #include "pages.h"
 #include "tree.h"

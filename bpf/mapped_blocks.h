@@ -20,7 +20,7 @@ bool mapped_blocks_overflowed;
 static __noinline void on_block_mapped(__u32 image, __u64 block, __u64 bytes)
 {
     __u64 header = block - 2 * sizeof(__u64), end = block + bytes;
-    struct place place = {(header - (read_word(header) & ~CHUNK_FLAGS)) & -PAGE_BYTES, image, 0};
+    struct place place = {(header - (read_word(header) & ~CHUNK_ALIGNMENT_MASK)) & -PAGE_BYTES, image, 0};
     if (bpf_map_update_elem(&mapped_blocks, &place, &end, BPF_ANY) != 0)
         mapped_blocks_overflowed = true;
     send_range(EVENT_HEAP_MAPPED, image, block, bytes);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "code.h"
-#include "target/x86/in_bpf.h"
+#include "arch/x86/bpf_regs.h"
 
 /* A search goes through this number squared of interpreters and threads. */
 #define SEARCH_STEPS 64

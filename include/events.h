@@ -6,8 +6,8 @@
 #include "page_sampler.h"
 #include "pymalloc.h"
 #include "size_classes.h"
-#include "target/x86/dwarf_registers.h"
-#include "thinning.h"
+#include "arch/x86/dwarf_registers.h"
+#include "downsampling.h"
 
 #define RING_BYTES (16U << 20)
 /* Other events leave this much free, so that the blocks which an audit finds have their stacks. */

@@ -6,6 +6,8 @@
 
 #include <linux/types.h>
 
+#include "glibc_chunk.h"
+
 #define CLASSED_BITS_MIN 11
 #define CLASSED_BITS_MAX 36
 #define CLASS_STEP_BITS 5
@@ -13,17 +15,13 @@
 /* Threads on different processors count in different cache lines. */
 #define CLASS_STRIPES 8
 
-/* The word before a block is its chunk's size, with flags in the low bits. */
-#define CHUNK_FLAGS 15ULL
-/* glibc's IS_MMAPPED. */
-#define CHUNK_IS_MAPPED 2
 /* Blocks from this size may have a mapping of their own. glibc's threshold is 128 KiB, unless it is tuned. */
 #define MAPPED_BLOCK_BYTES_MIN (32U << 10)
 
 /* A chunk can be larger, by what was too small to split off. */
 static inline __u64 least_chunk_bytes(__u64 requested)
 {
-    return (requested + sizeof(__u64) + CHUNK_FLAGS) & ~CHUNK_FLAGS;
+    return (requested + sizeof(__u64) + CHUNK_ALIGNMENT_MASK) & ~CHUNK_ALIGNMENT_MASK;
 }
 
 /* Classes are 2 to 3% wide. SIZE_CLASSES for a size that is not counted. */

@@ -164,11 +164,12 @@ def test_another_architecture_fails_the_build_at_once():
     assert re.search("supports x86-64 only.* builds for aarch64", result.stderr)
 
 
-def test_only_one_folder_knows_the_processor():
+def test_only_the_arch_folders_know_the_processor():
     telltale = re.compile(r"capstone|X86_|user_regs_struct|regs->|__seg_fs|fsbase|ARCH_SET_FS|%r[a-ds][xip]")
     sources = [path for top in ("user", "bpf", "include") for path in (ROOT / top).rglob("*.[ch]")]
     assert {path.parent for path in sources if telltale.search(path.read_text())} == {
-        ROOT / "user/target/x86"
+        ROOT / "user/arch/x86",
+        ROOT / "include/arch/x86",
     }
 
 

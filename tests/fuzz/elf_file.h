@@ -1,7 +1,7 @@
 /* The least library that a struct binary can be made of. Its addresses are its offsets. */
 #pragma once
 
-#include "target/binary.h"
+#include "elf/binary.h"
 
 /* A stub of the table of linked functions comes before the code, and jumps through the slot to the export. */
 #define ELF_SLOT 0xfc0

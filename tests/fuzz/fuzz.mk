@@ -31,7 +31,7 @@ FUZZ_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 
 # Tracing comparisons takes most of the time, and what matters here is compared inside libraries.
 FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp -Itests/fuzz/include
-FUZZED := $(patsubst %.c,$(FUZZ)/%.o,$(filter-out user/capture/% user/cli/% user/gate/%,$(SOURCES))) $(PPROF).o
+FUZZED := $(patsubst %.c,$(FUZZ)/%.o,$(filter-out $(addprefix user/,inject/% probe/% collect/% capture/% cli/%),$(SOURCES))) $(PPROF).o
 
 .PHONY: fuzz fuzz-smoke fuzz-packages
 fuzz: $(addprefix fuzz/,$(FUZZERS))

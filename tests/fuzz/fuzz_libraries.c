@@ -1,12 +1,12 @@
 /* A damaged library, as --native reads it: its symbols, its rules for unwinding, and its DWARF. */
 #include <sys/mman.h>
 
-#include "base/demangle.h"
+#include "elf/demangle.h"
 #include "fuzz.h"
-#include "target/debug_files.h"
-#include "target/frame_rules.h"
-#include "target/function_names.h"
-#include "target/source_places.h"
+#include "elf/debug_files.h"
+#include "elf/cfi.h"
+#include "elf/symtab.h"
+#include "elf/dwarf_lines.h"
 
 /* Where the linker puts the code of sample_library.c. */
 #define CODE_START 0x1000

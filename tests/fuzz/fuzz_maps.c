@@ -6,12 +6,12 @@
 #include "paper_process.h"
 #include "python/paths.h"
 #include "python/process_name.h"
-#include "target/libraries.h"
-#include "target/limits.h"
-#include "target/machine.h"
-#include "target/pagemap.h"
-#include "target/vantage.h"
-#include "target/whereabouts.h"
+#include "elf/data_segments.h"
+#include "proc/limits.h"
+#include "arch/machine.h"
+#include "proc/pagemap.h"
+#include "proc/target_fs.h"
+#include "proc/identity.h"
 
 static const char *const entries[] = {"maps",    "status", "stat",      "cmdline",
                                       "environ", "cgroup", "mountinfo", "task/1/children"};

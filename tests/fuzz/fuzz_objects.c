@@ -3,10 +3,10 @@
 #include "patient.h"
 #include "profile/holder_growth.h"
 #include "python/pools.h"
-#include "python/scan/scan.h"
-#include "python/scan/sought.h"
+#include "scan/scan.h"
+#include "scan/sample_lookup.h"
 #include "python/symbolizer.h"
-#include "target/pagemap.h"
+#include "proc/pagemap.h"
 
 #define CODE_ID 1
 #define WORDS_PER_SAMPLED_BLOCK 64

@@ -6,8 +6,8 @@
 
 #include "elf_file.h"
 #include "fuzz.h"
-#include "target/detour.h"
-#include "target/x86/decoder.h"
+#include "arch/detour.h"
+#include "arch/x86/decoder.h"
 
 #define OTHER_FUNCTION (ELF_CODE + 0x40)
 #define BIAS 0x7f0000000000ULL

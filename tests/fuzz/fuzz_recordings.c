@@ -9,7 +9,7 @@
 #include "profile/verdict.h"
 #include "recording_mutator.h"
 #include "report/json.h"
-#include "report/recording.h"
+#include "recording/recording.h"
 
 #define STACKS_MAX 100000
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "target/process.h"
+#include "proc/process.h"
 
 /* Its memory and its page map are empty, and can be written. It lasts until the program exits. */
 struct process *paper_process_new(void);

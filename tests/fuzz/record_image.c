@@ -11,10 +11,10 @@
 #include "pymalloc.h"
 #include "python/objects.h"
 #include "python/pools.h"
-#include "python/scan/roots.h"
-#include "python/scan/strays.h"
+#include "scan/roots.h"
+#include "scan/unreachable.h"
 #include "python/thread_name.h"
-#include "target/pagemap.h"
+#include "proc/pagemap.h"
 
 #define ELF_HEADERS_BYTES 1024
 #define ZOO_WORDS 3000

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "pprof.pb-c.h"
-#include "report/fields.h"
+#include "recording/fields.h"
 
 #define UNZIPPED_BYTES_MAX (256 << 10)
 #define TEXT_GROWTH_BYTES 64

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "python/line_table.h"
-#include "python/pool_opener.h"
+#include "python/new_pool_symbol.h"
 
 static int32_t number(const char *text)
 {

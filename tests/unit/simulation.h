@@ -1,9 +1,9 @@
 /* One line of a made-up program, sampled as BPF samples it, fed to a real ledger, and judged. */
 #pragma once
 
-#include "profile/holdings.h"
+#include "ledger/live_allocs.h"
 #include "profile/verdict.h"
-#include "profile/weight.h"
+#include "ledger/weight.h"
 
 #define MIB (1 << 20)
 #define SAMPLE_INTERVAL (512 << 10)

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "cli/address.h"
-#include "target/whereabouts.h"
+#include "proc/identity.h"
 
 TEST(an_address_is_loopback_unless_it_names_another)
 {

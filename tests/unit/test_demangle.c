@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "base/demangle.h"
+#include "elf/demangle.h"
 
 static const char *const cases[][2] = {
     {"PyArray_NewFromDescr", "PyArray_NewFromDescr"},

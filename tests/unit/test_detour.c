@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "page_sampler.h"
-#include "target/detour.h"
+#include "arch/detour.h"
 
 typedef uint64_t function(uint64_t first, uint64_t second, uint64_t third);
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/page_set.h"
-#include "profile/fills.h"
+#include "ledger/fills.h"
 
 #define ADDRESSES 64
 #define STACKS 4

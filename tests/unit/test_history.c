@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "profile/difference.h"
-#include "profile/replacement.h"
+#include "ledger/cache_turnover.h"
 #include "simulation.h"
 
 #define SECOND_NS 1000000000ULL

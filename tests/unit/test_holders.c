@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "profile/holder_growth.h"
-#include "python/scan/routes.h"
+#include "scan/path_tree.h"
 
 #define MIB (1LL << 20)
 #define INTERVAL_MS 10000

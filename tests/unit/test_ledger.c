@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "profile/holdings.h"
+#include "ledger/live_allocs.h"
 #include "pymalloc.h"
 #include "python/pools.h"
 

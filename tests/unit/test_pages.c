@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "page_sampler.h"
-#include "profile/census.h"
-#include "profile/space.h"
+#include "ledger/page_attribution.h"
+#include "ledger/page_tracker.h"
 
 #define FIRST_PAGE (0x7f0000000000 / PAGE_BYTES)
 #define PAGES 1024

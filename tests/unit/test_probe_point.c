@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "target/machine.h"
+#include "arch/machine.h"
 
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define PUSH_RBP "\x55"

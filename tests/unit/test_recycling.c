@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "events.h"
-#include "profile/block_thinning.h"
+#include "ledger/block_downsample.h"
 #include "profile/lines.h"
 
 #define TABLE_CAPACITY 12000

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "profile/retention.h"
+#include "recording/retention.h"
 
 static struct stored *at(const GArray *all, guint index)
 {

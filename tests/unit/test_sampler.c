@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "profile/weight.h"
+#include "ledger/weight.h"
 #include "sampler.h"
 
 #define SEEDS 200

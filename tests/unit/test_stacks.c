@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "capture/stack_ids.h"
+#include "collect/stack_ids.h"
 #include "python/line_table.h"
 #include "python/paths.h"
 

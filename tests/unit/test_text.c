@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/text.h"
 #include "cli/quantity.h"
 

@@ -2,11 +2,11 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
-#include "capture/roster.h"
-#include "capture/scout.h"
-#include "capture/withdrawal.h"
+#include "collect/process_list.h"
+#include "capture/cgroup_discovery.h"
+#include "capture/detach.h"
 #include "profile/verdict.h"
-#include "python/scan/sought.h"
+#include "scan/sample_lookup.h"
 
 #define GUARD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 #define TIDYING_PERIOD_US (60LL * G_USEC_PER_SEC)

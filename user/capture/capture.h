@@ -1,8 +1,8 @@
 /* Records the memory of a job. For the main thread. */
 #pragma once
 
-#include "capture/guard.h"
-#include "target/process_tree.h"
+#include "capture/overhead.h"
+#include "proc/tree.h"
 
 struct capture_settings {
     struct kernel_settings kernel;

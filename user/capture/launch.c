@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/invoker.h"
-#include "target/machine.h"
+#include "base/sudo_user.h"
+#include "arch/machine.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define SHELL_SIGNAL_BASE 128

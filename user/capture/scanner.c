@@ -2,11 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "capture/image.h"
+#include "probe/image.h"
 #include "profile/holder_growth.h"
-#include "python/scan/scan.h"
-#include "python/scan/sought.h"
-#include "target/whereabouts.h"
+#include "scan/scan.h"
+#include "scan/sample_lookup.h"
+#include "proc/identity.h"
 
 struct scanner {
     bool merges_workers;

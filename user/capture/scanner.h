@@ -3,7 +3,7 @@
 #pragma once
 
 #include "profile/snapshot.h"
-#include "target/process_tree.h"
+#include "proc/tree.h"
 
 struct scanner;
 

@@ -12,7 +12,7 @@
 #include <event2/bufferevent.h>
 
 #include "base/cleanup.h"
-#include "base/invoker.h"
+#include "base/sudo_user.h"
 #include "cli/address.h"
 
 #define NO_USER ((uid_t)-1)

@@ -1,8 +1,8 @@
 #include "cli/detach_command.h"
 
 #include "base/log.h"
-#include "capture/suitability.h"
-#include "capture/withdrawal.h"
+#include "capture/find_python.h"
+#include "capture/detach.h"
 
 int detach_command(const struct options *options, GError **error)
 {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "capture/host_checks.h"
-#include "capture/suitability.h"
-#include "capture/target_checks.h"
+#include "capture/doctor_host.h"
+#include "capture/find_python.h"
+#include "capture/doctor_target.h"
 #include "cli/terminal.h"
 #include "report/screen.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/log.h"
 #include "report/gpu_wording.h"
 #include "report/holder_wording.h"

@@ -3,7 +3,7 @@
 
 #include "capture/capture.h"
 #include "cli/address.h"
-#include "cli/formats.h"
+#include "report/formats.h"
 
 enum action {
     ACTION_PROFILE,

@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/log.h"
-#include "cli/archive.h"
+#include "recording/directory.h"
 #include "cli/result_file.h"
 #include "cli/terminal.h"
 
@@ -56,7 +56,7 @@ static bool open_directory(struct output *output, GError **error)
     g_autofree char *latest = path_in_directory(output, LATEST_NAME, output->options->format);
     if (!result_directory_make(output->path, error) || !result_file_check(latest, output->path, error))
         return false;
-    output->archive = archive_open(output->path, output->options->keep_bytes);
+    output->archive = archive_open(output->path, output->options->keep_bytes, format_extensions());
     output->last_ms = archive_newest_ms(output->archive);
     return true;
 }

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <signal.h>
 
-#include "base/invoker.h"
+#include "base/sudo_user.h"
 #include "base/log.h"
-#include "capture/follower.h"
-#include "capture/suitability.h"
+#include "capture/lifecycle.h"
+#include "capture/find_python.h"
 #include "cli/notes.h"
 #include "cli/output.h"
 #include "cli/scan_command.h"

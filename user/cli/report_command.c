@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cli/notes.h"
 #include "cli/output.h"
-#include "cli/recordings.h"
+#include "recording/load.h"
 #include "profile/difference.h"
 #include "profile/merge.h"
 #include "report/wording.h"

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "base/invoker.h"
-#include "cli/archive.h"
+#include "base/sudo_user.h"
+#include "recording/directory.h"
 
 #define FILE_MODE 0600
 #define DIRECTORY_MODE 0700

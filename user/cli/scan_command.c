@@ -4,8 +4,8 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
-#include "capture/scout.h"
-#include "capture/suitability.h"
+#include "capture/cgroup_discovery.h"
+#include "capture/find_python.h"
 #include "cli/notes.h"
 #include "cli/output.h"
 #include "cli/stop_signals.h"

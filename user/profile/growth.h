@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "profile/floor.h"
+#include "profile/running_min.h"
 
 #define JUDGED_SECONDS_MIN 4
 

@@ -3,6 +3,7 @@
 #include "hash.h"
 
 /* A pool holds the objects of many lines, and blocks are freed while they are looked for. */
+#define GRAPH_HOLDERS_MAX 64
 #define KEPT_SHARE_MIN 0.25
 
 const char *const gap_names[GAPS] = {
@@ -246,4 +247,15 @@ void holders_mark(const struct holders *holders, struct marks *marks)
     g_hash_table_iter_init(&iterator, holders->sought_bytes);
     for (struct keeper *sought; g_hash_table_iter_next(&iterator, (gpointer *)&sought, NULL);)
         mark(marks, sought->key.frame);
+}
+
+GPtrArray *listed_holders(const struct holders *holders)
+{
+    GPtrArray *listed = g_ptr_array_new();
+    for (guint i = 0; i < holders->all->len && listed->len < LISTED_HOLDERS_MAX; i++) {
+        struct holder *holder = holders->all->pdata[i];
+        if (i < LISTED_HOLDERS_MAX - GRAPH_HOLDERS_MAX || holder->graph_tensors)
+            g_ptr_array_add(listed, holder);
+    }
+    return listed;
 }

@@ -37,6 +37,8 @@ struct chain {
 
 /* The last frame of a chain whose bytes another holder keeps too. */
 #define ALSO_HELD_FRAME "[also held by "
+/* The first frame of every chain of a partial scan. */
+#define PARTIAL_FRAME "[partial scan]"
 
 /* Why a scan is less than whole. From GAP_INTERRUPTED on, it is partial. */
 enum gap {
@@ -102,6 +104,11 @@ void holders_add_facts(struct holders *holders, const struct scan_facts *more);
 const struct holder *holders_find(const struct holders *holders, const struct holder *like);
 
 void holders_rank(struct holders *holders);
+
+/* The holders that a report or a recording lists: the most pressing, and those with an autograd graph. */
+GPtrArray *listed_holders(const struct holders *holders);
+
+#define LISTED_HOLDERS_MAX 512
 
 bool holders_are_partial(const struct holders *holders);
 

@@ -1,9 +1,9 @@
 /* The profile at one moment: all that a report needs. */
 #pragma once
 
-#include "profile/gpu_facts.h"
+#include "profile/gpu_stats.h"
 #include "profile/holders.h"
-#include "profile/process_facts.h"
+#include "profile/process_info.h"
 
 enum loss {
     LOSS_EVENTS,

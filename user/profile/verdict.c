@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "profile/outlook.h"
+#include "profile/forecast.h"
 
 #define NOTABLE_BYTES_MIN (64 << 10)
 #define NOTABLE_BYTES_MAX (1 << 20)

@@ -1,6 +1,6 @@
 #include "python/allocator_tables.h"
 
-#include "target/machine.h"
+#include "arch/machine.h"
 
 static bool refers_to(const struct references *references, uint64_t address)
 {

@@ -1,9 +1,9 @@
 /* The tables of functions through which CPython allocates, even where it has inlined those functions. */
 #pragma once
 
-#include "gate_layout.h"
+#include "shim_layout.h"
 #include "python/layout.h"
-#include "target/binary.h"
+#include "elf/binary.h"
 
 /* PyMemAllocatorEx */
 struct allocator_table {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "python/layout.h"
-#include "target/modules.h"
-#include "target/reader.h"
+#include "elf/modules.h"
+#include "proc/mem_reader.h"
 
 /* Every CPython exports this, whatever its version. */
 #define PYTHON_MARKER "Py_Initialize"

@@ -2,7 +2,7 @@
 
 #include "page_sampler.h"
 #include "pymalloc.h"
-#include "target/pagemap.h"
+#include "proc/pagemap.h"
 
 struct pool_reading {
     struct holding *pool;

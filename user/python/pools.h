@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/residency.h"
-#include "profile/holdings.h"
+#include "ledger/live_allocs.h"
 #include "python/interpreter.h"
 
 /* Pools are sampled at most an eighth as sparsely as blocks. Following them all doubles the cost of object

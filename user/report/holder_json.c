@@ -1,20 +1,7 @@
 #include "report/holder_json.h"
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "report/holder_wording.h"
-
-#define GRAPH_HOLDERS_MAX 64
-
-GPtrArray *listed_holders(const struct holders *holders)
-{
-    GPtrArray *listed = g_ptr_array_new();
-    for (guint i = 0; i < holders->all->len && listed->len < LISTED_HOLDERS_MAX; i++) {
-        struct holder *holder = holders->all->pdata[i];
-        if (i < LISTED_HOLDERS_MAX - GRAPH_HOLDERS_MAX || holder->graph_tensors)
-            g_ptr_array_add(listed, holder);
-    }
-    return listed;
-}
 
 static void add_holder(json_object *list, const struct snapshot *snapshot, const struct holder *holder)
 {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/text.h"
 #include "report/holder_wording.h"
 

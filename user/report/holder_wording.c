@@ -1,6 +1,6 @@
 #include "report/holder_wording.h"
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/text.h"
 #include "report/wording.h"
 

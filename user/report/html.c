@@ -1,7 +1,8 @@
 #include <inttypes.h>
 
 #include "report/gpu_wording.h"
-#include "report/holder_json.h"
+#include "recording/fields.h"
+#include "report/json.h"
 #include "report/wording.h"
 
 /* The Makefile lists these files too. */

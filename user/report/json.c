@@ -2,93 +2,15 @@
 
 #include <math.h>
 
-#include "base/figures.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "profile/verdict.h"
-#include "report/fields.h"
-#include "report/gpu_comment.h"
+#include "recording/gpu_metadata.h"
 #include "report/gpu_wording.h"
 #include "report/holder_json.h"
 #include "report/holder_wording.h"
 #include "report/wording.h"
 
 #define LINES_MAX 1000
-
-json_object *json_text(const char *text)
-{
-    if (!text)
-        return NULL;
-    g_autoptr(GString) printable = g_string_new(NULL);
-    append_printable(printable, text, "");
-    return json_object_new_string(printable->str);
-}
-
-json_object *json_add_object(json_object *parent, const char *key)
-{
-    json_object *member = json_object_new_object();
-    json_object_object_add(parent, key, member);
-    return member;
-}
-
-json_object *json_add_array(json_object *parent, const char *key)
-{
-    json_object *member = json_object_new_array();
-    json_object_object_add(parent, key, member);
-    return member;
-}
-
-json_object *json_append_object(json_object *array)
-{
-    json_object *member = json_object_new_object();
-    json_object_array_add(array, member);
-    return member;
-}
-
-json_object *json_series(const GArray *series)
-{
-    json_object *numbers = json_object_new_array();
-    for (guint i = 0; i < series->len; i++) {
-        const struct point *point = series_point(series, i);
-        const int64_t fields[] = {point->end_ms, point->low, point->mean, point->high};
-        for (size_t field = 0; field < G_N_ELEMENTS(fields); field++)
-            json_object_array_add(numbers, json_object_new_int64(recordable(fields[field])));
-    }
-    return numbers;
-}
-
-const char *json_compact(json_object *value)
-{
-    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
-}
-
-void json_add_text(json_object *object, const char *key, const char *text)
-{
-    json_object_object_add(object, key, json_text(text));
-}
-
-void json_add_texts(json_object *object, const char *key, char *const *texts)
-{
-    json_object *list = json_add_array(object, key);
-    for (; *texts; texts++)
-        json_object_array_add(list, json_text(*texts));
-}
-
-void json_add_sentence(json_object *object, const char *key, char *taken)
-{
-    json_add_text(object, key, taken);
-    g_free(taken);
-}
-
-void json_add_integer(json_object *object, const char *key, double value)
-{
-    json_object_object_add(object, key, json_object_new_int64(llround(value)));
-}
-
-void json_add_real(json_object *object, const char *key, double value)
-{
-    g_autofree char *digits = g_strdup_printf("%.3f", value);
-    json_object_object_add(object, key, json_object_new_double_s(value, digits));
-}
 
 static void add_real_or_null(json_object *object, const char *key, double value)
 {

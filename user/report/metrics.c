@@ -1,4 +1,4 @@
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/text.h"
 #include "profile/lines.h"
 #include "report/report.h"

@@ -1,5 +1,7 @@
 #include "report/report.h"
 
+#include "recording/pprof_writer.h"
+
 GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
                       const struct report_options *options)
 {
@@ -12,4 +14,14 @@ GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
     if (ferror(out) | fclose(out))
         g_error("out of memory");
     return g_bytes_new_take(text, bytes);
+}
+
+void write_pprof(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+{
+    pprof_write_recording(out, snapshot, &(struct pprof_options){options->view, options->shows_gpu, options->shows_holders});
+}
+
+void write_heap_profile(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+{
+    pprof_write_heap_profile(out, snapshot, options->view);
 }

@@ -51,7 +51,6 @@ void append_chain_roots(GString *out, const struct snapshot *snapshot, const str
 
 /* The leaf over the part of a chain's bytes that the first scan did not find. */
 #define GAINED_FRAME "[gained]"
-#define PARTIAL_FRAME "[partial scan]"
 
 /* Appends "name (file.py:LINE)", "name (library.so)", or a label. */
 void append_frame(GString *out, const struct frame *frame);

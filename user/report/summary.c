@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/figures.h"
+#include "base/units.h"
 #include "base/text.h"
 #include "report/gpu_wording.h"
 #include "report/holder_summary.h"

@@ -1,0 +1,181 @@
+#include "arch/syscall_stub.h"
+
+#include <errno.h>
+#include <linux/rseq.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+#include "arch/x86/restart_codes.h"
+
+#define RED_ZONE_BYTES 128
+#define SYSCALL_BYTES 2
+#define IN_PROGRESS 0x756e646572776179
+/* How long the thread waits to be stopped again. ppoll leaves alone what the kernel keeps for a restart. */
+#define WAIT_NS 50000000
+
+/* The code pops this. It lies below the red zone, where a signal's frame would. */
+struct stub_frame {
+    struct system_call calls[ERRAND_CALLS_MAX]; /* the last `count` of them */
+    uint64_t close_number, close_result;
+    uint64_t wait[5], unblock[5];
+    uint64_t rax, rbx, rcx, rdx, rsi, rdi, r8, r9, r10, r11, flags, rip;
+    uint64_t mask;
+    struct timespec wait_time;
+    char name[24];
+};
+
+#define SKIPPED_BYTES 176
+G_STATIC_ASSERT(SKIPPED_BYTES ==
+                sizeof(struct stub_frame) - offsetof(struct stub_frame, mask) + RED_ZONE_BYTES);
+
+/* It starts with the registers set for the call that opens the file, and with rbx at the end of the others.
+ */
+/* clang-format off */
+__asm__(".pushsection .rodata\n"
+        ".globl syscall_stub_code; .hidden syscall_stub_code\n"
+        "syscall_stub_code: syscall; mov %rax, %r8\n"
+        "1: cmp %rbx, %rsp; jae 2f\n"
+        "pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r9; syscall; mov %rax, (%rsp); pop %rcx\n"
+        "test %rax, %rax; jns 1b\n"
+        "2: mov %rbx, %rsp\n"
+        "pop %rax; mov %r8, %rdi; syscall; mov %rax, (%rsp); pop %rcx\n"
+        ".rept 2; pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; syscall; .endr\n"
+        "pop %rax; pop %rbx; pop %rcx; pop %rdx; pop %rsi; pop %rdi; pop %r8; pop %r9; pop %r10; pop %r11\n"
+        "popfq; ret $" G_STRINGIFY(SKIPPED_BYTES) "\n"
+        ".org syscall_stub_code + " G_STRINGIFY(ERRAND_CODE_BYTES) ", 0xcc\n"
+        ".popsection");
+/* clang-format on */
+
+struct syscall_stub {
+    const struct process *process;
+    pid_t tid;
+    uint64_t address;
+    struct user_regs_struct saved;
+    uint64_t mask, frame;
+};
+
+#define IN_FRAME(stub, member) ((stub)->frame + offsetof(struct stub_frame, member))
+
+static uint64_t first_call(const struct syscall_stub *stub, const struct errand *errand)
+{
+    return IN_FRAME(stub, close_number) - errand->count * sizeof(struct system_call);
+}
+
+/* The kernel restarts such a sequence after any stop, but only if the thread resumes inside it. */
+static bool is_in_restartable_sequence(const struct process *process, pid_t tid, uint64_t address)
+{
+    struct __ptrace_rseq_configuration area = {0};
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof(area), &area);
+    uint64_t current =
+        area.rseq_abi_pointer
+            ? process_read_word(process, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs))
+            : 0;
+    struct rseq_cs sequence;
+    return current && process_read(process, current, &sequence, sizeof(sequence)) &&
+           address - sequence.start_ip < sequence.post_commit_offset;
+}
+
+/* With no handler to run, the kernel would have done this to a call that the stop interrupted. */
+static void rewind_system_call(struct stub_frame *frame, int64_t number)
+{
+    int64_t code = -(int64_t)frame->rax;
+    if (number < 0 || (code != ERESTARTSYS && code != ERESTARTNOINTR && code != ERESTARTNOHAND &&
+                       code != ERESTART_RESTARTBLOCK))
+        return;
+    frame->rax = code == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : number;
+    frame->rip -= SYSCALL_BYTES;
+}
+
+static bool write_frame(struct syscall_stub *stub, const struct errand *errand)
+{
+    struct user_regs_struct *saved = &stub->saved;
+    pid_t tid = stub->tid;
+    if (ptrace(PTRACE_GETREGS, tid, 0, saved) != 0 ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof(stub->mask), &stub->mask) != 0 ||
+        is_in_restartable_sequence(stub->process, tid, saved->rip))
+        return false;
+    stub->frame = saved->rsp - RED_ZONE_BYTES - sizeof(struct stub_frame);
+    struct stub_frame frame = {
+        .close_number = SYS_close,
+        IN_PROGRESS,
+        {SYS_ppoll, 0, 0, IN_FRAME(stub, wait_time), 0},
+        {SYS_rt_sigprocmask, SIG_SETMASK, IN_FRAME(stub, mask), 0, sizeof(frame.mask)},
+        saved->rax,
+        saved->rbx,
+        saved->rcx,
+        saved->rdx,
+        saved->rsi,
+        saved->rdi,
+        saved->r8,
+        saved->r9,
+        saved->r10,
+        saved->r11,
+        saved->eflags,
+        saved->rip,
+        stub->mask,
+        .wait_time = {0, WAIT_NS},
+    };
+    memcpy(frame.calls + ERRAND_CALLS_MAX - errand->count, errand->calls,
+           errand->count * sizeof(errand->calls[0]));
+    g_strlcpy(frame.name, errand->memfd_name ? errand->memfd_name : "", sizeof(frame.name));
+    rewind_system_call(&frame, (int64_t)saved->orig_rax);
+    /* Unlike ptrace, this does not write to a stack's guard page. */
+    struct iovec local = {&frame, sizeof(frame)}, remote = {(void *)stub->frame, sizeof(frame)};
+    return process_vm_writev(tid, &local, 1, &remote, 1, 0) == sizeof(frame);
+}
+
+struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address, const struct errand *errand)
+{
+    struct syscall_stub stub = {process, tid, .address = address};
+    return write_frame(&stub, errand) ? g_memdup2(&stub, sizeof(stub)) : NULL;
+}
+
+void syscall_stub_free(struct syscall_stub *stub)
+{
+    g_free(stub);
+}
+
+/* Signals wait in the kernel meanwhile. */
+bool syscall_stub_start(const struct syscall_stub *stub, const struct errand *errand)
+{
+    struct user_regs_struct registers = stub->saved;
+    registers.rip = stub->address;
+    registers.rsp = first_call(stub, errand);
+    registers.rbx = IN_FRAME(stub, close_number);
+    registers.orig_rax = -1;
+    /* With no file to open, a call that fails. */
+    registers.rax = errand->memfd_name ? SYS_memfd_create : SYS_close;
+    registers.rdi = errand->memfd_name ? IN_FRAME(stub, name) : UINT64_MAX;
+    registers.rsi = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    pid_t tid = stub->tid;
+    return ptrace(PTRACE_SETREGS, tid, 0, &registers) == 0 &&
+           ptrace(PTRACE_SETSIGMASK, tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX}) == 0;
+}
+
+bool syscall_stub_is_done(const void *context)
+{
+    const struct syscall_stub *stub = context;
+    return process_read_word(stub->process, IN_FRAME(stub, close_result)) != IN_PROGRESS;
+}
+
+bool syscall_stub_finish(const struct syscall_stub *stub, struct errand *errand)
+{
+    struct user_regs_struct registers;
+    pid_t tid = stub->tid;
+    if (ptrace(PTRACE_GETREGS, tid, 0, &registers) != 0 ||
+        registers.rip - stub->address >= ERRAND_CODE_BYTES)
+        return false;
+    process_read(stub->process, first_call(stub, errand), errand->calls,
+                 errand->count * sizeof(errand->calls[0]));
+    errand->memfd_errno = errand->memfd_name && (int64_t)registers.r8 < 0 ? -(int)registers.r8 : 0;
+    for (errand->succeeded = 0;
+         errand->succeeded < errand->count && errand->calls[errand->succeeded].result >= 0;)
+        errand->succeeded++;
+    /* It stands in the kernel's signal code, which goes on to restart an interrupted call. */
+    return ptrace(PTRACE_SETSIGMASK, tid, sizeof(stub->mask), &stub->mask) == 0 &&
+           ptrace(PTRACE_SETREGS, tid, 0, &stub->saved) == 0;
+}

@@ -1,0 +1,75 @@
+#include "capture/find_python.h"
+
+#include "inject/install.h"
+
+#define LOADING_US (G_USEC_PER_SEC * 6 / 10)
+#define RETRY_US (G_USEC_PER_SEC / 100)
+#define LETTING_GO_US G_USEC_PER_SEC
+#define YOUNG_PROCESS_SECONDS 2
+
+static struct process *python_descendant(struct module_finder *finder, const struct process *ancestor)
+{
+    g_autoptr(GArray) pids = process_children(ancestor);
+    for (guint i = 0; i < pids->len && i < PROCESS_SLOTS; i++) {
+        scoped(process) process = process_open(g_array_index(pids, pid_t, i), NULL);
+        if (!process)
+            continue;
+        scoped(program) program = program_open(finder, process, NULL);
+        if (program)
+            return g_steal_pointer(&process);
+        g_autoptr(GArray) children = process_children(process);
+        g_array_append_vals(pids, children->data, children->len);
+    }
+    return NULL;
+}
+
+struct process *find_python(struct module_finder *finder, pid_t pid, bool with_children, GError **error)
+{
+    for (gint64 deadline = g_get_monotonic_time() + LOADING_US;; g_usleep(RETRY_US)) {
+        g_autoptr(GError) failure = NULL;
+        scoped(process) process = check_proc_is_ours(&failure) ? process_open(pid, &failure) : NULL;
+        scoped(program) program = process ? program_open(finder, process, &failure) : NULL;
+        if (program)
+            return g_steal_pointer(&process);
+        bool may_change = process && error_is(failure, ERROR_NOT_PYTHON);
+        struct process *descendant = may_change && with_children ? python_descendant(finder, process) : NULL;
+        if (descendant)
+            return descendant;
+        if (!may_change || process_age_seconds(process) >= YOUNG_PROCESS_SECONDS ||
+            g_get_monotonic_time() > deadline) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return NULL;
+        }
+    }
+}
+
+/* Another profiler may just have been killed. If it stays, the refusal comes when the process is probed. */
+static void await_other_profiler(const struct process *process, const struct program *program, bool can_share)
+{
+    for (gint64 deadline = g_get_monotonic_time() + LETTING_GO_US; g_get_monotonic_time() < deadline;
+         g_usleep(RETRY_US)) {
+        scoped_fd lock = gate_lock(process, can_share, NULL);
+        if (lock >= 0 && (can_share || gate_check_unheard(program->plan, process, NULL)))
+            return;
+    }
+}
+
+bool check_runs_python(pid_t pid, bool with_children, bool only_reads, GError **error)
+{
+    scoped(module_finder) finder = program_finder_new();
+    scoped(process) process = find_python(finder, pid, with_children, error);
+    scoped(program) program = process && process->pid == pid ? program_open(finder, process, NULL) : NULL;
+    if (program)
+        await_other_profiler(process, program, only_reads);
+    return process != NULL;
+}
+
+bool any_main_thread_has_exited(const GArray *pids)
+{
+    for (guint i = 0; i < pids->len; i++) {
+        scoped(process) process = process_open(g_array_index(pids, pid_t, i), NULL);
+        if (process && process_live_thread(process) != process->pid)
+            return true;
+    }
+    return false;
+}

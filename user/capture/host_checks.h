@@ -1,8 +1,0 @@
-/* Whether this machine, and this process's place in it, allow a profile. */
-#pragma once
-
-#include "capture/checklist.h"
-#include "capture/kernel.h"
-
-/* Returns the loaded programs, or NULL. It probes nothing but itself. */
-struct kernel *check_host(GArray *checks, struct kernel_settings settings);

@@ -1,0 +1,136 @@
+#include "collect/sample_stacks.h"
+
+#include "collect/native/unwinder.h"
+#include "collect/stack_ids.h"
+#include "python/symbolizer.h"
+
+#define STACK_NODES_MAX 500000
+/* A generation has more ids than the ring can hold, so that no event in it names one that is two old. */
+#define RING_BYTES_PER_STACK_ID 64
+
+struct sample_stacks {
+    struct kernel *kernel;
+    struct sources *sources;
+    bool split_threads;
+    struct stack_table *table;
+    struct stack_ids *ids;
+    struct unwinder *unwinder; /* with --native */
+    GPtrArray *labels;
+    const struct stack *lost;
+    uint64_t samples_with_gaps, samples_without_stack;
+};
+
+struct sample_stacks *sample_stacks_new(struct kernel *kernel, struct sources *sources,
+                                        struct kernel_settings settings)
+{
+    struct sample_stacks *stacks = g_new(struct sample_stacks, 1);
+    *stacks =
+        (struct sample_stacks){kernel, sources, settings.split_threads, stack_table_new(STACK_NODES_MAX),
+                               .ids = stack_ids_new(kernel_ring_bytes(kernel) / RING_BYTES_PER_STACK_ID)};
+    stacks->unwinder = settings.unwinds ? unwinder_new(stacks->table) : NULL;
+    stacks->labels = g_ptr_array_new();
+    stacks->lost = sample_stacks_label(stacks, STACK_LOST);
+    return stacks;
+}
+
+void sample_stacks_free(struct sample_stacks *stacks)
+{
+    if (!stacks)
+        return;
+    g_ptr_array_unref(stacks->labels);
+    unwinder_free(stacks->unwinder);
+    stack_ids_free(stacks->ids);
+    stack_table_free(stacks->table);
+    g_free(stacks);
+}
+
+void sample_stacks_open(struct sample_stacks *stacks, struct books *books)
+{
+    const struct image *image = books->image;
+    books->symbolizer =
+        symbolizer_new(&image->python, image->source_roots, stacks->table, stacks->split_threads);
+    if (stacks->unwinder)
+        books->code = unwinder_map(stacks->unwinder, image->process,
+                                   &kernel_slot(stacks->kernel, image->slot)->unloads);
+}
+
+void sample_stacks_close(struct books *books)
+{
+    g_clear_pointer(&books->code, code_map_free);
+    g_clear_pointer(&books->symbolizer, symbolizer_free);
+}
+
+void sample_stacks_learn(struct sample_stacks *stacks, struct books *books, const struct stack_event *event)
+{
+    struct known_stack known = {.id = event->head.subject};
+    known.stack = symbolizer_resolve(books->symbolizer, event, &known.has_gaps);
+    sources_request(stacks->sources, blamed_frame(known.stack), books->image);
+    if (stack_ids_add(stacks->ids, known))
+        kernel_renew_ids(stacks->kernel);
+}
+
+void sample_stacks_learn_code(struct sample_stacks *stacks, struct books *books,
+                              const struct code_event *event)
+{
+    if (books->image->program && symbolizer_learn_code(books->symbolizer, event) &&
+        !kernel_code_is_alive(stacks->kernel, &event->code))
+        symbolizer_forget_code(books->symbolizer, event->code.head.subject);
+}
+
+const struct stack *sample_stacks_label(struct sample_stacks *stacks, const char *label)
+{
+    const struct stack *stack =
+        stack_table_push(stacks->table, NULL, stack_table_label(stacks->table, label));
+    g_ptr_array_add(stacks->labels, (gpointer)stack);
+    return stack;
+}
+
+struct stack_table *sample_stacks_table(const struct sample_stacks *stacks)
+{
+    return stacks->table;
+}
+
+const struct stack *sample_stacks_lost(const struct sample_stacks *stacks)
+{
+    return stacks->lost;
+}
+
+const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id)
+{
+    const struct known_stack *known = stack_ids_find(stacks->ids, id);
+    const struct stack *stack = known ? known->stack : NULL;
+    stacks->samples_with_gaps += stack && known->has_gaps;
+    stacks->samples_without_stack += !stack;
+    return stack ? stack : stacks->lost;
+}
+
+const struct stack *sample_stacks_of_block(struct sample_stacks *stacks, const struct books *books,
+                                           uint64_t id, const struct native_event *native)
+{
+    const struct stack *stack = sample_stacks_find(stacks, id);
+    return books->code ? unwinder_extend(stacks->unwinder, stack, native, books->image, books->code) : stack;
+}
+
+void sample_stacks_count_losses(const struct sample_stacks *stacks, struct totals *totals)
+{
+    totals->losses[LOSS_FRAMES] = stacks->samples_with_gaps;
+    totals->losses[LOSS_STACKS] = stacks->samples_without_stack;
+}
+
+void sample_stacks_sweep(struct sample_stacks *stacks, struct marks *marks)
+{
+    kernel_renew_ids(stacks->kernel);
+    stack_ids_tidy(stacks->ids, marks);
+    for (guint i = 0; i < stacks->labels->len; i++)
+        mark_stack(marks, stacks->labels->pdata[i]);
+    sources_tidy(stacks->sources, marks);
+    if (stacks->unwinder)
+        unwinder_sweep(stacks->unwinder, marks);
+    stack_table_sweep(stacks->table, marks);
+}
+
+bool sample_stacks_want_sweep(const struct sample_stacks *stacks)
+{
+    return stack_table_wants_sweep(stacks->table) ||
+           (stacks->unwinder && unwinder_wants_sweep(stacks->unwinder));
+}

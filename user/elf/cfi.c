@@ -1,0 +1,200 @@
+#include "elf/cfi.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <string.h>
+
+#define RULES_BYTES_MAX (128U << 20)
+#define OPERATIONS_MAX 8
+#define OPERANDS_MAX 4
+
+struct frame_rules {
+    Dwarf_CFI *table;
+};
+
+/* libdw gives each rule as an expression. Those that compilers write are short, and have no branch. */
+struct operation {
+    uint8_t code, source;
+    int32_t number;
+};
+
+struct expression {
+    uint8_t target, length;
+    struct operation operations[OPERATIONS_MAX];
+};
+
+/* The first expression is that of the frame's address, which is the caller's stack pointer. */
+struct frame_rule {
+    bool is_of_a_signal, is_root;
+    uint8_t count;
+    struct expression expressions[];
+};
+
+struct frame_rules *frame_rules_open(const struct binary *binary)
+{
+    /* Without the section, libdw would read the whole file into memory to look for the rules. */
+    if (!binary_has_section(binary, ".eh_frame") ||
+        binary_section_bytes(binary, ".eh_frame") > RULES_BYTES_MAX)
+        return NULL;
+    struct frame_rules rules = {dwarf_getcfi_elf(binary_elf(binary))};
+    return rules.table ? g_memdup2(&rules, sizeof(rules)) : NULL;
+}
+
+void frame_rules_free(struct frame_rules *rules)
+{
+    if (rules)
+        dwarf_cfi_end(rules->table);
+    g_free(rules);
+}
+
+static struct operation plain_operation(const Dwarf_Op *given)
+{
+    uint8_t code = given->atom;
+    if (code >= DW_OP_breg0 && code <= DW_OP_breg31)
+        return (struct operation){DW_OP_bregx, code - DW_OP_breg0, (int32_t)given->number};
+    if (code == DW_OP_bregx || code == DW_OP_regx)
+        return (struct operation){code, MIN(given->number, DWARF_REGISTERS), (int32_t)given->number2};
+    if (code >= DW_OP_lit0 && code <= DW_OP_lit31)
+        return (struct operation){DW_OP_consts, .number = code - DW_OP_lit0};
+    bool is_constant = code >= DW_OP_const1u && code <= DW_OP_consts;
+    return (struct operation){is_constant ? DW_OP_consts : code, .number = (int32_t)given->number};
+}
+
+/* One that is too long is left empty, which fails. */
+static struct expression expression_of(unsigned target, const Dwarf_Op *given, size_t length)
+{
+    struct expression expression = {target, .length = length <= OPERATIONS_MAX ? length : 0};
+    for (size_t i = 0; i < expression.length; i++)
+        expression.operations[i] = plain_operation(&given[i]);
+    return expression;
+}
+
+struct frame_rule *frame_rule_at(struct frame_rules *rules, uint64_t address)
+{
+    Dwarf_Frame *frame = NULL;
+    if (!rules || dwarf_cfi_addrframe(rules->table, address, &frame) != 0)
+        return NULL;
+    struct frame_rule *rule = g_malloc0(sizeof(*rule) + DWARF_REGISTERS * sizeof(struct expression));
+    Dwarf_Op room[3], *given = NULL;
+    size_t length = 0;
+    dwarf_frame_info(frame, NULL, NULL, &rule->is_of_a_signal);
+    dwarf_frame_cfa(frame, &given, &length);
+    rule->expressions[rule->count++] = expression_of(DWARF_STACK_POINTER, given, length);
+    for (unsigned number = 0; number < DWARF_REGISTERS; number++) {
+        bool is_wanted = DWARF_PRESERVED >> number & 1 || number == DWARF_PROGRAM_COUNTER;
+        if (!is_wanted || dwarf_frame_register(frame, (int)number, room, &given, &length) != 0)
+            continue;
+        /* With no rule, a register is unchanged: libdw 0.188 takes rbx for undefined then. */
+        if (length)
+            rule->expressions[rule->count++] = expression_of(number, given, length);
+        rule->is_root = !length;
+    }
+    free(frame);
+    return g_realloc(rule, sizeof(*rule) + rule->count * sizeof(struct expression));
+}
+
+static bool load(struct stack_copy stack, uint64_t *word)
+{
+    bool is_copied = *word >= stack.range.start && *word <= stack.range.end - sizeof(*word);
+    if (is_copied)
+        memcpy(word, stack.bytes + (*word - stack.range.start), sizeof(*word));
+    return is_copied;
+}
+
+struct evaluation {
+    const struct frame_registers *registers;
+    struct stack_copy stack;
+    uint64_t frame_address;
+    uint64_t operands[OPERANDS_MAX];
+    unsigned depth;
+    bool is_value; /* or else the result is where the value is */
+};
+
+static bool push(struct evaluation *state, uint64_t value)
+{
+    if (state->depth == OPERANDS_MAX)
+        return false;
+    state->operands[state->depth++] = value;
+    return true;
+}
+
+static bool combine(struct evaluation *state, uint8_t code)
+{
+    if (state->depth < 2)
+        return false;
+    uint64_t right = state->operands[--state->depth], *left = &state->operands[state->depth - 1];
+    *left = code == DW_OP_plus ? *left + right : code == DW_OP_minus ? *left - right : *left & right;
+    return true;
+}
+
+static bool perform(struct evaluation *state, struct operation operation)
+{
+    switch (operation.code) {
+    case DW_OP_call_frame_cfa:
+        return push(state, state->frame_address);
+    case DW_OP_consts:
+        return push(state, operation.number);
+    case DW_OP_regx:
+    case DW_OP_bregx:
+        state->is_value |= operation.code == DW_OP_regx;
+        return state->registers->known >> operation.source & 1 &&
+               push(state, state->registers->values[operation.source] +
+                               (operation.code == DW_OP_bregx ? operation.number : 0));
+    case DW_OP_plus_uconst:
+        return push(state, operation.number) && combine(state, DW_OP_plus);
+    case DW_OP_plus:
+    case DW_OP_minus:
+    case DW_OP_and:
+        return combine(state, operation.code);
+    case DW_OP_deref:
+        return state->depth && load(state->stack, &state->operands[state->depth - 1]);
+    case DW_OP_stack_value:
+        state->is_value = true;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool evaluate(struct evaluation state, const struct expression *expression, uint64_t *result)
+{
+    for (unsigned i = 0; i < expression->length; i++) {
+        if (!perform(&state, expression->operations[i]))
+            return false;
+    }
+    if (!state.depth)
+        return false;
+    *result = state.operands[state.depth - 1];
+    return state.is_value || load(state.stack, result);
+}
+
+enum frame_step frame_step(const struct frame_rule *rule, struct stack_copy stack,
+                           struct frame_registers *registers)
+{
+    const struct frame_registers callee = *registers;
+    struct evaluation state = {&callee, stack, .is_value = true};
+    if (rule && rule->is_root)
+        return STEP_AT_ROOT;
+    uint64_t frame_address;
+    if (!rule || !evaluate(state, rule->expressions, &frame_address) ||
+        frame_address <= callee.values[DWARF_STACK_POINTER])
+        return STEP_FAILED;
+    registers->values[DWARF_STACK_POINTER] = state.frame_address = frame_address;
+    state.is_value = false;
+    for (const struct expression *each = rule->expressions + 1; each < rule->expressions + rule->count;
+         each++) {
+        bool is_known = evaluate(state, each, &registers->values[each->target]);
+        registers->known = (registers->known & ~(1U << each->target)) | (unsigned)is_known << each->target;
+    }
+    if (!(registers->known >> DWARF_PROGRAM_COUNTER & 1))
+        return STEP_FAILED;
+    return rule->is_of_a_signal ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
+}
+
+enum frame_step frame_step_from_entry(struct stack_copy stack, struct frame_registers *registers)
+{
+    uint64_t *values = registers->values;
+    values[DWARF_PROGRAM_COUNTER] = values[DWARF_STACK_POINTER];
+    values[DWARF_STACK_POINTER] += sizeof(uint64_t);
+    return load(stack, &values[DWARF_PROGRAM_COUNTER]) ? STEP_TO_CALLER : STEP_FAILED;
+}

@@ -1,0 +1,57 @@
+#include "elf/data_segments.h"
+
+#include <elf.h>
+#include <string.h>
+
+#include "page_sampler.h"
+
+#define SEGMENTS_MAX 64
+
+static void library_clear(gpointer library)
+{
+    g_free(((struct library *)library)->name);
+}
+
+/* From the headers, since the kernel merges the mapping of .bss with whatever follows it. */
+static struct range writable_segments(struct reader *reader, uint64_t start)
+{
+    Elf64_Ehdr header;
+    struct range data = {0};
+    if (!reader_read(reader, start, &header, sizeof(header)) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return data;
+    uint64_t bias = 0;
+    for (unsigned i = 0; i < MIN(header.e_phnum, SEGMENTS_MAX); i++) {
+        Elf64_Phdr segment;
+        if (!reader_read(reader, start + header.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) ||
+            segment.p_type != PT_LOAD)
+            continue;
+        if (segment.p_offset < PAGE_BYTES)
+            bias = start - (segment.p_vaddr - segment.p_offset);
+        /* patchelf adds segments of tables, far from the variables. Those have .bss, and come before. */
+        if (segment.p_flags & PF_W)
+            data = (struct range){data.start ? data.start : bias + segment.p_vaddr,
+                                  bias + segment.p_vaddr + segment.p_memsz};
+        if (segment.p_flags & PF_W && segment.p_memsz > segment.p_filesz)
+            break;
+    }
+    return data;
+}
+
+GArray *libraries_find(struct reader *reader)
+{
+    GArray *libraries = g_array_new(FALSE, FALSE, sizeof(struct library));
+    g_array_set_clear_func(libraries, library_clear);
+    const GArray *mappings = reader_mappings(reader);
+    const struct mapping *first = NULL;
+    for (guint i = 0; i < mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
+        first = mapping->inode && !mapping->file_offset ? mapping : first;
+        if (!first || !mapping->is_executable || mapping->inode != first->inode)
+            continue;
+        struct library library = {g_path_get_basename(first->path),
+                                  writable_segments(reader, first->range.start)};
+        g_array_append_val(libraries, library);
+        first = NULL;
+    }
+    return libraries;
+}

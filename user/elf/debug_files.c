@@ -1,0 +1,70 @@
+#include "elf/debug_files.h"
+
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+#define BUILD_ID_BYTES_MAX 64
+#define CHECKED_BYTES_MAX (256U << 20)
+
+static GBytes *build_id_of(const struct binary *binary)
+{
+    const void *id;
+    ssize_t bytes = dwelf_elf_gnu_build_id(binary_elf(binary), &id);
+    return bytes > 0 && bytes <= BUILD_ID_BYTES_MAX ? g_bytes_new(id, bytes) : NULL;
+}
+
+static bool has_checksum(const struct binary *binary, uint32_t wanted)
+{
+    uint8_t part[1 << 16];
+    uLong sum = 0;
+    off_t done = 0;
+    for (ssize_t got;
+         done < CHECKED_BYTES_MAX && (got = pread(binary_fd(binary), part, sizeof(part), done)) > 0;
+         done += got)
+        sum = crc32(sum, part, got);
+    return sum == wanted;
+}
+
+/* The checksum is for a file that has no build id. */
+static struct binary *open_matching(const struct vantage *vantage, const char *path, GBytes *build_id,
+                                    uint32_t checksum)
+{
+    int fd = vantage_open(vantage, path);
+    scoped(binary) binary = fd >= 0 ? binary_open(fd) : NULL;
+    g_autoptr(GBytes) found = binary ? build_id_of(binary) : NULL;
+    bool matches =
+        build_id ? found && g_bytes_equal(found, build_id) : binary && has_checksum(binary, checksum);
+    return matches ? g_steal_pointer(&binary) : NULL;
+}
+
+static struct binary *open_by_id(const struct vantage *vantage, GBytes *build_id)
+{
+    g_autoptr(GString) path = g_string_new(DEBUG_DIRECTORY "/.build-id/");
+    gsize count;
+    const uint8_t *bytes = g_bytes_get_data(build_id, &count);
+    for (gsize i = 0; i < count; i++)
+        g_string_append_printf(path, i ? "%02x" : "%02x/", bytes[i]);
+    return open_matching(vantage, g_string_append(path, ".debug")->str, build_id, 0);
+}
+
+struct binary *debug_file_of(const struct binary *binary, const char *path, const struct vantage *vantage)
+{
+    g_autoptr(GBytes) build_id = build_id_of(binary);
+    struct binary *found = build_id ? open_by_id(vantage, build_id) : NULL;
+    GElf_Word checksum;
+    const char *link = dwelf_elf_gnu_debuglink(binary_elf(binary), &checksum);
+    g_autofree char *directory = g_path_get_dirname(path);
+    static const char *const around[][2] = {{"", ""}, {"", ".debug"}, {DEBUG_DIRECTORY, ""}};
+    for (size_t i = 0; link && !found && i < G_N_ELEMENTS(around); i++) {
+        g_autofree char *place = g_build_filename(around[i][0], directory, around[i][1], link, NULL);
+        found = open_matching(vantage, place, build_id, checksum);
+    }
+    return found;
+}
+
+struct binary *debug_file_shared(const char *path, GBytes *build_id, const struct vantage *vantage)
+{
+    struct binary *found = open_by_id(vantage, build_id);
+    return found ? found : open_matching(vantage, path, build_id, 0);
+}

@@ -1,0 +1,98 @@
+#include "elf/symtab.h"
+
+#include <gelf.h>
+
+#define SYMBOLS_MAX (1U << 23)
+#define SYMBOLS_AT_A_TIME 4096
+#define NAME_BYTES_MAX 4096
+
+struct function {
+    uint64_t address;
+    uint32_t bytes : 31, is_global : 1;
+    uint32_t name;
+};
+
+struct function_names {
+    struct binary *binary;
+    uint64_t names_offset;
+    GArray *functions;
+};
+
+static const Elf64_Shdr *table_of_type(Elf *elf, Elf64_Word type)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        if (header && header->sh_type == type && header->sh_size / sizeof(Elf64_Sym) <= SYMBOLS_MAX)
+            return header;
+    }
+    return NULL;
+}
+
+static void add_functions(struct function_names *names, const Elf64_Shdr *table)
+{
+    g_autofree Elf64_Sym *symbols = g_new(Elf64_Sym, SYMBOLS_AT_A_TIME);
+    for (uint64_t done = 0; done < table->sh_size; done += SYMBOLS_AT_A_TIME * sizeof(*symbols)) {
+        ssize_t got = pread(binary_fd(names->binary), symbols,
+                            MIN(table->sh_size - done, SYMBOLS_AT_A_TIME * sizeof(*symbols)),
+                            (off_t)(table->sh_offset + done));
+        for (const Elf64_Sym *symbol = symbols; symbol < symbols + MAX(got, 0) / sizeof(*symbol); symbol++) {
+            struct function function = {symbol->st_value, MIN(symbol->st_size, INT32_MAX),
+                                        ELF64_ST_BIND(symbol->st_info) != STB_LOCAL, symbol->st_name};
+            if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF && function.bytes)
+                g_array_append_val(names->functions, function);
+        }
+    }
+}
+
+/* The last of a function's names is the one that is found, so a global one goes there. */
+static int lower_first(const void *left, const void *right)
+{
+    const struct function *a = left, *b = right;
+    return a->address != b->address ? (a->address > b->address) - (a->address < b->address)
+                                    : a->is_global - b->is_global;
+}
+
+struct function_names *function_names_open(struct binary *binary)
+{
+    Elf *elf = binary_elf(binary);
+    struct function_names *names = g_new(struct function_names, 1);
+    *names = (struct function_names){binary_share(binary),
+                                     .functions = g_array_new(FALSE, FALSE, sizeof(struct function))};
+    const Elf64_Shdr *table = table_of_type(elf, SHT_SYMTAB);
+    table = table ? table : table_of_type(elf, SHT_DYNSYM);
+    const Elf64_Shdr *strings = table ? elf64_getshdr(elf_getscn(elf, table->sh_link)) : NULL;
+    if (!strings)
+        return names;
+    names->names_offset = strings->sh_offset;
+    add_functions(names, table);
+    g_array_sort(names->functions, lower_first);
+    return names;
+}
+
+void function_names_free(struct function_names *names)
+{
+    if (!names)
+        return;
+    g_array_unref(names->functions);
+    binary_free(names->binary);
+    g_free(names);
+}
+
+char *function_name_at(const struct function_names *names, uint64_t address)
+{
+    const struct function *functions = (const struct function *)names->functions->data;
+    guint low = 0, high = names->functions->len;
+    while (low < high) {
+        guint middle = (low + high) / 2;
+        if (functions[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low || address - functions[low - 1].address >= functions[low - 1].bytes)
+        return NULL;
+    char name[NAME_BYTES_MAX + 1] = "";
+    ssize_t got = pread(binary_fd(names->binary), name, NAME_BYTES_MAX,
+                        (off_t)(names->names_offset + functions[low - 1].name));
+    return got > 0 && *name ? g_strdup(name) : NULL;
+}

@@ -1,0 +1,156 @@
+#include "inject/patches.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* tracemalloc over a debug hook makes two. */
+#define WRAPPERS_MAX 4
+
+struct patch {
+    uint64_t address;
+    size_t bytes;
+    uint8_t before[sizeof(uint64_t)], after[sizeof(uint64_t)];
+    const struct detour *detour; /* for a jump that goes in, with its code; else NULL */
+    const struct detour_code *code;
+};
+
+struct reader {
+    const struct gate_plan *plan;
+    const struct process *process;
+    const GArray *gate_code;
+    const struct blueprint *blueprint;
+    struct wiring *wiring;
+};
+
+static bool is_gate(const struct reader *reader, uint64_t address)
+{
+    return ranges_overlap(reader->gate_code, (struct range){address, address + 1});
+}
+
+static void want(struct reader *reader, struct patch patch, const void *before, const void *after)
+{
+    if (memcmp(before, after, patch.bytes) == 0)
+        return;
+    memcpy(patch.before, before, patch.bytes);
+    memcpy(patch.after, after, patch.bytes);
+    g_array_append_val(reader->wiring->patches, patch);
+}
+
+static void read_function(struct reader *reader, const struct detour *detour, const struct detour_code *code)
+{
+    uint8_t found[DETOUR_SPAN_BYTES];
+    if (!process_read(reader->process, detour->function, found, detour->moved_bytes)) {
+        reader->wiring->has_foreign_code = true;
+        return;
+    }
+    uint8_t *jump = found + detour->jump_offset;
+    const uint8_t *original = detour->original + detour->jump_offset;
+    struct patch patch = {detour->function + detour->jump_offset, DETOUR_JUMP_BYTES, .detour = detour,
+                          .code = code};
+    bool is_ours = is_gate(reader, detour_jump_target(jump, patch.address));
+    if (code || is_ours)
+        want(reader, patch, jump, code ? code->jump : original);
+    if (is_ours)
+        memcpy(jump, original, DETOUR_JUMP_BYTES);
+    reader->wiring->has_foreign_code |= memcmp(found, detour->original, detour->moved_bytes) != 0;
+}
+
+static bool is_bottom(const struct reader *reader, const struct allocator_table *table,
+                      const uint64_t *originals)
+{
+    for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
+        uint64_t address = table->functions[function];
+        if (!address || (address != originals[function] && !is_gate(reader, address)))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * The gate goes in at the bottom, next to the allocator itself, so that a wrapper which saves and restores
+ * the table keeps it in. A wrapper's context is the table that it has saved: tracemalloc's at once, a debug
+ * hook's after a word.
+ */
+static bool read_table(struct reader *reader, int index)
+{
+    const uint64_t *originals = reader->plan->table_functions[index];
+    uint64_t candidates[2 << WRAPPERS_MAX] = {reader->plan->tables[index]};
+    for (size_t next = 0, count = 1; next < count; next++) {
+        struct allocator_table table;
+        if (!process_read(reader->process, candidates[next], &table, sizeof(table)))
+            continue;
+        reader->wiring->objects_are_blocks |= table.functions[OBJECT_MALLOC] == reader->plan->raw_malloc;
+        if (is_bottom(reader, &table, originals)) {
+            const uint64_t *wanted =
+                reader->blueprint ? reader->blueprint->table_functions[index] : originals;
+            for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
+                uint64_t word = candidates[next] + offsetof(struct allocator_table, functions[function]);
+                want(reader, (struct patch){word, .bytes = sizeof(word)}, &table.functions[function],
+                     &wanted[function]);
+            }
+            return true;
+        }
+        if (table.context && count + 2 <= G_N_ELEMENTS(candidates)) {
+            candidates[count++] = table.context;
+            candidates[count++] = table.context + sizeof(uint64_t);
+        }
+    }
+    return false;
+}
+
+struct wiring *wiring_read(const struct gate_plan *plan, const struct process *process,
+                           const GArray *gate_code, const struct blueprint *blueprint)
+{
+    struct wiring *wiring = g_new(struct wiring, 1);
+    *wiring = (struct wiring){g_array_new(FALSE, FALSE, sizeof(struct patch)), .reaches_objects = true};
+    struct reader reader = {plan, process, gate_code, blueprint, wiring};
+    for (guint i = 0; i < plan->hooks->len; i++)
+        read_function(&reader, &g_array_index(plan->hooks, struct hook, i).detour,
+                      blueprint ? &g_array_index(blueprint->detours, struct detour_code, i) : NULL);
+    for (int table = 0; table < HOOKED_TABLES; table++)
+        wiring->reaches_objects &= read_table(&reader, table);
+    return wiring;
+}
+
+void wiring_free(struct wiring *wiring)
+{
+    if (!wiring)
+        return;
+    g_array_unref(wiring->patches);
+    g_free(wiring);
+}
+
+/* The copies of the instructions work whether or not the jump goes in. */
+static bool move_threads_aside(const struct patch *patch, const struct halt *halt, const GArray *points)
+{
+    for (guint i = 0; i < points->len; i++) {
+        const struct resume_point *point = &g_array_index(points, struct resume_point, i);
+        uint64_t offset = point->address - patch->detour->function;
+        uint64_t copy = offset < DETOUR_SPAN_BYTES ? patch->code->resume_at[offset] : 0;
+        if (copy && !(point->saved_at ? halt_write(halt, point->saved_at, &copy, sizeof(copy))
+                                      : machine_set_instruction_pointer(point->tid, copy)))
+            return false;
+    }
+    return true;
+}
+
+bool wiring_apply(const struct wiring *wiring, const struct halt *halt, GError **error)
+{
+    const struct patch *patches = (const struct patch *)wiring->patches->data;
+    g_autoptr(GArray) points = NULL;
+    guint done = 0;
+    for (; done < wiring->patches->len; done++) {
+        const struct patch *patch = &patches[done];
+        if (patch->code && !points)
+            points = halt_resume_points(halt);
+        if ((patch->code && (!points || !move_threads_aside(patch, halt, points))) ||
+            !halt_write(halt, patch->address, patch->after, patch->bytes))
+            break;
+    }
+    if (done == wiring->patches->len)
+        return true;
+    fail(error, "cannot write to process %d: %s; try again", halt->process->pid, g_strerror(errno));
+    while (done-- > 0)
+        halt_write(halt, patches[done].address, patches[done].before, patches[done].bytes);
+    return false;
+}

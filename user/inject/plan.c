@@ -1,0 +1,98 @@
+#include "inject/plan.h"
+
+#include <string.h>
+
+struct gate_plan *gate_plan_new(void)
+{
+    struct gate_plan *plan = g_new(struct gate_plan, 1);
+    *plan = (struct gate_plan){.hooks = g_array_new(FALSE, FALSE, sizeof(struct hook)),
+                               .anchors = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+    return plan;
+}
+
+void gate_plan_free(struct gate_plan *plan)
+{
+    if (!plan)
+        return;
+    g_array_unref(plan->hooks);
+    g_array_unref(plan->anchors);
+    g_free(plan);
+}
+
+static void look_for_spare_code(struct gate_plan *plan, const struct module *module)
+{
+    struct range slack = binary_code_slack(module->binary);
+    struct spare_code spare = {.address = slack.end - sizeof(spare.original) + module->bias};
+    if (plan->spare.address || slack.end - slack.start < sizeof(spare.original))
+        return;
+    /* Past the end of the file, a page has zeros. */
+    uint64_t offset = binary_file_offset(module->binary, slack.start - 1) + 1 + slack.end - slack.start;
+    if (pread(binary_fd(module->binary), spare.original, sizeof(spare.original),
+              (off_t)(offset - sizeof(spare.original))) >= 0)
+        plan->spare = spare;
+}
+
+/* mimalloc's own nothrow forms can throw, where it was built as C. */
+static uint64_t attempt_for(const struct module *module, const char *operator_name)
+{
+    bool is_aligned = strstr(operator_name, "align_val_t");
+    uint64_t mimalloc = module_export(module, is_aligned ? "mi_malloc_aligned" : "mi_malloc");
+    return mimalloc ? mimalloc
+                    : module_export(module, is_aligned ? "_ZnwmSt11align_val_tRKSt9nothrow_t"
+                                                       : "_ZnwmRKSt9nothrow_t");
+}
+
+static bool is_hooked(const struct gate_plan *plan, uint64_t function)
+{
+    for (guint i = 0; i < plan->hooks->len; i++) {
+        if (g_array_index(plan->hooks, struct hook, i).detour.function == function)
+            return true;
+    }
+    return false;
+}
+
+void gate_plan_add_allocator(struct gate_plan *plan, const struct module *module, bool is_glibc)
+{
+    for (const struct named_function *function = allocator_functions; function->name; function++) {
+        struct symbol symbol = binary_export(module->binary, function->name);
+        struct hook hook = {.role = function->role, .is_glibc = is_glibc, .island = plan->anchors->len};
+        hook.attempt = symbol.address && hook.role == PROBE_NEW ? attempt_for(module, function->name) : 0;
+        if (!symbol.address || is_hooked(plan, symbol.address + module->bias) ||
+            (is_glibc && glibc_forwards_to_free(function->name)))
+            continue;
+        if (detour_plan(&hook.detour, module->binary, symbol, module->bias) &&
+            (hook.role != PROBE_NEW || hook.attempt))
+            g_array_append_val(plan->hooks, hook);
+        else
+            plan->unhookable = function->name;
+    }
+    g_array_append_vals(plan->anchors, &(uint64_t){module_export(module, "malloc")}, 1);
+    look_for_spare_code(plan, module);
+}
+
+void gate_plan_add_python(struct gate_plan *plan, const struct interpreter *python)
+{
+    const struct binary *binary = python->module->binary;
+    uint64_t bias = python->module->bias;
+    look_for_spare_code(plan, python->module);
+    uint64_t raw = allocator_table_address(binary, python->layout, DOMAIN_RAW);
+    plan->raw_malloc = allocator_first_function(binary, raw, OBJECT_MALLOC) + bias;
+    plan->is_free_threaded = python->layout->is_free_threaded;
+    uint64_t tables[HOOKED_TABLES], functions[HOOKED_TABLES][OBJECT_FUNCTIONS];
+    for (int table = 0; table < HOOKED_TABLES; table++) {
+        uint64_t address = allocator_table_address(binary, python->layout, DOMAIN_MEM + table);
+        for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
+            uint64_t first = allocator_first_function(binary, address, function);
+            if (!binary_in_text(binary, first))
+                return;
+            functions[table][function] = first + bias;
+        }
+        tables[table] = address + bias;
+    }
+    if (!plan->is_free_threaded && memcmp(functions[0], functions[1], sizeof(functions[0])) != 0)
+        return;
+    memcpy(plan->tables, tables, sizeof(tables));
+    /* A build without pymalloc has malloc in all three. */
+    if (functions[0][OBJECT_MALLOC] != plan->raw_malloc)
+        memcpy(plan->table_functions, functions, sizeof(functions));
+}

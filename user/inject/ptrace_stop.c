@@ -1,0 +1,369 @@
+#include "inject/ptrace_stop.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/privilege.h"
+#include "base/thread.h"
+
+/* A thread that waits for a disk, or for a processor, holds up the others only for this long. */
+#define FIRST_PATIENCE_US 8000
+#define PATIENCE_US_MAX 500000
+#define TRYING_US (5LL * G_USEC_PER_SEC)
+/* For one that is let run, in a cgroup that is frozen, say. It can finish without us. */
+#define RUNNING_US (2LL * G_USEC_PER_SEC)
+/* With more threads than this, those that are asleep are held where they are. */
+#define STOPPED_THREADS_MAX 64
+#define POLL_US 20
+#define REAP_PERIOD_US 20000
+
+struct attempt {
+    struct halt halt;
+    struct halt_request request;
+    gint64 patience_us, stopped_us, paused_us;
+    GError *error;
+    GAsyncQueue *done;
+};
+
+static pid_t tracer_in(const GString *status)
+{
+    g_autofree char *tracer = status_field(status, "TracerPid");
+    return (pid_t)g_ascii_strtoll(tracer, NULL, 10);
+}
+
+pid_t halt_tracer(const struct process *process)
+{
+    g_autoptr(GString) status = process_entry(process, "status");
+    return tracer_in(status);
+}
+
+static struct halted_thread *thread_at(const struct halt *halt, guint index)
+{
+    return &g_array_index(halt->threads, struct halted_thread, index);
+}
+
+static GString *thread_status(const struct process *process, pid_t tid)
+{
+    g_autofree char *entry = g_strdup_printf("task/%d/status", tid);
+    return process_entry(process, entry);
+}
+
+static bool refuse_traced(pid_t pid, pid_t tracer, GError **error)
+{
+    return fail(error, "process %d is being traced by process %d; end that first", pid, tracer);
+}
+
+static bool refuse_filtered(pid_t pid, int cause, GError **error)
+{
+    return fail(error,
+                "process %d has a seccomp filter that cannot be suspended: %s; that takes CAP_SYS_ADMIN, and "
+                "no filter on pyheapbpf itself",
+                pid, g_strerror(cause));
+}
+
+static bool refuse_forbidden(pid_t pid, int cause, GError **error)
+{
+    return fail(error,
+                "cannot stop process %d: ptrace: %s; that takes CAP_SYS_PTRACE, and a ptrace_scope below 3",
+                pid, g_strerror(cause));
+}
+
+static bool refuse_unstopped(const struct halt *halt, GError **error)
+{
+    return fail_as(error, ERROR_BUSY,
+                   "a thread of process %d does not stop; try again once it is out of the kernel",
+                   halt->process->pid);
+}
+
+/* Returns true if the thread has merely ended. */
+static bool explain_refusal(const struct halt *halt, pid_t tid, int cause, GError **error)
+{
+    pid_t pid = halt->process->pid;
+    g_autoptr(GString) status = thread_status(halt->process, tid);
+    g_autofree char *state = status_field(status, "State");
+    if (cause == ESRCH || strchr("ZX", *state))
+        return true;
+    if (tracer_in(status) == gettid())
+        return fail_as(error, ERROR_BUSY, "process %d is running exec; try again", pid);
+    if (tracer_in(status))
+        return refuse_traced(pid, tracer_in(status), error);
+    return (halt->suspends_seccomp ? refuse_filtered : refuse_forbidden)(pid, cause, error);
+}
+
+static bool is_known(const struct halt *halt, pid_t tid)
+{
+    for (guint i = 0; i < halt->threads->len; i++) {
+        if (thread_at(halt, i)->tid == tid)
+            return true;
+    }
+    return false;
+}
+
+static bool seize_new(struct attempt *attempt, const GArray *tids)
+{
+    struct halt *halt = &attempt->halt;
+    guint known = halt->threads->len;
+    long options = halt->suspends_seccomp ? PTRACE_O_SUSPEND_SECCOMP : 0;
+    for (guint i = 0; i < tids->len; i++) {
+        struct halted_thread thread = {.tid = g_array_index(tids, pid_t, i)};
+        if (g_hash_table_contains(halt->sleepers.tids, GINT_TO_POINTER(thread.tid)) ||
+            (known && is_known(halt, thread.tid)))
+            continue;
+        thread.has_exited = ptrace(PTRACE_SEIZE, thread.tid, 0, options) != 0;
+        if (thread.has_exited && !explain_refusal(halt, thread.tid, errno, &attempt->error))
+            return false;
+        /* Its id may have passed to a stranger since it was listed. */
+        thread.has_exited |= tgkill(halt->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
+        g_array_append_val(halt->threads, thread);
+    }
+    if (!known)
+        attempt->stopped_us = g_get_monotonic_time();
+    for (guint i = known; i < halt->threads->len; i++) {
+        if (!thread_at(halt, i)->has_exited)
+            ptrace(PTRACE_INTERRUPT, thread_at(halt, i)->tid, 0, 0);
+    }
+    return true;
+}
+
+/* Returns whether it has stopped or ended. */
+static bool has_settled(struct halted_thread *thread)
+{
+    if (thread->is_stopped || thread->has_exited)
+        return true;
+    siginfo_t cause;
+    thread->is_stopped = ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &cause) == 0;
+    if (!thread->is_stopped)
+        return thread->has_exited = tracee_has_exited(thread->tid);
+    thread->signal = cause.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : cause.si_signo;
+    machine_forgive_interruption(thread->tid);
+    return true;
+}
+
+static guint count_unsettled(const struct halt *halt)
+{
+    guint count = 0;
+    for (guint i = 0; i < halt->threads->len; i++)
+        count += !has_settled(thread_at(halt, i));
+    return count;
+}
+
+/* A listing can pass over threads while others end, so it is checked against the kernel's count. */
+static bool lists_all(const struct process *process, const GArray *tids)
+{
+    struct stat directory;
+    return fstatat(process->directory_fd, "task", &directory, 0) == 0 && directory.st_nlink == tids->len + 2;
+}
+
+/* The first thread is always stopped, so that the work has one to use. */
+static bool hold_sleepers(struct attempt *attempt)
+{
+    struct halt *halt = &attempt->halt;
+    g_autoptr(GArray) tids = process_threads(halt->process);
+    if (tids->len <= STOPPED_THREADS_MAX)
+        return true;
+    pid_t first = process_live_thread(halt->process);
+    for (guint i = tids->len; i > 0; i--) {
+        if (g_array_index(tids, pid_t, i - 1) == first)
+            g_array_remove_index(tids, i - 1);
+    }
+    return sleepers_hold(&halt->sleepers, halt->process, tids) || refuse_unstopped(halt, &attempt->error);
+}
+
+static bool stop_all(struct attempt *attempt)
+{
+    struct halt *halt = &attempt->halt;
+    for (bool is_complete = false; !is_complete && process_has_memory(halt->process);) {
+        guint known = halt->threads->len;
+        g_autoptr(GArray) tids = process_threads(halt->process);
+        if (!seize_new(attempt, tids))
+            return false;
+        is_complete = known == halt->threads->len && lists_all(halt->process, tids);
+        bool is_late = false;
+        for (; !is_complete && !is_late; g_usleep(POLL_US)) {
+            is_late = g_get_monotonic_time() - attempt->stopped_us > attempt->patience_us;
+            if (!count_unsettled(halt))
+                break;
+        }
+        if (is_late)
+            return refuse_unstopped(halt, &attempt->error);
+    }
+    for (guint i = halt->threads->len; i > 0; i--) {
+        if (!thread_at(halt, i - 1)->is_stopped)
+            g_array_remove_index(halt->threads, i - 1);
+    }
+    return (halt->threads->len && process_has_memory(halt->process)) ||
+           fail_as(&attempt->error, ERROR_NO_PROCESS, "process %d has ended, or run exec",
+                   halt->process->pid);
+}
+
+/* The kernel lets go of those that never stopped as this thread ends. */
+static void release_all(struct attempt *attempt)
+{
+    for (guint i = 0; i < attempt->halt.threads->len; i++) {
+        struct halted_thread *thread = thread_at(&attempt->halt, i);
+        if (has_settled(thread) && thread->is_stopped)
+            ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->signal);
+    }
+    attempt->paused_us = attempt->stopped_us ? g_get_monotonic_time() - attempt->stopped_us : 0;
+}
+
+/* Whatever failed then, the next try finds that the process has gone. */
+static bool was_killed(const struct halt *halt)
+{
+    siginfo_t cause;
+    return ptrace(PTRACE_GETSIGINFO, thread_at(halt, 0)->tid, 0, &cause) != 0;
+}
+
+static gpointer trace(gpointer context)
+{
+    struct attempt *attempt = context;
+    thread_block_signals();
+    /* Or each thread that is released could take this one's processor while the others still wait. */
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
+    prctl(PR_SET_TIMERSLACK, 1);
+    if (hold_sleepers(attempt) && stop_all(attempt) &&
+        !attempt->request.work(&attempt->halt, attempt->request.context, &attempt->error) &&
+        was_killed(&attempt->halt))
+        attempt->error->code = ERROR_BUSY;
+    release_all(attempt);
+    g_async_queue_push(attempt->done, GINT_TO_POINTER(gettid()));
+    return NULL;
+}
+
+/* An exec waits until the threads that it has killed are reaped, and PTRACE_SEIZE waits for the exec. */
+static void reap_threads(const struct process *process)
+{
+    g_autoptr(GArray) tids = process_threads(process);
+    for (guint i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        if (tid != process->pid && tracee_has_exited(tid))
+            waitpid(tid, NULL, WNOHANG | __WALL);
+    }
+}
+
+static void make_attempt(struct attempt *attempt)
+{
+    attempt->halt.threads = g_array_new(FALSE, FALSE, sizeof(struct halted_thread));
+    struct sleepers *sleepers = &attempt->halt.sleepers;
+    *sleepers = (struct sleepers){g_hash_table_new(NULL, NULL),
+                                  g_array_new(FALSE, FALSE, sizeof(struct resume_point))};
+    attempt->done = g_async_queue_new();
+    GThread *tracer = g_thread_new("tracer", trace, attempt);
+    gpointer tracer_id;
+    while (!(tracer_id = g_async_queue_timeout_pop(attempt->done, REAP_PERIOD_US)))
+        reap_threads(attempt->halt.process);
+    g_thread_join(tracer);
+    /* A join returns a little before the thread has let go of what it traces. */
+    while (tgkill(getpid(), GPOINTER_TO_INT(tracer_id), 0) == 0)
+        g_usleep(POLL_US);
+    /* A sleeper that has woken meanwhile has had to wait until now. */
+    if (g_hash_table_size(sleepers->tids) && attempt->stopped_us)
+        attempt->paused_us = g_get_monotonic_time() - attempt->stopped_us;
+    g_hash_table_unref(sleepers->tids);
+    g_array_unref(sleepers->resume_points);
+    g_async_queue_unref(attempt->done);
+    g_array_unref(attempt->halt.threads);
+}
+
+static bool has_seccomp(const struct process *process)
+{
+    g_autoptr(GArray) tids = process_threads(process);
+    for (guint i = 0; i < tids->len; i++) {
+        g_autoptr(GString) status = thread_status(process, g_array_index(tids, pid_t, i));
+        g_autofree char *mode = status_field(status, "Seccomp");
+        if (g_ascii_strtoll(mode, NULL, 10))
+            return true;
+    }
+    return false;
+}
+
+bool halt_check(const struct process *process, GError **error)
+{
+    g_autoptr(GArray) tids = process_threads(process);
+    for (guint i = 0; i < tids->len; i++) {
+        g_autoptr(GString) status = thread_status(process, g_array_index(tids, pid_t, i));
+        if (tracer_in(status))
+            return refuse_traced(process->pid, tracer_in(status), error);
+    }
+    if (has_seccomp(process) && (!has_capability(CAP_SYS_ADMIN) || prctl(PR_GET_SECCOMP) != 0))
+        return refuse_filtered(process->pid, EPERM, error);
+    /* It fails with ESRCH, for a process that is not traced, unless the call itself is forbidden. */
+    return ptrace(PTRACE_GETSIGINFO, process->pid, 0, NULL) == 0 || errno == ESRCH ||
+           refuse_forbidden(process->pid, errno, error);
+}
+
+bool halt_run(const struct process *process, struct halt_request request, double *paused_seconds,
+              GError **error)
+{
+    gint64 deadline_us = g_get_monotonic_time() + TRYING_US;
+    *paused_seconds = 0;
+    for (gint64 patience_us = FIRST_PATIENCE_US;; patience_us = MIN(2 * patience_us, PATIENCE_US_MAX)) {
+        struct attempt attempt = {
+            .halt = {process, .suspends_seccomp = request.makes_system_calls && has_seccomp(process)},
+            .request = request,
+            .patience_us = patience_us,
+        };
+        make_attempt(&attempt);
+        *paused_seconds = MAX(*paused_seconds, (double)attempt.paused_us / G_USEC_PER_SEC);
+        if (!attempt.error)
+            return true;
+        if (!error_is(attempt.error, ERROR_BUSY) || g_get_monotonic_time() > deadline_us) {
+            g_propagate_error(error, attempt.error);
+            return false;
+        }
+        g_error_free(attempt.error);
+        g_usleep(patience_us);
+    }
+}
+
+/* Through ptrace, because a kernel can be set to refuse writes to code through /proc. */
+bool halt_write(const struct halt *halt, uint64_t address, const void *data, size_t bytes)
+{
+    pid_t tid = thread_at(halt, 0)->tid;
+    for (size_t done = 0; done < bytes; done += sizeof(long)) {
+        errno = 0;
+        long word = bytes - done < sizeof(long) ? ptrace(PTRACE_PEEKDATA, tid, address + done, 0) : 0;
+        memcpy(&word, (const char *)data + done, MIN(bytes - done, sizeof(long)));
+        if (errno || ptrace(PTRACE_POKEDATA, tid, address + done, word) != 0)
+            return false;
+    }
+    return true;
+}
+
+GArray *halt_resume_points(const struct halt *halt)
+{
+    g_autoptr(GArray) points = g_array_copy(halt->sleepers.resume_points);
+    for (guint i = 0; i < halt->threads->len; i++) {
+        if (!machine_resume_points(halt->process, thread_at(halt, i)->tid, points))
+            return NULL;
+    }
+    return g_steal_pointer(&points);
+}
+
+bool halt_let_run(const struct halt *halt, struct halted_thread *thread, bool (*is_done)(const void *context),
+                  const void *context)
+{
+    gint64 deadline_us = g_get_monotonic_time() + RUNNING_US;
+    for (bool is_recalled = false;
+         !thread->has_exited && !process_has_exited(halt->process) && g_get_monotonic_time() < deadline_us;
+         g_usleep(POLL_US)) {
+        bool is_settled = has_settled(thread), has_finished = is_done(context);
+        if (is_settled && has_finished)
+            return thread->is_stopped;
+        if (thread->is_stopped && thread->signal && thread->signal != SIGSTOP)
+            return false;
+        if (thread->is_stopped) {
+            ptrace(PTRACE_CONT, thread->tid, 0, (long)thread->signal);
+            thread->is_stopped = false;
+        } else if (has_finished && !is_recalled) {
+            is_recalled = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+        }
+    }
+    return false;
+}

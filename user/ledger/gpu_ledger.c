@@ -1,0 +1,222 @@
+#include "ledger/gpu_ledger.h"
+
+#include <math.h>
+
+#include "ledger/block_downsample.h"
+#include "downsampling.h"
+
+struct gpu_ledger {
+    struct ledger *lines;
+    GPtrArray *users;
+    struct gpu_facts facts;
+    uint32_t thinning, highest_thinning;
+};
+
+struct gpu_user {
+    struct gpu_ledger *ledger;
+    struct payer *payer;
+    struct holdings *blocks;
+    struct gpu_device devices[GPUS_MAX]; /* without their peaks */
+};
+
+struct gpu_ledger *gpu_ledger_new(void)
+{
+    struct gpu_ledger ledger = {ledger_new(), g_ptr_array_new(), .facts.silence = ""};
+    return g_memdup2(&ledger, sizeof(ledger));
+}
+
+void gpu_ledger_free(struct gpu_ledger *ledger)
+{
+    if (!ledger)
+        return;
+    g_ptr_array_unref(ledger->users);
+    ledger_free(ledger->lines);
+    g_free(ledger);
+}
+
+void gpu_ledger_start(struct gpu_ledger *ledger, uint64_t now_ns)
+{
+    history_start(ledger_history(ledger->lines), now_ns);
+}
+
+/* torch's own total stands where the kernel's does for the host. */
+static struct balance balance_of(const struct gpu_ledger *ledger)
+{
+    struct gpu_device sum = gpu_facts_sum(&ledger->facts);
+    return (struct balance){.kernel_growth = sum.allocated_bytes - sum.before_bytes,
+                            .held = (int64_t)ledger_held(ledger->lines),
+                            .older_freed = MAX(sum.older_freed_bytes, 0)};
+}
+
+void gpu_ledger_tick(struct gpu_ledger *ledger, uint64_t now_ns)
+{
+    struct balance balance = balance_of(ledger);
+    history_note_balance(ledger_history(ledger->lines), &balance, now_ns);
+    history_tick(ledger_history(ledger->lines), now_ns);
+}
+
+uint32_t gpu_ledger_count_blocks(const struct gpu_ledger *ledger)
+{
+    uint32_t count = 0;
+    for (guint i = 0; i < ledger->users->len; i++)
+        count += holdings_count(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+    return count;
+}
+
+uint32_t gpu_ledger_thinning(const struct gpu_ledger *ledger)
+{
+    return ledger->thinning;
+}
+
+bool gpu_ledger_set_thinning(struct gpu_ledger *ledger, uint32_t level)
+{
+    for (guint i = 0; i < ledger->users->len && level > ledger->thinning; i++)
+        blocks_thin(((struct gpu_user *)ledger->users->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN, level);
+    bool is_highest = level > ledger->highest_thinning;
+    ledger->thinning = level;
+    ledger->highest_thinning = MAX(ledger->highest_thinning, level);
+    return is_highest;
+}
+
+struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label)
+{
+    struct gpu_user *user = g_new(struct gpu_user, 1);
+    *user =
+        (struct gpu_user){ledger, ledger_enrol(ledger->lines, label), .blocks = holdings_new(ledger->lines)};
+    g_ptr_array_add(ledger->users, user);
+    return user;
+}
+
+void gpu_user_retire(struct gpu_user *user, const char *heir)
+{
+    for (int index = 0; index < GPUS_MAX; index++) {
+        struct gpu_device *all = &user->ledger->facts.devices[index], *own = &user->devices[index];
+        all->allocated_bytes -= own->allocated_bytes;
+        all->reserved_bytes -= own->reserved_bytes;
+        all->older_freed_bytes += MAX(own->before_bytes - own->older_freed_bytes, 0);
+    }
+    holdings_free(user->blocks);
+    ledger_retire(user->ledger->lines, user->payer, heir);
+    g_ptr_array_remove_fast(user->ledger->users, user);
+    g_free(user);
+}
+
+struct holdings *gpu_user_blocks(const struct gpu_user *user)
+{
+    return user->blocks;
+}
+
+/* `change` is what the report itself has added to the allocated bytes. */
+static void note_totals(struct gpu_user *user, uint32_t index, int64_t allocated, int64_t reserved,
+                        int64_t change)
+{
+    struct gpu_device *all = &user->ledger->facts.devices[index], *own = &user->devices[index];
+    if (!own->reports++) {
+        own->before_bytes = MAX(allocated - change, 0);
+        all->before_bytes += own->before_bytes;
+        all->peak_allocated_bytes = MAX(all->peak_allocated_bytes, all->allocated_bytes + own->before_bytes);
+    }
+    all->reports++;
+    all->allocated_bytes += allocated - own->allocated_bytes;
+    all->reserved_bytes += reserved - own->reserved_bytes;
+    all->peak_allocated_bytes = MAX(all->peak_allocated_bytes, all->allocated_bytes);
+    all->peak_reserved_bytes = MAX(all->peak_reserved_bytes, all->reserved_bytes);
+    own->allocated_bytes = allocated;
+    own->reserved_bytes = reserved;
+}
+
+static void note_report(struct gpu_user *user, struct gpu_report report, int sign)
+{
+    note_totals(user, gpu_of_block(report.key), (int64_t)report.allocated_bytes,
+                (int64_t)report.reserved_bytes, sign * (int64_t)report.bytes);
+}
+
+struct holding *gpu_user_hold(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
+{
+    struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
+    uint32_t halvings =
+        MAX(report.halvings, thinning_halvings(report.bytes, GPU_BLOCK_BYTES_MIN, user->ledger->thinning));
+    if (block || !report.born_ns || !survives_thinning(report.key, report.born_ns, report.halvings, halvings))
+        return block;
+    block = holdings_add(user->blocks, report.key, report.born_ns,
+                         ledger_account(user->payer, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
+    block->unit_bytes = report.bytes;
+    block->halvings = halvings;
+    block->chance = ldexp(1, -(int)halvings);
+    holdings_resize(user->blocks, block, report.bytes << halvings);
+    return block;
+}
+
+void gpu_user_allocate(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
+{
+    note_report(user, report, 1);
+    gpu_user_hold(user, report, stack);
+}
+
+/*
+ * A block that was thinned out looks like one from before the attach. So it counts as one, and each block
+ * that stood for others takes those off again. The sum has no bias.
+ */
+void gpu_user_free(struct gpu_user *user, struct gpu_report report, uint64_t freed_ns)
+{
+    note_report(user, report, -1);
+    struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
+    bool was_lost = !block && report.born_ns && !user->ledger->highest_thinning;
+    int64_t older_bytes = was_lost ? 0 : (int64_t)(report.bytes - (block ? block->bytes : 0));
+    if (block)
+        holdings_end(user->blocks, block, freed_ns);
+    user->devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
+    user->ledger->facts.devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
+}
+
+void gpu_user_fail(struct gpu_user *user, struct gpu_failure failure)
+{
+    note_totals(user, failure.device, failure.allocated_bytes, failure.reserved_bytes, 0);
+    failure.count = user->ledger->facts.failure.count + 1;
+    user->ledger->facts.failure = failure;
+    ledger_note_failure(user->ledger->lines);
+}
+
+struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snapshot *host, bool with_labels)
+{
+    struct history *history = ledger_history(ledger->lines);
+    struct snapshot *snapshot = snapshot_new();
+    struct gpu_device sum = gpu_facts_sum(&ledger->facts);
+    snapshot->time_us = host->time_us;
+    snapshot->watched_seconds = host->watched_seconds;
+    snapshot->watch = host->watch;
+    snapshot->watch.guard_trips = 0;
+    snapshot->watch.sample_interval =
+        ledger->highest_thinning ? (int64_t)GPU_BLOCK_BYTES_MIN << ledger->highest_thinning : 1;
+    snapshot->watch.baseline_bytes = sum.before_bytes;
+    snapshot->totals.samples = sum.reports;
+    snapshot->balance = balance_of(ledger);
+    snapshot->gpu_facts = ledger->facts;
+    for (struct gpu_device *device = snapshot->gpu_facts.devices;
+         device < snapshot->gpu_facts.devices + GPUS_MAX; device++)
+        device->older_freed_bytes = MAX(device->older_freed_bytes, 0);
+    ledger_export(ledger->lines, snapshot, with_labels);
+    snapshot_add_up(snapshot);
+    for (guint i = 0; i < ledger->users->len; i++) {
+        g_autoptr(GPtrArray) blocks = holdings_list(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+        for (guint j = 0; j < blocks->len; j++) {
+            const struct holding *block = blocks->pdata[j];
+            history_note_block(history, ledger_track(block->account),
+                               (struct live_block){block->unit_bytes, block->bytes, block->born_ns, 0});
+        }
+    }
+    history_export(history, snapshot);
+    return snapshot;
+}
+
+void gpu_ledger_start_interval(struct gpu_ledger *ledger)
+{
+    ledger_start_interval(ledger->lines);
+}
+
+void gpu_ledger_tidy(struct gpu_ledger *ledger, struct stack_table *table, const struct stack *rare,
+                     struct marks *marks)
+{
+    mark(marks, ledger->facts.failure.frame);
+    ledger_tidy(ledger->lines, table, rare, marks);
+}

@@ -1,0 +1,68 @@
+#include "ledger/job_size.h"
+
+#include <math.h>
+
+#include "page_sampler.h"
+
+/* For each sampled page, twice the number of processes that have it, plus this if any of them is not new. */
+#define IN_OLD_PROCESS 1
+
+static gpointer key_of(const struct resident_page *page)
+{
+    return GSIZE_TO_POINTER(
+        hash_mix(hash_mix(page->frame, 0), page->backing == PAGE_PRIVATE ? page->address : 0));
+}
+
+static GHashTable *count_sharers(const GArray *processes)
+{
+    GHashTable *sharers = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < processes->len; i++) {
+        const struct process_size *process = &g_array_index(processes, struct process_size, i);
+        for (guint j = 0; j < process->found->pages->len; j++) {
+            gpointer key = key_of(&g_array_index(process->found->pages, struct resident_page, j));
+            guint value = GPOINTER_TO_UINT(g_hash_table_lookup(sharers, key)) + 2;
+            g_hash_table_insert(sharers, key,
+                                GUINT_TO_POINTER(value | (process->is_new ? 0 : IN_OLD_PROCESS)));
+        }
+    }
+    return sharers;
+}
+
+struct job_size job_size_measure(GArray *processes, struct page_set *file_pages, struct page_set *other_pages,
+                                 uint32_t level)
+{
+    int64_t file_bytes = (int64_t)(page_set_count(file_pages) * PAGE_BYTES);
+    struct job_size size = {file_bytes + (int64_t)(page_set_count(other_pages) * PAGE_BYTES), file_bytes, 0};
+    g_autoptr(GHashTable) sharers = count_sharers(processes);
+    double new_samples = 0;
+    for (guint i = 0; i < processes->len; i++) {
+        struct process_size *process = &g_array_index(processes, struct process_size, i);
+        double samples = 0;
+        for (guint j = 0; j < process->found->pages->len; j++) {
+            const struct resident_page *page = &g_array_index(process->found->pages, struct resident_page, j);
+            guint value = GPOINTER_TO_UINT(g_hash_table_lookup(sharers, key_of(page)));
+            double share = 1.0 / (value >> 1);
+            samples += share;
+            new_samples += value & IN_OLD_PROCESS || page->backing == PAGE_FILE ? 0 : share;
+        }
+        process->share_bytes = llround((double)size.bytes * samples / MAX(g_hash_table_size(sharers), 1));
+    }
+    size.new_process_bytes = llround(new_samples * (double)(PAGE_BYTES << level));
+    return size;
+}
+
+void job_size_compare(struct balance *balance, struct job_size now, struct job_size at_attach,
+                      struct ended_memory ended)
+{
+    balance->ended = MAX(ended.bytes - now.new_process_bytes, 0);
+    balance->files_released = MAX(at_attach.file_bytes - now.file_bytes, 0);
+    balance->file_growth = MAX(now.file_bytes - at_attach.file_bytes, 0);
+    balance->kernel_growth = now.bytes - at_attach.bytes + balance->ended + balance->files_released;
+
+    /* The census has counted the same pages as freed, or as no longer kept by an allocator. */
+    int64_t was_free =
+        balance->ended ? llround((double)balance->ended * (double)ended.free_bytes / (double)ended.bytes) : 0;
+    balance->kept += was_free;
+    balance->older_freed =
+        MAX(balance->older_freed - (balance->ended - was_free) - balance->files_released, 0);
+}

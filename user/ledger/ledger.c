@@ -1,0 +1,344 @@
+#include "ledger/ledger.h"
+
+#include <math.h>
+
+/* A job can run programs of new names without end. */
+#define HEIRS_MAX 256
+#define LAST_HEIR "[other processes, ended]"
+
+/*
+ * A new peak costs one increment, however many accounts there are. An account that has not changed since the
+ * peak still holds what it held then, so it saves that figure only before its first change afterwards.
+ */
+struct account {
+    struct entry entry;
+    uint64_t saved_peak;    /* which peak entry.bytes[VIEW_PEAK] belongs to */
+    uint64_t saved_failure; /* the same for VIEW_FAILURE */
+    struct track *track;
+    double extras[EXTRAS]; /* the entry's, before they are rounded */
+    struct payer *payer;
+    bool has_changed; /* since the last tidying */
+};
+
+struct payer {
+    struct history *history;
+    char *label;
+    unsigned enrolments;
+    GHashTable *accounts; /* a set: the entry is an account's first member */
+};
+
+struct ledger {
+    struct history *history;
+    GHashTable *payers; /* by label */
+    unsigned heirs;
+    uint64_t totals[VIEWS], kept_bytes;
+    uint64_t peaks, failures;
+};
+
+static void payer_free(gpointer pointer)
+{
+    struct payer *payer = pointer;
+    g_hash_table_unref(payer->accounts);
+    g_free(payer->label);
+    g_free(payer);
+}
+
+struct ledger *ledger_new(void)
+{
+    struct ledger *ledger = g_new0(struct ledger, 1);
+    ledger->payers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, payer_free);
+    ledger->history = history_new();
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    g_hash_table_unref(ledger->payers);
+    history_free(ledger->history);
+    g_free(ledger);
+}
+
+struct history *ledger_history(const struct ledger *ledger)
+{
+    return ledger->history;
+}
+
+struct payer *ledger_enrol(struct ledger *ledger, const char *label)
+{
+    struct payer *payer = g_hash_table_lookup(ledger->payers, label);
+    if (!payer) {
+        payer = g_new(struct payer, 1);
+        *payer = (struct payer){ledger->history, g_strdup(label), 0,
+                                g_hash_table_new_full(entry_stack_hash, entry_stack_equal, g_free, NULL)};
+        g_hash_table_insert(ledger->payers, payer->label, payer);
+    }
+    payer->enrolments++;
+    return payer;
+}
+
+const char *payer_label(const struct payer *payer)
+{
+    return payer->label;
+}
+
+void ledger_pause_heap(struct payer *payer)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, payer->accounts);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+        struct account *account = key;
+        if (kind_is_allocated(account->entry.kind))
+            track_pause(account->track);
+    }
+}
+
+struct account *ledger_account(struct payer *payer, const struct stack *stack, enum kind kind)
+{
+    struct account empty = {.entry = {.stack = stack, .kind = kind}, .payer = payer};
+    struct account *account = g_hash_table_lookup(payer->accounts, &empty);
+    if (!account) {
+        account = g_memdup2(&empty, sizeof(empty));
+        account->track = history_track(payer->history, blamed_frame(stack), kind);
+        g_hash_table_add(payer->accounts, account);
+    }
+    return account;
+}
+
+static void save_moments(const struct ledger *ledger, struct account *account)
+{
+    if (account->saved_peak != ledger->peaks && account->entry.kind != KIND_KEPT)
+        account->entry.bytes[VIEW_PEAK] = account->entry.bytes[VIEW_LIVE];
+    if (account->saved_failure != ledger->failures)
+        account->entry.bytes[VIEW_FAILURE] = account->entry.bytes[VIEW_LIVE];
+    account->saved_peak = ledger->peaks;
+    account->saved_failure = ledger->failures;
+}
+
+static void add_account(const struct ledger *ledger, struct account *to, struct account *from)
+{
+    save_moments(ledger, from);
+    save_moments(ledger, to);
+    for (enum view view = 0; view < VIEWS; view++)
+        to->entry.bytes[view] += from->entry.bytes[view];
+    for (enum extra extra = 0; extra < EXTRAS; extra++)
+        to->extras[extra] += from->extras[extra];
+    to->has_changed |= from->has_changed;
+}
+
+/* An heir keeps the enrolment that made it, and so never retires. */
+static struct payer *heir_named(struct ledger *ledger, const char *label)
+{
+    if (!g_hash_table_contains(ledger->payers, label) && ledger->heirs++ >= HEIRS_MAX)
+        label = LAST_HEIR;
+    struct payer *heir = g_hash_table_lookup(ledger->payers, label);
+    return heir ? heir : ledger_enrol(ledger, label);
+}
+
+void ledger_retire(struct ledger *ledger, struct payer *payer, const char *heir)
+{
+    if (--payer->enrolments)
+        return;
+    g_hash_table_steal(ledger->payers, payer->label);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, payer->accounts);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+        struct account *from = key;
+        add_account(ledger, ledger_account(heir_named(ledger, heir), from->entry.stack, from->entry.kind),
+                    from);
+    }
+    payer_free(payer);
+}
+
+static uint64_t *live_total(struct ledger *ledger, const struct account *account)
+{
+    return account->entry.kind == KIND_KEPT ? &ledger->kept_bytes : &ledger->totals[VIEW_LIVE];
+}
+
+static void change_live(struct ledger *ledger, struct account *account, struct amount amount, int sign)
+{
+    save_moments(ledger, account);
+    account->has_changed = true;
+    int64_t bytes = sign * (int64_t)amount.bytes;
+    *live_total(ledger, account) += bytes;
+    double *extras = account->extras, live = (double)(account->entry.bytes[VIEW_LIVE] += bytes);
+    extras[EXTRA_HIGHEST_BYTES] = fmax(extras[EXTRA_HIGHEST_BYTES], live);
+    extras[EXTRA_LIVE_OBJECTS] = live ? extras[EXTRA_LIVE_OBJECTS] + sign * amount.objects : 0;
+    extras[EXTRA_VARIANCE_KIB2] = live ? extras[EXTRA_VARIANCE_KIB2] + sign * amount.variance / (1 << 20) : 0;
+    history_change(ledger->history, account->track, bytes, sign * amount.variance, amount.since_ns,
+                   amount.is_replaced);
+}
+
+void ledger_transfer_in(struct ledger *ledger, struct account *account, struct amount amount)
+{
+    change_live(ledger, account, amount, 1);
+    if (ledger->totals[VIEW_LIVE] > ledger->totals[VIEW_PEAK]) {
+        ledger->totals[VIEW_PEAK] = ledger->totals[VIEW_LIVE];
+        ledger->peaks++;
+    }
+}
+
+void ledger_allocate(struct ledger *ledger, struct account *account, struct amount amount)
+{
+    ledger_transfer_in(ledger, account, amount);
+    if (account->entry.kind == KIND_KEPT)
+        return;
+    account->entry.bytes[VIEW_ALLOC] += amount.bytes;
+    account->extras[EXTRA_ALLOC_OBJECTS] += amount.objects;
+    ledger->totals[VIEW_ALLOC] += amount.bytes;
+}
+
+void ledger_release(struct ledger *ledger, struct account *account, struct amount amount)
+{
+    change_live(ledger, account, amount, -1);
+}
+
+void ledger_note_life(struct account *account, uint64_t bytes, double seconds)
+{
+    account->extras[EXTRA_FREED_BYTE_SECONDS] += (double)bytes * seconds;
+    track_note_life(account->track, bytes, seconds);
+}
+
+void ledger_note_failure(struct ledger *ledger)
+{
+    ledger->totals[VIEW_FAILURE] = ledger->totals[VIEW_LIVE];
+    ledger->failures++;
+}
+
+struct track *ledger_track(const struct account *account)
+{
+    return account->track;
+}
+
+struct line_key ledger_line(const struct account *account)
+{
+    return (struct line_key){blamed_frame(account->entry.stack), account->entry.kind};
+}
+
+uint64_t ledger_total(const struct ledger *ledger, enum view view)
+{
+    return ledger->totals[view] + (view == VIEW_LIVE ? ledger->kept_bytes : 0);
+}
+
+uint64_t ledger_held(const struct ledger *ledger)
+{
+    return ledger->totals[VIEW_LIVE];
+}
+
+static void export_payer(GArray *entries, const struct ledger *ledger, struct payer *payer, const char *label)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, payer->accounts);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+        struct account *account = key;
+        save_moments(ledger, account);
+        struct entry entry = account->entry;
+        entry.process = label;
+        for (enum extra extra = 0; extra < EXTRAS; extra++)
+            entry.extras[extra] = llround(CLAMP(account->extras[extra], 0, 0x1p62));
+        g_array_append_val(entries, entry);
+    }
+}
+
+void ledger_export(struct ledger *ledger, struct snapshot *snapshot, bool with_labels)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, ledger->payers);
+    for (gpointer label, payer; g_hash_table_iter_next(&iterator, &label, &payer);)
+        export_payer(snapshot->entries, ledger, payer,
+                     snapshot_keep_text(snapshot, with_labels ? label : NULL));
+}
+
+static GPtrArray *all_accounts(const struct ledger *ledger)
+{
+    GPtrArray *accounts = g_ptr_array_new();
+    GHashTableIter payers, iterator;
+    g_hash_table_iter_init(&payers, ledger->payers);
+    for (struct payer *payer; g_hash_table_iter_next(&payers, NULL, (gpointer *)&payer);) {
+        g_hash_table_iter_init(&iterator, payer->accounts);
+        for (gpointer account; g_hash_table_iter_next(&iterator, &account, NULL);)
+            g_ptr_array_add(accounts, account);
+    }
+    return accounts;
+}
+
+void ledger_start_interval(struct ledger *ledger)
+{
+    g_autoptr(GPtrArray) accounts = all_accounts(ledger);
+    for (guint i = 0; i < accounts->len; i++) {
+        struct account *account = accounts->pdata[i];
+        account->extras[EXTRA_HIGHEST_BYTES] = (double)account->entry.bytes[VIEW_LIVE];
+    }
+}
+
+static bool is_idle(const struct ledger *ledger, struct account *account, const struct marks *marks)
+{
+    save_moments(ledger, account);
+    const uint64_t *bytes = account->entry.bytes;
+    return !account->has_changed && !bytes[VIEW_LIVE] && !bytes[VIEW_PEAK] && !bytes[VIEW_FAILURE] &&
+           !is_marked(marks, account);
+}
+
+static int busier_first(gconstpointer left, gconstpointer right)
+{
+    uint64_t a = (*(struct account *const *)left)->entry.bytes[VIEW_ALLOC];
+    uint64_t b = (*(struct account *const *)right)->entry.bytes[VIEW_ALLOC];
+    return (a < b) - (a > b);
+}
+
+/* Those with whole stacks, or those that have only their line. */
+static GPtrArray *idle_accounts(const struct ledger *ledger, const struct stack *rare, bool are_lines,
+                                const struct marks *marks)
+{
+    g_autoptr(GPtrArray) accounts = all_accounts(ledger);
+    GPtrArray *idle = g_ptr_array_new();
+    for (guint i = 0; i < accounts->len; i++) {
+        struct account *account = accounts->pdata[i];
+        const struct stack *stack = account->entry.stack;
+        if (stack && stack != rare && (stack->caller == rare) == are_lines && is_idle(ledger, account, marks))
+            g_ptr_array_add(idle, account);
+    }
+    g_ptr_array_sort(idle, busier_first);
+    return idle;
+}
+
+static guint count_kept_whole(const GPtrArray *idle)
+{
+    guint count = 0;
+    for (guint frames = 0; count < MIN(idle->len, IDLE_STACKS_MAX) && frames < IDLE_FRAMES_MAX; count++) {
+        for (const struct stack *stack = ((struct account *)idle->pdata[count])->entry.stack; stack;
+             stack = stack->caller)
+            frames++;
+    }
+    return count;
+}
+
+static void fold(struct ledger *ledger, struct account *account, const struct stack *shorter)
+{
+    add_account(ledger, ledger_account(account->payer, shorter, account->entry.kind), account);
+    g_hash_table_remove(account->payer->accounts, account);
+}
+
+void ledger_tidy(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
+                 struct marks *marks)
+{
+    g_autoptr(GPtrArray) whole = idle_accounts(ledger, rare, false, marks);
+    for (guint i = count_kept_whole(whole); i < whole->len; i++) {
+        struct account *account = whole->pdata[i];
+        const struct stack *line = stack_table_push(table, rare, blamed_frame(account->entry.stack));
+        fold(ledger, account, line ? line : rare);
+    }
+    g_autoptr(GPtrArray) lines = idle_accounts(ledger, rare, true, marks);
+    for (guint i = IDLE_LINES_MAX; i < lines->len; i++)
+        fold(ledger, lines->pdata[i], rare);
+
+    g_autoptr(GPtrArray) accounts = all_accounts(ledger);
+    for (guint i = 0; i < accounts->len; i++) {
+        struct account *account = accounts->pdata[i];
+        account->has_changed = false;
+        mark_stack(marks, account->entry.stack);
+        mark(marks, account->track);
+    }
+    history_tidy(ledger->history, marks);
+}

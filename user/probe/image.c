@@ -1,0 +1,121 @@
+#include "probe/image.h"
+
+#include "base/descriptor.h"
+#include "python/paths.h"
+#include "python/process_name.h"
+#include "proc/identity.h"
+
+static GStrv own_source_roots(const struct image *image)
+{
+    scoped_fd directory = process_open_entry(image->process, "cwd", O_PATH);
+    g_autofree char *link = descriptor_path(directory);
+    g_autofree char *working_directory = g_file_read_link(link, NULL);
+    return source_roots(working_directory, image->arguments);
+}
+
+static const char *role_of(const struct image *image, const struct image *source)
+{
+    if (!source)
+        return NULL;
+    bool is_fork = image->start.cause == STARTED_BEFORE_ATTACH
+                       ? g_strv_equal((const char **)image->arguments, (const char **)source->arguments)
+                       : image->start.cause != STARTED_BY_EXEC;
+    return is_fork ? "worker" : multiprocessing_role(image->arguments);
+}
+
+/* The kernel gives the start of a process in ticks, so a second is allowed. */
+static double started_seconds(const struct image *image)
+{
+    double age = image->start.cause == STARTED_BEFORE_ATTACH
+                     ? process_age_seconds(image->process)
+                     : (double)g_get_monotonic_time() / G_USEC_PER_SEC - (double)image->start.time_ns / 1e9;
+    return (double)g_get_real_time() / G_USEC_PER_SEC - age + 1;
+}
+
+struct image *image_new(uint32_t number, uint32_t slot, struct image_start start, struct process *process,
+                        const struct image *source)
+{
+    struct image *image = g_rc_box_new(struct image);
+    *image = (struct image){
+        number, slot, start, process, .python.process = process, .arguments = process_arguments(process)};
+    image->role = role_of(image, source);
+    image->family = image->role ? g_strdup(source->family) : program_name(image->arguments);
+    image->source_roots = image->role ? g_strdupv(source->source_roots) : own_source_roots(image);
+    image->loaded_seconds = image->role ? source->loaded_seconds : started_seconds(image);
+    bool is_fork = start.cause == STARTED_BY_FORK && source;
+    image->rank = is_fork ? source->rank : process_rank(process);
+    image->cgroups = g_strdup(source ? source->cgroups : "");
+    if (!is_fork)
+        image_renew_cgroups(image);
+    if (is_fork && source->program)
+        image_set_program(image, program_share(source->program));
+    return image;
+}
+
+struct image *image_share(struct image *image)
+{
+    return g_rc_box_acquire(image);
+}
+
+static void image_clear(gpointer pointer)
+{
+    struct image *image = pointer;
+    vantage_free(image->vantage);
+    g_free(image->cgroups);
+    g_free(image->family);
+    g_strfreev(image->source_roots);
+    g_strfreev(image->arguments);
+    program_free(image->program);
+    process_free(image->process);
+}
+
+void image_free(struct image *image)
+{
+    if (image)
+        g_rc_box_release_full(image, image_clear);
+}
+
+void image_set_program(struct image *image, struct program *program)
+{
+    image->program = program;
+    image->python = program->python;
+    image->python.process = image->process;
+    image_renew_vantage(image);
+}
+
+void image_renew_vantage(struct image *image)
+{
+    struct vantage *fresh = vantage_new(image->process);
+    if (!fresh)
+        return;
+    vantage_free(image->vantage);
+    image->vantage = fresh;
+}
+
+void image_renew_cgroups(struct image *image)
+{
+    g_autoptr(GString) fresh = process_entry(image->process, "cgroup");
+    /* One that is exiting shows the root of each hierarchy. */
+    if (!process_has_memory(image->process))
+        return;
+    g_free(image->cgroups);
+    image->cgroups = g_strdup(fresh->str);
+}
+
+char *image_absolute_path(const struct image *image, const char *path)
+{
+    const char *working_directory = image->source_roots[g_strv_length(image->source_roots) - 1];
+    return g_path_is_absolute(path) ? g_strdup(path) : g_build_filename(working_directory, path, NULL);
+}
+
+char *image_name(const struct image *image)
+{
+    return g_strjoin(" ", image->family, image->role, NULL);
+}
+
+char *image_label(const struct image *image, bool is_merged)
+{
+    g_autofree char *name = image_name(image);
+    return is_merged ? g_strdup_printf("[process %s]", name)
+                     : g_strdup_printf("[process %s, pid %u]", name, image->start.pid);
+}

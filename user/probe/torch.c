@@ -1,0 +1,97 @@
+#include "probe/torch.h"
+
+#include <string.h>
+
+#define REPORT "_ZN3c1027reportMemoryUsageToProfilerEPvl"
+#define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerEl"
+#define DEVICE "NS_6DeviceE"
+/* The totals were once signed, and before that there were none. */
+#define UNSIGNED_TOTALS "mm" DEVICE
+#define SIGNED_TOTALS "ll" DEVICE
+#define COUNT_CUDA_DEVICES "_ZN3c104cuda12device_countEv"
+#define COUNT_HIP_DEVICES "_ZN3c103hip12device_countEv"
+#define COUNT_XPU_DEVICES "_ZN3c103xpu12device_countEv"
+#define CUDA_BACKEND "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+#define HIP_BACKEND "_ZN3c103hip19HIPCachingAllocator9allocatorE"
+#define CLASS_NAME_BYTES_MAX 160
+
+static const struct named_function reporters[] = {
+    {REPORT UNSIGNED_TOTALS, PROBE_GPU_REPORT, false},
+    {REPORT SIGNED_TOTALS, PROBE_GPU_REPORT, false},
+    {FAILURE UNSIGNED_TOTALS, PROBE_GPU_FAILURE, false},
+    {FAILURE SIGNED_TOTALS, PROBE_GPU_FAILURE, false},
+    {0},
+};
+
+struct module_finder *torch_finder_new(void)
+{
+    static const char *const markers[] = {
+        REPORT UNSIGNED_TOTALS, REPORT SIGNED_TOTALS, REPORT DEVICE, COUNT_CUDA_DEVICES,
+        COUNT_HIP_DEVICES,      COUNT_XPU_DEVICES,    NULL};
+    return module_finder_new(markers);
+}
+
+/* As it was at the exec. Any value but 0 counts. */
+static bool has_caching_off(const struct process *process)
+{
+    g_autoptr(GString) all = process_entry(process, "environ");
+    for (const char *entry = all->str; entry < all->str + all->len; entry += strlen(entry) + 1) {
+        if (g_str_has_prefix(entry, "PYTORCH_NO_CUDA_MEMORY_CACHING="))
+            return !g_str_equal(strchr(entry, '='), "=0");
+    }
+    return false;
+}
+
+struct sites *torch_examine(struct torch *torch, const struct process *process, const GPtrArray *modules)
+{
+    struct sites *sites = sites_new();
+    bool has_cuda = false;
+    *torch = (struct torch){TORCH_WITHOUT_CUDA, 0};
+    for (guint i = 0; i < modules->len; i++) {
+        const struct module *module = modules->pdata[i];
+        sites_add_exports(sites, module->binary, reporters);
+        has_cuda |= module_export(module, COUNT_CUDA_DEVICES) || module_export(module, COUNT_HIP_DEVICES) ||
+                    module_export(module, COUNT_XPU_DEVICES);
+        uint64_t backend = MAX(module_export(module, CUDA_BACKEND), module_export(module, HIP_BACKEND));
+        torch->backend_variable = MAX(torch->backend_variable, backend);
+    }
+    if (has_cuda)
+        torch->state = !sites->cold->len          ? TORCH_TOO_OLD
+                       : has_caching_off(process) ? TORCH_UNCACHED
+                                                  : TORCH_WITH_CUDA;
+    torch_check_backend(torch, process);
+    return sites;
+}
+
+/* By the Itanium C++ ABI, an object's virtual table follows its type_info, whose second word is its name. */
+void torch_check_backend(struct torch *torch, const struct process *process)
+{
+    if (!torch->backend_variable || torch->state != TORCH_WITH_CUDA)
+        return;
+    uint64_t table = process_read_word(process, process_read_word(process, torch->backend_variable));
+    uint64_t type = process_read_word(process, table - sizeof(uint64_t));
+    char name[CLASS_NAME_BYTES_MAX + 1] = "";
+    process_read_some(process, process_read_word(process, type + sizeof(uint64_t)), name,
+                      CLASS_NAME_BYTES_MAX);
+    if (strstr(name, "MallocAsyncAllocator"))
+        torch->state = TORCH_ASYNCHRONOUS;
+    else if (strstr(name, "Allocator") && !strstr(name, "NativeCachingAllocator"))
+        torch->state = TORCH_PLUGGED;
+}
+
+const char *torch_silence(enum torch_state state)
+{
+    static const char *const sentences[] = {
+        [TORCH_ABSENT] = "The job has not loaded torch, whose allocator is the only one that is followed.",
+        [TORCH_WITHOUT_CUDA] = "The job's torch has no CUDA.",
+        [TORCH_WITH_CUDA] =
+            "torch has CUDA, ROCm or XPU, and has reported nothing of a GPU since the attach.",
+        [TORCH_TOO_OLD] = "The job's torch is too old to report its GPU totals; use a newer one.",
+        [TORCH_UNCACHED] =
+            "With PYTORCH_NO_CUDA_MEMORY_CACHING torch reports nothing; start the job without it.",
+        [TORCH_ASYNCHRONOUS] =
+            "torch's cudaMallocAsync back end reports nothing; start the job with backend:native.",
+        [TORCH_PLUGGED] = "A pluggable allocator has replaced torch's own, and reports nothing.",
+    };
+    return sentences[state];
+}

@@ -1,0 +1,76 @@
+#include "probe/uretprobe_check.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "probe/self_probe.h"
+#include "events.h"
+
+/* Under a filter that kills for the trampoline's system call, returns through a probe once it is told to. */
+static _Noreturn void run_trial(int go_fd)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, machine_uretprobe_syscall, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {G_N_ELEMENTS(rules), rules};
+    char go;
+    if (read(go_fd, &go, 1) != 1 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
+        _exit(1);
+    machine_emulated_trials[0](0, 0);
+    _exit(0);
+}
+
+/* Tried on a child of our own, because distributions backport both the fault and the fix. */
+static bool check_seccomp(const struct probe_programs *programs, pid_t target, GError **error)
+{
+    int go[2];
+    if (pipe2(go, O_CLOEXEC) != 0)
+        return fail(error, "cannot test return probes: %s; try again", g_strerror(errno));
+    scoped_fd go_reader = go[0];
+    scoped_fd go_writer = go[1];
+    pid_t child = fork();
+    if (child < 0)
+        return fail(error, "cannot test return probes: %s; try again", g_strerror(errno));
+    if (child == 0) {
+        close_fd(&go_writer);
+        run_trial(go_reader);
+    }
+    struct own_site site = {machine_emulated_trials[0],
+                            probe_cookie(0, 0, (union site_facts){{.role = PROBE_OPEN_POOL}}), AT_RETURN};
+    scoped(links) links = probe_own_functions(programs, child, &site, 1, error);
+    bool started = links && write(go_writer, "!", 1) == 1;
+    close_fd(&go_writer);
+    int status = -1;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    if (!links || (started && status == 0))
+        return links != NULL;
+    return fail(error,
+                "process %d has a seccomp filter, which on this kernel could kill it at a return probe; "
+                "upgrade to Linux 6.12.14 or 6.13.3, or run it without the filter",
+                target);
+}
+
+bool check_return_probes_are_safe(struct return_safety *known, const struct probe_programs *programs,
+                                  const struct process *process, GError **error)
+{
+    /* Return probes learned of shadow stacks in 6.11; session links are the nearest later feature. */
+    if (machine_has_shadow_stack(process) && programs->kind != LINK_SESSION)
+        return fail(error,
+                    "process %d has a shadow stack, which return probes on this kernel could break; "
+                    "upgrade to Linux 6.13, or run it without one",
+                    process->pid);
+    g_autofree char *seccomp = process_status(process, "Seccomp");
+    if (g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED)
+        return true;
+    known->passes_seccomp = known->passes_seccomp || check_seccomp(programs, process->pid, error);
+    return known->passes_seccomp;
+}

@@ -1,0 +1,107 @@
+#include "proc/limits.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "proc/memory_cgroup.h"
+
+/* From the kernel's Documentation/admin-guide/cgroup-v1/memory.rst and cgroup-v2.rst. */
+static const struct cgroup_files {
+    const char *limit, *usage, *active_files, *inactive_files;
+    const char *swap_limit, *swap_usage; /* in v1, both include the memory */
+} files_by_version[] = {
+    [1] = {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ", "total_inactive_file ",
+           "memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"},
+    [2] = {"memory.max", "memory.current", "active_file ", "inactive_file ", "memory.swap.max",
+           "memory.swap.current"},
+};
+
+struct limits {
+    struct memory_limit nearest;
+    int64_t machine_bytes, free_swap_bytes;
+    int64_t bytes_until_oom;
+};
+
+static GStrv lines_in(const char *directory, const char *name)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    return read_lines(path);
+}
+
+/* The number after `key` at the start of a line; 0 if there is none. */
+static int64_t number_after(char *const *lines, const char *key)
+{
+    for (; *lines; lines++) {
+        if (g_str_has_prefix(*lines, key))
+            return g_ascii_strtoll(*lines + strlen(key), NULL, 10);
+    }
+    return 0;
+}
+
+/* INT64_MAX for "max", and for a file that is missing. */
+static int64_t read_limit(const char *directory, const char *name)
+{
+    g_auto(GStrv) lines = lines_in(directory, name);
+    return *lines && g_ascii_isdigit(**lines) ? number_after(lines, "") : INT64_MAX;
+}
+
+static int64_t read_usage(const char *directory, const char *name)
+{
+    g_auto(GStrv) lines = lines_in(directory, name);
+    return number_after(lines, "");
+}
+
+static int64_t swap_room(const char *directory, int version, int64_t free_memory_bytes)
+{
+    const struct cgroup_files *files = &files_by_version[version];
+    /* With a swappiness of 0, a cgroup at its limit never swaps. */
+    if (!(version == 1 ? read_limit(directory, "memory.swappiness")
+                       : read_limit("/proc/sys/vm", "swappiness")))
+        return 0;
+    int64_t room = read_limit(directory, files->swap_limit) - read_usage(directory, files->swap_usage);
+    return MAX(room - (version == 1 ? free_memory_bytes : 0), 0);
+}
+
+static void read_cgroup(struct limits *limits, const char *directory, int version)
+{
+    const struct cgroup_files *files = &files_by_version[version];
+    int64_t limit = read_limit(directory, files->limit);
+    if (!limit || limit >= limits->machine_bytes)
+        return;
+    g_auto(GStrv) figures = lines_in(directory, "memory.stat");
+    int64_t usage = read_usage(directory, files->usage);
+    int64_t used =
+        usage - number_after(figures, files->active_files) - number_after(figures, files->inactive_files);
+    int64_t headroom = MAX(limit - MAX(used, 0), 0);
+    int64_t swap = limits->free_swap_bytes ? swap_room(directory, version, MAX(limit - usage, 0)) : 0;
+    limits->bytes_until_oom = MIN(limits->bytes_until_oom, headroom + MIN(swap, limits->free_swap_bytes));
+    struct stat status;
+    if (headroom < limits->nearest.headroom_bytes && stat(directory, &status) == 0)
+        limits->nearest = (struct memory_limit){limit, headroom, version, (uint32_t)status.st_ino};
+}
+
+static struct limits read_limits(pid_t pid, const char *cgroups)
+{
+    g_auto(GStrv) machine = read_lines("/proc/meminfo");
+    int64_t total = number_after(machine, "MemTotal:") << 10, swap = number_after(machine, "SwapFree:") << 10;
+    int64_t available = number_after(machine, "MemAvailable:") << 10;
+    struct limits limits = {
+        {total, .headroom_bytes = available}, total, swap, total ? available + swap : INT64_MAX};
+    scoped(memory_cgroup) cgroup = memory_cgroup_find(pid, cgroups);
+    for (char **directory = cgroup->directories; *directory; directory++)
+        read_cgroup(&limits, *directory, cgroup->version);
+    if (cgroup->version && !*cgroup->directories)
+        limits.nearest = (struct memory_limit){.cgroup_version = cgroup->version};
+    return limits;
+}
+
+struct memory_limit nearest_memory_limit(pid_t pid, const char *cgroups)
+{
+    return read_limits(pid, cgroups).nearest;
+}
+
+int64_t bytes_until_oom(pid_t pid, const char *cgroups)
+{
+    return read_limits(pid, cgroups).bytes_until_oom;
+}

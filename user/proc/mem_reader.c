@@ -1,0 +1,288 @@
+#include "proc/mem_reader.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/descriptor.h"
+#include "page_sampler.h"
+#include "proc/pagemap.h"
+
+#define PAGES_CACHED 4093
+#define SPANS_CACHED 8191
+#define SPAN_BYTES ((uint64_t)SPAN_PAGES * PAGE_BYTES)
+/* Listing the mappings holds up the process's own calls of mmap, so it gets a small part of the time. */
+#define LISTING_REST_FACTOR 10
+
+struct cached_page {
+    uint64_t address, epoch;
+    bool is_readable;
+};
+
+struct span {
+    uint64_t end; /* 0 if it is unused */
+    uint8_t traits[SPAN_PAGES];
+};
+
+struct reader {
+    const struct process *process, *parent;
+    GString *maps;
+    GArray *mappings;
+    GArray *mapped; /* ranges */
+    gint64 next_listing_us;
+    uint64_t epoch, swapped_reads;
+    uint64_t open_mapping; /* where that of `file_fd` starts */
+    int file_fd;
+    bool is_held_off;
+    struct cached_page pages[PAGES_CACHED];
+    struct span spans[SPANS_CACHED];
+    uint8_t contents[PAGES_CACHED][PAGE_BYTES];
+};
+
+static bool may_read(struct reader *reader)
+{
+    reader->is_held_off = reader->is_held_off ||
+                          !process_await_safe_reading(reader->process, READER_TIMEOUT_US) ||
+                          (reader->parent && !process_await_safe_reading(reader->parent, READER_TIMEOUT_US));
+    return !reader->is_held_off;
+}
+
+bool reader_is_held_off(const struct reader *reader)
+{
+    return reader->is_held_off;
+}
+
+static void list_mappings(struct reader *reader)
+{
+    if (!may_read(reader))
+        return;
+    gint64 started_us = g_get_monotonic_time();
+    g_string_free(reader->maps, TRUE);
+    reader->maps = process_entry(reader->process, "maps");
+    g_array_set_size(reader->mappings, 0);
+    g_array_set_size(reader->mapped, 0);
+    char *rest = reader->maps->str;
+    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
+        if (!mapping.is_accessible || mapping.range.end > USER_ADDRESS_END)
+            continue;
+        g_array_append_val(reader->mappings, mapping);
+        g_array_append_val(reader->mapped, mapping.range);
+    }
+    ranges_tidy(reader->mapped);
+    gint64 now = g_get_monotonic_time();
+    reader->next_listing_us = now + LISTING_REST_FACTOR * (now - started_us);
+}
+
+struct reader *reader_new(const struct process *process, const struct process *parent)
+{
+    struct reader *reader = g_new0(struct reader, 1);
+    reader->process = process;
+    reader->parent = parent;
+    reader->maps = g_string_new(NULL);
+    reader->mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    reader->mapped = ranges_new();
+    reader->epoch = 1;
+    reader->file_fd = -1;
+    list_mappings(reader);
+    return reader;
+}
+
+void reader_free(struct reader *reader)
+{
+    if (!reader)
+        return;
+    close_fd(&reader->file_fd);
+    g_array_unref(reader->mapped);
+    g_array_unref(reader->mappings);
+    g_string_free(reader->maps, TRUE);
+    g_free(reader);
+}
+
+static enum memory_sort sort_of(const struct mapping *mapping)
+{
+    if (!mapping)
+        return MEMORY_UNMAPPED;
+    if (mapping->is_shared || g_str_has_prefix(mapping->path, "[v") ||
+        (g_str_has_prefix(mapping->path, "/dev/") && !g_str_has_prefix(mapping->path, "/dev/shm/")))
+        return MEMORY_FOREIGN;
+    if (mapping->inode)
+        return MEMORY_FILE;
+    return g_str_equal(mapping->path, "[heap]") ? MEMORY_BREAK : MEMORY_ANONYMOUS;
+}
+
+enum memory_sort reader_sort_of(const struct reader *reader, uint64_t address)
+{
+    return sort_of(ranges_find(reader->mappings, address));
+}
+
+GArray *reader_ranges(const struct reader *reader, enum memory_sort sort)
+{
+    GArray *ranges = ranges_new();
+    for (guint i = 0; i < reader->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(reader->mappings, struct mapping, i);
+        if (sort_of(mapping) == sort)
+            g_array_append_val(ranges, mapping->range);
+    }
+    ranges_tidy(ranges);
+    return ranges;
+}
+
+const GArray *reader_mappings(const struct reader *reader)
+{
+    return reader->mappings;
+}
+
+bool reader_is_mapped(struct reader *reader, struct range range)
+{
+    if (range.end < range.start || range.end > USER_ADDRESS_END)
+        return false;
+    if (ranges_overlap(reader->mapped, range) < range.end - range.start &&
+        g_get_monotonic_time() >= reader->next_listing_us)
+        list_mappings(reader);
+    return ranges_overlap(reader->mapped, range) == range.end - range.start;
+}
+
+static uint8_t *traits_of(struct reader *reader, uint64_t address)
+{
+    uint64_t start = address & -SPAN_BYTES;
+    struct span *span = &reader->spans[start / SPAN_BYTES % SPANS_CACHED];
+    if (span->end != start + SPAN_BYTES) {
+        span->end = start + SPAN_BYTES;
+        memset(span->traits, 0, sizeof(span->traits));
+        if (may_read(reader))
+            pagemap_traits(reader->process, reader->parent, start, SPAN_PAGES, span->traits);
+    }
+    return &span->traits[address / PAGE_BYTES % SPAN_PAGES];
+}
+
+/* The page may have come since its span was read. */
+static uint8_t fresh_traits_of(struct reader *reader, uint64_t address)
+{
+    uint8_t *traits = traits_of(reader, address);
+    if (!(*traits & PAGE_IS_RESIDENT))
+        pagemap_traits(reader->process, reader->parent, address, 1, traits);
+    return *traits;
+}
+
+/* A fork leaves out the page tables of what is as in its file, such as the names of types. */
+static bool read_from_file(struct reader *reader, const struct mapping *mapping, uint64_t page, uint8_t *out)
+{
+    if (reader->open_mapping != mapping->range.start) {
+        scoped_fd handle = process_mapped_file(reader->process, mapping->range);
+        struct stat status;
+        close_fd(&reader->file_fd);
+        reader->open_mapping = mapping->range.start;
+        if (handle >= 0 && fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
+            reader->file_fd = descriptor_reopen(handle, O_RDONLY);
+    }
+    memset(out, 0, PAGE_BYTES);
+    return pread(reader->file_fd, out, PAGE_BYTES,
+                 (off_t)(mapping->file_offset + page - mapping->range.start)) > 0;
+}
+
+static bool fetch(struct reader *reader, uint64_t page, uint8_t *out)
+{
+    const struct mapping *mapping = ranges_find(reader->mappings, page);
+    enum memory_sort sort = sort_of(mapping);
+    if (page >= USER_ADDRESS_END || !page || sort == MEMORY_FOREIGN || !may_read(reader))
+        return false;
+    uint8_t traits = fresh_traits_of(reader, page);
+    reader->swapped_reads += (traits & PAGE_IS_SWAPPED) != 0;
+    if (traits & PAGE_IS_RESIDENT)
+        return (sort == MEMORY_FILE || traits & PAGE_IS_ANONYMOUS) &&
+               process_read(reader->process, page, out, PAGE_BYTES);
+    return !traits && sort == MEMORY_FILE && read_from_file(reader, mapping, page, out);
+}
+
+static const uint8_t *contents_of(struct reader *reader, uint64_t page)
+{
+    size_t place = page / PAGE_BYTES % PAGES_CACHED;
+    struct cached_page *cached = &reader->pages[place];
+    if (cached->address != page || cached->epoch != reader->epoch)
+        *cached = (struct cached_page){page, reader->epoch, fetch(reader, page, reader->contents[place])};
+    return cached->is_readable ? reader->contents[place] : NULL;
+}
+
+bool reader_read(struct reader *reader, uint64_t address, void *out, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        size_t offset = (address + done) % PAGE_BYTES, part = MIN(bytes - done, PAGE_BYTES - offset);
+        const uint8_t *contents = contents_of(reader, address + done - offset);
+        if (!contents)
+            return false;
+        memcpy((uint8_t *)out + done, contents + offset, part);
+        done += part;
+    }
+    return true;
+}
+
+uint64_t reader_word(struct reader *reader, uint64_t address)
+{
+    uint64_t word = 0, offset = address % PAGE_BYTES;
+    if (offset > PAGE_BYTES - sizeof(word))
+        return reader_read(reader, address, &word, sizeof(word)) ? word : 0;
+    const uint8_t *contents = contents_of(reader, address - offset);
+    if (contents)
+        memcpy(&word, contents + offset, sizeof(word));
+    return word;
+}
+
+bool reader_peek(struct reader *reader, uint64_t address, void *out, size_t bytes)
+{
+    uint8_t wanted = PAGE_IS_RESIDENT | PAGE_IS_ANONYMOUS;
+    return (*traits_of(reader, address) & wanted) == wanted && may_read(reader) &&
+           process_read(reader->process, address, out, bytes);
+}
+
+void reader_refresh(struct reader *reader)
+{
+    reader->epoch++;
+}
+
+void reader_forget(struct reader *reader, uint64_t address)
+{
+    reader->pages[address / PAGE_BYTES % PAGES_CACHED].epoch = 0;
+}
+
+uint64_t reader_swapped_reads(const struct reader *reader)
+{
+    return reader->swapped_reads;
+}
+
+/* A range that comes from the target's data can be vast, so a long one is trusted only where it is mapped. */
+static uint64_t past_gap(const struct reader *reader, struct range range)
+{
+    if (range.end <= range.start + SPAN_BYTES || ranges_find(reader->mapped, range.start))
+        return range.start;
+    for (guint i = 0; i < reader->mapped->len; i++) {
+        if (g_array_index(reader->mapped, struct range, i).start > range.start)
+            return g_array_index(reader->mapped, struct range, i).start;
+    }
+    return range.end;
+}
+
+uint64_t reader_next_resident(struct reader *reader, struct range range)
+{
+    while ((range.start = past_gap(reader, range)) < MIN(range.end, USER_ADDRESS_END)) {
+        const uint8_t *traits = traits_of(reader, range.start);
+        for (uint64_t end = MIN((range.start | (SPAN_BYTES - 1)) + 1, range.end); range.start < end;
+             range.start += PAGE_BYTES) {
+            if (*traits++ & PAGE_IS_RESIDENT)
+                return range.start;
+        }
+    }
+    return range.end;
+}
+
+struct footprint reader_measure(struct reader *reader, struct range range)
+{
+    struct footprint footprint = {0};
+    for (uint64_t next; range.start < MIN(range.end, USER_ADDRESS_END); range.start = next) {
+        uint8_t traits = *traits_of(reader, range.start);
+        next = MIN((range.start | (PAGE_BYTES - 1)) + 1, range.end);
+        if (traits & PAGE_IS_INHERITED)
+            continue;
+        footprint.own_bytes += next - range.start;
+        footprint.resident_bytes += traits & PAGE_IS_RESIDENT ? next - range.start : 0;
+    }
+    return footprint;
+}

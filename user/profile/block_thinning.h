@@ -1,7 +1,0 @@
-/* The daemon's half of thinning.h. */
-#pragma once
-
-#include "profile/holdings.h"
-
-/* Drops the blocks that do not survive this level, and has each of the rest stand for as much more. */
-void blocks_thin(struct holdings *blocks, uint32_t sample_interval, uint32_t level);

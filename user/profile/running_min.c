@@ -1,0 +1,135 @@
+#include "profile/running_min.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+/* A temporary that is younger than this may never have been seen to last a whole tick before. */
+#define UNSETTLED_MS 500
+/* A rise is cut into this many equal parts, and described by when each came. */
+#define LEVELS 16
+#define REGRESSION_POINTS 128
+
+/* The large falls of a series, such as the ends of a sawtooth's teeth. */
+struct falls {
+    double deepest_bytes;
+    unsigned count;
+    guint last;
+    double longest_wait_seconds;
+};
+
+static struct falls find_falls(const struct floor *lows)
+{
+    struct falls falls = {0};
+    double crest = lows->bytes[0];
+    for (guint i = 0; i < lows->count; i++) {
+        crest = fmax(crest, lows->bytes[i]);
+        falls.deepest_bytes = fmax(falls.deepest_bytes, crest - lows->bytes[i]);
+    }
+    crest = lows->bytes[0];
+    for (guint i = 0; i < lows->count && falls.deepest_bytes; i++) {
+        crest = fmax(crest, lows->bytes[i]);
+        if (crest - lows->bytes[i] <= falls.deepest_bytes / 2)
+            continue;
+        if (falls.count++)
+            falls.longest_wait_seconds =
+                fmax(falls.longest_wait_seconds, lows->seconds[i] - lows->seconds[falls.last]);
+        falls.last = i;
+        crest = lows->bytes[i];
+    }
+    return falls;
+}
+
+/* What has come since the last fall may go again, unless it is far more than ever went. */
+static void leave_out_last_tooth(struct floor *floor, struct falls falls)
+{
+    double trough = floor->bytes[falls.last], trough_seconds = floor->seconds[falls.last];
+    if (!falls.count || floor->bytes[floor->count - 1] - trough > 2 * falls.deepest_bytes)
+        return;
+    for (guint i = falls.last; i < floor->count; i++)
+        floor->bytes[i] = trough;
+    if (floor->end - trough_seconds <= 1.5 * falls.longest_wait_seconds)
+        floor->end = trough_seconds;
+}
+
+void floor_measure(struct floor *floor, const GArray *series)
+{
+    const struct point *first = series_point(series, 0), *last = series_last(series);
+    *floor = (struct floor){.seconds[0] = (double)first->end_ms / 1000, .bytes[0] = (double)first->low};
+    for (const struct point *point = first + 1; point <= last; point++) {
+        if (point[-1].end_ms <= last->end_ms - UNSETTLED_MS || !floor->count) {
+            floor->seconds[floor->count] = (double)point[-1].end_ms / 1000;
+            floor->bytes[floor->count++] = (double)point->low;
+        } else {
+            floor->bytes[floor->count - 1] = fmin(floor->bytes[floor->count - 1], (double)point->low);
+        }
+    }
+    floor->count = MAX(floor->count, 1);
+    floor->start = floor->seconds[0];
+    floor->end = floor->seconds[floor->count - 1];
+    struct falls falls = find_falls(floor);
+    for (guint i = floor->count - 1; i > 0; i--)
+        floor->bytes[i - 1] = fmin(floor->bytes[i - 1], floor->bytes[i]);
+    leave_out_last_tooth(floor, falls);
+    floor->deepest_fall_bytes = falls.deepest_bytes;
+    floor->falls = falls.count;
+}
+
+/* The `to` at which `from`, which never falls, first comes to `value`. */
+static double interpolate(const double *from, const double *to, guint count, double value)
+{
+    guint i = 0;
+    while (i < count - 1 && from[i] < value)
+        i++;
+    if (!i || from[i] <= value)
+        return to[i];
+    return to[i - 1] + (to[i] - to[i - 1]) * (value - from[i - 1]) / (from[i] - from[i - 1]);
+}
+
+double floor_at(const struct floor *floor, double seconds)
+{
+    return interpolate(floor->seconds, floor->bytes, floor->count, seconds);
+}
+
+double floor_reached(const struct floor *floor, double bytes)
+{
+    return interpolate(floor->bytes, floor->seconds, floor->count, bytes);
+}
+
+static double slope(const struct floor *floor, double from_seconds)
+{
+    double middle = (from_seconds + floor->end) / 2, products = 0, squares = 0;
+    for (int i = 0; i < REGRESSION_POINTS; i++) {
+        double offset = ((i + 0.5) / REGRESSION_POINTS - 0.5) * (floor->end - from_seconds);
+        products += offset * floor_at(floor, middle + offset);
+        squares += offset * offset;
+    }
+    return products / squares;
+}
+
+struct rise floor_rise(const struct floor *floor, double from_seconds)
+{
+    double bottom = floor_at(floor, from_seconds);
+    struct rise rise = {.seconds = floor->end - from_seconds, .bytes = floor_at(floor, floor->end) - bottom};
+    if (rise.seconds <= 0 || rise.bytes <= 0)
+        return (struct rise){.seconds = rise.seconds, .quiet = rise.seconds};
+    rise.first_half = floor_at(floor, from_seconds + rise.seconds / 2) - bottom;
+    rise.second_half = rise.bytes - rise.first_half;
+
+    double times[LEVELS] = {0};
+    rise.briefest_half = rise.seconds;
+    for (int level = 0, since = 0; level < LEVELS; level++) {
+        times[level] = floor_reached(floor, bottom + rise.bytes * (level + 0.5) / LEVELS);
+        rise.longest_gap = fmax(rise.longest_gap, times[level] - times[MAX(level - 1, 0)]);
+        if (level >= LEVELS / 2 - 1)
+            rise.briefest_half = fmin(rise.briefest_half, times[level] - times[level - LEVELS / 2 + 1]);
+        while (since < level && times[level] - times[since] > rise.seconds / (2 * LEVELS))
+            since++;
+        if (times[level] >= from_seconds + rise.seconds / 2)
+            rise.step_bytes = fmax(rise.step_bytes, rise.bytes * (level - since) / LEVELS);
+    }
+    bool is_stepped = rise.step_bytes >= rise.bytes / 8;
+    rise.bytes_per_second = is_stepped ? slope(floor, from_seconds) : rise.bytes / rise.seconds;
+    rise.lead = times[0] - from_seconds;
+    rise.quiet = floor->end - times[LEVELS - 1];
+    return rise;
+}

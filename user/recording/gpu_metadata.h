@@ -1,0 +1,13 @@
+/* What a recording's comment has of the GPUs besides their lines. Frames are numbered as in comment.h. */
+#pragma once
+
+#include "base/json.h"
+#include "profile/snapshot.h"
+
+void gpu_comment_write(json_object *object, const struct gpu_facts *facts, GHashTable *ids);
+
+/* Returns false if it is damaged. */
+bool gpu_comment_read(json_object *object, const GPtrArray *frames, struct snapshot *gpu);
+
+/* The figures that the JSON has too. */
+void gpu_write_device(json_object *object, const struct gpu_device *device);

@@ -1,0 +1,247 @@
+#include <errno.h>
+
+#include <zlib.h>
+
+#include "base/arena.h"
+#include "base/text.h"
+#include "pprof.pb-c.h"
+#include "recording/metadata.h"
+#include "recording/fields.h"
+
+#define FIRST_CHUNK_BYTES (32U << 10)
+#define CHUNK_BYTES (1U << 20)
+/* Two bytes of a file can ask for a hundred of memory. */
+#define DECODED_BYTES_MAX (2000ULL << 20)
+#define DECODING_GROWTH_MAX 64
+#define DEPTH_MAX 1024
+#define CHAIN_BYTES_MAX (64 << 10)
+
+typedef struct gzFile_s GzipFile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GzipFile, gzclose)
+
+static GByteArray *unzip(const char *path, GError **error)
+{
+    g_autoptr(GzipFile) file = gzopen(path, "rbe");
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    for (int got = 1; file && got > 0 && bytes->len <= RECORDING_UNPACKED_BYTES_MAX;) {
+        guint before = bytes->len, chunk = CLAMP(before, FIRST_CHUNK_BYTES, CHUNK_BYTES);
+        got = gzread(file, g_byte_array_set_size(bytes, before + chunk)->data + before, chunk);
+        g_byte_array_set_size(bytes, before + MAX(got, 0));
+        if (got > 0 && gzdirect(file))
+            break;
+    }
+    int status = Z_ERRNO;
+    if (file)
+        gzerror(file, &status);
+    if (status == Z_ERRNO)
+        fail(error, "%s", g_strerror(errno));
+    else if (status == Z_BUF_ERROR || (status == Z_OK && !bytes->len))
+        fail(error, "it is truncated");
+    else if (status != Z_OK)
+        fail(error, "it is damaged");
+    else if (gzdirect(file))
+        fail(error, "it is not a recording of pyheapbpf; give a .pb.gz file, or a directory of them");
+    else if (bytes->len > RECORDING_UNPACKED_BYTES_MAX)
+        fail(error, "it unpacks to more than the limit of %u MiB", RECORDING_UNPACKED_BYTES_MAX >> 20);
+    else
+        return g_steal_pointer(&bytes);
+    return NULL;
+}
+
+/* protobuf-c's memory, within a budget. */
+struct budget {
+    struct arena *arena;
+    uint64_t bytes_left;
+    bool is_spent;
+};
+
+static void *budget_allocate(void *context, size_t bytes)
+{
+    struct budget *budget = context;
+    budget->is_spent |= bytes > budget->bytes_left;
+    budget->bytes_left -= MIN(bytes, budget->bytes_left);
+    return budget->is_spent ? NULL : arena_allocate(budget->arena, bytes);
+}
+
+static void leave_to_arena(void *context G_GNUC_UNUSED, void *block G_GNUC_UNUSED)
+{
+}
+
+struct reader {
+    const Pprof__Profile *profile;
+    json_object *comment;
+    struct stack_table *stacks;
+    GPtrArray *frames;
+    struct snapshot *snapshot;
+    bool is_table_full;
+    uint64_t chain_bytes;
+    const struct stack *latest[DEPTH_MAX]; /* at each depth */
+};
+
+/* NULL if there is none. */
+static const char *string_at(const Pprof__Profile *profile, int64_t index)
+{
+    return (uint64_t)index < profile->n_string_table ? profile->string_table[index] : NULL;
+}
+
+/* Ids count from 1, in the order of the file. */
+static const struct frame *read_frame(struct reader *reader, const Pprof__Location *location)
+{
+    const Pprof__Profile *profile = reader->profile;
+    uint64_t function_id = location->n_line == 1 ? location->line[0]->function_id : 0;
+    if (location->id != reader->frames->len + 1 || function_id - 1 >= profile->n_function)
+        return NULL;
+    const Pprof__Function *function = profile->function[function_id - 1];
+    struct frame frame = {string_at(profile, function->name), string_at(profile, function->filename),
+                          .line = (int32_t)location->line[0]->line};
+    if (function->id != function_id || !frame.name || !frame.path)
+        return NULL;
+    frame.is_native =
+        g_str_equal(frame.name, NATIVE_FRAMES_CUT) || g_str_equal(frame.name, NATIVE_FRAMES_LOST);
+    if (!*frame.path && !frame.line)
+        frame.path = NULL;
+    else if (!comment_describe_file(reader->comment, &frame))
+        return NULL;
+    const struct frame *kept = stack_table_frame(reader->stacks, frame);
+    reader->is_table_full = !kept;
+    return kept;
+}
+
+static const char *label_of(const Pprof__Profile *profile, const Pprof__Sample *sample, const char *key)
+{
+    for (size_t i = 0; i < sample->n_label; i++) {
+        if (g_strcmp0(string_at(profile, sample->label[i]->key), key) == 0)
+            return string_at(profile, sample->label[i]->str);
+    }
+    return NULL;
+}
+
+/* Samples are written in the order of their stacks, so most of each is that of the one before. */
+static const struct stack *read_stack(struct reader *reader, const Pprof__Sample *sample)
+{
+    const struct stack *stack = NULL;
+    for (size_t depth = 0; depth < sample->n_location_id; depth++) {
+        uint64_t index = sample->location_id[sample->n_location_id - 1 - depth] - 1;
+        if (index >= reader->frames->len || depth >= DEPTH_MAX)
+            return NULL;
+        const struct frame *frame = reader->frames->pdata[index];
+        const struct stack **latest = &reader->latest[depth];
+        if (!*latest || (*latest)->caller != stack || (*latest)->frame != frame)
+            *latest = stack_table_push(reader->stacks, stack, frame);
+        stack = *latest;
+        reader->is_table_full = !stack;
+        if (!stack)
+            break;
+    }
+    return stack;
+}
+
+static bool read_values(const int64_t *values, const struct sample_type *types, size_t count, void *owner)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (values[i] < 0)
+            return false;
+        *(uint64_t *)((char *)owner + types[i].offset) = values[i];
+    }
+    return true;
+}
+
+static bool read_chain(struct reader *reader, const Pprof__Sample *sample, const struct stack *stack)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) name = g_string_new(NULL);
+    for (; stack && (stack->caller || !g_str_equal(stack->frame->name, PARTIAL_FRAME));
+         stack = stack->caller) {
+        append_printable(g_string_truncate(name, 0), stack->frame->name, ";");
+        g_string_prepend(text, g_string_append(name, text->len ? ";" : "")->str);
+        if (text->len > CHAIN_BYTES_MAX)
+            return false;
+    }
+    struct chain chain = {label_of(reader->profile, sample, PROCESS_LABEL), .text = text->str};
+    reader->chain_bytes += text->len;
+    if (!chain.process || !text->len || g_str_has_prefix(text->str, PARTIAL_FRAME) ||
+        reader->chain_bytes > DECODED_BYTES_MAX ||
+        !read_values(sample->value + sample->n_value - CHAIN_TYPES, chain_types, CHAIN_TYPES, &chain) ||
+        chain.gained_bytes > chain.bytes)
+        return false;
+    /* Chains of one text are added up, and the sum must still fit a sample. */
+    chain.bytes = MIN(chain.bytes, FIGURE_MAX);
+    chain.objects = MIN(chain.objects, FIGURE_MAX);
+    chain.gained_bytes = MIN(chain.gained_bytes, FIGURE_MAX);
+    holders_add_chain(reader->snapshot->holders, chain);
+    return true;
+}
+
+static bool read_sample(struct reader *reader, const Pprof__Sample *sample)
+{
+    const char *kind_name = label_of(reader->profile, sample, KIND_LABEL);
+    int kind = index_of_name(kind_name, kind_names, KINDS);
+    const struct stack *stack = read_stack(reader, sample);
+    bool has_scan = reader->snapshot->holders;
+    if (!stack || sample->n_value != recording_value_count(reader->snapshot))
+        return false;
+    if (kind < 0)
+        return has_scan && g_strcmp0(kind_name, CHAIN_KIND) == 0 && read_chain(reader, sample, stack);
+    struct snapshot *part = kind_is_gpu(kind) ? reader->snapshot->gpu : reader->snapshot;
+    if (!part)
+        return false;
+    struct entry entry = {snapshot_keep_text(part, label_of(reader->profile, sample, PROCESS_LABEL)),
+                          kind == KIND_KEPT || kind == KIND_UNWATCHED ? NULL : stack, .kind = kind};
+    bool is_whole = kind_is_gpu(kind)
+                        ? read_values(sample->value + SAMPLE_TYPES, gpu_types, GPU_TYPES, &entry)
+                        : read_values(sample->value, sample_types, SAMPLE_TYPES, &entry);
+    g_array_append_val(part->entries, entry);
+    return is_whole;
+}
+
+static bool read_profile(struct reader *reader)
+{
+    const Pprof__Profile *profile = reader->profile;
+    for (size_t i = 0; i < profile->n_location; i++) {
+        const struct frame *frame = read_frame(reader, profile->location[i]);
+        if (!frame)
+            return false;
+        g_ptr_array_add(reader->frames, (gpointer)frame);
+    }
+    for (size_t i = 0; i < profile->n_sample; i++) {
+        if (!read_sample(reader, profile->sample[i]))
+            return false;
+    }
+    for (struct snapshot *part = reader->snapshot; part; part = part->gpu)
+        snapshot_add_up(part);
+    return comment_read(reader->comment, reader->frames, reader->snapshot);
+}
+
+static struct snapshot *read_snapshot(const Pprof__Profile *profile, struct stack_table *stacks,
+                                      GError **error)
+{
+    const char *text = profile->n_comment == 1 ? string_at(profile, profile->comment[0]) : NULL;
+    g_autoptr(json_object) comment = comment_parse(text ? text : "", error);
+    if (!comment)
+        return NULL;
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    scoped(snapshot) snapshot = comment_new_snapshot(comment);
+    struct reader reader = {profile, comment, stacks, frames, .snapshot = snapshot};
+    if (read_profile(&reader))
+        return g_steal_pointer(&snapshot);
+    fail(error, reader.is_table_full ? "it has more stacks than can be read at once"
+                                     : "it is damaged, or another program has rewritten it");
+    return NULL;
+}
+
+struct snapshot *recording_read(const char *path, struct stack_table *stacks, GError **error)
+{
+    g_autoptr(GByteArray) bytes = unzip(path, error);
+    if (!bytes)
+        return NULL;
+    scoped(arena) arena = arena_new();
+    struct budget budget = {
+        arena, MIN((uint64_t)DECODING_GROWTH_MAX * bytes->len + CHUNK_BYTES, DECODED_BYTES_MAX), false};
+    ProtobufCAllocator allocator = {budget_allocate, leave_to_arena, &budget};
+    const Pprof__Profile *profile = pprof__profile__unpack(&allocator, bytes->len, bytes->data);
+    if (profile)
+        return read_snapshot(profile, stacks, error);
+    fail(error, budget.is_spent ? "it takes more memory to decode than the limit"
+                                : "it is not a recording of pyheapbpf, or is damaged");
+    return NULL;
+}

@@ -1,0 +1,84 @@
+#include "recording/process_metadata.h"
+
+#include "recording/fields.h"
+
+#define OF_PROCESS(key, type, member)                                                                        \
+    {                                                                                                        \
+        key, type, offsetof(struct process_facts, member)                                                    \
+    }
+static const struct field process_fields[] = {
+    OF_PROCESS("root", FIELD_TEXT, root),
+    OF_PROCESS("name", FIELD_TEXT, name),
+    OF_PROCESS("host", FIELD_TEXT, host),
+    OF_PROCESS("container", FIELD_TEXT, container),
+    OF_PROCESS("pid", FIELD_INTEGER, pid),
+    OF_PROCESS("rank", FIELD_INTEGER, rank),
+    OF_PROCESS("resident_bytes", FIELD_INTEGER, resident_bytes),
+    OF_PROCESS("limit_bytes", FIELD_INTEGER, limit.bytes),
+    OF_PROCESS("headroom_bytes", FIELD_INTEGER, limit.headroom_bytes),
+    OF_PROCESS("cgroup_version", FIELD_INTEGER, limit.cgroup_version),
+    OF_PROCESS("cgroup_id", FIELD_INTEGER, limit.cgroup_id),
+    {0},
+};
+
+static const struct field kill_fields[] = {
+    {"count", FIELD_INTEGER, offsetof(struct oom_kill, count)},
+    {"time_us", FIELD_INTEGER, offsetof(struct oom_kill, time_us)},
+    {"held_bytes", FIELD_INTEGER, offsetof(struct oom_kill, held_bytes)},
+    {0},
+};
+
+static void write_kill(json_object *object, const struct oom_kill *kill, GHashTable *ids)
+{
+    write_fields(object, kill_fields, kill);
+    write_fields(json_add_object(object, "victim"), process_fields, &kill->victim);
+    json_object *lines = json_add_array(object, "lines");
+    for (int i = 0; i < kill_line_count(kill); i++) {
+        json_object *line = json_append_object(lines);
+        write_line_key(line, kill->lines[i].key, ids);
+        json_add_integer(line, "bytes", (double)kill->lines[i].bytes);
+    }
+}
+
+void process_comment_write(json_object *comment, const struct snapshot *snapshot, GHashTable *ids)
+{
+    json_object *list = json_add_array(comment, "process_list");
+    for (guint i = 0; i < snapshot->processes->len; i++)
+        write_fields(json_append_object(list), process_fields, snapshot_process(snapshot, i));
+    if (snapshot->kill.count)
+        write_kill(json_add_object(comment, "oom_kill"), &snapshot->kill, ids);
+}
+
+static bool read_held_line(json_object *object, const GPtrArray *frames, struct held_line *line)
+{
+    return read_line_key(object, frames, &line->key) && line->key.kind < HOST_KINDS &&
+           read_integer(json_object_object_get(object, "bytes"), &line->bytes) && line->bytes > 0;
+}
+
+static bool read_kill(json_object *object, const GPtrArray *frames, struct snapshot *snapshot)
+{
+    struct oom_kill *kill = &snapshot->kill;
+    json_object *lines = typed_member(object, "lines", json_type_array);
+    if (!lines || json_object_array_length(lines) > KILL_LINES_MAX ||
+        !read_fields(object, kill_fields, kill, snapshot) ||
+        !read_fields(json_object_object_get(object, "victim"), process_fields, &kill->victim, snapshot))
+        return false;
+    for (size_t i = 0; i < json_object_array_length(lines); i++) {
+        if (!read_held_line(json_object_array_get_idx(lines, i), frames, &kill->lines[i]))
+            return false;
+    }
+    return kill->count > 0 && kill->time_us >= 0;
+}
+
+bool process_comment_read(json_object *comment, const GPtrArray *frames, struct snapshot *snapshot)
+{
+    json_object *list = typed_member(comment, "process_list", json_type_array);
+    for (size_t i = 0; list && i < json_object_array_length(list); i++) {
+        struct process_facts facts;
+        if (!read_fields(json_object_array_get_idx(list, i), process_fields, &facts, snapshot))
+            return false;
+        g_array_append_val(snapshot->processes, facts);
+    }
+    json_object *kill = json_object_object_get(comment, "oom_kill");
+    return list && (!kill || read_kill(kill, frames, snapshot));
+}

@@ -1,0 +1,63 @@
+#include "report/formats.h"
+
+#include "recording/recording.h"
+
+const struct format folded_format = {"folded", ".folded", write_folded, false};
+const struct format summary_format = {"summary", ".summary", write_summary, false};
+const struct format pprof_format = {"pprof", RECORDING_EXTENSION, write_pprof, true};
+static const struct format json_format = {"json", ".json", write_json, false};
+static const struct format html_format = {"html", ".html", write_html, true};
+
+static const struct format *const formats[] = {&folded_format, &summary_format, &json_format, &html_format,
+                                               &pprof_format};
+
+/* A file of a name without a format would mislead whoever opens it. */
+static const struct {
+    const char *extension;
+    const struct format *format;
+} other_extensions[] = {
+    {".htm", &html_format},
+    {".pprof", &pprof_format},
+    {".pprof.gz", &pprof_format},
+    {".pb", &pprof_format},
+    {".svg", NULL},
+    {".png", NULL},
+    {".gz", NULL},
+};
+
+const struct format *format_named(const char *name, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (g_ascii_strcasecmp(name, formats[i]->name) == 0)
+            return formats[i];
+    }
+    fail(error, "--format got \"%s\"; give folded, summary, json, html or pprof", name);
+    return NULL;
+}
+
+const struct format *format_of_path(const char *path, GError **error)
+{
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (g_str_has_suffix(lower, formats[i]->extension))
+            return formats[i];
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(other_extensions); i++) {
+        if (!g_str_has_suffix(lower, other_extensions[i].extension))
+            continue;
+        if (!other_extensions[i].format)
+            fail(error,
+                 "cannot write a %s file; use -o heap.html, or -o heap.folded and flamegraph.pl to draw it",
+                 other_extensions[i].extension);
+        return other_extensions[i].format;
+    }
+    return &folded_format;
+}
+
+const char *const *format_extensions(void)
+{
+    static const char *extensions[G_N_ELEMENTS(formats) + 1];
+    for (size_t i = 0; i < G_N_ELEMENTS(formats) && !extensions[G_N_ELEMENTS(formats) - 1]; i++)
+        extensions[i] = formats[i]->extension;
+    return extensions;
+}

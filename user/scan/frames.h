@@ -1,0 +1,31 @@
+/* The variables of frames, wherever they lie, and those of closures. */
+#pragma once
+
+#include "scan/traverse.h"
+
+struct code {
+    const char *name;
+    bool in_library;
+    uint32_t stack_slots;
+    uint32_t variable_count;
+    const char *variables[]; /* locals, cells, then free variables; NULL where one has no plain name */
+};
+
+/* NULL if the frame has none. */
+const struct code *code_of_frame(struct heap *heap, uint64_t frame);
+
+/* The frame object or generator that a running frame lies in; 0 if it lies in its thread's stack. */
+uint64_t owner_of_frame(struct heap *heap, uint64_t frame);
+
+/* Of a running frame, only the variables: how much of its stack is in use is in the processor's registers. */
+void explore_frame(struct visitor *visitor, uint64_t frame, bool is_running);
+
+/* All of the stack that the frame may use. */
+struct range stack_of_frame(struct heap *heap, uint64_t frame);
+
+/* These take a frame object or a generator. */
+const char *frame_owner_label(struct heap *heap, struct instance owner);
+uint64_t frame_owner_bytes(struct heap *heap, struct instance owner);
+void explore_frame_owner(struct visitor *visitor, struct instance owner);
+
+void explore_closure(struct visitor *visitor, struct instance function);

@@ -1,0 +1,354 @@
+#include "scan/types.h"
+
+#include <string.h>
+
+#include "python/dicts.h"
+#include "python/objects.h"
+
+#define TYPE_IS_READY (1UL << 12)
+#define TYPE_MAKES_TYPES (1UL << 31)
+
+#define BASES_MAX 256
+#define METATYPES_MAX 8
+#define MEMBERS_MAX 4096
+#define BASIC_BYTES_MAX (1 << 24)
+#define FIELD_WORDS_MAX 4096
+/* Where a program that is not position-independent starts. A larger count may be a pointer. */
+#define LOWEST_ADDRESS (1U << 22)
+#define ADDRESS_BITS 47
+/* Up to 3.11, the count that static objects start with. From then on, an immortal one's is negative. */
+#define STATIC_COUNT 999999999
+/* _Py_REF_DEFERRED, which is added to the count of an object that only the collector frees. */
+#define DEFERRED_COUNT (INT64_MAX / 8)
+#define UNUSED_HEADER_BITS 0xfcff00
+
+/* PyMemberDef, and T_OBJECT and T_OBJECT_EX of structmember.h. */
+struct member {
+    uint64_t name;
+    int32_t type;
+    uint64_t offset;
+    int32_t flags;
+    uint64_t doc;
+};
+#define MEMBER_OBJECT 6
+#define MEMBER_OBJECT_OR_ERROR 16
+
+/* What the words of a base are that no member declares. */
+enum words {
+    WORDS_NONE, /* no references, or those of its shape */
+    WORDS_OWNED,
+    WORDS_MINOR,  /* and its members too */
+    WORDS_DETAIL, /* minor, and not worth frames of their own */
+    WORDS_BARE,   /* owned, and its members' names would only lengthen the chain */
+};
+
+static const unsigned traits_of_words[] = {
+    [WORDS_MINOR] = REFERENCE_IS_MINOR,
+    [WORDS_DETAIL] = REFERENCE_IS_MINOR | REFERENCE_IS_DETAIL,
+    [WORDS_BARE] = 0,
+};
+
+static const struct known_type {
+    const char *names;
+    enum shape shape;
+    enum words words;
+    unsigned skipped_words;
+} known_types[] = {
+    {"object float complex bytes", SHAPE_PLAIN, WORDS_NONE, 0},
+    {"weakref weakproxy weakcallableproxy", SHAPE_PLAIN, WORDS_NONE, 0},
+    {"weakref.ReferenceType weakref.ProxyType weakref.CallableProxyType", SHAPE_PLAIN, WORDS_NONE, 0},
+    {"method builtin_function_or_method method-wrapper functools.partial", SHAPE_PLAIN, WORDS_OWNED, 0},
+    {"property classmethod staticmethod mappingproxy slice range BaseException", SHAPE_PLAIN, WORDS_OWNED, 0},
+    {"memoryview managedbuffer _io.BytesIO _thread._local", SHAPE_PLAIN, WORDS_OWNED, 0},
+    {"dict_keys dict_values dict_items list_iterator tuple_iterator", SHAPE_PLAIN, WORDS_OWNED, 0},
+    {"hamt hamt_array_node hamt_bitmap_node hamt_collision_node", SHAPE_PLAIN, WORDS_OWNED, 0},
+    {"traceback", SHAPE_PLAIN, WORDS_BARE, 0},
+    {"int", SHAPE_INT, WORDS_NONE, 0},
+    {"str", SHAPE_STR, WORDS_NONE, 0},
+    {"bytearray", SHAPE_BYTEARRAY, WORDS_NONE, 0},
+    {"array.array", SHAPE_ARRAY, WORDS_NONE, 0},
+    {"_io.StringIO", SHAPE_STRING_FILE, WORDS_OWNED, 1},
+    {"tuple", SHAPE_TUPLE, WORDS_NONE, 0},
+    {"list", SHAPE_LIST, WORDS_NONE, 0},
+    {"dict frozendict", SHAPE_DICT, WORDS_NONE, 0},
+    {"collections.OrderedDict", SHAPE_ORDERED_DICT, WORDS_NONE, 0},
+    {"set frozenset", SHAPE_SET, WORDS_NONE, 0},
+    {"collections.deque", SHAPE_DEQUE, WORDS_NONE, 0},
+    {"_queue.SimpleQueue", SHAPE_QUEUE, WORDS_OWNED, 0},
+    /* Both start with the links of a list that owns nothing. */
+    {"functools._lru_list_elem", SHAPE_PLAIN, WORDS_OWNED, 2},
+    {"functools._lru_cache_wrapper", SHAPE_LRU_CACHE, WORDS_MINOR, 2},
+    {"module", SHAPE_MODULE, WORDS_MINOR, 0},
+    {"type", SHAPE_TYPE, WORDS_DETAIL, 0},
+    {"cell", SHAPE_CELL, WORDS_OWNED, 0},
+    {"function", SHAPE_FUNCTION, WORDS_DETAIL, 0},
+    {"code", SHAPE_CODE, WORDS_DETAIL, 0},
+    {"frame", SHAPE_FRAME, WORDS_MINOR, 0},
+    {"generator coroutine async_generator", SHAPE_GENERATOR, WORDS_MINOR, 0},
+    {"numpy.ndarray", SHAPE_NDARRAY, WORDS_NONE, 0},
+    {"torch._C.TensorBase torch._C._TensorBase torch._C.StorageBase", SHAPE_TENSOR, WORDS_OWNED, 0},
+    {"PyCapsule", SHAPE_CAPSULE, WORDS_NONE, 0},
+};
+
+#define OF_LAYOUT(type, name, member)                                                                        \
+    {                                                                                                        \
+        type, name, offsetof(struct python_layout, member)                                                   \
+    }
+static const struct {
+    const char *type, *name;
+    size_t place; /* of its offset in the layout */
+} undeclared_fields[] = {
+    OF_LAYOUT("function", "__defaults__", function_defaults),
+    OF_LAYOUT("function", "__kwdefaults__", function_keyword_defaults),
+    OF_LAYOUT("BaseException", "args", exception_arguments),
+    OF_LAYOUT("BaseException", "__traceback__", exception_traceback),
+    OF_LAYOUT("BaseException", "__context__", exception_context),
+    OF_LAYOUT("BaseException", "__cause__", exception_cause),
+};
+
+/*
+ * A thread's id; two bytes of flags, a mutex, the collector's bits and ob_ref_local; and ob_ref_shared with
+ * its two flags.
+ */
+static uint32_t free_threaded_count(struct heap *heap, uint64_t object)
+{
+    uint64_t second = heap_word(heap, object + WORD), local = second >> 32;
+    if (heap_word(heap, object) >> ADDRESS_BITS || second & UNUSED_HEADER_BITS)
+        return 0;
+    int64_t sum = (int64_t)local + ((int64_t)heap_word(heap, object + 2 * WORD) >> 2);
+    if (local == UINT32_MAX || llabs(sum - DEFERRED_COUNT) < REFERENCES_IMMORTAL)
+        return REFERENCES_IMMORTAL;
+    return sum > 0 && sum < REFERENCES_IMMORTAL ? sum : 0;
+}
+
+uint32_t reference_count(struct heap *heap, uint64_t object)
+{
+    if (heap->layout->is_free_threaded)
+        return free_threaded_count(heap, object);
+    uint64_t count = heap_word(heap, object);
+    /* From 3.14 the top 16 bits are flags. A free block starts with a pointer. */
+    if (count >> 32 & 0xffff || count >> 48 > (heap->layout->minor >= 14 ? UINT8_MAX : 0))
+        return 0;
+    /* Four bytes of text make a large count too, where a name has taken the place of an object. */
+    bool is_immortal = heap->layout->minor >= 12 ? (int32_t)count < 0
+                                                 : llabs((int64_t)count - STATIC_COUNT) < LOWEST_ADDRESS;
+    return is_immortal ? REFERENCES_IMMORTAL : MIN((uint32_t)count, REFERENCES_IMMORTAL - 1);
+}
+
+static bool is_type(struct heap *heap, uint64_t address)
+{
+    const struct python_layout *layout = heap->layout;
+    if (address % WORD || !reference_count(heap, address))
+        return false;
+    /* C code can use a static type without readying it, as lru_cache does up to 3.9. */
+    if (!(heap_word(heap, address + layout->type_flags) & TYPE_IS_READY))
+        return heap_word(heap, address + layout->frames.object_type) == heap->type_of_types &&
+               reader_sort_of(heap->python.reader, address) == MEMORY_FILE;
+    for (int depth = 0; depth < METATYPES_MAX; depth++) {
+        address = heap_word(heap, address + layout->frames.object_type);
+        if (address == heap->type_of_types)
+            return true;
+        if (!(heap_word(heap, address + layout->type_flags) & TYPE_MAKES_TYPES))
+            return false;
+    }
+    return false;
+}
+
+/* A class may be called "frame" too, but only a type that is written in C has a dot in its name or is static.
+ */
+static const struct known_type *known_as(struct heap *heap, uint64_t type, const char *name)
+{
+    if (!name || (heap_word(heap, type + heap->layout->type_flags) & TYPE_IS_ON_HEAP && !strchr(name, '.')))
+        return NULL;
+    g_autofree char *word = g_strconcat(" ", name, " ", NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(known_types); i++) {
+        g_autofree char *words = g_strconcat(" ", known_types[i].names, " ", NULL);
+        if (strstr(words, word))
+            return &known_types[i];
+    }
+    return NULL;
+}
+
+/* A type while it is learned. */
+struct study {
+    struct heap *heap;
+    struct type type;
+    GArray *fields;
+    bool is_settled[FIELD_WORDS_MAX];
+};
+
+static bool settle(struct study *study, uint64_t offset)
+{
+    bool is_open = offset >= study->heap->header_bytes && offset % WORD == 0 &&
+                   offset / WORD < FIELD_WORDS_MAX && !study->is_settled[offset / WORD];
+    if (is_open)
+        study->is_settled[offset / WORD] = true;
+    return is_open;
+}
+
+/* The first that is said of a word stands. */
+static void add_field(struct study *study, uint64_t offset, struct field field)
+{
+    field.offset = offset;
+    if (settle(study, offset))
+        g_array_append_val(study->fields, field);
+}
+
+static void add_words(struct study *study, uint64_t start, uint64_t end, unsigned traits)
+{
+    for (uint64_t offset = start; offset + WORD <= MIN(end, FIELD_WORDS_MAX * WORD); offset += WORD)
+        add_field(study, offset, (struct field){.traits = traits});
+}
+
+static void add_members(struct study *study, uint64_t type)
+{
+    struct heap *heap = study->heap;
+    uint64_t table = heap_word(heap, type + heap->layout->type_members);
+    struct member member;
+    for (unsigned i = 0; i < MEMBERS_MAX; i++) {
+        if (!interpreter_read(&heap->python, table + i * sizeof(member), &member, sizeof(member)) ||
+            !member.name)
+            return;
+        if (member.type == MEMBER_OBJECT || member.type == MEMBER_OBJECT_OR_ERROR)
+            add_field(study, member.offset,
+                      (struct field){heap_c_text(heap, member.name), .is_declared = true});
+    }
+}
+
+/* Where the words end that are neither part of a frame nor another object's. */
+static uint64_t own_bytes(const struct python_layout *layout, const struct type *type)
+{
+    if (type->shape == SHAPE_FRAME)
+        return layout->frame_object_frame == NO_FIELD ? 0 : layout->frame_object_data;
+    return type->shape == SHAPE_GENERATOR && layout->generator_state != NO_FIELD ? layout->generator_frame
+                                                                                 : type->shape_bytes;
+}
+
+static void add_known_base(struct study *study, uint64_t base, const char *name,
+                           const struct known_type *known)
+{
+    struct heap *heap = study->heap;
+    struct type *type = &study->type;
+    type->shape = known->shape;
+    type->shape_bytes = MIN(heap_word(heap, base + heap->layout->type_basic_size), type->basic_bytes);
+    for (size_t i = 0; i < G_N_ELEMENTS(undeclared_fields); i++) {
+        if (g_str_equal(undeclared_fields[i].type, name))
+            add_field(study, *(const __u16 *)((const char *)heap->layout + undeclared_fields[i].place),
+                      (struct field){heap_text(heap, "%s", undeclared_fields[i].name), .is_declared = true});
+    }
+    if (known->words <= WORDS_OWNED)
+        add_members(study, base);
+    if (known->words != WORDS_NONE)
+        add_words(study, heap->header_bytes + known->skipped_words * WORD, own_bytes(heap->layout, type),
+                  traits_of_words[known->words]);
+    bool base_has_items = heap_word(heap, base + heap->layout->type_item_size);
+    if (!base_has_items)
+        add_words(study, type->shape_bytes, type->basic_bytes, REFERENCE_GUESS);
+    type->has_word_items = type->shape == SHAPE_PLAIN && type->item_bytes == WORD;
+    type->item_traits = base_has_items ? 0 : REFERENCE_GUESS;
+}
+
+static void study_bases(struct study *study)
+{
+    struct heap *heap = study->heap;
+    uint64_t base = study->type.address;
+    for (int depth = 0; base && depth < BASES_MAX; depth++) {
+        const char *name = heap_c_text(heap, heap_word(heap, base + heap->layout->type_name));
+        const struct known_type *known = known_as(heap, base, name);
+        if (known) {
+            add_known_base(study, base, name, known);
+            return;
+        }
+        add_members(study, base);
+        base = heap_word(heap, base + heap->layout->type_base);
+    }
+}
+
+static uint32_t preheader_bytes(const struct python_layout *layout, uint64_t flags)
+{
+    uint64_t managed = layout->minor >= 12   ? TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST
+                       : layout->minor == 11 ? TYPE_HAS_MANAGED_DICT
+                                             : 0;
+    return 2 * WORD * ((flags & TYPE_IS_COLLECTED && !layout->is_free_threaded) + ((flags & managed) != 0));
+}
+
+static struct type *learn(struct heap *heap, uint64_t address)
+{
+    const struct python_layout *layout = heap->layout;
+    g_autoptr(GArray) fields = g_array_new(FALSE, FALSE, sizeof(struct field));
+    struct study study = {heap, .fields = fields};
+    struct type *type = &study.type;
+    *type = (struct type){
+        .address = address,
+        .name = heap_c_text(heap, heap_word(heap, address + layout->type_name)),
+        .flags = heap_word(heap, address + layout->type_flags),
+        .basic_bytes = heap_word(heap, address + layout->type_basic_size),
+        .item_bytes = heap_word(heap, address + layout->type_item_size),
+        .dict_offset = (int64_t)heap_word(heap, address + layout->type_dict_offset),
+    };
+    if (type->basic_bytes < heap->header_bytes || MAX(type->basic_bytes, type->item_bytes) > BASIC_BYTES_MAX)
+        return NULL;
+    type->name = type->name && *type->name ? type->name : heap_text(heap, "[unnamed type]");
+    type->flags &= layout->minor <= 10 ? ~TYPE_HAS_MANAGED_DICT : ~0UL;
+    type->preheader_bytes = preheader_bytes(layout, type->flags);
+    settle(&study, heap_word(heap, address + layout->type_weak_list_offset));
+    if (type->dict_offset > 0)
+        add_field(&study, type->dict_offset,
+                  (struct field){.traits = REFERENCE_NAMESPACE, .is_declared = true});
+    study_bases(&study);
+
+    type->field_count = fields->len;
+    struct type *kept = g_malloc(sizeof(*type) + fields->len * sizeof(struct field));
+    *kept = *type;
+    kept->fields = (struct field *)(kept + 1);
+    for (guint i = 0; i < fields->len; i++)
+        kept->fields[i] = g_array_index(fields, struct field, i);
+    g_hash_table_insert(heap->types, GSIZE_TO_POINTER(address), kept);
+    return kept;
+}
+
+const struct type *type_of(struct heap *heap, uint64_t object)
+{
+    if (object % WORD || object >> ADDRESS_BITS || !reference_count(heap, object))
+        return NULL;
+    uint64_t address = heap_word(heap, object + heap->layout->frames.object_type);
+    const struct type *type = g_hash_table_lookup(heap->types, GSIZE_TO_POINTER(address));
+    if (type || address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
+        return type;
+    return is_type(heap, address) ? learn(heap, address) : NULL;
+}
+
+const struct type *type_if_object(struct heap *heap, uint64_t word)
+{
+    const struct type *type = word >= LOWEST_ADDRESS ? type_of(heap, word) : NULL;
+    uint32_t count = type ? reference_count(heap, word) : 0;
+    return count < LOWEST_ADDRESS || count == REFERENCES_IMMORTAL ? type : NULL;
+}
+
+void note_strange(struct heap *heap, uint64_t object)
+{
+    reader_forget(heap->python.reader, object);
+    heap->facts.gaps[type_of(heap, object) ? GAP_LAYOUT : GAP_CHANGED]++;
+}
+
+static bool is_identifier(const char *text)
+{
+    size_t length = 0;
+    while (g_ascii_isalnum(text[length]) || text[length] == '_' || text[length] & 0x80)
+        length++;
+    return length && !text[length] && !g_ascii_isdigit(*text);
+}
+
+const char *name_in(struct heap *heap, uint64_t str)
+{
+    gpointer name;
+    if (g_hash_table_lookup_extended(heap->names, GSIZE_TO_POINTER(str), NULL, &name))
+        return name;
+    const struct type *type = type_of(heap, str);
+    if (!type || type->shape != SHAPE_STR || heap_field(heap, str, 0) > NAME_BYTES_MAX)
+        return NULL;
+    g_autofree char *text = read_str(&heap->python, (struct object){.address = str});
+    name = text && is_identifier(text) ? (gpointer)heap_text(heap, "%s", text) : NULL;
+    g_hash_table_insert(heap->names, GSIZE_TO_POINTER(str), name);
+    return name;
+}
