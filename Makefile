@@ -18,15 +18,15 @@ endif
 LIBRARIES := libbpf libelf libdw capstone libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib
 WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Iinclude -isystem $(BUILD)/bpf -isystem $(BUILD)/generated \
-	-DGATE_FILE='"$(GATE)"' -DVERSION='"$(VERSION)"' \
+	-DSHIM_FILE='"$(SHIM)"' -DVERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 USER_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -lstdc++ -pthread
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Ivmlinux \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
-# The gate has nothing to link against, and nothing relocates it.
-GATE_FLAGS = -std=gnu11 -O2 $(WARNINGS) -Iinclude -ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
+# The shim has nothing to link against, and nothing relocates it.
+SHIM_FLAGS = -std=gnu11 -O2 $(WARNINGS) -Iinclude -ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
 	-fcf-protection=none -fno-omit-frame-pointer -momit-leaf-frame-pointer -fasynchronous-unwind-tables
-GATE_LINK := -shared -nostdlib -Wl,--no-undefined,-e,gate_entries,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
+SHIM_LINK := -shared -nostdlib -Wl,--no-undefined,-e,shim_entries,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PPROF := $(BUILD)/generated/pprof.pb-c
@@ -35,7 +35,7 @@ OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 SKELETON := $(BUILD)/bpf/capture.skel.h
-GATE := $(BUILD)/gate.so
+SHIM := $(BUILD)/shim.so
 
 .PHONY: all clean test-programs unit-test tidy bench vmtest
 .DELETE_ON_ERROR:
@@ -63,11 +63,11 @@ $(PPROF).o: $(PPROF).c
 $(filter %/pprof_reader.o %/pprof_writer.o,$(OBJECTS) $(SANITIZED)): $(PPROF).h
 $(filter %/html.o,$(OBJECTS) $(SANITIZED)): $(wildcard user/report/page/* third_party/*/*)
 
-$(GATE): user/inject/shim/shim.c $(wildcard user/inject/shim/*.h include/*.h include/arch/*/*.h)
+$(SHIM): user/inject/shim/shim.c $(wildcard user/inject/shim/*.h include/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
-	$(CLANG) $(GATE_FLAGS) $(GATE_LINK) -o $@ $<
+	$(CLANG) $(SHIM_FLAGS) $(SHIM_LINK) -o $@ $<
 
-$(filter %/linker.o,$(OBJECTS) $(SANITIZED)): $(GATE)
+$(filter %/linker.o,$(OBJECTS) $(SANITIZED)): $(SHIM)
 
 $(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
@@ -121,7 +121,7 @@ tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c bpf/*.c sc
 
 TIDY_FLAGS = $(USER_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
-tidy/user/inject/shim/%: TIDY_FLAGS = $(GATE_FLAGS)
+tidy/user/inject/shim/%: TIDY_FLAGS = $(SHIM_FLAGS)
 tidy/scripts/%: TIDY_FLAGS = $(WARNINGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
 tidy/%: % $(SKELETON) $(PPROF).h
 	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics

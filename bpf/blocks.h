@@ -8,7 +8,7 @@
 /* The daemon sets the size. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, struct place);
+    __type(key, struct map_key);
     __type(value, struct block_record);
 } blocks SEC(".maps");
 
@@ -36,58 +36,58 @@ static __always_inline __u64 chunk_header(__u64 block)
     return block ? read_word(block - sizeof(__u64)) : 0;
 }
 
-static __always_inline void send_block(enum event_type type, const struct place *place,
+static __always_inline void send_block(enum event_type type, const struct map_key *key,
                                        const struct block_record *block)
 {
     struct block_event event = {
-        {type, place->image, place->address}, *block, type == EVENT_BLOCK_FREED ? bpf_ktime_get_ns() : 0};
+        {type, key->image, key->address}, *block, type == EVENT_BLOCK_FREED ? bpf_ktime_get_ns() : 0};
     send(&event, sizeof(event), false);
 }
 
-static __always_inline bool enter_block(const struct place *place, const struct block_record *block)
+static __always_inline bool enter_block(const struct map_key *key, const struct block_record *block)
 {
-    if (bpf_map_update_elem(&blocks, place, block, BPF_ANY) == 0)
+    if (bpf_map_update_elem(&blocks, key, block, BPF_ANY) == 0)
         return true;
     count_loss(KERNEL_LOST_BLOCK);
     return false;
 }
 
 /* Moves a block's record out of the map. Nearly all blocks have none. */
-static __always_inline bool take_block(__u64 cookie, const struct place *place, struct block_record *block)
+static __always_inline bool take_block(__u64 cookie, const struct map_key *key, struct block_record *block)
 {
-    const struct block_record *found = bpf_map_lookup_elem(&blocks, place);
+    const struct block_record *found = bpf_map_lookup_elem(&blocks, key);
     if (!found)
         return false;
     *block = *found;
     if (!process_before_shutdown(cookie))
         return false;
-    if (bpf_map_delete_elem(&blocks, place) != 0)
+    if (bpf_map_delete_elem(&blocks, key) != 0)
         count_loss(KERNEL_LOST_CALL);
     return true;
 }
 
 /* Negative if the block is thinned out. It has survived `earlier` halvings already. */
-VERIFIED_ONCE int halvings_for(__u64 address, __u64 bytes, __u64 born_ns, __u32 earlier)
+VERIFIED_ONCE int halvings_for(__u64 address, __u64 bytes, __u64 allocated_ns, __u32 earlier)
 {
-    __u32 level = block_thinning;
-    __u32 halvings = level ? thinning_halvings(bytes, sample_interval, level) : 0;
+    __u32 level = block_downsampling;
+    __u32 halvings = level ? downsampling_halvings(bytes, sample_interval, level) : 0;
     halvings = halvings > earlier ? halvings : earlier;
-    return survives_thinning(address, born_ns, earlier, halvings) ? (int)halvings : -1;
+    return survives_downsampling(address, allocated_ns, earlier, halvings) ? (int)halvings : -1;
 }
 
 static __always_inline void record_block(struct watched_process *process, struct thread *thread,
                                          __u64 address, __u64 bytes, __u32 earlier_halvings, bool is_object)
 {
-    struct place place = {address, process->image, 0};
-    __u64 born_ns = bpf_ktime_get_ns();
-    int halvings = halvings_for(address, bytes, born_ns, earlier_halvings);
+    struct map_key key = {address, process->image, 0};
+    __u64 allocated_ns = bpf_ktime_get_ns();
+    int halvings = halvings_for(address, bytes, allocated_ns, earlier_halvings);
     if (halvings < 0)
         return;
-    struct block_record block = {current_stack(process, thread), born_ns, bytes, halvings, is_object};
-    if (!enter_block(&place, &block))
+    struct block_record block = {current_stack(process, thread), allocated_ns, bytes, halvings, is_object};
+    if (!enter_block(&key, &block))
         return;
     struct block_event *event = &thread->allocation.block;
-    *event = (struct block_event){{EVENT_BLOCK_ALLOCATED, place.image, address}, block, 0};
+    *event = (struct block_event){{EVENT_BLOCK_ALLOCATED, key.image, address}, block, 0};
     enum native_start how = injects                  ? NATIVE_AT_ENTRY
                             : thread->call.can_throw ? NATIVE_WITHIN
                                                      : NATIVE_AT_RETURN;
@@ -97,10 +97,10 @@ static __always_inline void record_block(struct watched_process *process, struct
 
 static __always_inline void release_block(__u64 cookie, __u64 address)
 {
-    struct place place = {address, cookie_image(cookie), 0};
+    struct map_key key = {address, cookie_image(cookie), 0};
     struct block_record block;
-    if (take_block(cookie, &place, &block))
-        send_block(EVENT_BLOCK_FREED, &place, &block);
+    if (take_block(cookie, &key, &block))
+        send_block(EVENT_BLOCK_FREED, &key, &block);
 }
 
 static __always_inline void on_free(__u64 cookie, __u64 address)
@@ -161,9 +161,9 @@ static __always_inline bool on_allocation_called(__u64 cookie, const struct argu
     if (role == PROBE_REALLOC) {
         count_chunk(chunk_header(arguments->first), -1);
         /* Taken out now: by the time realloc returns, another thread may have been given the address. */
-        struct place place = {arguments->first, cookie_image(cookie), 0};
-        if (take_block(cookie, &place, &call->old_block))
-            call->old_address = place.address;
+        struct map_key key = {arguments->first, cookie_image(cookie), 0};
+        if (take_block(cookie, &key, &call->old_block))
+            call->old_address = key.address;
     }
     bool wants_return = call->is_sampled || call->size >= MAPPED_BLOCK_BYTES_MIN ||
                         (role != PROBE_MALLOC && role != PROBE_CALLOC && role != PROBE_NEW);
@@ -173,20 +173,20 @@ static __always_inline bool on_allocation_called(__u64 cookie, const struct argu
 
 static __always_inline void finish_realloc(const struct call *call, __u32 image, bool is_released)
 {
-    struct place place = {call->old_address, image, 0};
+    struct map_key key = {call->old_address, image, 0};
     struct block_record block = call->old_block;
-    if (is_released || !enter_block(&place, &block))
-        send_block(EVENT_BLOCK_RESIZED, &place, &block);
+    if (is_released || !enter_block(&key, &block))
+        send_block(EVENT_BLOCK_RESIZED, &key, &block);
 }
 
 static __always_inline bool ends_call(const struct call *call, __u64 cookie, __u64 stack_pointer)
 {
-    union site_facts facts = cookie_facts(cookie);
+    union site_info site_info = cookie_site_info(cookie);
     /* The code of an exit may be shared with a function that `new` has only called. */
-    if (facts.role == PROBE_NEW_EXIT)
+    if (site_info.role == PROBE_NEW_EXIT)
         return call->stack_pointer && call->can_throw &&
-               (facts.frame_words == FRAME_WORDS_UNKNOWN ||
-                call->stack_pointer == stack_pointer + facts.frame_words * sizeof(__u64));
+               (site_info.frame_words == FRAME_WORDS_UNKNOWN ||
+                call->stack_pointer == stack_pointer + site_info.frame_words * sizeof(__u64));
     return call->stack_pointer == stack_pointer;
 }
 

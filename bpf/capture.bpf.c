@@ -1,8 +1,8 @@
 /* The programs' entry points. Each source of events has a header of its own. */
 #include "fills.h"
-#include "shim_reports.h"
 #include "gpu.h"
 #include "pages.h"
+#include "shim_reports.h"
 #include "tree.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -21,14 +21,14 @@ static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
         bpf_tail_call(regs, NULL, 0);
 }
 
-static __always_inline void pay_for_hit(struct watched_process *process, union site_facts facts)
+static __always_inline void pay_for_hit(struct watched_process *process, union site_info site_info)
 {
-    if (facts.role < PROBE_NEW || facts.role == PROBE_OPEN_POOL || facts.role == PROBE_GATE)
-        pay(process, TOLL_ALLOCATIONS, 1);
+    if (site_info.role < PROBE_NEW || site_info.role == PROBE_OPEN_POOL || site_info.role == PROBE_SHIM)
+        pay(process, COUNTER_ALLOCATIONS, 1);
     else
-        pay(process, TOLL_CALLS, 1);
-    if (facts.is_stepped)
-        pay(process, TOLL_STEPS, 1);
+        pay(process, COUNTER_CALLS, 1);
+    if (site_info.is_stepped)
+        pay(process, COUNTER_STEPS, 1);
 }
 
 /* Returns whether the call's return must be seen. */
@@ -37,7 +37,7 @@ static __noinline bool handle_call(struct pt_regs *regs)
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct watched_process *process = running_process(cookie);
     if (process)
-        pay_for_hit(process, cookie_facts(cookie));
+        pay_for_hit(process, cookie_site_info(cookie));
     /* A pool's address is known only at the return. */
     if (cookie_role(cookie) == PROBE_OPEN_POOL)
         return true;
@@ -48,7 +48,7 @@ static __noinline bool handle_call(struct pt_regs *regs)
     struct arguments arguments = arguments_at_entry(regs);
     switch (cookie_role(cookie)) {
     case PROBE_FREE:
-        if (is_heard(process))
+        if (is_probed(process))
             on_free(cookie, arguments.first);
         return false;
     case PROBE_MUNMAP:
@@ -71,10 +71,10 @@ static __noinline bool handle_call(struct pt_regs *regs)
     case PROBE_LOADER:
     case PROBE_GPU_REPORT:
     case PROBE_GPU_FAILURE:
-    case PROBE_GATE:
+    case PROBE_SHIM:
         return false;
     default:
-        return !injects && is_heard(process) && on_allocation_called(cookie, &arguments);
+        return !injects && is_probed(process) && on_allocation_called(cookie, &arguments);
     }
 }
 
@@ -83,9 +83,9 @@ static __always_inline void handle_return(struct pt_regs *regs)
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct watched_process *process = recording ? running_process(cookie) : NULL;
     /* The kernel checks the process of a perf link at the entry only. At a return it runs every link. */
-    if (!is_heard(process) || process->start.pid != current_pid())
+    if (!is_probed(process) || process->start.pid != current_pid())
         return;
-    pay(process, TOLL_RETURNS, 1);
+    pay(process, COUNTER_RETURNS, 1);
     __u64 result = return_value(regs);
     if (cookie_role(cookie) != PROBE_OPEN_POOL)
         on_allocation_returned(cookie, stack_pointer_before_return(regs), result);
@@ -96,19 +96,19 @@ static __always_inline void handle_return(struct pt_regs *regs)
 static __always_inline void handle_exit_of_new(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
-    union site_facts facts = cookie_facts(cookie);
-    if (facts.role == PROBE_NEW_EXIT && recording && is_heard(running_process(cookie)) &&
-        (!facts.is_conditional || condition_holds(regs, facts.condition)))
+    union site_info site_info = cookie_site_info(cookie);
+    if (site_info.role == PROBE_NEW_EXIT && recording && is_probed(running_process(cookie)) &&
+        (!site_info.is_conditional || condition_holds(regs, site_info.condition)))
         on_allocation_returned(cookie, arguments_at_entry(regs).stack_pointer,
-                               register_value(regs, facts.result_register));
+                               register_value(regs, site_info.result_register));
 }
 
-static __noinline void handle_gate(struct pt_regs *regs)
+static __noinline void handle_shim(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct arguments arguments = arguments_at_entry(regs);
-    if (cookie_role(cookie) == PROBE_GATE && recording && is_heard(running_process(cookie)))
-        on_gate_report(cookie, (union gate_report){.bits = arguments.first}, arguments.second,
+    if (cookie_role(cookie) == PROBE_SHIM && recording && is_probed(running_process(cookie)))
+        on_shim_report(cookie, (union shim_report){.bits = arguments.first}, arguments.second,
                        arguments.third);
 }
 
@@ -127,7 +127,7 @@ int on_call(struct pt_regs *regs)
     if (watches_gpus)
         handle_gpu(regs);
     if (injects)
-        handle_gate(regs);
+        handle_shim(regs);
     else
         handle_exit_of_new(regs);
     return 0;

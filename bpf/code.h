@@ -12,7 +12,7 @@
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 65536);
-    __type(key, struct place);
+    __type(key, struct map_key);
     __type(value, struct code_record);
 } codes SEC(".maps");
 
@@ -114,8 +114,8 @@ static __always_inline struct code_record identify_code(struct watched_process *
                                                         struct thread *thread, __u64 address)
 {
     const struct frame_layout *layout = &process->python.layout;
-    struct place place = {address, process->image, process->probed_image != process->image};
-    struct code_record *known = bpf_map_lookup_elem(&codes, &place);
+    struct map_key key = {address, process->image, process->probed_image != process->image};
+    struct code_record *known = bpf_map_lookup_elem(&codes, &key);
     __u32 epoch = id_epoch;
     if (known && known->epoch == epoch) {
         if (known->first_traceable == TRACEABLE_UNKNOWN && load_object(thread, address, layout->code_bytes))
@@ -133,19 +133,19 @@ static __always_inline struct code_record identify_code(struct watched_process *
     __u32 id = __sync_fetch_and_add(&code_count, 1) | 1U << 31; /* never CODE_UNREADABLE */
     if (send_code(process, thread, address, id)) {
         code.id = id;
-        bpf_map_update_elem(&codes, &place, &code, BPF_ANY);
+        bpf_map_update_elem(&codes, &key, &code, BPF_ANY);
     }
     return code;
 }
 
 static __always_inline void on_code_freed(__u64 cookie, __u64 address)
 {
-    struct place place = {address, cookie_image(cookie), 0};
-    const struct code_record *known = bpf_map_lookup_elem(&codes, &place);
+    struct map_key key = {address, cookie_image(cookie), 0};
+    const struct code_record *known = bpf_map_lookup_elem(&codes, &key);
     if (!known)
         return;
-    struct event event = {EVENT_CODE_FREED, place.image, known->id};
-    if (bpf_map_delete_elem(&codes, &place) != 0 && bpf_map_lookup_elem(&codes, &place))
+    struct event event = {EVENT_CODE_FREED, key.image, known->id};
+    if (bpf_map_delete_elem(&codes, &key) != 0 && bpf_map_lookup_elem(&codes, &key))
         count_loss(KERNEL_LOST_CALL);
     if (running_process(cookie))
         send(&event, sizeof(event), false);

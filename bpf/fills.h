@@ -19,14 +19,14 @@ static __always_inline void on_area_found(__u64 address, struct vm_unmapped_area
     thread->fills.area_bytes = BPF_CORE_READ(request, length);
 }
 
-/* Sets the event's range and place. Returns false for a call that is not known to add pages. */
+/* Sets the event's range and scope. Returns false for a call that is not known to add pages. */
 static __always_inline bool locate_fill(struct fill_event *event, const struct system_call *call,
                                         const struct fill_history *history)
 {
     __u64 range[2] = {history->area_address, history->area_bytes};
     switch (call->number) {
     case SYS_MMAP:
-        event->place = FILL_IN_NEW_MAPPING;
+        event->scope = FILL_IN_NEW_MAPPING;
         if (!(call->fourth & MAP_FIXED))
             break;
         /* The resident size also changes when a mapping replaces another. */
@@ -51,7 +51,7 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
     case SYS_PREADV:
     case SYS_PREADV2:
         read_user(range, sizeof(range), call->second);
-        event->place = call->third == 1 ? FILL_IN_RANGE : FILL_ANYWHERE;
+        event->scope = call->third == 1 ? FILL_IN_RANGE : FILL_ANYWHERE;
         break;
     case SYS_IOCTL:
     case SYS_MLOCKALL:
@@ -59,12 +59,12 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
     case SYS_IO_SUBMIT:
     case SYS_IO_URING_ENTER:
     case SYS_IO_URING_REGISTER:
-        event->place = FILL_ANYWHERE;
+        event->scope = FILL_ANYWHERE;
         break;
     default:
         return false;
     }
-    event->head.subject = range[0];
+    event->head.value = range[0];
     event->bytes = range[1];
     return true;
 }
@@ -82,7 +82,7 @@ static __always_inline void on_resident_size_changed(struct mm_struct *memory)
     struct fill_event event = {{EVENT_PAGES_FILLED, process->image, 0}, .time_ns = bpf_ktime_get_ns()};
     if (!locate_fill(&event, &call, &thread->fills))
         return;
-    __u64 identity = hash_mix(hash_mix(event.head.subject, event.bytes), event.time_ns >> REPORT_PERIOD_BITS);
+    __u64 identity = hash_mix(hash_mix(event.head.value, event.bytes), event.time_ns >> REPORT_PERIOD_BITS);
     if (identity == thread->fills.reported_call)
         return;
     thread->fills.reported_call = identity;

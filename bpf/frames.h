@@ -22,7 +22,7 @@ static __always_inline bool add_frame(struct stack_event *stack, __u32 code, __s
         return false;
     stack->frames[depth] = (struct code_position){code, instruction};
     stack->depth = depth + 1;
-    stack->head.subject = hash_mix(stack->head.subject, (__u64)code << 32 | (__u32)instruction);
+    stack->head.value = hash_mix(stack->head.value, (__u64)code << 32 | (__u32)instruction);
     return true;
 }
 
@@ -81,16 +81,16 @@ static __always_inline void describe_thread(struct stack_event *stack)
     __u64 name[THREAD_NAME_BYTES / sizeof(__u64)] = {0};
     bpf_get_current_comm(name, sizeof(name));
     __builtin_memcpy(stack->thread_name, name, sizeof(name));
-    stack->head.subject = hash_mix(hash_mix(stack->head.subject, name[0]), name[1]);
+    stack->head.value = hash_mix(hash_mix(stack->head.value, name[0]), name[1]);
     if (split_threads) {
-        stack->tid = id_seen_by_daemon(bpf_get_current_task());
+        stack->tid = id_seen_by_profiler(bpf_get_current_task());
         stack->inner_tid = tid_seen_by_target();
         stack->root_self = stack->is_cut ? 0 : untagged(read_word(stack->root_self));
-        stack->head.subject = hash_mix(stack->head.subject, stack->tid);
+        stack->head.value = hash_mix(stack->head.value, stack->tid);
     }
 }
 
-/* Leaves the stack's id in thread->stack.head.subject. */
+/* Leaves the stack's id in thread->stack.head.value. */
 VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *thread)
 {
     if (!process || !thread)
@@ -106,11 +106,11 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *t
             break;
     }
     stack->is_cut = thread->next_frame != 0;
-    stack->head.subject = hash_mix(stack->head.subject, stack->is_cut);
+    stack->head.value = hash_mix(stack->head.value, stack->is_cut);
     if (split_threads || !stack->depth)
         describe_thread(stack);
 
-    __u64 id = stack->head.subject;
+    __u64 id = stack->head.value;
     __u64 depth = stack->depth;
     __u8 sent = true;
     if (bpf_map_lookup_elem(&sent_stacks, &id) || depth > STACK_FRAMES_MAX)
@@ -126,6 +126,6 @@ static __always_inline __u64 current_stack(struct watched_process *process, stru
 {
     __u64 start_ns = bpf_ktime_get_ns();
     record_stack(process, thread);
-    pay(process, TOLL_WALK_NS, bpf_ktime_get_ns() - start_ns);
-    return thread->stack.head.subject;
+    pay(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
+    return thread->stack.head.value;
 }

@@ -19,17 +19,17 @@ static __always_inline bool is_gpu(__u8 type)
 /* The daemon sets the size. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, struct place);
+    __type(key, struct map_key);
     __type(value, struct block_record);
 } gpu_blocks SEC(".maps");
 
 /* A block that is not in the map is thinned out or older than the attach, and keeps a time of birth of 0. */
-static __always_inline void on_gpu_free(struct allocation_event *event, const struct place *place)
+static __always_inline void on_gpu_free(struct allocation_event *event, const struct map_key *key)
 {
-    const struct block_record *found = bpf_map_lookup_elem(&gpu_blocks, place);
+    const struct block_record *found = bpf_map_lookup_elem(&gpu_blocks, key);
     if (found) {
-        event->block.block.born_ns = found->born_ns;
-        bpf_map_delete_elem(&gpu_blocks, place);
+        event->block.block.allocated_ns = found->allocated_ns;
+        bpf_map_delete_elem(&gpu_blocks, key);
     }
     event->block.head.type = EVENT_GPU_FREED;
     event->block.freed_ns = bpf_ktime_get_ns();
@@ -37,29 +37,29 @@ static __always_inline void on_gpu_free(struct allocation_event *event, const st
 }
 
 /* Negative if the block is thinned out. */
-VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 born_ns)
+VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 allocated_ns)
 {
-    __u32 level = gpu_thinning;
-    __u32 halvings = level ? thinning_halvings(bytes, GPU_BLOCK_BYTES_MIN, level) : 0;
-    return survives_thinning(key, born_ns, 0, halvings) ? (int)halvings : -1;
+    __u32 level = gpu_downsampling;
+    __u32 halvings = level ? downsampling_halvings(bytes, GPU_BLOCK_BYTES_MIN, level) : 0;
+    return survives_downsampling(key, allocated_ns, 0, halvings) ? (int)halvings : -1;
 }
 
 static __always_inline void on_gpu_request(struct watched_process *process, struct thread *thread,
-                                           const struct place *place, bool has_failed)
+                                           const struct map_key *key, bool has_failed)
 {
     struct allocation_event *event = &thread->allocation;
     event->block.head.type = has_failed ? EVENT_GPU_FAILED : EVENT_GPU_ALLOCATED;
-    __u64 born_ns = bpf_ktime_get_ns();
-    int halvings = has_failed ? 0 : gpu_halvings_for(place->address, event->block.block.size, born_ns);
+    __u64 allocated_ns = bpf_ktime_get_ns();
+    int halvings = has_failed ? 0 : gpu_halvings_for(key->address, event->block.block.size, allocated_ns);
     /* With a time of birth of 0, it brings only the device's totals. */
     if (halvings < 0) {
         send(event, sizeof(*event), false);
         return;
     }
     event->block.block.stack = current_stack(process, thread);
-    event->block.block.born_ns = born_ns;
+    event->block.block.allocated_ns = allocated_ns;
     event->block.block.halvings = halvings;
-    if (!has_failed && bpf_map_update_elem(&gpu_blocks, place, &event->block.block, BPF_ANY) != 0)
+    if (!has_failed && bpf_map_update_elem(&gpu_blocks, key, &event->block.block, BPF_ANY) != 0)
         count_loss(KERNEL_LOST_BLOCK);
     else if (has_failed || !unwinds || !send_with_native_stack(process, thread, NATIVE_WITHIN))
         send(event, sizeof(*event), has_failed);
@@ -80,14 +80,14 @@ static __always_inline void on_gpu_report(__u64 cookie, struct pt_regs *regs)
         count_loss(KERNEL_LOST_BLOCK);
         return;
     }
-    struct place place = {gpu_block_key(has_failed ? 0 : argument(regs, 0), index), process->image, 0};
+    struct map_key key = {gpu_block_key(has_failed ? 0 : argument(regs, 0), index), process->image, 0};
     struct allocation_event *event = &thread->allocation;
-    event->block.head = (struct event){0, place.image, place.address};
+    event->block.head = (struct event){0, key.image, key.address};
     event->block.block = (struct block_record){.size = bytes < 0 ? -bytes : bytes};
     event->allocated_bytes = argument(regs, 2 - has_failed);
     event->reserved_bytes = argument(regs, 3 - has_failed);
     if (bytes < 0)
-        on_gpu_free(event, &place);
+        on_gpu_free(event, &key);
     else
-        on_gpu_request(process, thread, &place, has_failed);
+        on_gpu_request(process, thread, &key, has_failed);
 }

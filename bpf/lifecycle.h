@@ -14,7 +14,7 @@ static __always_inline void end_image(struct watched_process *process, enum imag
 {
     if (__sync_val_compare_and_swap(&process->state, IMAGE_RUNNING, IMAGE_ENDING) != IMAGE_RUNNING)
         return;
-    if (process->lasting_image == process->image && is_heard(process))
+    if (process->lasting_image == process->image && is_probed(process))
         read_all_pools(process);
     announce_state(process, state);
 }

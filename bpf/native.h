@@ -67,7 +67,7 @@ static __always_inline bool send_with_native_stack(struct watched_process *proce
 {
     __u64 start_ns = bpf_ktime_get_ns();
     bool is_sent = send_native_event(process, thread, how);
-    pay(process, TOLL_WALK_NS, bpf_ktime_get_ns() - start_ns);
+    pay(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
     return is_sent;
 }
 

@@ -91,7 +91,7 @@ static __always_inline void on_pages_given_back(__u64 cookie, const struct argum
     int advice = (int)arguments->third;
     if (!process || (role == PROBE_MADVISE && advice != MADV_DONTNEED && advice != MADV_REMOVE))
         return;
-    if (!injects && role == PROBE_MUNMAP && is_heard(process) &&
+    if (!injects && role == PROBE_MUNMAP && is_probed(process) &&
         arguments->second == POOLS_PER_ARENA * process->python.layout.pool_bytes)
         on_arena_freed(process, arguments->first);
     if (role == PROBE_MUNMAP)

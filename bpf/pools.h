@@ -7,24 +7,24 @@
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 2 * POOLS_FOLLOWED_MAX);
-    __type(key, struct place);
+    __type(key, struct map_key);
     __type(value, struct pool_record);
 } pools SEC(".maps");
 
-static __always_inline void send_pool(const struct place *place, const struct pool_record *pool)
+static __always_inline void send_pool(const struct map_key *key, const struct pool_record *pool)
 {
-    struct pool_event event = {{EVENT_POOL_READ, place->image, place->address}, *pool};
+    struct pool_event event = {{EVENT_POOL_READ, key->image, key->address}, *pool};
     send(&event, sizeof(event), false);
 }
 
-static __noinline void read_pool_again(const struct place *place, struct pool_record *pool, __u32 pool_bytes)
+static __noinline void read_pool_again(const struct map_key *key, struct pool_record *pool, __u32 pool_bytes)
 {
     struct pool_header header;
-    if (!read_user(&header, sizeof(header), place->address) ||
+    if (!read_user(&header, sizeof(header), key->address) ||
         pool_block_bytes(&header, pool_bytes) != pool->block_bytes)
         return;
     pool->used_blocks = header.used_blocks;
-    send_pool(place, pool);
+    send_pool(key, pool);
 }
 
 /*
@@ -35,32 +35,32 @@ static __always_inline void read_previous_pool(struct watched_process *process, 
                                                __u64 address)
 {
     __u64 *newest = &process->newest_pools[size_class % POOL_SIZE_CLASSES];
-    struct place place = {*newest, process->image, 0};
+    struct map_key key = {*newest, process->image, 0};
     *newest = address;
-    struct pool_record *pool = place.address == address ? NULL : bpf_map_lookup_elem(&pools, &place);
+    struct pool_record *pool = key.address == address ? NULL : bpf_map_lookup_elem(&pools, &key);
     if (pool)
-        read_pool_again(&place, pool, process->python.layout.pool_bytes);
+        read_pool_again(&key, pool, process->python.layout.pool_bytes);
 }
 
 static __noinline void on_pool_opened(struct watched_process *process, __u64 first_block)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
-    struct place place = {pool_of_block(first_block, pool_bytes), process->image, 0};
+    struct map_key key = {pool_of_block(first_block, pool_bytes), process->image, 0};
     struct pool_header header;
-    read_user(&header, sizeof(header), place.address);
+    read_user(&header, sizeof(header), key.address);
     struct pool_record pool = {.block_bytes = pool_block_bytes(&header, pool_bytes), .used_blocks = 1};
     if (!pool.block_bytes) {
         count_loss(KERNEL_LOST_POOL);
         return;
     }
-    read_previous_pool(process, header.size_class, place.address);
-    struct thread *thread = pool_is_followed(place.address, pool_thinning) ? current_thread() : NULL;
+    read_previous_pool(process, header.size_class, key.address);
+    struct thread *thread = pool_is_followed(key.address, pool_downsampling) ? current_thread() : NULL;
     if (!thread)
         return;
     pool.stack = current_stack(process, thread);
-    pool.born_ns = bpf_ktime_get_ns();
-    if (bpf_map_update_elem(&pools, &place, &pool, BPF_ANY) == 0)
-        send_pool(&place, &pool);
+    pool.allocated_ns = bpf_ktime_get_ns();
+    if (bpf_map_update_elem(&pools, &key, &pool, BPF_ANY) == 0)
+        send_pool(&key, &pool);
     else
         count_loss(KERNEL_LOST_POOL);
 }
@@ -68,12 +68,12 @@ static __noinline void on_pool_opened(struct watched_process *process, __u64 fir
 static __always_inline void on_arena_freed(const struct watched_process *process, __u64 arena)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
-    struct place place = {arena_first_pool(arena, pool_bytes), process->image, 0};
-    for (__u32 i = 0; i < POOLS_PER_ARENA && arena_holds_pool(arena, place.address, pool_bytes); i++) {
-        bpf_map_delete_elem(&pools, &place);
-        place.address += pool_bytes;
+    struct map_key key = {arena_first_pool(arena, pool_bytes), process->image, 0};
+    for (__u32 i = 0; i < POOLS_PER_ARENA && arena_holds_pool(arena, key.address, pool_bytes); i++) {
+        bpf_map_delete_elem(&pools, &key);
+        key.address += pool_bytes;
     }
-    struct event event = {EVENT_ARENA_FREED, place.image, arena};
+    struct event event = {EVENT_ARENA_FREED, key.image, arena};
     send(&event, sizeof(event), false);
 }
 
@@ -81,11 +81,11 @@ struct pool_owner {
     __u32 image, pool_bytes;
 };
 
-static long read_pool_of_image(void *map __attribute__((unused)), const struct place *place,
+static long read_pool_of_image(void *map __attribute__((unused)), const struct map_key *key,
                                struct pool_record *pool, const struct pool_owner *owner)
 {
-    if (place->image == owner->image)
-        read_pool_again(place, pool, owner->pool_bytes);
+    if (key->image == owner->image)
+        read_pool_again(key, pool, owner->pool_bytes);
     return 0;
 }
 

@@ -18,7 +18,7 @@
 
 /* Fixed before loading. */
 const volatile __u32 sample_interval = 1;
-const volatile __u32 daemon_pid_namespace;
+const volatile __u32 profiler_pid_namespace;
 const volatile bool split_threads;
 const volatile bool follow_children;
 const volatile bool injects;
@@ -27,7 +27,7 @@ const volatile bool watches_gpus;
 
 /* Written by the daemon. */
 volatile bool recording;
-volatile __u32 block_thinning, pool_thinning, gpu_thinning;
+volatile __u32 block_downsampling, pool_downsampling, gpu_downsampling;
 volatile __u32 page_level;
 volatile __u32 id_epoch;
 
@@ -35,7 +35,7 @@ volatile __u32 id_epoch;
 __u64 losses[KERNEL_LOSS_KINDS];
 __u32 code_count;
 __u32 image_count; /* by the daemon too */
-volatile bool daemon_woken;
+volatile bool profiler_woken;
 
 /* An allocator call between its entry and its return. */
 struct call {
@@ -124,9 +124,9 @@ static __always_inline __u64 read_word(__u64 address)
 /* A wake-up costs the target an interrupt, so the daemon mostly comes by on a timer. */
 static __always_inline __u64 wakeup_flag(bool urgent)
 {
-    if (!urgent && (daemon_woken || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < RING_BYTES / 16))
+    if (!urgent && (profiler_woken || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < RING_BYTES / 16))
         return BPF_RB_NO_WAKEUP;
-    daemon_woken = true;
+    profiler_woken = true;
     return BPF_RB_FORCE_WAKEUP;
 }
 
@@ -181,14 +181,14 @@ static __always_inline struct watched_process *running_process(__u64 cookie)
 }
 
 /* No allocator call counts while only some of its probes are in. */
-static __always_inline bool is_heard(const struct watched_process *process)
+static __always_inline bool is_probed(const struct watched_process *process)
 {
-    return process && process->heard_image == process->image;
+    return process && process->enabled_image == process->image;
 }
 
-static __always_inline void pay(struct watched_process *process, enum toll toll, __u64 amount)
+static __always_inline void pay(struct watched_process *process, enum probe_counter counter, __u64 amount)
 {
-    __sync_fetch_and_add(&process->tolls[bpf_get_smp_processor_id() % TOLL_STRIPES][toll], amount);
+    __sync_fetch_and_add(&process->counters[bpf_get_smp_processor_id() % COUNTER_STRIPES][counter], amount);
 }
 
 static __always_inline void send_range(enum event_type type, __u32 image, __u64 address, __u64 bytes)

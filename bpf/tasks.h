@@ -14,14 +14,14 @@ static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 }
 
 /* A task's id as the daemon sees it; 0 if it cannot. */
-VERIFIED_ONCE int id_seen_by_daemon(__u64 task_address)
+VERIFIED_ONCE int id_seen_by_profiler(__u64 task_address)
 {
     struct task_struct *task = (struct task_struct *)task_address;
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     __u32 deepest = BPF_CORE_READ(pid, level);
     for (__u32 level = 0; level <= PID_NAMESPACE_DEPTH && level <= deepest; level++) {
         struct upid *upid = pid_at_level(pid, level);
-        if (BPF_CORE_READ(upid, ns, ns.inum) == daemon_pid_namespace)
+        if (BPF_CORE_READ(upid, ns, ns.inum) == profiler_pid_namespace)
             return BPF_CORE_READ(upid, nr);
     }
     return 0;
@@ -30,10 +30,10 @@ VERIFIED_ONCE int id_seen_by_daemon(__u64 task_address)
 /* Every page fault on the machine comes through here, so the usual case is short. */
 static __always_inline __u32 current_pid(void)
 {
-    if (daemon_pid_namespace == FIRST_PID_NAMESPACE)
+    if (profiler_pid_namespace == FIRST_PID_NAMESPACE)
         return bpf_get_current_pid_tgid() >> 32;
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    return id_seen_by_daemon((__u64)BPF_CORE_READ(task, group_leader));
+    return id_seen_by_profiler((__u64)BPF_CORE_READ(task, group_leader));
 }
 
 static __always_inline __u32 tid_seen_by_target(void)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "code.h"
 #include "arch/x86/bpf_regs.h"
+#include "code.h"
 
 /* A search goes through this number squared of interpreters and threads. */
 #define SEARCH_STEPS 64

@@ -27,7 +27,7 @@ static __always_inline void on_forked(struct task_struct *parent_task, struct ta
     const struct watched_process *parent = follow_children ? current_process() : NULL;
     if (!parent || BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid))
         return;
-    __u32 pid = id_seen_by_daemon((__u64)task), slot;
+    __u32 pid = id_seen_by_profiler((__u64)task), slot;
     struct watched_process *child = bpf_map_pop_elem(&free_slots, &slot) == 0 ? process_in_slot(slot) : NULL;
     if (!child) {
         count_loss(KERNEL_LOST_PROCESS);

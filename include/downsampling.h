@@ -9,20 +9,20 @@
 
 #include "hash.h"
 
-#define THINNING_MAX 24
+#define DOWNSAMPLING_MAX 24
 
-static inline __u32 thinning_halvings(__u64 size, __u32 interval, __u32 level)
+static inline __u32 downsampling_halvings(__u64 size, __u32 interval, __u32 level)
 {
     __u32 halvings = 0;
     /* Counted without a branch, which would multiply the verifier's paths. */
-    for (__u32 i = 0; i < THINNING_MAX; i++)
+    for (__u32 i = 0; i < DOWNSAMPLING_MAX; i++)
         halvings += ((size - (((__u64)interval << level) >> i)) & ((__u64)i - level)) >> 63;
     return halvings;
 }
 
 /* Whether a block that has survived `earlier` halvings, by this toss or by the gate's, survives up to
  * `halvings`. */
-static inline bool survives_thinning(__u64 address, __u64 born_ns, __u32 earlier, __u32 halvings)
+static inline bool survives_downsampling(__u64 address, __u64 allocated_ns, __u32 earlier, __u32 halvings)
 {
-    return !((hash_mix(hash_mix(address, 0), born_ns) & ((1ULL << halvings) - 1)) >> earlier);
+    return !((hash_mix(hash_mix(address, 0), allocated_ns) & ((1ULL << halvings) - 1)) >> earlier);
 }

@@ -1,13 +1,13 @@
 /* What the BPF programs and the daemon share: probe cookies, map entries and ring buffer records. */
 #pragma once
 
+#include "arch/x86/dwarf_registers.h"
+#include "downsampling.h"
 #include "frame_layout.h"
 #include "gpus.h"
 #include "page_sampler.h"
 #include "pymalloc.h"
 #include "size_classes.h"
-#include "arch/x86/dwarf_registers.h"
-#include "downsampling.h"
 
 #define RING_BYTES (16U << 20)
 /* Other events leave this much free, so that the blocks which an audit finds have their stacks. */
@@ -17,8 +17,8 @@
 #define THREAD_NAME_BYTES 16
 #define POOLS_FOLLOWED_MAX 32768
 /* Of the low half of a cookie. The rest is a slot, of which 0 is the daemon's own. */
-#define SITE_FACTS_BITS 22
-#define PROCESS_SLOTS (1 << (32 - SITE_FACTS_BITS))
+#define SITE_INFO_BITS 22
+#define PROCESS_SLOTS (1 << (32 - SITE_INFO_BITS))
 
 /* What a probed function does, and so how its arguments are read. Those before PROBE_NEW get return probes.
  */
@@ -43,13 +43,13 @@ enum probe_role {
     PROBE_LOADER,      /* the dynamic loader's hook for debuggers */
     PROBE_GPU_REPORT,  /* (block, signed size, allocated, reserved, device) */
     PROBE_GPU_FAILURE, /* the same, without a block */
-    PROBE_GATE,        /* (union gate_report, block, size) */
+    PROBE_SHIM,        /* (union shim_report, block, size) */
 };
 
 #define FRAME_WORDS_UNKNOWN 127
 
 /* What a probe must know about its own site. */
-union site_facts {
+union site_info {
     struct {
         __u32 role : 5;
         __u32 is_stepped : 1;
@@ -59,7 +59,7 @@ union site_facts {
         __u32 condition : 4;
         __u32 frame_words : 7; /* that it has yet to take off the stack */
     };
-    __u32 bits : SITE_FACTS_BITS;
+    __u32 bits : SITE_INFO_BITS;
 };
 
 /* An image is one process between two execs. When the count wraps, the slot still tells the living apart. */
@@ -68,9 +68,9 @@ static inline __u32 image_number(__u32 count, __u32 slot)
     return count * PROCESS_SLOTS + slot;
 }
 
-static inline __u64 probe_cookie(__u32 image, __u16 slot, union site_facts facts)
+static inline __u64 probe_cookie(__u32 image, __u16 slot, union site_info site_info)
 {
-    return (__u64)image << 32 | (__u64)slot << SITE_FACTS_BITS | facts.bits;
+    return (__u64)image << 32 | (__u64)slot << SITE_INFO_BITS | site_info.bits;
 }
 
 static inline __u32 cookie_image(__u64 cookie)
@@ -80,17 +80,17 @@ static inline __u32 cookie_image(__u64 cookie)
 
 static inline __u32 cookie_slot(__u64 cookie)
 {
-    return (__u32)cookie >> SITE_FACTS_BITS;
+    return (__u32)cookie >> SITE_INFO_BITS;
 }
 
-static inline union site_facts cookie_facts(__u64 cookie)
+static inline union site_info cookie_site_info(__u64 cookie)
 {
-    return (union site_facts){.bits = (__u32)cookie};
+    return (union site_info){.bits = (__u32)cookie};
 }
 
 static inline enum probe_role cookie_role(__u64 cookie)
 {
-    return cookie_facts(cookie).role;
+    return cookie_site_info(cookie).role;
 }
 
 /* Once an image is not running, nothing about it changes in the maps: they hold its last state. */
@@ -133,23 +133,23 @@ struct python_description {
 };
 
 /* What the probes cost a process. */
-enum toll {
-    TOLL_CALLS,       /* hits of sites that have no return probe */
-    TOLL_ALLOCATIONS, /* entries of those that have one */
-    TOLL_RETURNS,
-    TOLL_STEPS,   /* hits that were single-stepped as well */
-    TOLL_WALK_NS, /* time in the frame walker */
-    TOLL_PASSES,  /* blocks that passed the gate, estimated from those that it sampled */
-    TOLLS
+enum probe_counter {
+    COUNTER_CALLS,       /* hits of sites that have no return probe */
+    COUNTER_ALLOCATIONS, /* entries of those that have one */
+    COUNTER_RETURNS,
+    COUNTER_STEPS,   /* hits that were single-stepped as well */
+    COUNTER_WALK_NS, /* time in the frame walker */
+    COUNTER_PASSES,  /* blocks that passed the gate, estimated from those that it sampled */
+    PROBE_COUNTERS
 };
 
 /* Threads on different processors count in different cache lines. */
-#define TOLL_STRIPES 8
-#define TOLL_STRIPE_WORDS 8
+#define COUNTER_STRIPES 8
+#define COUNTER_STRIPE_WORDS 8
 
 /* A slot, which the daemon has mapped. It belongs to one process, through all of its execs. */
 struct watched_process {
-    __u64 tolls[TOLL_STRIPES][TOLL_STRIPE_WORDS];
+    __u64 counters[COUNTER_STRIPES][COUNTER_STRIPE_WORDS];
     __u32 image; /* 0 in a free slot */
     __u32 state;
     struct image_start start;
@@ -158,7 +158,7 @@ struct watched_process {
      */
     __u32 described_image;  /* `python` is filled in */
     __u32 probed_image;     /* the probes outside the allocators are in place */
-    __u32 heard_image;      /* those on the allocators too */
+    __u32 enabled_image;    /* those on the allocators too */
     __u32 lasting_image;    /* its last state may become the result */
     __u32 oom_killed_image; /* BPF says this one */
     struct python_description python;
@@ -177,7 +177,7 @@ enum kernel_loss {
 };
 
 /* The key of blocks, pools and code objects. */
-struct place {
+struct map_key {
     __u64 address;
     __u32 image;
     __u32 is_provisional; /* code that was seen before anything could report it freed */
@@ -185,7 +185,7 @@ struct place {
 
 struct block_record {
     __u64 stack;
-    __u64 born_ns; /* tells a block from others that had its address */
+    __u64 allocated_ns; /* tells a block from others that had its address */
     __u64 size : 57;
     __u64 halvings : 6; /* see thinning.h */
     __u64 is_object : 1;
@@ -193,7 +193,7 @@ struct block_record {
 
 struct pool_record {
     __u64 stack;
-    __u64 born_ns;
+    __u64 allocated_ns;
     __u32 block_bytes;
     __u32 used_blocks; /* when BPF last read the header */
 };
@@ -233,7 +233,7 @@ enum event_type {
 struct event {
     __u32 type;
     __u32 image;
-    __u64 subject; /* an address; the id of a stack or code object; a slot; a state */
+    __u64 value; /* an address; the id of a stack or code object; a slot; a state */
 };
 
 struct block_event {
@@ -287,7 +287,7 @@ struct fault_event {
     __u32 was_present;
 };
 
-enum fill_place {
+enum fill_scope {
     FILL_IN_RANGE,       /* that the call was given */
     FILL_IN_NEW_MAPPING, /* that the call is making; the range may be larger than that */
     FILL_ANYWHERE,       /* the range is only a guess: the thread's newest mapping */
@@ -299,7 +299,7 @@ struct fill_event {
     __u64 bytes;
     __u64 stack;
     __u64 time_ns;
-    __u64 place;
+    __u64 scope;
 };
 
 /* The subject is the mapping's new address. */

@@ -17,7 +17,7 @@ struct pool_header {
     __u64 free_list, next, previous;
     __u32 arena_index;
     __u32 size_class;
-    __u32 untouched_offset;
+    __u32 unused_offset;
     __u32 last_offset;
 };
 
@@ -32,9 +32,9 @@ static inline __u32 pool_block_bytes(const struct pool_header *header, __u32 poo
 }
 
 /* One pool in 2^thinning is followed. Each level's pools are a subset of the level before. */
-static inline bool pool_is_followed(__u64 address, __u32 thinning)
+static inline bool pool_is_followed(__u64 address, __u32 downsampling)
 {
-    return (hash_mix(address, 0) & ((1ULL << thinning) - 1)) == 0;
+    return (hash_mix(address, 0) & ((1ULL << downsampling) - 1)) == 0;
 }
 
 /* Pools are aligned to their size, and arenas only to a page. */

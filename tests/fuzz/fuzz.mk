@@ -79,7 +79,7 @@ $(addprefix $(FUZZ)/replay_,$(FUZZERS)): $(FUZZ)/sanitized.a $(BUILD)/sanitized/
 	$(CC) $(SANITIZE) $(call wrap,$(WRAPPED)) -o $@ $(filter %.o,$^) $< $(USER_LIBS)
 
 $(FUZZ)/record_image: $(patsubst %,$(BUILD)/sanitized/tests/fuzz/%.o,record_image image) $(FUZZ)/sanitized.a
-	$(CC) $(SANITIZE) $(call wrap,process_read process_read_word reader_read reader_word walk_drain) \
+	$(CC) $(SANITIZE) $(call wrap,process_read process_read_word mem_reader_read mem_reader_word walk_drain) \
 		-o $@ $^ $(USER_LIBS)
 
 fuzz/%: $(FUZZ)/fuzz_%

@@ -1,12 +1,12 @@
 /* A damaged library, as --native reads it: its symbols, its rules for unwinding, and its DWARF. */
 #include <sys/mman.h>
 
-#include "elf/demangle.h"
-#include "fuzz.h"
-#include "elf/debug_files.h"
 #include "elf/cfi.h"
-#include "elf/symtab.h"
+#include "elf/debug_files.h"
+#include "elf/demangle.h"
 #include "elf/dwarf_lines.h"
+#include "elf/symtab.h"
+#include "fuzz.h"
 
 /* Where the linker puts the code of sample_library.c. */
 #define CODE_START 0x1000
@@ -36,26 +36,26 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigne
     return bytes;
 }
 
-static void check_step(struct frame_rules *rules, uint64_t address)
+static void check_step(struct cfi *rules, uint64_t address)
 {
     uint8_t words[256];
     memset(words, 0x70, sizeof(words));
     struct frame_registers registers = {.known = (1U << DWARF_REGISTERS) - 1};
     for (size_t i = 0; i < G_N_ELEMENTS(registers.values); i++)
         registers.values[i] = STACK_START;
-    g_autofree struct frame_rule *rule = frame_rule_at(rules, address);
+    g_autofree struct cfi_rule *rule = cfi_rule_at(rules, address);
     struct stack_copy stack = {{STACK_START, STACK_START + sizeof(words)}, words};
-    enum frame_step step = frame_step(rule, stack, &registers);
+    enum cfi_step step = cfi_step(rule, stack, &registers);
     require(step == STEP_FAILED || step == STEP_AT_ROOT ||
             registers.values[DWARF_STACK_POINTER] > STACK_START);
 }
 
-static void check_places(struct source_places *places, uint64_t address)
+static void check_places(struct dwarf_lines *places, uint64_t address)
 {
-    g_autoptr(GArray) found = source_places_at(places, address);
+    g_autoptr(GArray) found = dwarf_lines_at(places, address);
     require(found->len);
     for (guint i = 0; i < found->len; i++) {
-        struct source_place place = g_array_index(found, struct source_place, i);
+        struct source_location place = g_array_index(found, struct source_location, i);
         g_free(place.function ? demangle(place.function) : NULL);
         g_free(place.file ? g_path_get_basename(place.file) : NULL);
     }
@@ -72,17 +72,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     require(!debug_file_of(binary, "/library", NULL));
     binary_local_function(binary, "inner");
     binary_initial_pointer(binary, binary_export(binary, "outer").address);
-    struct frame_rules *rules = frame_rules_open(binary);
-    struct function_names *names = function_names_open(binary);
-    struct source_places *places = source_places_open(binary, NULL, &budget_bytes);
+    struct cfi *rules = cfi_open(binary);
+    struct symtab *names = symtab_open(binary);
+    struct dwarf_lines *places = dwarf_lines_open(binary, NULL, &budget_bytes);
     for (uint64_t address = CODE_START; address < CODE_START + CODE_BYTES; address += 3) {
         check_step(rules, address);
         check_places(places, address);
-        g_free(function_name_at(names, address));
+        g_free(symtab_name_at(names, address));
     }
-    source_places_free(places);
-    function_names_free(names);
-    frame_rules_free(rules);
+    dwarf_lines_free(places);
+    symtab_free(names);
+    cfi_free(rules);
     require(budget_bytes == BUDGET_BYTES);
     return 0;
 }

@@ -2,16 +2,16 @@
 #include <inttypes.h>
 #include <sys/sysmacros.h>
 
+#include "arch/machine.h"
+#include "elf/data_segments.h"
 #include "fuzz.h"
 #include "paper_process.h"
-#include "python/paths.h"
-#include "python/process_name.h"
-#include "elf/data_segments.h"
+#include "proc/identity.h"
 #include "proc/limits.h"
-#include "arch/machine.h"
 #include "proc/pagemap.h"
 #include "proc/target_fs.h"
-#include "proc/identity.h"
+#include "python/paths.h"
+#include "python/process_name.h"
 
 static const char *const entries[] = {"maps",    "status", "stat",      "cmdline",
                                       "environ", "cgroup", "mountinfo", "task/1/children"};
@@ -51,7 +51,7 @@ static void read_mappings(const struct process *process)
     for (struct mapping mapping; mappings_next(&rest, &mapping);)
         check_mapping(&mapping);
     scoped(page_set) pages = page_set_new();
-    scoped(residency) found = pagemap_survey(process, (struct survey_request){4, 0, 0, pages, pages});
+    scoped(residency) found = pagemap_poll(process, (struct page_poll_request){4, 0, 0, pages, pages});
     if (found) {
         check_set(found->anonymous);
         check_set(found->heap);
@@ -61,14 +61,14 @@ static void read_mappings(const struct process *process)
 
 static void read_through_reader(const struct process *process)
 {
-    scoped(reader) reader = reader_new(process, NULL);
-    for (enum memory_sort sort = MEMORY_BREAK; sort <= MEMORY_FOREIGN; sort++) {
-        g_autoptr(GArray) ranges = reader_ranges(reader, sort);
+    scoped(mem_reader) reader = mem_reader_new(process, NULL);
+    for (enum memory_kind kind = MEMORY_BREAK; kind <= MEMORY_FOREIGN; kind++) {
+        g_autoptr(GArray) ranges = mem_reader_ranges(reader, kind);
         check_set(ranges);
         for (guint i = 0; i < ranges->len; i++)
-            require(reader_is_mapped(reader, g_array_index(ranges, struct range, i)));
+            require(mem_reader_is_mapped(reader, g_array_index(ranges, struct range, i)));
     }
-    g_array_unref(libraries_find(reader));
+    g_array_unref(data_segments_find(reader));
 }
 
 static void read_command(const struct process *process)
@@ -82,14 +82,14 @@ static void read_command(const struct process *process)
         g_free(shorten_path(roots, *argument, &in_library));
 }
 
-static void read_facts(const struct process *process)
+static void read_stats(const struct process *process)
 {
     process_cpu_time(process);
     process_age_seconds(process);
     process_resident_bytes(process);
     g_array_unref(process_children(process));
     machine_has_shadow_stack(process);
-    vantage_free(vantage_new(process));
+    target_fs_free(target_fs_new(process));
     process_rank(process);
     g_autoptr(GString) cgroups = process_entry(process, "cgroup");
     g_free(container_of(cgroups->str));
@@ -111,7 +111,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     scratch_file_set(text_fd, data, bytes);
     read_mappings(process);
     read_command(process);
-    read_facts(process);
+    read_stats(process);
     /* A reader's cache takes longer to set up than all of the above. */
     if (bytes % 8 == 0)
         read_through_reader(process);

@@ -1,12 +1,12 @@
 /* The input makes the target's memory: it picks an image of a real interpreter, and damages it. */
 #include "fuzz.h"
 #include "patient.h"
+#include "proc/pagemap.h"
 #include "profile/holder_growth.h"
 #include "python/pools.h"
-#include "scan/scan.h"
-#include "scan/sample_lookup.h"
 #include "python/symbolizer.h"
-#include "proc/pagemap.h"
+#include "scan/sample_lookup.h"
+#include "scan/scan.h"
 
 #define CODE_ID 1
 #define WORDS_PER_SAMPLED_BLOCK 64
@@ -33,7 +33,7 @@ static void read_names(const struct patient *patient, const struct choices *choi
     const struct frame_layout *layout = &patient->python.layout->frames;
     const uint8_t *words = choices->copied_words;
     g_autofree struct code_event *code = g_malloc0(sizeof(*code) + words[2] * WORD);
-    code->code.head.subject = CODE_ID;
+    code->code.head.value = CODE_ID;
     code->code.name =
         copy_part(patient, layout->code_name, MIN(words[0] * WORD, CODE_NAME_COPY_BYTES), code->name_copy);
     code->code.file =
@@ -58,34 +58,34 @@ static void read_names(const struct patient *patient, const struct choices *choi
 static void follow_pools(const struct patient *patient, const struct residency *found)
 {
     scoped(ledger) ledger = ledger_new();
-    struct account *account = ledger_account(ledger_enrol(ledger, "zoo"), NULL, KIND_POOLED_OBJECTS);
-    scoped(holdings) pools = holdings_new(ledger);
+    struct account *account = ledger_account(ledger_register(ledger, "zoo"), NULL, KIND_POOLED_OBJECTS);
+    scoped(live_allocs) pools = live_allocs_new(ledger);
     for (guint i = 0; i < found->pages->len; i++) {
         const struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
         struct pool_header header;
         if (page->is_pool && process_read(patient->process, page->address, &header, sizeof(header)))
-            holdings_add(pools, page->address, 1, account)->unit_bytes =
+            live_allocs_add(pools, page->address, 1, account)->unit_bytes =
                 pool_block_bytes(&header, found->pool_bytes);
     }
-    for (uint32_t thinning = 0; thinning < 2; thinning++) {
-        g_autoptr(GArray) readings = pools_read(pools, &patient->python, thinning);
+    for (uint32_t downsampling = 0; downsampling < 2; downsampling++) {
+        g_autoptr(GArray) readings = pools_read(pools, &patient->python, downsampling);
         pools_apply(pools, readings);
-        require(ledger_total(ledger, VIEW_LIVE) <= (uint64_t)holdings_count(pools) * found->pool_bytes
-                                                       << thinning);
-        pools_thin(pools, thinning + 1);
+        require(ledger_total(ledger, VIEW_LIVE) <= (uint64_t)live_allocs_count(pools) * found->pool_bytes
+                                                       << downsampling);
+        pools_downsample(pools, downsampling + 1);
     }
 }
 
-static void survey(const struct patient *patient, const struct choices *choices)
+static void page_poll(const struct patient *patient, const struct choices *choices)
 {
     scoped(page_set) pages = page_set_new();
-    scoped(residency) found =
-        pagemap_survey(patient->process, (struct survey_request){0, patient->python.layout->frames.pool_bytes,
-                                                                 0, pages, pages});
+    scoped(residency) found = pagemap_poll(
+        patient->process,
+        (struct page_poll_request){0, patient->python.layout->frames.pool_bytes, 0, pages, pages});
     require(found);
     found->has_swap = choices->has_swap;
-    glibc_heap_survey(patient->process, main_arena(patient->image), found);
-    pools_survey(patient->process, found);
+    glibc_heap_poll(patient->process, main_arena(patient->image), found);
+    pools_poll_pages(patient->process, found);
     for (guint i = 0; i < found->pages->len; i++)
         require(g_array_index(found->pages, struct resident_page, i).free_bytes <= PAGE_BYTES);
     follow_pools(patient, found);
@@ -114,37 +114,37 @@ static bool is_one_line(const char *text)
 /* Each byte is charged once: to one holder, and to one chain. */
 static void check_holders(const struct holders *holders)
 {
-    int64_t held = 0, chained = 0;
+    int64_t held = 0, linked_twice = 0;
     for (guint i = 0; i < holders->all->len; i++) {
         const struct holder *holder = holders->all->pdata[i];
         require(is_one_line(holder->name) && is_one_line(holder->contents) && is_one_line(holder->other));
         require(holder->shared_bytes <= holder->bytes && holder->guessed_bytes <= holder->bytes);
         held += holder->bytes;
     }
-    for (guint i = 0; i < holders->chains->len; i++) {
-        const struct chain *chain = holders->chains->pdata[i];
-        require(is_one_line(chain->text));
-        chained += (int64_t)chain->bytes;
+    for (guint i = 0; i < holders->paths->len; i++) {
+        const struct reference_path *path = holders->paths->pdata[i];
+        require(is_one_line(path->text));
+        linked_twice += (int64_t)path->bytes;
     }
-    require(held == holders->facts.bytes && chained == holders->facts.bytes);
+    require(held == holders->stats.bytes && linked_twice == holders->stats.bytes);
 }
 
 static void scan(const struct patient *patient, const struct choices *choices, bool is_intact)
 {
     g_autoptr(GArray) blocks = sampled_blocks(patient->image->words[READING_SCAN]);
-    struct scan_subject subject = {&patient->python,
-                                   choices->has_parent ? patient->parent : NULL,
-                                   roots,
-                                   main_arena(patient->image),
-                                   "zoo.py",
-                                   "[process zoo.py]",
-                                   blocks};
+    struct scan_target target = {&patient->python,
+                                 choices->has_parent ? patient->parent : NULL,
+                                 roots,
+                                 main_arena(patient->image),
+                                 "zoo.py",
+                                 "[process zoo.py]",
+                                 blocks};
     scoped(holders) holders = holders_new();
-    scan_process(&subject, &(struct scan_progress){0}, holders);
+    scan_process(&target, &(struct scan_progress){0}, holders);
     holders_follow(holders, NULL, NULL, 0);
     check_holders(holders);
     /* Or else the image no longer fits the code, and the fuzzer would pass without reaching anything. */
-    if (is_intact && !subject.parent)
+    if (is_intact && !target.parent)
         require(holders_find(holders, &(struct holder){"zoo.py", .name = "zoo.nested"}));
 }
 
@@ -163,8 +163,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     patient_begin(patients[index], reading, (const struct edit *)data, count);
     if (reading == READING_NAMES)
         read_names(patients[index], &choices);
-    else if (reading == READING_SURVEY)
-        survey(patients[index], &choices);
+    else if (reading == READING_PAGE_POLL)
+        page_poll(patients[index], &choices);
     else
         scan(patients[index], &choices, !count);
     patient_end();

@@ -4,14 +4,14 @@
  */
 #include <inttypes.h>
 
-#include "elf_file.h"
-#include "fuzz.h"
 #include "arch/detour.h"
 #include "arch/x86/decoder.h"
+#include "elf_file.h"
+#include "fuzz.h"
 
 #define OTHER_FUNCTION (ELF_CODE + 0x40)
 #define BIAS 0x7f0000000000ULL
-#define ISLAND (BIAS - 0x100000)
+#define TRAMPOLINE_AREA (BIAS - 0x100000)
 
 struct header {
     uint8_t arguments : 3, stack_pointer : 1, ignores_null : 1, is_stand_in_far : 1, has_other_entry : 1;
@@ -39,7 +39,7 @@ static char *meaning(const cs_insn *instruction)
 /* Of the instruction at `*address` in the island, which it steps over. */
 static char *next_meaning(const struct detour_code *code, uint64_t *address)
 {
-    size_t at = *address - ISLAND;
+    size_t at = *address - TRAMPOLINE_AREA;
     require(at < sizeof(code->bytes));
     const cs_insn *instruction = decode(checker, code->bytes + at, sizeof(code->bytes) - at, *address);
     require(instruction);
@@ -66,11 +66,11 @@ static void check_copy(const struct detour *detour, const struct detour_code *co
         if (is_call) {
             uint64_t returns_to = detour->function + detour->moved_bytes;
             require(at == detour->moved_bytes &&
-                    memcmp(code->bytes + (address - ISLAND), &returns_to, sizeof(returns_to)) == 0);
+                    memcmp(code->bytes + (address - TRAMPOLINE_AREA), &returns_to, sizeof(returns_to)) == 0);
             address += sizeof(returns_to);
         }
     }
-    require(detour_jump_target(code->bytes + (address - ISLAND), address) ==
+    require(detour_jump_target(code->bytes + (address - TRAMPOLINE_AREA), address) ==
             detour->function + detour->moved_bytes);
 }
 
@@ -82,10 +82,11 @@ static void check_detour(size_t bytes, struct header header)
     require(detour.jump_offset + DETOUR_JUMP_BYTES <= detour.moved_bytes &&
             detour.moved_bytes <= MIN(bytes, DETOUR_SPAN_BYTES));
     struct detour_code code;
-    if (!detour_assemble(&detour, ISLAND, header.is_stand_in_far ? 0x10000 : ISLAND - 0x1000, ISLAND + 0x1000,
-                         &code))
+    if (!detour_assemble(&detour, TRAMPOLINE_AREA,
+                         header.is_stand_in_far ? 0x10000 : TRAMPOLINE_AREA - 0x1000,
+                         TRAMPOLINE_AREA + 0x1000, &code))
         return;
-    require(detour_jump_target(code.jump, detour.function + detour.jump_offset) == ISLAND);
+    require(detour_jump_target(code.jump, detour.function + detour.jump_offset) == TRAMPOLINE_AREA);
     check_copy(&detour, &code);
 }
 

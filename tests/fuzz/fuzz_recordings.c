@@ -7,9 +7,9 @@
 #include "profile/difference.h"
 #include "profile/merge.h"
 #include "profile/verdict.h"
+#include "recording/recording.h"
 #include "recording_mutator.h"
 #include "report/json.h"
-#include "recording/recording.h"
 
 #define STACKS_MAX 100000
 

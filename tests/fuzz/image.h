@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 
 enum reading {
-    READING_NAMES,  /* of a code object and a thread */
-    READING_SURVEY, /* of glibc's free chunks, and of pools */
+    READING_NAMES,     /* of a code object and a thread */
+    READING_PAGE_POLL, /* of glibc's free chunks, and of pools */
     READING_SCAN,
     READINGS
 };

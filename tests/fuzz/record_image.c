@@ -8,13 +8,13 @@
 #include "fuzz.h"
 #include "image.h"
 #include "page_sampler.h"
+#include "proc/pagemap.h"
 #include "pymalloc.h"
 #include "python/objects.h"
 #include "python/pools.h"
+#include "python/thread_name.h"
 #include "scan/roots.h"
 #include "scan/unreachable.h"
-#include "python/thread_name.h"
-#include "proc/pagemap.h"
 
 #define ELF_HEADERS_BYTES 1024
 #define ZOO_WORDS 3000
@@ -66,8 +66,8 @@ bool __wrap_process_read(const struct process *process, uint64_t address, void *
 }
 
 #define NOTE_READ(function)                                                                                  \
-    bool __real_##function(struct reader *reader, uint64_t address, void *out, size_t bytes);                \
-    bool __wrap_##function(struct reader *reader, uint64_t address, void *out, size_t bytes)                 \
+    bool __real_##function(struct mem_reader *reader, uint64_t address, void *out, size_t bytes);            \
+    bool __wrap_##function(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)             \
     {                                                                                                        \
         note(address, bytes);                                                                                \
         return __real_##function(reader, address, out, bytes);                                               \
@@ -79,8 +79,8 @@ bool __wrap_process_read(const struct process *process, uint64_t address, void *
         note(address, WORD);                                                                                 \
         return __real_##function(source, address);                                                           \
     }
-NOTE_READ(reader_read)
-NOTE_WORD(reader_word)
+NOTE_READ(mem_reader_read)
+NOTE_WORD(mem_reader_word)
 NOTE_WORD(process_read_word)
 
 /* The roots are walked in turns, and the threads' must get some words whatever the first has taken. */
@@ -114,16 +114,16 @@ static void read_names(struct image *image, const struct interpreter *python)
     require(name);
 }
 
-static void read_survey(struct image *image, const struct interpreter *python, struct main_arena arena)
+static void read_page_poll(struct image *image, const struct interpreter *python, struct main_arena arena)
 {
     scoped(page_set) all_pages = page_set_new();
     scoped(residency) found =
-        pagemap_survey(python->process, (struct survey_request){0, python->layout->frames.pool_bytes, 0,
-                                                                all_pages, all_pages});
-    start_stage(image->words[READING_SURVEY], (struct stage){1000, 400, KEEP_NUMBERS});
-    glibc_heap_survey(python->process, arena, found);
-    start_stage(image->words[READING_SURVEY], (struct stage){100, 24, KEEP_NUMBERS});
-    pools_survey(python->process, found);
+        pagemap_poll(python->process, (struct page_poll_request){0, python->layout->frames.pool_bytes, 0,
+                                                                 all_pages, all_pages});
+    start_stage(image->words[READING_PAGE_POLL], (struct stage){1000, 400, KEEP_NUMBERS});
+    glibc_heap_poll(python->process, arena, found);
+    start_stage(image->words[READING_PAGE_POLL], (struct stage){100, 24, KEEP_NUMBERS});
+    pools_poll_pages(python->process, found);
 }
 
 /* An object in one of these becomes a stray when an edit cuts it off. */
@@ -139,10 +139,10 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     GArray *words = image->words[READING_SCAN];
     start_stage(words, (struct stage){0});
     struct scan_progress progress = {0};
-    scoped(heap) heap = heap_new(python, NULL, (char *[]){NULL}, &progress);
+    scoped(scan_context) scan = scan_context_new(python, NULL, (char *[]){NULL}, &progress);
     g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct sampled_block));
-    scoped(sought) sought = sought_new(blocks);
-    scoped(walk) walk = walk_new(heap, sought, UINT32_MAX);
+    scoped(sample_lookup) lookup = sample_lookup_new(blocks);
+    scoped(walk) walk = walk_new(scan, lookup, UINT32_MAX);
     start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_NONZERO});
     for (guint i = 0; i < notes.mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(notes.mappings, struct mapping, i);
@@ -156,9 +156,9 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_NUMBERS});
     note_pools(words, python->layout->frames.pool_bytes);
     start_stage(words, (struct stage){400, 50, KEEP_NUMBERS});
-    scoped(strays) strays = strays_new(walk, arena);
+    scoped(unreachable) unreachable = unreachable_new(walk, arena);
     start_stage(words, (struct stage){200, 100, KEEP_NUMBERS});
-    strays_count(strays);
+    unreachable_count(unreachable);
 }
 
 /* The mappings that hold or are pointed at by a word, and the interpreter's. Directories are left out. */
@@ -212,7 +212,7 @@ static void record(struct image *image, const struct process *process)
     for (struct mapping mapping; mappings_next(&rest, &mapping);)
         g_array_append_val(notes.mappings, mapping);
     read_names(image, &python);
-    read_survey(image, &python, arena);
+    read_page_poll(image, &python, arena);
     read_scan(image, &python, arena);
     image->maps = describe_mappings(image, python.module->path);
 }

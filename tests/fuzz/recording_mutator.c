@@ -80,13 +80,13 @@ static char *other_text(struct mutation *mutation, const char *old)
 }
 
 /* A member of an object, or an item of an array. */
-struct place {
+struct map_key {
     json_object *parent;
     const char *key;
     size_t index;
 };
 
-static json_object *value_at(struct place place)
+static json_object *value_at(struct map_key place)
 {
     return place.key ? json_object_object_get(place.parent, place.key)
                      : json_object_array_get_idx(place.parent, place.index);
@@ -100,10 +100,10 @@ static size_t child_count(json_object *value)
 }
 
 /* Mostly a leaf. Going down from the top keeps the long series from taking all the turns. */
-static struct place some_place(GRand *random, json_object *parent)
+static struct map_key some_place(GRand *random, json_object *parent)
 {
     for (;;) {
-        struct place place = {parent, NULL, below(random, child_count(parent))};
+        struct map_key place = {parent, NULL, below(random, child_count(parent))};
         if (json_object_is_type(parent, json_type_object)) {
             size_t index = 0;
             json_object_object_foreach(parent, key, member)
@@ -151,7 +151,7 @@ static json_object *other_value(struct mutation *mutation, json_object *old)
 static void mutate_json(struct mutation *mutation, json_object *comment)
 {
     GRand *random = mutation->random;
-    struct place place = some_place(random, comment);
+    struct map_key place = some_place(random, comment);
     json_object *old = value_at(place), *new = NULL;
     if (!below(random, 16)) {
         json_object_deep_copy(value_at(some_place(random, comment)), &new, NULL);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ledger/live_allocs.h"
-#include "profile/verdict.h"
 #include "ledger/weight.h"
+#include "profile/verdict.h"
 
 #define MIB (1 << 20)
 #define SAMPLE_INTERVAL (512 << 10)
@@ -19,15 +19,15 @@ struct simulation {
     shape_function *shape;
     double parameter, phase;
     uint64_t block_bytes;
-    double lifetime_share;    /* of the time, after which a block is replaced; 0 for never */
-    double older_freed_share; /* of what the line holds, until its own first blocks go */
+    double lifetime_share;         /* of the time, after which a block is replaced; 0 for never */
+    double pre_attach_freed_share; /* of what the line holds, until its own first blocks go */
     enum kind kind;
 };
 
 struct simulator {
     struct simulation setup;
     GRand *random;
-    struct holdings *holdings;
+    struct live_allocs *allocs;
     struct account *account;
     GArray *births; /* of every block, sampled or not; the oldest live one is at `first` */
     guint first;
@@ -41,21 +41,21 @@ static inline void simulate_malloc(struct simulator *simulator)
 {
     uint64_t size = simulator->setup.block_bytes, weight = sample_weight(size, SAMPLE_INTERVAL);
     if (g_rand_double(simulator->random) * (double)weight < (double)size) {
-        struct holding *block =
-            holdings_add(simulator->holdings, simulator->births->len, simulator->now_ns, simulator->account);
+        struct live_alloc *block =
+            live_allocs_add(simulator->allocs, simulator->births->len, simulator->now_ns, simulator->account);
         block->unit_bytes = size;
         block->chance = (double)size / (double)weight;
-        holdings_resize(simulator->holdings, block, weight);
+        live_allocs_resize(simulator->allocs, block, weight);
     }
     g_array_append_val(simulator->births, simulator->now_ns);
 }
 
 static inline void simulate_free(struct simulator *simulator, guint index)
 {
-    struct holding *block =
-        holdings_find(simulator->holdings, index, g_array_index(simulator->births, uint64_t, index));
+    struct live_alloc *block =
+        live_allocs_find(simulator->allocs, index, g_array_index(simulator->births, uint64_t, index));
     if (block)
-        holdings_end(simulator->holdings, block, simulator->now_ns);
+        live_allocs_drop_freed(simulator->allocs, block, simulator->now_ns);
 }
 
 static inline void simulate_step(struct simulator *simulator, double when)
@@ -75,21 +75,22 @@ static inline void simulate_step(struct simulator *simulator, double when)
     }
 }
 
-static inline struct snapshot *take_snapshot(struct ledger *ledger, struct holdings *holdings, double seconds)
+static inline struct snapshot *take_snapshot(struct ledger *ledger, struct live_allocs *allocs,
+                                             double seconds)
 {
-    g_autoptr(GPtrArray) blocks = holdings_list(holdings);
+    g_autoptr(GPtrArray) blocks = live_allocs_list(allocs);
     for (guint i = 0; i < blocks->len; i++) {
-        const struct holding *block = blocks->pdata[i];
-        history_note_block(ledger_history(ledger), ledger_track(block->account),
-                           (struct live_block){block->unit_bytes, block->bytes, block->born_ns, 0});
+        const struct live_alloc *block = blocks->pdata[i];
+        history_note_block(ledger_history(ledger), ledger_line_history(block->account),
+                           (struct live_block){block->unit_bytes, block->bytes, block->allocated_ns, 0});
     }
     struct snapshot *snapshot = snapshot_new();
     snapshot->watched_seconds = seconds;
-    snapshot->watch.sample_interval = SAMPLE_INTERVAL;
+    snapshot->run.sample_interval = SAMPLE_INTERVAL;
     ledger_export(ledger, snapshot, false);
     snapshot_add_up(snapshot);
     history_export(ledger_history(ledger), snapshot);
-    snapshot_judge(snapshot);
+    snapshot_classify(snapshot);
     return snapshot;
 }
 
@@ -99,27 +100,27 @@ static inline struct snapshot *simulate_snapshot(struct simulation setup)
     g_autoptr(GRand) random = g_rand_new_with_seed(setup.seed);
     g_autoptr(GArray) births = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     scoped(ledger) ledger = ledger_new();
-    scoped(holdings) holdings = holdings_new(ledger);
+    scoped(live_allocs) allocs = live_allocs_new(ledger);
     setup.block_bytes = setup.block_bytes ? setup.block_bytes : 64 << 10;
     setup.phase = g_rand_double(random);
-    struct simulator simulator = {setup, random, holdings,
-                                  ledger_account(ledger_enrol(ledger, ""), &simulated_stack, setup.kind),
+    struct simulator simulator = {setup, random, allocs,
+                                  ledger_account(ledger_register(ledger, ""), &simulated_stack, setup.kind),
                                   .births = births};
     int steps = 2 * (int)fmin(setup.seconds * 1000 / HISTORY_TICK_MS, 1000);
     for (int step = 1; step <= steps; step++) {
         double when = (double)step / steps;
         simulator.now_ns = (uint64_t)(when * setup.seconds * 1e9);
         simulate_step(&simulator, when);
-        double held = setup.bytes * setup.shape(&setup, when), older = setup.older_freed_share * held;
+        double held = setup.bytes * setup.shape(&setup, when), older = setup.pre_attach_freed_share * held;
         if (step % 8 == 0 || step == steps)
-            history_note_balance(
-                ledger_history(ledger),
-                &(struct balance){.kernel_growth = llround(held - older), .older_freed = llround(older)},
-                simulator.now_ns);
+            history_note_breakdown(ledger_history(ledger),
+                                   &(struct growth_breakdown){.total_growth = llround(held - older),
+                                                              .pre_attach_freed = llround(older)},
+                                   simulator.now_ns);
         if (step % 2 == 0)
             history_tick(ledger_history(ledger), simulator.now_ns);
     }
-    return take_snapshot(ledger, holdings, setup.seconds);
+    return take_snapshot(ledger, allocs, setup.seconds);
 }
 
 static inline struct finding simulate(struct simulation setup)

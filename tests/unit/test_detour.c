@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "page_sampler.h"
 #include "arch/detour.h"
+#include "page_sampler.h"
 
 typedef uint64_t function(uint64_t first, uint64_t second, uint64_t third);
 
@@ -50,7 +50,7 @@ static void write_code(uint64_t address, const void *code, size_t bytes)
     memcpy((void *)address, code, bytes);
 }
 
-static uint8_t island[3 * PAGE_BYTES];
+static uint8_t area[3 * PAGE_BYTES];
 static function *original;
 
 static uint64_t stand_in(uint64_t first, uint64_t second, uint64_t third, function **fourth)
@@ -64,12 +64,11 @@ static void check(function *start, function *end, unsigned jump_offset)
     struct detour_code code;
     assert_true(plan(&detour, start, end));
     assert_int_equal(detour.jump_offset, jump_offset);
-    assert_true(
-        detour_assemble(&detour, (uintptr_t)island, (uintptr_t)stand_in, (uintptr_t)&original, &code));
+    assert_true(detour_assemble(&detour, (uintptr_t)area, (uintptr_t)stand_in, (uintptr_t)&original, &code));
     original = (function *)code.original;
-    write_code((uintptr_t)island, code.bytes, sizeof(code.bytes));
+    write_code((uintptr_t)area, code.bytes, sizeof(code.bytes));
     write_code(detour.function + jump_offset, code.jump, sizeof(code.jump));
-    assert_int_equal(detour_jump_target(code.jump, detour.function + jump_offset), (uintptr_t)island);
+    assert_int_equal(detour_jump_target(code.jump, detour.function + jump_offset), (uintptr_t)area);
     assert_int_equal(start(1, 20, 300), 1300321);
     assert_int_equal(start(0, 20, 300), 300320);
 }

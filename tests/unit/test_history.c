@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "profile/difference.h"
 #include "ledger/cache_turnover.h"
+#include "profile/difference.h"
 #include "simulation.h"
 
 #define SECOND_NS 1000000000ULL
@@ -32,7 +32,7 @@ TEST(a_series_stays_small_for_years_and_keeps_its_extremes_and_its_mean)
 struct bench {
     struct ledger *ledger;
     struct history *history;
-    struct payer *payer;
+    struct ledger_owner *owner;
     uint64_t now_ns;
 };
 
@@ -42,15 +42,15 @@ static void pass(struct bench *bench, double seconds)
         history_tick(bench->history, bench->now_ns += HISTORY_TICK_MS * 1000000ULL);
 }
 
-static struct snapshot *judged(const struct bench *bench)
+static struct snapshot *classified(const struct bench *bench)
 {
-    scoped(holdings) none = holdings_new(bench->ledger);
+    scoped(live_allocs) none = live_allocs_new(bench->ledger);
     return take_snapshot(bench->ledger, none, (double)bench->now_ns / SECOND_NS);
 }
 
 static struct bench bench_of(struct ledger *ledger)
 {
-    return (struct bench){ledger, ledger_history(ledger), ledger_enrol(ledger, ""), 0};
+    return (struct bench){ledger, ledger_history(ledger), ledger_register(ledger, ""), 0};
 }
 
 static struct amount mebibytes(uint64_t count)
@@ -62,7 +62,7 @@ TEST(spikes_between_two_ticks_are_measured_and_counted)
 {
     scoped(ledger) ledger = ledger_new();
     struct bench bench = bench_of(ledger);
-    struct account *account = ledger_account(bench.payer, &simulated_stack, KIND_MALLOC);
+    struct account *account = ledger_account(bench.owner, &simulated_stack, KIND_MALLOC);
     ledger_allocate(ledger, account, mebibytes(10));
     for (int turn = 0; turn < 21; turn++) {
         uint64_t halves = turn % 3 ? 1 : 64;
@@ -72,22 +72,22 @@ TEST(spikes_between_two_ticks_are_measured_and_counted)
         ledger_release(ledger, account, mebibytes(halves));
         pass(&bench, 1);
     }
-    scoped(snapshot) snapshot = judged(&bench);
+    scoped(snapshot) snapshot = classified(&bench);
     const struct timeline *timeline = snapshot_timeline(snapshot, 0);
     assert_int_equal(timeline->finding.verdict, VERDICT_SPIKE);
     assert_int_equal(timeline->finding.bytes, 128 * MIB);
-    assert_int_equal(timeline->facts.spikes, 7);
+    assert_int_equal(timeline->stats.spikes, 7);
     assert_int_equal(snapshot_entry(snapshot, 0)->extras[EXTRA_HIGHEST_BYTES], 138 * MIB);
     ledger_start_interval(ledger);
-    scoped(snapshot) next = judged(&bench);
+    scoped(snapshot) next = classified(&bench);
     assert_int_equal(snapshot_entry(next, 0)->extras[EXTRA_HIGHEST_BYTES], 10 * MIB);
 }
 
 TEST(a_spike_that_rises_in_steps_with_dips_counts_once)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = {ledger, ledger_history(ledger), .payer = ledger_enrol(ledger, "job")};
-    struct account *account = ledger_account(bench.payer, NULL, KIND_MALLOC);
+    struct bench bench = {ledger, ledger_history(ledger), .owner = ledger_register(ledger, "job")};
+    struct account *account = ledger_account(bench.owner, NULL, KIND_MALLOC);
     for (int turn = 0; turn < 5; turn++) {
         for (int step = 0; step < 8; step++) {
             ledger_allocate(ledger, account, mebibytes(80));
@@ -97,20 +97,20 @@ TEST(a_spike_that_rises_in_steps_with_dips_counts_once)
             ledger_release(ledger, account, mebibytes(40));
         pass(&bench, 4);
     }
-    scoped(snapshot) snapshot = judged(&bench);
-    assert_int_equal(snapshot_timeline(snapshot, 0)->facts.spikes, 5);
+    scoped(snapshot) snapshot = classified(&bench);
+    assert_int_equal(snapshot_timeline(snapshot, 0)->stats.spikes, 5);
 }
 
-TEST(pages_count_from_their_faults_however_late_the_survey)
+TEST(pages_count_from_their_faults_however_late_the_page_poll)
 {
     scoped(ledger) ledger = ledger_new();
     struct bench bench = bench_of(ledger);
-    struct account *account = ledger_account(bench.payer, &simulated_stack, KIND_COPY_ON_WRITE);
+    struct account *account = ledger_account(bench.owner, &simulated_stack, KIND_COPY_ON_WRITE);
     pass(&bench, 20);
     for (uint64_t page = 1; page < 200; page++)
         ledger_allocate(ledger, account, (struct amount){MIB, .since_ns = page * SECOND_NS / 10});
     pass(&bench, 0.25);
-    scoped(snapshot) snapshot = judged(&bench);
+    scoped(snapshot) snapshot = classified(&bench);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_within(snapshot_timeline(snapshot, 0)->finding.bytes_per_second, 10 * MIB, MIB / 2);
 }
@@ -127,10 +127,10 @@ TEST(a_leak_does_not_level_off_when_its_probes_come_out)
 {
     scoped(ledger) ledger = ledger_new();
     struct bench bench = bench_of(ledger);
-    leak(&bench, ledger_account(bench.payer, &simulated_stack, KIND_MALLOC), 30);
-    ledger_pause_heap(bench.payer);
+    leak(&bench, ledger_account(bench.owner, &simulated_stack, KIND_MALLOC), 30);
+    ledger_pause_heap(bench.owner);
     pass(&bench, 3600);
-    scoped(snapshot) snapshot = judged(&bench);
+    scoped(snapshot) snapshot = classified(&bench);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_within(snapshot_timeline(snapshot, 0)->finding.bytes_per_second, 3 * MIB, MIB / 4);
 }
@@ -144,21 +144,21 @@ TEST(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted)
         const struct frame *frame =
             stack_table_frame(stacks, (struct frame){"f", "g.py", "g.py", line, .in_library = false});
         ledger_allocate(ledger,
-                        ledger_account(bench.payer, stack_table_push(stacks, NULL, frame), KIND_MALLOC),
+                        ledger_account(bench.owner, stack_table_push(stacks, NULL, frame), KIND_MALLOC),
                         mebibytes(2));
     }
     pass(&bench, 5);
-    leak(&bench, ledger_account(bench.payer, &simulated_stack, KIND_MALLOC), 20);
-    scoped(snapshot) snapshot = judged(&bench);
+    leak(&bench, ledger_account(bench.owner, &simulated_stack, KIND_MALLOC), 20);
+    scoped(snapshot) snapshot = classified(&bench);
     assert_ptr_equal(snapshot_timeline(snapshot, 0)->key.frame, &simulated_frame);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_int_equal(snapshot->timelines->len, TIMELINES_MAX);
-    assert_int_equal(snapshot->unjudged_lines, 2 * LINES_FOLLOWED_MAX + 1 - TIMELINES_MAX);
+    assert_int_equal(snapshot->unclassified_lines, 2 * LINES_FOLLOWED_MAX + 1 - TIMELINES_MAX);
 }
 
 static struct snapshot *labelled(struct bench *bench, const char *label)
 {
-    struct snapshot *snapshot = judged(bench);
+    struct snapshot *snapshot = classified(bench);
     for (guint i = 0; i < snapshot->entries->len; i++)
         snapshot_entry(snapshot, i)->process = label;
     return snapshot;
@@ -168,8 +168,8 @@ TEST(a_difference_follows_a_root_that_was_renamed_and_counts_what_shrank)
 {
     scoped(ledger) ledger = ledger_new();
     struct bench bench = bench_of(ledger);
-    struct account *growing = ledger_account(bench.payer, &simulated_stack, KIND_MALLOC);
-    struct account *shrinking = ledger_account(bench.payer, &simulated_stack, KIND_OTHER_PAGES);
+    struct account *growing = ledger_account(bench.owner, &simulated_stack, KIND_MALLOC);
+    struct account *shrinking = ledger_account(bench.owner, &simulated_stack, KIND_OTHER_PAGES);
     ledger_allocate(ledger, shrinking, mebibytes(7));
     leak(&bench, growing, 10);
     scoped(snapshot) base = labelled(&bench, NULL);
@@ -199,20 +199,20 @@ TEST(size_classes_are_in_order_and_narrow)
 
 TEST(blocks_replace_older_ones_as_far_as_their_size_gained_none)
 {
-    struct size_census census = {0};
+    struct size_counts counts = {0};
     const uint64_t size = (256 << 10) - 100;
-    size_census_add(&census, size, 100 * size);
-    assert_float_equal(replacing_share(&census, size), 1, 1e-6);
-    census.gained[size_class(256 << 10)] = 75;
-    assert_float_equal(replacing_share(&census, size), 0.25, 1e-6);
-    size_census_add(&census, 100, MIB);
-    assert_float_equal(replacing_share(&census, 100), 0, 1e-6);
+    size_counts_add(&counts, size, 100 * size);
+    assert_float_equal(replacing_share(&counts, size), 1, 1e-6);
+    counts.gained[size_class(256 << 10)] = 75;
+    assert_float_equal(replacing_share(&counts, size), 0.25, 1e-6);
+    size_counts_add(&counts, 100, MIB);
+    assert_float_equal(replacing_share(&counts, 100), 0, 1e-6);
 }
 
 RUN_TESTS(cmocka_unit_test(a_series_stays_small_for_years_and_keeps_its_extremes_and_its_mean),
           cmocka_unit_test(spikes_between_two_ticks_are_measured_and_counted),
           cmocka_unit_test(a_spike_that_rises_in_steps_with_dips_counts_once),
-          cmocka_unit_test(pages_count_from_their_faults_however_late_the_survey),
+          cmocka_unit_test(pages_count_from_their_faults_however_late_the_page_poll),
           cmocka_unit_test(a_leak_does_not_level_off_when_its_probes_come_out),
           cmocka_unit_test(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted),
           cmocka_unit_test(a_difference_follows_a_root_that_was_renamed_and_counts_what_shrank),

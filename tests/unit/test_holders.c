@@ -20,7 +20,7 @@ static struct outcome follow(int64_t (*bytes_at)(int scan), int scans)
         holders_add(now,
                     &(struct holder){"job", "job.kept", HOLD_REFERENCE, "", "", .bytes = bytes_at(scan)});
         holders_follow(now, latest, first, (int64_t)scan * INTERVAL_MS);
-        first = first ? first : holders_share(now);
+        first = first ? first : holders_ref(now);
         holders_free(latest);
         latest = now;
     }
@@ -75,33 +75,33 @@ TEST(what_has_stopped_or_swings_does_not_grow)
         assert_int_equal(follow(filled_cache, scans).verdict, VERDICT_LEVELLED);
     for (int scans = 11; scans < 100; scans++)
         assert_int_not_equal(follow(cleared_each_epoch, scans).verdict, VERDICT_GROWING);
-    assert_int_equal(follow(one_step, 5).verdict, VERDICT_UNSURE);
+    assert_int_equal(follow(one_step, 5).verdict, VERDICT_INCONCLUSIVE);
     assert_int_equal(follow(leak, 1).verdict, VERDICT_NONE);
 }
 
 static const char *const names[] = {"left", "right"}, *const list = "list", *const node = "Node";
 
-TEST(any_tree_of_a_few_types_has_few_chains_and_each_ends_in_its_type)
+TEST(any_tree_of_a_few_types_has_few_paths_and_each_ends_in_its_type)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
-    struct routes *routes = routes_new();
-    uint32_t root = routes_root(routes, (struct root){.label = "[module job]"}, true);
+    struct path_tree *paths = path_tree_new();
+    uint32_t root = path_tree_root(paths, (struct root){.label = "[module job]"}, true);
     for (int descent = 0; descent < 200; descent++) {
-        uint32_t route = root;
+        uint32_t path = root;
         for (int depth = 0; depth < 1000; depth++) {
             const char *type = g_rand_int_range(random, 0, 4) ? node : list;
-            if (routes_step(routes, route)->label != list)
-                route = routes_extend(routes, route, STEP_NAME, names[g_rand_boolean(random)]);
-            route = routes_extend(routes, route, STEP_TYPE, type);
-            assert_ptr_equal(routes_step(routes, route)->label, type);
-            assert_true(routes_are_in_line(routes, routes_step(routes, route)->holder, route));
+            if (path_tree_step(paths, path)->label != list)
+                path = path_tree_extend(paths, path, STEP_NAME, names[g_rand_boolean(random)]);
+            path = path_tree_extend(paths, path, STEP_TYPE, type);
+            assert_ptr_equal(path_tree_step(paths, path)->label, type);
+            assert_true(path_tree_is_prefix(paths, path_tree_step(paths, path)->holder, path));
         }
     }
-    assert_int_equal(routes_cut(routes), 0);
-    assert_in_range(routes_end(routes), 10, 10000);
-    routes_free(routes);
+    assert_int_equal(path_tree_cut(paths), 0);
+    assert_in_range(path_tree_end(paths), 10, 10000);
+    path_tree_free(paths);
 }
 
 RUN_TESTS(cmocka_unit_test(a_leak_grows_at_its_rate_however_large_or_late),
           cmocka_unit_test(what_has_stopped_or_swings_does_not_grow),
-          cmocka_unit_test(any_tree_of_a_few_types_has_few_chains_and_each_ends_in_its_type))
+          cmocka_unit_test(any_tree_of_a_few_types_has_few_paths_and_each_ends_in_its_type))

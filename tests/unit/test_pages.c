@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "page_sampler.h"
 #include "ledger/page_attribution.h"
 #include "ledger/page_tracker.h"
+#include "page_sampler.h"
 
 #define FIRST_PAGE (0x7f0000000000 / PAGE_BYTES)
 #define PAGES 1024
@@ -35,9 +35,9 @@ TEST(pages_at_a_fixed_stride_are_sampled_like_any_others)
 /* A family of processes with one private mapping, and the frames that a kernel would give them. */
 struct family {
     struct ledger *ledger;
-    struct page_table *table;
-    struct holdings *no_holdings;
-    struct space *spaces[FAMILY];
+    struct sampled_pages *table;
+    struct live_allocs *no_allocs;
+    struct page_tracker *trackers[FAMILY];
     uint64_t frames[FAMILY][PAGES], last_frame, now_ns;
 };
 
@@ -46,22 +46,22 @@ static const struct stack no_fault_seen = {NULL, &frame}, writer = {NULL, &frame
 
 static void start_process(struct family *family, int index)
 {
-    family->spaces[index] = space_new(family->table, ledger_enrol(family->ledger, "all"), family->no_holdings,
-                                      family->no_holdings);
-    space_set_watched(family->spaces[index], true);
+    family->trackers[index] = page_tracker_new(family->table, ledger_register(family->ledger, "all"),
+                                               family->no_allocs, family->no_allocs);
+    page_tracker_set_heap_tracked(family->trackers[index], true);
 }
 
 static void fork_process(struct family *family, int parent, int child)
 {
     start_process(family, child);
-    space_inherit(family->spaces[child], family->spaces[parent], ++family->now_ns);
+    page_tracker_inherit(family->trackers[child], family->trackers[parent], ++family->now_ns);
     for (int page = 0; page < PAGES; page++)
         family->frames[child][page] = family->frames[parent][page];
 }
 
 static void end_process(struct family *family, int index)
 {
-    g_clear_pointer(&family->spaces[index], space_free);
+    g_clear_pointer(&family->trackers[index], page_tracker_free);
     for (int page = 0; page < PAGES; page++)
         family->frames[index][page] = 0;
 }
@@ -69,8 +69,8 @@ static void end_process(struct family *family, int index)
 static void write_page(struct family *family, int index, int page)
 {
     uint64_t *frame = &family->frames[index][page];
-    space_fault(family->spaces[index], (struct fault){(FIRST_PAGE + page) * PAGE_BYTES, ++family->now_ns,
-                                                      &writer, true, *frame != 0});
+    page_tracker_fault(family->trackers[index], (struct fault){(FIRST_PAGE + page) * PAGE_BYTES,
+                                                               ++family->now_ns, &writer, true, *frame != 0});
     int sharers = 0;
     for (int other = 0; other < FAMILY; other++)
         sharers += family->frames[other][page] == *frame;
@@ -81,23 +81,23 @@ static void write_page(struct family *family, int index, int page)
 static void give_back(struct family *family, int index, int page)
 {
     uint64_t address = (FIRST_PAGE + page) * PAGE_BYTES;
-    space_give_back(family->spaces[index], (struct range){address, address + PAGE_BYTES}, false);
+    page_tracker_give_back(family->trackers[index], (struct range){address, address + PAGE_BYTES}, false);
     family->frames[index][page] = 0;
 }
 
-struct survey {
+struct page_poll {
     uint64_t kernel_bytes; /* of the sampled frames, each once */
-    struct balance balance;
+    struct growth_breakdown breakdown;
 };
 
-static struct survey take_survey(struct family *family, bool is_baseline)
+static struct page_poll take_page_poll(struct family *family, bool is_baseline)
 {
     const struct range mapping = {FIRST_PAGE * PAGE_BYTES, (FIRST_PAGE + PAGES) * PAGE_BYTES};
-    uint32_t level = page_table_level(family->table);
-    g_autoptr(GHashTable) frames = survey_frames_new();
+    uint32_t level = sampled_pages_level(family->table);
+    g_autoptr(GHashTable) frames = page_poll_frames_new();
     g_autoptr(GHashTable) distinct = g_hash_table_new(NULL, NULL);
     for (int index = 0; index < FAMILY; index++) {
-        if (!family->spaces[index])
+        if (!family->trackers[index])
             continue;
         scoped(residency) found = residency_new();
         found->started_ns = ++family->now_ns;
@@ -109,17 +109,18 @@ static struct survey take_survey(struct family *family, bool is_baseline)
             g_array_append_val(found->pages, sample);
             g_hash_table_add(distinct, GSIZE_TO_POINTER(sample.frame));
         }
-        space_apply_survey(family->spaces[index], found, frames, is_baseline);
+        page_tracker_apply_page_poll(family->trackers[index], found, frames, is_baseline);
     }
-    return (struct survey){g_hash_table_size(distinct) * PAGE_BYTES << level, census_take(family->table, 0)};
+    return (struct page_poll){g_hash_table_size(distinct) * PAGE_BYTES << level,
+                              page_attribution_run(family->table, 0)};
 }
 
 static struct family *family_new(uint32_t level)
 {
     struct family *family = g_new0(struct family, 1);
     family->ledger = ledger_new();
-    family->table = page_table_new(family->ledger, &no_fault_seen, level);
-    family->no_holdings = holdings_new(family->ledger);
+    family->table = sampled_pages_new(family->ledger, &no_fault_seen, level);
+    family->no_allocs = live_allocs_new(family->ledger);
     start_process(family, 0);
     return family;
 }
@@ -129,8 +130,8 @@ static void family_free(struct family *family)
     for (int index = 0; index < FAMILY; index++)
         end_process(family, index);
     assert_int_equal(ledger_total(family->ledger, VIEW_LIVE), 0);
-    page_table_free(family->table);
-    holdings_free(family->no_holdings);
+    sampled_pages_free(family->table);
+    live_allocs_free(family->no_allocs);
     ledger_free(family->ledger);
     g_free(family);
 }
@@ -139,9 +140,9 @@ static void act(struct family *family, GRand *random)
 {
     int index = g_rand_int_range(random, 0, FAMILY), other = g_rand_int_range(random, 1, FAMILY);
     int first = g_rand_int_range(random, 0, PAGES - 100), choice = g_rand_int_range(random, 0, 10);
-    if (!family->spaces[index])
+    if (!family->trackers[index])
         return;
-    if (!family->spaces[other])
+    if (!family->trackers[other])
         fork_process(family, index, other);
     else if (choice == 0)
         end_process(family, other);
@@ -150,35 +151,35 @@ static void act(struct family *family, GRand *random)
             (choice <= 2 ? give_back : write_page)(family, index, page);
 }
 
-TEST(the_books_close_through_any_forks_writes_and_exits)
+TEST(the_accounts_close_through_any_forks_writes_and_exits)
 {
     for (guint32 seed = 0; seed < 20; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct family *family = family_new(2);
         for (int page = 0; page < PAGES / 2; page++)
             write_page(family, 0, page);
-        uint64_t baseline_bytes = take_survey(family, true).kernel_bytes;
+        uint64_t baseline_bytes = take_page_poll(family, true).kernel_bytes;
         for (int round = 0; round < 30; round++) {
             for (int i = 0; i < 5; i++)
                 act(family, random);
-            struct survey survey = take_survey(family, false);
-            survey.balance.kernel_growth = (int64_t)(survey.kernel_bytes - baseline_bytes);
-            assert_int_equal(balance_unexplained(&survey.balance), 0);
+            struct page_poll page_poll = take_page_poll(family, false);
+            page_poll.breakdown.total_growth = (int64_t)(page_poll.kernel_bytes - baseline_bytes);
+            assert_int_equal(growth_breakdown_unexplained(&page_poll.breakdown), 0);
         }
         family_free(family);
     }
 }
 
-TEST(thinning_keeps_the_total_and_allocates_nothing)
+TEST(downsampling_keeps_the_total_and_allocates_nothing)
 {
     struct family *family = family_new(0);
-    take_survey(family, true);
+    take_page_poll(family, true);
     for (int page = 0; page < PAGES; page++)
         write_page(family, 0, page);
     for (int level = 0; level < 5; level++) {
-        assert_int_equal(page_table_records(family->table), PAGES >> level);
-        assert_int_equal(take_survey(family, false).balance.held, PAGES * PAGE_BYTES);
-        page_table_thin(family->table);
+        assert_int_equal(sampled_pages_records(family->table), PAGES >> level);
+        assert_int_equal(take_page_poll(family, false).breakdown.held, PAGES * PAGE_BYTES);
+        sampled_pages_downsample(family->table);
         for (enum view view = 0; view <= VIEW_PEAK; view++)
             assert_int_equal(ledger_total(family->ledger, view), PAGES * PAGE_BYTES);
     }
@@ -187,5 +188,5 @@ TEST(thinning_keeps_the_total_and_allocates_nothing)
 
 RUN_TESTS(cmocka_unit_test(each_run_has_one_sample_which_every_lower_level_also_takes),
           cmocka_unit_test(pages_at_a_fixed_stride_are_sampled_like_any_others),
-          cmocka_unit_test(the_books_close_through_any_forks_writes_and_exits),
-          cmocka_unit_test(thinning_keeps_the_total_and_allocates_nothing))
+          cmocka_unit_test(the_accounts_close_through_any_forks_writes_and_exits),
+          cmocka_unit_test(downsampling_keeps_the_total_and_allocates_nothing))

@@ -57,7 +57,7 @@ TEST(any_list_is_tidied_into_its_union)
             g_array_append_val(ranges, range);
             model |= bits_of(range);
         }
-        ranges_tidy(ranges);
+        ranges_normalize(ranges);
         assert_agrees(ranges, model, any_range(random));
     }
 }

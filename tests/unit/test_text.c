@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/quantity.h"
 
 struct example {
@@ -92,7 +92,7 @@ TEST(clipped_text_fits_its_columns_and_stays_whole_characters)
     }
 }
 
-TEST(a_chain_loses_whole_links_before_its_ends_are_clipped)
+TEST(a_path_loses_whole_links_before_its_ends_are_clipped)
 {
     const char *sample = "list → 40 Error → 40 frame → 40 Tensor";
     static const char *const expected[] = {
@@ -104,15 +104,15 @@ TEST(a_chain_loses_whole_links_before_its_ends_are_clipped)
     };
     for (unsigned columns = 0; columns < G_N_ELEMENTS(expected); columns++) {
         g_autoptr(GString) text = g_string_new(sample), open_ended = g_string_new("list → ");
-        clip_chain(text, columns);
-        clip_chain(open_ended, columns);
+        clip_path(text, columns);
+        clip_path(open_ended, columns);
         assert_true(text_columns(text->str) <= columns && text_columns(open_ended->str) <= columns);
         if (expected[columns])
             assert_string_equal(text->str, expected[columns]);
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_chain_loses_whole_links_before_its_ends_are_clipped),
+RUN_TESTS(cmocka_unit_test(a_path_loses_whole_links_before_its_ends_are_clipped),
           cmocka_unit_test(figures_have_three_digits_and_a_fitting_unit),
           cmocka_unit_test(clipped_text_fits_its_columns_and_stays_whole_characters),
           cmocka_unit_test(times_are_read_as_typed), cmocka_unit_test(sizes_are_read_as_typed),

@@ -139,10 +139,10 @@ TEST(one_or_two_steps_are_not_yet_growth)
 
 TEST(a_sawtooth_never_grows)
 {
-    const double teeth[] = {1.3, 1.95, 2.5, 4.9, 20.7};
-    for (size_t i = 0; i < G_N_ELEMENTS(teeth); i++) {
+    const double cycles[] = {1.3, 1.95, 2.5, 4.9, 20.7};
+    for (size_t i = 0; i < G_N_ELEMENTS(cycles); i++) {
         for (const double *seconds = durations; seconds < DURATIONS_END; seconds++)
-            assert_never_grows((struct simulation){0, *seconds, 0, sawtooth, .parameter = teeth[i]}, 0);
+            assert_never_grows((struct simulation){0, *seconds, 0, sawtooth, .parameter = cycles[i]}, 0);
     }
 }
 
@@ -168,8 +168,13 @@ TEST(a_cache_is_level_as_soon_as_it_turns_over)
 {
     const double turnovers[] = {0.05, 0.3, 0.6, 0.85};
     for (size_t i = 0; i < G_N_ELEMENTS(turnovers); i++) {
-        struct simulation setup = {
-            0, 15, 0, ramp_then_level, turnovers[i], .lifetime_share = turnovers[i], .older_freed_share = 1};
+        struct simulation setup = {0,
+                                   15,
+                                   0,
+                                   ramp_then_level,
+                                   turnovers[i],
+                                   .lifetime_share = turnovers[i],
+                                   .pre_attach_freed_share = 1};
         assert_never_grows(setup, SEEDS * 9 / 10);
     }
     struct finding finding =
@@ -179,23 +184,24 @@ TEST(a_cache_is_level_as_soon_as_it_turns_over)
 
 TEST(what_only_replaces_older_memory_is_not_yet_called_growth)
 {
-    assert_never_grows((struct simulation){0, 15, 0, steady, .older_freed_share = 1}, 0);
-    struct finding finding = simulate((struct simulation){1, 15, 99 * MIB, steady, .older_freed_share = 1});
+    assert_never_grows((struct simulation){0, 15, 0, steady, .pre_attach_freed_share = 1}, 0);
+    struct finding finding =
+        simulate((struct simulation){1, 15, 99 * MIB, steady, .pre_attach_freed_share = 1});
     assert_int_equal(finding.doubt, DOUBT_REPLACES_OLDER);
-    finding = simulate((struct simulation){1, 15, 99 * MIB, steady, .older_freed_share = 0.2});
+    finding = simulate((struct simulation){1, 15, 99 * MIB, steady, .pre_attach_freed_share = 0.2});
     assert_int_equal(finding.verdict, VERDICT_GROWING);
 }
 
 TEST(too_little_time_or_too_few_samples_say_how_long_to_watch)
 {
     struct finding brief = simulate((struct simulation){1, 2, 200 * MIB, .shape = steady});
-    assert_int_equal(brief.verdict, VERDICT_UNSURE);
+    assert_int_equal(brief.verdict, VERDICT_INCONCLUSIVE);
     assert_int_equal(brief.doubt, DOUBT_TOO_SHORT);
     assert_int_equal(brief.watch_seconds, WATCH_SECONDS_MIN);
     int heeded = 0, told = 0;
     for (guint32 seed = 1; seed <= SEEDS; seed++) {
         struct finding scarce = simulate((struct simulation){seed, 15, 2.5 * MIB, .shape = steady});
-        if (scarce.verdict != VERDICT_UNSURE)
+        if (scarce.verdict != VERDICT_INCONCLUSIVE)
             continue;
         assert_int_equal(scarce.doubt, DOUBT_FEW_SAMPLES);
         struct simulation longer = {seed, scarce.watch_seconds, 2.5 * MIB * scarce.watch_seconds / 15,

@@ -11,9 +11,9 @@ extern const uint32_t machine_pthread_key_blocks;
 extern const uint32_t machine_uretprobe_syscall;
 
 /* Functions of our own that do nothing, for trying probes on. Each is probed at its first instruction. */
-typedef void trial_function(uint64_t first, uint64_t second);
-extern trial_function *const machine_emulated_trials[3];
-extern trial_function *const machine_stepped_trial;
+typedef void test_function(uint64_t first, uint64_t second);
+extern test_function *const machine_emulated_test_functions[3];
+extern test_function *const machine_stepped_test_function;
 
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument);
 

@@ -1,14 +1,15 @@
 /*
- * Machine code that makes a batch of system calls in a thread of the target, and the register and stack changes
- * that run it. The stub ends by restoring the thread's signal mask and registers, so the thread resumes its own
- * code even if the profiler dies. Only the thread that has stopped the target with ptrace may call this module.
+ * Machine code that makes a batch of system calls in a thread of the target, and the register and stack
+ * changes that run it. The stub ends by restoring the thread's signal mask and registers, so the thread
+ * resumes its own code even if the profiler dies. Only the thread that has stopped the target with ptrace may
+ * call this module.
  */
 #pragma once
 
 #include "proc/process.h"
 
-#define ERRAND_CODE_BYTES 80
-#define ERRAND_CALLS_MAX 12
+#define SYSCALL_STUB_BYTES 80
+#define SYSCALL_BATCH_MAX 12
 
 /* The fifth argument of each is the errand's descriptor, and `offset` is the sixth. */
 struct system_call {
@@ -16,15 +17,15 @@ struct system_call {
     int64_t result; /* minus an errno on failure */
 };
 
-struct errand {
+struct syscall_batch {
     const char *memfd_name; /* if there is one, that file is open for as long as the calls take */
     int memfd_errno;
-    struct system_call calls[ERRAND_CALLS_MAX];
+    struct system_call calls[SYSCALL_BATCH_MAX];
     unsigned count;
     unsigned succeeded; /* the first that fails ends the errand */
 };
 
-/* The ERRAND_CODE_BYTES bytes that the caller must write into the target before syscall_stub_start. */
+/* The SYSCALL_STUB_BYTES bytes that the caller must write into the target before syscall_stub_start. */
 __attribute__((visibility("hidden"))) extern const uint8_t syscall_stub_code[];
 
 /* One run of the stub in one thread. */
@@ -34,19 +35,20 @@ struct syscall_stub;
  * Saves the registers of the stopped thread `tid`, and writes the batch to its stack. `address` is where the
  * stub's code will be. Returns NULL if this thread cannot be used. The caller owns the result.
  */
-struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address, const struct errand *errand);
+struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address,
+                                      const struct syscall_batch *batch);
 void syscall_stub_free(struct syscall_stub *stub);
 DEFINE_SCOPED(syscall_stub)
 
 /* Points the thread at the stub, which it runs once it is resumed. Returns false if ptrace fails. */
-bool syscall_stub_start(const struct syscall_stub *stub, const struct errand *errand);
+bool syscall_stub_start(const struct syscall_stub *stub, const struct syscall_batch *batch);
 
 /* Returns whether the calls have been made. `context` is the stub. */
 bool syscall_stub_is_done(const void *context);
 
 /*
  * Copies the results into the batch, and restores the registers of the thread, which must be stopped again.
- * Returns false if the stub timed out and resumed the thread's own code, which may have overwritten the results
- * on the stack.
+ * Returns false if the stub timed out and resumed the thread's own code, which may have overwritten the
+ * results on the stack.
  */
-bool syscall_stub_finish(const struct syscall_stub *stub, struct errand *errand);
+bool syscall_stub_finish(const struct syscall_stub *stub, struct syscall_batch *batch);

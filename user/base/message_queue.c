@@ -4,62 +4,62 @@
 
 #define WARNINGS_REMEMBERED_MAX 1024
 
-struct notices {
+struct message_queue {
     GAsyncQueue *queue;
     GHashTable *warned;
     int fd;
 };
 
-struct notices *notices_new(void)
+struct message_queue *message_queue_new(void)
 {
-    struct notices *notices = g_new(struct notices, 1);
-    *notices = (struct notices){g_async_queue_new_full(g_free),
-                                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                                eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    return notices;
+    struct message_queue *messages = g_new(struct message_queue, 1);
+    *messages = (struct message_queue){g_async_queue_new_full(g_free),
+                                       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                       eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    return messages;
 }
 
-void notices_free(struct notices *notices)
+void message_queue_free(struct message_queue *messages)
 {
-    if (!notices)
+    if (!messages)
         return;
-    close_fd(&notices->fd);
-    g_hash_table_unref(notices->warned);
-    g_async_queue_unref(notices->queue);
-    g_free(notices);
+    close_fd(&messages->fd);
+    g_hash_table_unref(messages->warned);
+    g_async_queue_unref(messages->queue);
+    g_free(messages);
 }
 
-void notices_post(struct notices *notices, const char *format, ...)
+void message_queue_post(struct message_queue *messages, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_async_queue_push(notices->queue, g_strdup_vprintf(format, arguments));
+    g_async_queue_push(messages->queue, g_strdup_vprintf(format, arguments));
     va_end(arguments);
-    notices_ring(notices);
+    message_queue_wake(messages);
 }
 
-void notices_warn_once(struct notices *notices, const char *text)
+void message_queue_warn_once(struct message_queue *messages, const char *text)
 {
     g_auto(GStrv) between_digits = g_strsplit_set(text, "0123456789", 0);
-    if (g_hash_table_size(notices->warned) >= WARNINGS_REMEMBERED_MAX)
-        g_hash_table_remove_all(notices->warned);
-    if (g_hash_table_add(notices->warned, g_strjoinv("", between_digits)))
-        notices_post(notices, "warning: %s", text);
+    if (g_hash_table_size(messages->warned) >= WARNINGS_REMEMBERED_MAX)
+        g_hash_table_remove_all(messages->warned);
+    if (g_hash_table_add(messages->warned, g_strjoinv("", between_digits)))
+        message_queue_post(messages, "warning: %s", text);
 }
 
-void notices_ring(struct notices *notices)
+void message_queue_wake(struct message_queue *messages)
 {
-    eventfd_write(notices->fd, 1);
+    eventfd_write(messages->fd, 1);
 }
 
-int notices_fd(const struct notices *notices)
+int message_queue_fd(const struct message_queue *messages)
 {
-    return notices->fd;
+    return messages->fd;
 }
 
-char *notices_take(struct notices *notices)
+char *message_queue_take(struct message_queue *messages)
 {
     eventfd_t count;
-    eventfd_read(notices->fd, &count);
-    return g_async_queue_try_pop(notices->queue);
+    eventfd_read(messages->fd, &count);
+    return g_async_queue_try_pop(messages->queue);
 }

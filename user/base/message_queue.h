@@ -4,19 +4,19 @@
 
 #include "base/cleanup.h"
 
-struct notices;
+struct message_queue;
 
-struct notices *notices_new(void);
-void notices_free(struct notices *notices);
+struct message_queue *message_queue_new(void);
+void message_queue_free(struct message_queue *messages);
 
-void notices_post(struct notices *notices, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void message_queue_post(struct message_queue *messages, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Leaves out a warning that differs from an earlier one only in its numbers, as each worker's would. */
-void notices_warn_once(struct notices *notices, const char *text);
+void message_queue_warn_once(struct message_queue *messages, const char *text);
 
 /* Wakes the main thread with nothing to print. */
-void notices_ring(struct notices *notices);
+void message_queue_wake(struct message_queue *messages);
 
-/* Readable from a post or a ring until notices_take has returned NULL. */
-int notices_fd(const struct notices *notices);
-char *notices_take(struct notices *notices);
+/* Readable from a post or a ring until message_queue_take has returned NULL. */
+int message_queue_fd(const struct message_queue *messages);
+char *message_queue_take(struct message_queue *messages);

@@ -3,7 +3,7 @@
 #define WORD_BITS 64
 #define CHUNK_PAGES 4096
 
-struct chunk {
+struct page_set_chunk {
     uint64_t number; /* the key */
     uint64_t bits[CHUNK_PAGES / WORD_BITS];
 };
@@ -31,11 +31,11 @@ void page_set_free(struct page_set *set)
     g_free(set);
 }
 
-static struct chunk *chunk_of(struct page_set *set, uint64_t number)
+static struct page_set_chunk *chunk_of(struct page_set *set, uint64_t number)
 {
-    struct chunk *chunk = g_hash_table_lookup(set->chunks, &number);
+    struct page_set_chunk *chunk = g_hash_table_lookup(set->chunks, &number);
     if (!chunk) {
-        chunk = g_new0(struct chunk, 1);
+        chunk = g_new0(struct page_set_chunk, 1);
         chunk->number = number;
         g_hash_table_add(set->chunks, chunk);
     }
@@ -45,7 +45,7 @@ static struct chunk *chunk_of(struct page_set *set, uint64_t number)
 void page_set_add(struct page_set *set, const uint64_t *numbers, size_t count)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&set->lock);
-    struct chunk *chunk = NULL;
+    struct page_set_chunk *chunk = NULL;
     for (size_t i = 0; i < count; i++) {
         if (!chunk || chunk->number != numbers[i] / CHUNK_PAGES)
             chunk = chunk_of(set, numbers[i] / CHUNK_PAGES);

@@ -58,7 +58,7 @@ static int lower_first(gconstpointer left, gconstpointer right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-void ranges_tidy(GArray *ranges)
+void ranges_normalize(GArray *ranges)
 {
     g_array_sort(ranges, lower_first);
     guint count = 0;

@@ -20,7 +20,7 @@ void ranges_add(GArray *ranges, struct range range);
 void ranges_remove(GArray *ranges, struct range range);
 
 /* Makes a set of an array that was filled in any order. */
-void ranges_tidy(GArray *ranges);
+void ranges_normalize(GArray *ranges);
 
 /* How much of `range` is in the set. */
 uint64_t ranges_overlap(const GArray *ranges, struct range range);

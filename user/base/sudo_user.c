@@ -4,16 +4,16 @@
 
 #include <glib.h>
 
-const struct passwd *sudo_invoker(void)
+const struct passwd *sudo_user(void)
 {
     const char *uid = g_getenv("SUDO_UID"), *gid = g_getenv("SUDO_GID");
     if (geteuid() != 0 || !uid || !gid)
         return NULL;
     /* sudo's word is taken for the ids, so that a user who has no entry never ends up as root. */
-    static struct passwd invoker;
+    static struct passwd sudo_account;
     uid_t id = g_ascii_strtoull(uid, NULL, 10);
     const struct passwd *entry = getpwuid(id);
-    invoker = entry ? *entry : (struct passwd){.pw_name = "", .pw_dir = "/", .pw_uid = id};
-    invoker.pw_gid = g_ascii_strtoull(gid, NULL, 10);
-    return &invoker;
+    sudo_account = entry ? *entry : (struct passwd){.pw_name = "", .pw_dir = "/", .pw_uid = id};
+    sudo_account.pw_gid = g_ascii_strtoull(gid, NULL, 10);
+    return &sudo_account;
 }

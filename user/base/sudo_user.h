@@ -4,4 +4,4 @@
 #include <pwd.h>
 
 /* NULL when not under sudo. Valid until the next look-up of a user. */
-const struct passwd *sudo_invoker(void);
+const struct passwd *sudo_user(void);

@@ -63,12 +63,12 @@ void clip_middle(GString *text, unsigned columns)
     clip(text, columns, columns * 3 / 4);
 }
 
-void clip_chain(GString *text, unsigned columns)
+void clip_path(GString *text, unsigned columns)
 {
-    const char *arrow = strstr(text->str, CHAIN_ARROW), *gap = arrow ? arrow + strlen(CHAIN_ARROW) : NULL;
+    const char *arrow = strstr(text->str, PATH_ARROW), *gap = arrow ? arrow + strlen(PATH_ARROW) : NULL;
     const char *rest = gap;
     unsigned all_columns = text_columns(text->str), left_columns = all_columns;
-    while (gap && *gap && left_columns > columns && (arrow = strstr(rest + 1, CHAIN_ARROW))) {
+    while (gap && *gap && left_columns > columns && (arrow = strstr(rest + 1, PATH_ARROW))) {
         rest = arrow;
         left_columns = all_columns - text_columns(gap) + text_columns("…") + text_columns(rest);
     }

@@ -15,11 +15,11 @@ unsigned text_columns(const char *text);
 void clip_end(GString *text, unsigned columns);
 void clip_middle(GString *text, unsigned columns);
 
-#define CHAIN_ARROW " → "
+#define PATH_ARROW " → "
 
 /* The same for links with arrows between them. Those after the first go whole, until only the last is left.
  */
-void clip_chain(GString *text, unsigned columns);
+void clip_path(GString *text, unsigned columns);
 
 /* -1 if it is not among them, or is NULL. */
 int index_of_name(const char *name, const char *const *names, int count);

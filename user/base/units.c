@@ -9,9 +9,9 @@
 
 static const char *const size_units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
 
-struct phrase phrase(const char *format, ...)
+struct short_text short_text(const char *format, ...)
 {
-    struct phrase result;
+    struct short_text result;
     va_list arguments;
     va_start(arguments, format);
     g_vsnprintf(result.text, sizeof(result.text), format, arguments);
@@ -27,32 +27,32 @@ static int unit_of(double bytes)
     return unit;
 }
 
-struct phrase as_size(double bytes)
+struct short_text as_size(double bytes)
 {
     int unit = unit_of(bytes);
     double value = ldexp(bytes, -10 * unit);
     int decimals = !unit || fabs(value) >= 99.95 ? 0 : fabs(value) >= 9.995 ? 1 : 2;
     /* Halves go up, as they do in the page's script. */
     double scale = pow(10, decimals);
-    return phrase("%.*f %s", decimals, round(value * scale) / scale, size_units[unit]);
+    return short_text("%.*f %s", decimals, round(value * scale) / scale, size_units[unit]);
 }
 
-struct phrase as_error(double error_bytes, double bytes)
+struct short_text as_error(double error_bytes, double bytes)
 {
     double value = ldexp(error_bytes, -10 * unit_of(bytes));
     if (error_bytes < bytes / 200)
-        return phrase("%s", "");
-    return phrase("±%.*f", value >= 9.95 ? 0 : value >= 0.095 ? 1 : 2, value);
+        return short_text("%s", "");
+    return short_text("±%.*f", value >= 9.95 ? 0 : value >= 0.095 ? 1 : 2, value);
 }
 
-struct phrase as_rate(double bytes_per_second)
+struct short_text as_rate(double bytes_per_second)
 {
     if (bytes_per_second < SLOW_BYTES_PER_SECOND)
-        return phrase("%s/h", as_size(bytes_per_second * HOUR).text);
-    return phrase("%s/s", as_size(bytes_per_second).text);
+        return short_text("%s/h", as_size(bytes_per_second * HOUR).text);
+    return short_text("%s/s", as_size(bytes_per_second).text);
 }
 
-struct phrase as_duration(double seconds)
+struct short_text as_duration(double seconds)
 {
     static const struct {
         double below, seconds;
@@ -63,15 +63,15 @@ struct phrase as_duration(double seconds)
     while (unit < G_N_ELEMENTS(units) - 1 && seconds >= units[unit].below)
         unit++;
     double value = seconds / units[unit].seconds;
-    return phrase(value < 9.95 ? "%.2g %s" : "%.0f %s", value, units[unit].name);
+    return short_text(value < 9.95 ? "%.2g %s" : "%.0f %s", value, units[unit].name);
 }
 
-struct phrase as_count(double count)
+struct short_text as_count(double count)
 {
-    g_autoptr(GString) digits = g_string_new(phrase("%.0f", count).text);
+    g_autoptr(GString) digits = g_string_new(short_text("%.0f", count).text);
     for (gssize at = (gssize)digits->len - 3; at > 0; at -= 3)
         g_string_insert_c(digits, at, ',');
-    return phrase("%s", digits->str);
+    return short_text("%s", digits->str);
 }
 
 char *format_bytes(uint64_t bytes)

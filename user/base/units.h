@@ -6,26 +6,26 @@
 #include <glib.h>
 
 /* A short text by value, so that it can be an argument: as_size(n).text lasts to the end of the statement. */
-struct phrase {
+struct short_text {
     char text[48];
 };
 
-struct phrase phrase(const char *format, ...) G_GNUC_PRINTF(1, 2);
+struct short_text short_text(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* "984 MiB", "1.73 GiB" */
-struct phrase as_size(double bytes);
+struct short_text as_size(double bytes);
 
 /* "±14", in the unit that as_size gives `bytes`. Empty if it is too small to matter. */
-struct phrase as_error(double error_bytes, double bytes);
+struct short_text as_error(double error_bytes, double bytes);
 
 /* "16.4 MiB/s", or "35.0 MiB/h" when it is slow. */
-struct phrase as_rate(double bytes_per_second);
+struct short_text as_rate(double bytes_per_second);
 
 /* "40 ms", "6 min", "3.5 h" */
-struct phrase as_duration(double seconds);
+struct short_text as_duration(double seconds);
 
 /* "21,000" */
-struct phrase as_count(double count);
+struct short_text as_count(double count);
 
 /* "1.5 MiB" */
 char *format_bytes(uint64_t bytes);

@@ -5,8 +5,8 @@
 #include "proc/tree.h"
 
 struct capture_settings {
-    struct kernel_settings kernel;
-    struct guard_settings guard;
+    struct bpf_settings bpf;
+    struct overhead_settings overhead;
     bool merges_workers, is_continuous;
     GPtrArray *cgroups; /* paths; if there are any, no process is named */
 };
@@ -27,20 +27,20 @@ void capture_free(struct capture *capture);
 bool capture_attach(struct capture *capture, const GArray *pids, GError **error);
 
 /* Looks at once for an interpreter in the named processes. */
-void capture_look_again(struct capture *capture);
+void capture_discover_python(struct capture *capture);
 
 /* Looks through the cgroups, surveys the pages and checks the cost, when they are due. To be called a few
  * times a second. */
-void capture_tend(struct capture *capture);
+void capture_poll(struct capture *capture);
 
 /* They also ring when the status may have changed. */
-struct notices *capture_notices(const struct capture *capture);
+struct message_queue *capture_notices(const struct capture *capture);
 
 struct job_status capture_status(struct capture *capture);
 /* Whether it is too early for the gate in a named process. */
 bool capture_awaits_interpreter(struct capture *capture);
 GError *capture_take_error(struct capture *capture);
-struct tally capture_tally(struct capture *capture);
+struct job_stats capture_job_stats(struct capture *capture);
 struct slowdown capture_slowdown(const struct capture *capture);
 
 /* Quick, and up to a second old. */
@@ -53,17 +53,17 @@ GArray *capture_processes(struct capture *capture);
 /* For each pid, an array of the struct sampled_block that are live now. */
 GHashTable *capture_sampled_blocks(struct capture *capture);
 
-enum occasion {
-    OCCASION_GLANCE, /* it starts no survey, and changes nothing for the next snapshot */
-    OCCASION_INTERVAL,
-    OCCASION_LAST, /* recording stops, and the probes begin to come out */
+enum snapshot_reason {
+    SNAPSHOT_PREVIEW, /* it starts no survey, and changes nothing for the next snapshot */
+    SNAPSHOT_INTERVAL,
+    SNAPSHOT_LAST, /* recording stops, and the probes begin to come out */
 };
 
 /* Unless it is a glance, processes that were OOM-killed are in it for the last time. */
-struct snapshot *capture_snapshot(struct capture *capture, enum occasion occasion);
+struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason reason);
 
-bool capture_wants_tidying(struct capture *capture);
+bool capture_wants_gc(struct capture *capture);
 
 /* Drops the stacks and frames that are of no more use. No snapshot may be left, and other users mark theirs.
  */
-void capture_tidy(struct capture *capture, struct marks *marks);
+void capture_gc(struct capture *capture, struct marks *marks);

@@ -3,7 +3,7 @@
 
 #include "elf/modules.h"
 
-struct withdrawal {
+struct detach_request {
     struct module_finder *finder;
     bool with_descendants;
     bool passes_over_others; /* a process that another profiler has is no failure */
@@ -12,4 +12,4 @@ struct withdrawal {
 };
 
 /* `pids` is an array of pid_t. Those that have ended are passed over. */
-void withdraw(struct withdrawal *withdrawal, const GArray *pids);
+void detach_processes(struct detach_request *request, const GArray *pids);

@@ -5,4 +5,4 @@
 #include "probe/bpf_handle.h"
 
 /* Returns the loaded programs, or NULL. It probes nothing but itself. */
-struct kernel *check_host(GArray *checks, struct kernel_settings settings);
+struct bpf_handle *check_host(GArray *checks, struct bpf_settings settings);

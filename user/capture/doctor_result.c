@@ -8,14 +8,15 @@ static void check_clear(gpointer pointer)
     g_free(check->kubernetes);
 }
 
-GArray *checklist_new(void)
+GArray *doctor_result_new(void)
 {
     GArray *checks = g_array_new(FALSE, FALSE, sizeof(struct check));
     g_array_set_clear_func(checks, check_clear);
     return checks;
 }
 
-struct check *checklist_add(GArray *checks, const char *topic, enum outcome outcome, const char *format, ...)
+struct check *doctor_result_add(GArray *checks, const char *topic, enum outcome outcome, const char *format,
+                                ...)
 {
     va_list arguments;
     va_start(arguments, format);

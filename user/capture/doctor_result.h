@@ -17,10 +17,10 @@ struct check {
 };
 
 /* An array of struct check. */
-GArray *checklist_new(void);
+GArray *doctor_result_new(void);
 
 /* The result is good until the next is added. */
-struct check *checklist_add(GArray *checks, const char *topic, enum outcome outcome, const char *format, ...)
-    G_GNUC_PRINTF(4, 5);
+struct check *doctor_result_add(GArray *checks, const char *topic, enum outcome outcome, const char *format,
+                                ...) G_GNUC_PRINTF(4, 5);
 
 void check_set_container_fix(struct check *check, const char *docker, const char *kubernetes);

@@ -5,4 +5,4 @@
 #include "probe/bpf_handle.h"
 
 /* `kernel` is NULL if the programs did not load. */
-void check_target(GArray *checks, pid_t pid, const struct kernel *kernel, struct kernel_settings settings);
+void check_target(GArray *checks, pid_t pid, const struct bpf_handle *bpf, struct bpf_settings settings);

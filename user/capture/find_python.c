@@ -14,8 +14,8 @@ static struct process *python_descendant(struct module_finder *finder, const str
         scoped(process) process = process_open(g_array_index(pids, pid_t, i), NULL);
         if (!process)
             continue;
-        scoped(program) program = program_open(finder, process, NULL);
-        if (program)
+        scoped(attach_plan) plan = attach_plan_open(finder, process, NULL);
+        if (plan)
             return g_steal_pointer(&process);
         g_autoptr(GArray) children = process_children(process);
         g_array_append_vals(pids, children->data, children->len);
@@ -28,8 +28,8 @@ struct process *find_python(struct module_finder *finder, pid_t pid, bool with_c
     for (gint64 deadline = g_get_monotonic_time() + LOADING_US;; g_usleep(RETRY_US)) {
         g_autoptr(GError) failure = NULL;
         scoped(process) process = check_proc_is_ours(&failure) ? process_open(pid, &failure) : NULL;
-        scoped(program) program = process ? program_open(finder, process, &failure) : NULL;
-        if (program)
+        scoped(attach_plan) plan = process ? attach_plan_open(finder, process, &failure) : NULL;
+        if (plan)
             return g_steal_pointer(&process);
         bool may_change = process && error_is(failure, ERROR_NOT_PYTHON);
         struct process *descendant = may_change && with_children ? python_descendant(finder, process) : NULL;
@@ -44,23 +44,25 @@ struct process *find_python(struct module_finder *finder, pid_t pid, bool with_c
 }
 
 /* Another profiler may just have been killed. If it stays, the refusal comes when the process is probed. */
-static void await_other_profiler(const struct process *process, const struct program *program, bool can_share)
+static void await_other_profiler(const struct process *process, const struct attach_plan *plan,
+                                 bool can_share)
 {
     for (gint64 deadline = g_get_monotonic_time() + LETTING_GO_US; g_get_monotonic_time() < deadline;
          g_usleep(RETRY_US)) {
-        scoped_fd lock = gate_lock(process, can_share, NULL);
-        if (lock >= 0 && (can_share || gate_check_unheard(program->plan, process, NULL)))
+        scoped_fd lock = shim_lock(process, can_share, NULL);
+        if (lock >= 0 && (can_share || shim_check_unused(plan->shim_plan, process, NULL)))
             return;
     }
 }
 
 bool check_runs_python(pid_t pid, bool with_children, bool only_reads, GError **error)
 {
-    scoped(module_finder) finder = program_finder_new();
+    scoped(module_finder) finder = attach_plan_finder_new();
     scoped(process) process = find_python(finder, pid, with_children, error);
-    scoped(program) program = process && process->pid == pid ? program_open(finder, process, NULL) : NULL;
-    if (program)
-        await_other_profiler(process, program, only_reads);
+    scoped(attach_plan) plan =
+        process && process->pid == pid ? attach_plan_open(finder, process, NULL) : NULL;
+    if (plan)
+        await_other_profiler(process, plan, only_reads);
     return process != NULL;
 }
 

@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "arch/machine.h"
 #include "base/cleanup.h"
 #include "base/sudo_user.h"
-#include "arch/machine.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define SHELL_SIGNAL_BASE 128
@@ -44,7 +44,7 @@ static _Noreturn void run_child(struct launch_request request, int channel)
     /* The parent closes its side for writing once it traces us, or by dying. */
     char nothing;
     TEMP_FAILURE_RETRY(read(channel, &nothing, 1));
-    const struct passwd *user = sudo_invoker();
+    const struct passwd *user = sudo_user();
     /* The signal ends a launch_park that the profiler has not lived to end. A change of user clears it. */
     if ((!request.stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) && (!user || become(user)) &&
         (!request.may_be_parked || prctl(PR_SET_PDEATHSIG, SIGCONT) == 0))
@@ -98,8 +98,8 @@ pid_t launch_pid(const struct launch *launch)
 
 static void resume(const struct launch *launch, long signal)
 {
-    bool is_watched = launch->is_loading || launch->is_stepping || launch->relocation_stops_left;
-    ptrace(is_watched ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
+    bool is_heap_tracked = launch->is_loading || launch->is_stepping || launch->relocation_stops_left;
+    ptrace(is_heap_tracked ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
 }
 
 /*

@@ -4,164 +4,165 @@
 
 #include "base/log.h"
 
-#define TEND_US (G_USEC_PER_SEC / 4)
+#define POLL_US (G_USEC_PER_SEC / 4)
 /* A program that embeds Python may start it much later, or never. */
 #define STEPPING_US (2LL * G_USEC_PER_SEC)
 
-struct follower {
+struct lifecycle {
     struct capture *capture;
-    struct follower_hooks hooks;
+    struct lifecycle_hooks hooks;
     struct launch *launch;
-    struct event *noticed, *tend, *child_changed;
+    struct event *noticed, *enforce_limit, *child_changed;
     bool is_capturing, has_attached, is_holding;
     gint64 stepping_until_us;
 };
 
-static void end(struct follower *follower, GError *error)
+static void end(struct lifecycle *lifecycle, GError *error)
 {
-    if (error && follower->is_holding)
-        launch_abort(follower->launch);
-    follower->is_holding = false;
-    follower->hooks.ended(follower->hooks.context, error);
+    if (error && lifecycle->is_holding)
+        launch_abort(lifecycle->launch);
+    lifecycle->is_holding = false;
+    lifecycle->hooks.ended(lifecycle->hooks.context, error);
 }
 
-void follower_print_notices(struct follower *follower)
+void lifecycle_print_notices(struct lifecycle *lifecycle)
 {
-    for (char *text; (text = notices_take(capture_notices(follower->capture))); g_free(text))
+    for (char *text; (text = message_queue_take(capture_notices(lifecycle->capture))); g_free(text))
         log_line("%s", text);
 }
 
 /* Returns false if that was an error, which ends the run. */
-static bool take_news(struct follower *follower)
+static bool handle_messages(struct lifecycle *lifecycle)
 {
-    follower_print_notices(follower);
-    struct job_status status = capture_status(follower->capture);
-    if (status.is_recording && !follower->has_attached)
-        follower->hooks.attached(follower->hooks.context);
-    follower->has_attached = status.is_recording;
-    GError *error = capture_take_error(follower->capture);
-    if (error || (status.is_over && !follower->launch))
-        end(follower, error);
+    lifecycle_print_notices(lifecycle);
+    struct job_status status = capture_status(lifecycle->capture);
+    if (status.is_recording && !lifecycle->has_attached)
+        lifecycle->hooks.attached(lifecycle->hooks.context);
+    lifecycle->has_attached = status.is_recording;
+    GError *error = capture_take_error(lifecycle->capture);
+    if (error || (status.is_over && !lifecycle->launch))
+        end(lifecycle, error);
     else if (status.has_victims && status.is_recording)
-        follower->hooks.killed(follower->hooks.context);
+        lifecycle->hooks.killed(lifecycle->hooks.context);
     return !error;
 }
 
-static void on_noticed(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *follower)
+static void on_noticed(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *lifecycle)
 {
-    take_news(follower);
+    handle_messages(lifecycle);
 }
 
-static void on_tend(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+static void on_poll(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
-    struct follower *follower = context;
-    capture_tend(follower->capture);
-    evtimer_add(follower->tend, &(struct timeval){.tv_usec = TEND_US});
+    struct lifecycle *lifecycle = context;
+    capture_poll(lifecycle->capture);
+    evtimer_add(lifecycle->enforce_limit, &(struct timeval){.tv_usec = POLL_US});
 }
 
-bool follower_attach(struct follower *follower, const GArray *pids, GError **error)
+bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **error)
 {
-    if (!capture_attach(follower->capture, pids, error))
+    if (!capture_attach(lifecycle->capture, pids, error))
         return false;
-    follower->is_capturing = true;
-    event_add(follower->noticed, NULL);
+    lifecycle->is_capturing = true;
+    event_add(lifecycle->noticed, NULL);
     /* Ahead of any signal that has come meanwhile. */
-    event_active(follower->noticed, EV_READ, 1);
-    evtimer_add(follower->tend, &(struct timeval){.tv_usec = TEND_US});
+    event_active(lifecycle->noticed, EV_READ, 1);
+    evtimer_add(lifecycle->enforce_limit, &(struct timeval){.tv_usec = POLL_US});
     return true;
 }
 
-static void release(struct follower *follower)
+static void release(struct lifecycle *lifecycle)
 {
-    follower->is_holding = false;
-    launch_release(follower->launch);
+    lifecycle->is_holding = false;
+    launch_release(lifecycle->launch);
 }
 
 /* The gate cannot go in before the interpreter has chosen its allocators, which is before it runs any code.
  */
-static void hold_for_gate(struct follower *follower)
+static void hold_for_shim(struct lifecycle *lifecycle)
 {
     gint64 now = g_get_monotonic_time();
-    follower->stepping_until_us =
-        follower->stepping_until_us ? follower->stepping_until_us : now + STEPPING_US;
-    if (!capture_awaits_interpreter(follower->capture)) {
-        launch_park(follower->launch);
-        capture_look_again(follower->capture);
-        if (take_news(follower))
-            release(follower);
-    } else if (now < follower->stepping_until_us) {
-        launch_step(follower->launch);
+    lifecycle->stepping_until_us =
+        lifecycle->stepping_until_us ? lifecycle->stepping_until_us : now + STEPPING_US;
+    if (!capture_awaits_interpreter(lifecycle->capture)) {
+        launch_park(lifecycle->launch);
+        capture_discover_python(lifecycle->capture);
+        if (handle_messages(lifecycle))
+            release(lifecycle);
+    } else if (now < lifecycle->stepping_until_us) {
+        launch_step(lifecycle->launch);
     } else {
         log_line("note: the command has not started its interpreter yet, whose first moments will be missed");
-        release(follower);
+        release(lifecycle);
     }
 }
 
-static void on_loaded(struct follower *follower)
+static void on_loaded(struct lifecycle *lifecycle)
 {
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    g_array_append_vals(pids, &(pid_t){launch_pid(follower->launch)}, 1);
+    g_array_append_vals(pids, &(pid_t){launch_pid(lifecycle->launch)}, 1);
     GError *error = NULL;
-    if (follower->is_capturing) {
-        capture_look_again(follower->capture);
-    } else if (!follower_attach(follower, pids, &error)) {
-        end(follower, error);
+    if (lifecycle->is_capturing) {
+        capture_discover_python(lifecycle->capture);
+    } else if (!lifecycle_attach(lifecycle, pids, &error)) {
+        end(lifecycle, error);
         return;
     }
-    if (!take_news(follower))
+    if (!handle_messages(lifecycle))
         return;
-    if (!capture_status(follower->capture).named_is_python)
-        launch_continue(follower->launch);
-    else if (follower->stepping_until_us || capture_awaits_interpreter(follower->capture))
-        hold_for_gate(follower);
+    if (!capture_status(lifecycle->capture).named_is_python)
+        launch_continue(lifecycle->launch);
+    else if (lifecycle->stepping_until_us || capture_awaits_interpreter(lifecycle->capture))
+        hold_for_shim(lifecycle);
     else
-        release(follower);
+        release(lifecycle);
 }
 
 static void on_child_changed(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
-    struct follower *follower = context;
-    enum launch_step step = launch_advance(follower->launch);
+    struct lifecycle *lifecycle = context;
+    enum launch_step step = launch_advance(lifecycle->launch);
     if (step == LAUNCH_LOADED) {
-        on_loaded(follower);
+        on_loaded(lifecycle);
     } else if (step == LAUNCH_EXITED) {
         GError *error = NULL;
-        follower->is_holding = false;
-        if (launch_check_started(follower->launch, &error) && !take_news(follower))
+        lifecycle->is_holding = false;
+        if (launch_check_started(lifecycle->launch, &error) && !handle_messages(lifecycle))
             return;
-        end(follower, error);
+        end(lifecycle, error);
     }
 }
 
-void follower_await(struct follower *follower, struct launch *launch)
+void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch)
 {
-    follower->launch = launch;
-    follower->is_holding = true;
-    event_add(follower->child_changed, NULL);
+    lifecycle->launch = launch;
+    lifecycle->is_holding = true;
+    event_add(lifecycle->child_changed, NULL);
     /* Its first stop may have come already. */
-    event_active(follower->child_changed, EV_SIGNAL, 1);
+    event_active(lifecycle->child_changed, EV_SIGNAL, 1);
 }
 
-struct follower *follower_new(struct event_base *loop, struct capture *capture, struct follower_hooks hooks)
+struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture,
+                                struct lifecycle_hooks hooks)
 {
-    struct follower *follower = g_new(struct follower, 1);
-    *follower = (struct follower){
+    struct lifecycle *lifecycle = g_new(struct lifecycle, 1);
+    *lifecycle = (struct lifecycle){
         .capture = capture,
         .hooks = hooks,
-        .noticed =
-            event_new(loop, notices_fd(capture_notices(capture)), EV_READ | EV_PERSIST, on_noticed, follower),
-        .tend = evtimer_new(loop, on_tend, follower),
-        .child_changed = evsignal_new(loop, SIGCHLD, on_child_changed, follower),
+        .noticed = event_new(loop, message_queue_fd(capture_notices(capture)), EV_READ | EV_PERSIST,
+                             on_noticed, lifecycle),
+        .enforce_limit = evtimer_new(loop, on_poll, lifecycle),
+        .child_changed = evsignal_new(loop, SIGCHLD, on_child_changed, lifecycle),
     };
-    return follower;
+    return lifecycle;
 }
 
-void follower_free(struct follower *follower)
+void lifecycle_free(struct lifecycle *lifecycle)
 {
-    if (!follower)
+    if (!lifecycle)
         return;
-    event_free(follower->noticed);
-    event_free(follower->tend);
-    event_free(follower->child_changed);
-    g_free(follower);
+    event_free(lifecycle->noticed);
+    event_free(lifecycle->enforce_limit);
+    event_free(lifecycle->child_changed);
+    g_free(lifecycle);
 }

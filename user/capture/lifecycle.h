@@ -6,7 +6,7 @@
 #include "capture/capture.h"
 #include "capture/launch.h"
 
-struct follower_hooks {
+struct lifecycle_hooks {
     void *context;
     /* Once, when the first interpreter has been probed, or a cgroup is being watched. */
     void (*attached)(void *context);
@@ -16,17 +16,18 @@ struct follower_hooks {
     void (*ended)(void *context, GError *error);
 };
 
-struct follower;
+struct lifecycle;
 
 /* Borrows the loop and the capture. */
-struct follower *follower_new(struct event_base *loop, struct capture *capture, struct follower_hooks hooks);
-void follower_free(struct follower *follower);
+struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture,
+                                struct lifecycle_hooks hooks);
+void lifecycle_free(struct lifecycle *lifecycle);
 
 /* `pids` is an array of pid_t. */
-bool follower_attach(struct follower *follower, const GArray *pids, GError **error);
+bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **error);
 
 /* Borrows the launch, and holds the command until it is probed. The end comes when it has exited. */
-void follower_await(struct follower *follower, struct launch *launch);
+void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch);
 
 /* Prints what the capture has to tell. */
-void follower_print_notices(struct follower *follower);
+void lifecycle_print_notices(struct lifecycle *lifecycle);

@@ -14,50 +14,50 @@
 #define KERNEL_TIME_TRUSTED 1.5
 #define KERNEL_TIME_IGNORED 2.0
 
-struct guard {
-    struct guard_settings settings;
-    struct drain *drain;
+struct overhead {
+    struct overhead_settings settings;
+    struct event_thread *events;
     struct job *job;
-    struct surveyor *surveyor;
-    const struct member_tools *tools;
-    struct hit_timer *timer;
+    struct page_poller *page_poller;
+    const struct job_context *context;
+    struct probe_timer *timer;
     struct slowdown slowdown;
     double highest_hit_seconds;
 };
 
-struct guard *guard_new(struct guard_settings settings, struct drain *drain, struct job *job,
-                        struct surveyor *surveyor, const struct member_tools *tools)
+struct overhead *overhead_new(struct overhead_settings settings, struct event_thread *events, struct job *job,
+                              struct page_poller *page_poller, const struct job_context *context)
 {
-    struct guard *guard = g_new(struct guard, 1);
-    *guard = (struct guard){settings, drain, job,
-                            surveyor, tools, .timer = hit_timer_new(tools->kernel, tools->prober)};
-    return guard;
+    struct overhead *overhead = g_new(struct overhead, 1);
+    *overhead = (struct overhead){
+        settings, events, job, page_poller, context, .timer = probe_timer_new(context->bpf, context->attach)};
+    return overhead;
 }
 
-void guard_free(struct guard *guard)
+void overhead_free(struct overhead *overhead)
 {
-    if (!guard)
+    if (!overhead)
         return;
-    hit_timer_free(guard->timer);
-    g_free(guard);
+    probe_timer_free(overhead->timer);
+    g_free(overhead);
 }
 
-struct crowd {
-    unsigned probed;
-    pid_t eldest;
+struct probed_set {
+    unsigned count;
+    pid_t oldest;
 };
 
-static struct crowd count_probed(const struct job *job)
+static struct probed_set count_probed(const struct job *job)
 {
-    struct crowd crowd = {0};
-    const GPtrArray *members = job_members(job);
-    for (guint i = 0; i < members->len; i++) {
-        const struct member *member = members->pdata[i];
+    struct probed_set probed = {0};
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        const struct job_process *proc = processes->pdata[i];
         /* Each gate has a site to itself. */
-        if (member->probes.hot && !(member->probes.gate && crowd.probed) && !crowd.probed++)
-            crowd.eldest = member->probes.thread;
+        if (proc->probes.hot && !(proc->probes.shim && probed.count) && !probed.count++)
+            probed.oldest = proc->probes.thread;
     }
-    return crowd;
+    return probed;
 }
 
 /*
@@ -76,8 +76,8 @@ static double slowdown_of(struct usage usage)
 }
 
 /* Interrupts are off while a trap crosses into the kernel and back, so that time is counted as the user's. */
-static struct usage usage_between(const struct meter *before, const struct meter *now,
-                                  const struct hit_costs *costs)
+static struct usage usage_between(const struct overhead_sample *before, const struct overhead_sample *now,
+                                  const struct probe_costs *costs)
 {
     double faults = now->cpu.page_faults - before->cpu.page_faults;
     struct usage usage = {
@@ -85,11 +85,11 @@ static struct usage usage_between(const struct meter *before, const struct meter
         .kernel_seconds = now->cpu.kernel_seconds - before->cpu.kernel_seconds -
                           faults * (costs->fault_seconds - costs->crossing_seconds),
     };
-    for (enum toll toll = 0; toll < TOLLS; toll++) {
-        double count = (double)(now->tolls[toll] - before->tolls[toll]);
-        usage.hit_seconds += count * costs->seconds[toll];
+    for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++) {
+        double count = (double)(now->counters[counter] - before->counters[counter]);
+        usage.hit_seconds += count * costs->seconds[counter];
         usage.kernel_seconds +=
-            toll == TOLL_WALK_NS || toll == TOLL_PASSES ? 0 : count * costs->crossing_seconds;
+            counter == COUNTER_WALK_NS || counter == COUNTER_PASSES ? 0 : count * costs->crossing_seconds;
     }
     return usage;
 }
@@ -98,109 +98,110 @@ struct reading {
     double hit_seconds, slowdown;
 };
 
-static struct reading read_meter(const struct guard *guard, struct member *member,
-                                 const struct hit_costs *costs)
+static struct reading take_sample(const struct overhead *overhead, struct job_process *proc,
+                                  const struct probe_costs *costs)
 {
-    struct meter *meter = &member->meter, before = *meter;
-    meter->read_us = g_get_monotonic_time();
-    meter->cpu = process_cpu_time(member->image->process);
-    for (enum toll toll = 0; toll < TOLLS; toll++)
-        meter->tolls[toll] = kernel_toll(guard->tools->kernel, member->image->slot, toll);
-    struct usage usage = usage_between(&before, meter, costs);
+    struct overhead_sample *sample = &proc->sample, before = *sample;
+    sample->read_us = g_get_monotonic_time();
+    sample->cpu = process_cpu_time(proc->image->process);
+    for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
+        sample->counters[counter] = bpf_handle_counter(overhead->context->bpf, proc->image->slot, counter);
+    struct usage usage = usage_between(&before, sample, costs);
     if (!before.read_us || usage.cpu_seconds < 0)
         return (struct reading){0, 1};
-    meter->overall.cpu_seconds += usage.cpu_seconds;
-    meter->overall.kernel_seconds += usage.kernel_seconds;
-    meter->overall.hit_seconds += usage.hit_seconds;
+    sample->overall.cpu_seconds += usage.cpu_seconds;
+    sample->overall.kernel_seconds += usage.kernel_seconds;
+    sample->overall.hit_seconds += usage.hit_seconds;
 
-    double passed = (double)(meter->read_us - before.read_us) / G_USEC_PER_SEC;
+    double passed = (double)(sample->read_us - before.read_us) / G_USEC_PER_SEC;
     double slowdown = usage.hit_seconds >= FELT_SHARE_OF_TIME * passed ? slowdown_of(usage) : 1;
-    bool is_over = guard->settings.limit && slowdown > guard->settings.limit;
-    meter->seconds_over_limit = MAX(meter->seconds_over_limit + (is_over ? passed : -passed), 0);
+    bool is_over = overhead->settings.limit && slowdown > overhead->settings.limit;
+    sample->seconds_over_limit = MAX(sample->seconds_over_limit + (is_over ? passed : -passed), 0);
     return (struct reading){usage.hit_seconds, slowdown};
 }
 
-static bool is_overdue(const struct member *member)
+static bool is_overdue(const struct job_process *proc)
 {
-    return member->probes.hot && member->meter.seconds_over_limit >= GUARD_PATIENCE_SECONDS &&
-           !member->meter.was_warned_of;
+    return proc->probes.hot && proc->sample.seconds_over_limit >= OVERHEAD_TIMEOUT_SECONDS &&
+           !proc->sample.was_warned_of;
 }
 
 /* Returns whether any is overdue. */
-static bool read_meters(struct guard *guard, const struct hit_costs *costs)
+static bool take_samples(struct overhead *overhead, const struct probe_costs *costs)
 {
-    const GPtrArray *members = job_members(guard->job);
-    struct reading dearest = {0, 1};
+    const GPtrArray *processes = job_processes(overhead->job);
+    struct reading most_expensive = {0, 1};
     bool any_overdue = false;
-    for (guint i = 0; i < members->len; i++) {
-        struct member *member = members->pdata[i];
-        if (!member->probes.hot)
+    for (guint i = 0; i < processes->len; i++) {
+        struct job_process *proc = processes->pdata[i];
+        if (!proc->probes.hot)
             continue;
-        struct reading reading = read_meter(guard, member, costs);
-        dearest = reading.hit_seconds > dearest.hit_seconds ? reading : dearest;
-        any_overdue |= is_overdue(member);
-        if (member->meter.overall.hit_seconds > guard->highest_hit_seconds) {
-            guard->highest_hit_seconds = member->meter.overall.hit_seconds;
-            guard->slowdown.overall = slowdown_of(member->meter.overall);
-            guard->slowdown.overall_pid = member->image->process->pid;
+        struct reading reading = take_sample(overhead, proc, costs);
+        most_expensive = reading.hit_seconds > most_expensive.hit_seconds ? reading : most_expensive;
+        any_overdue |= is_overdue(proc);
+        if (proc->sample.overall.hit_seconds > overhead->highest_hit_seconds) {
+            overhead->highest_hit_seconds = proc->sample.overall.hit_seconds;
+            overhead->slowdown.overall = slowdown_of(proc->sample.overall);
+            overhead->slowdown.overall_pid = proc->image->process->pid;
         }
     }
-    guard->slowdown.now = dearest.slowdown;
+    overhead->slowdown.now = most_expensive.slowdown;
     return any_overdue;
 }
 
-static void act_on(struct guard *guard, struct member *member, double watched_seconds)
+static void act_on(struct overhead *overhead, struct job_process *proc, double watched_seconds)
 {
     g_autofree char *finding =
-        g_strdup_printf("process %d has been slowed by more than %gx for %d s", member->image->process->pid,
-                        guard->settings.limit, GUARD_PATIENCE_SECONDS);
-    const char *cheaper = member->probes.gate ? "a larger --sample" : "--inject";
-    member->meter.was_warned_of = true;
-    if (guard->settings.only_warns) {
+        g_strdup_printf("process %d has been slowed by more than %gx for %d s", proc->image->process->pid,
+                        overhead->settings.limit, OVERHEAD_TIMEOUT_SECONDS);
+    const char *cheaper = proc->probes.shim ? "a larger --sample" : "--inject";
+    proc->sample.was_warned_of = true;
+    if (overhead->settings.only_warns) {
         g_autofree char *text = g_strdup_printf(
             "%s; the probes stay in until -d ends, unless you give --max-slowdown %g; %s costs less", finding,
-            guard->settings.limit, cheaper);
-        notices_warn_once(guard->tools->notices, text);
+            overhead->settings.limit, cheaper);
+        message_queue_warn_once(overhead->context->messages, text);
         return;
     }
-    member_unprobe_allocators(guard->tools, member);
-    if (!guard->slowdown.trips++)
-        guard->slowdown.first_trip_seconds = watched_seconds;
-    notices_post(
-        guard->tools->notices,
+    job_process_unprobe_allocators(overhead->context, proc);
+    if (!overhead->slowdown.stops++)
+        overhead->slowdown.first_stop_seconds = watched_seconds;
+    message_queue_post(
+        overhead->context->messages,
         "warning: %s, so its allocator probes are out; its heap findings stand as of %.0f s, and later "
         "growth shows as [%s]; to go on with stacks, attach again with %s, which costs less, or "
         "with a higher --max-slowdown, or --max-slowdown off",
-        finding, watched_seconds, kind_names[KIND_UNWATCHED], cheaper);
+        finding, watched_seconds, kind_names[KIND_UNTRACKED_HEAP], cheaper);
 }
 
-void guard_check(struct guard *guard, double watched_seconds)
+void overhead_check(struct overhead *overhead, double watched_seconds)
 {
-    drain_pause(guard->drain);
-    struct crowd crowd = count_probed(guard->job);
-    drain_resume(guard->drain);
-    struct hit_costs costs;
-    bool is_timed = crowd.probed && hit_timer_measure(guard->timer, crowd.probed, crowd.eldest, &costs, NULL);
-    drain_pause(guard->drain);
-    bool any_overdue = is_timed && read_meters(guard, &costs);
-    if (!crowd.probed && guard->slowdown.now)
-        guard->slowdown.now = 1;
-    drain_resume(guard->drain);
+    event_thread_pause(overhead->events);
+    struct probed_set probed = count_probed(overhead->job);
+    event_thread_resume(overhead->events);
+    struct probe_costs costs;
+    bool is_timed =
+        probed.count && probe_timer_measure(overhead->timer, probed.count, probed.oldest, &costs, NULL);
+    event_thread_pause(overhead->events);
+    bool any_overdue = is_timed && take_samples(overhead, &costs);
+    if (!probed.count && overhead->slowdown.now)
+        overhead->slowdown.now = 1;
+    event_thread_resume(overhead->events);
     if (!any_overdue)
         return;
 
     /* Unwatched growth counts from the last survey. */
-    surveyor_survey(guard->surveyor, SURVEY_NOW);
-    drain_pause(guard->drain);
-    const GPtrArray *members = job_members(guard->job);
-    for (guint i = 0; i < members->len; i++) {
-        if (is_overdue(members->pdata[i]))
-            act_on(guard, members->pdata[i], watched_seconds);
+    page_poller_poll(overhead->page_poller, PAGE_POLL_NOW);
+    event_thread_pause(overhead->events);
+    const GPtrArray *processes = job_processes(overhead->job);
+    for (guint i = 0; i < processes->len; i++) {
+        if (is_overdue(processes->pdata[i]))
+            act_on(overhead, processes->pdata[i], watched_seconds);
     }
-    drain_resume(guard->drain);
+    event_thread_resume(overhead->events);
 }
 
-struct slowdown guard_slowdown(const struct guard *guard)
+struct slowdown overhead_slowdown(const struct overhead *overhead)
 {
-    return guard->slowdown;
+    return overhead->slowdown;
 }

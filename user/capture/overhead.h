@@ -4,29 +4,29 @@
 
 #include "capture/page_poller.h"
 
-#define GUARD_PATIENCE_SECONDS 30
+#define OVERHEAD_TIMEOUT_SECONDS 30
 
-struct guard_settings {
+struct overhead_settings {
     double limit; /* 0 for none */
     bool only_warns;
 };
 
-struct guard;
+struct overhead;
 
 /* Borrows all. For the main thread. */
-struct guard *guard_new(struct guard_settings settings, struct drain *drain, struct job *job,
-                        struct surveyor *surveyor, const struct member_tools *tools);
-void guard_free(struct guard *guard);
+struct overhead *overhead_new(struct overhead_settings settings, struct event_thread *events, struct job *job,
+                              struct page_poller *page_poller, const struct job_context *context);
+void overhead_free(struct overhead *overhead);
 
 /* To be called every second or so. */
-void guard_check(struct guard *guard, double watched_seconds);
+void overhead_check(struct overhead *overhead, double watched_seconds);
 
 struct slowdown {
     double now;     /* of the process that paid most since the last check; 0 before there is an estimate */
     double overall; /* of the one that has paid most in all, while it was probed */
     pid_t overall_pid;
-    unsigned trips;
-    double first_trip_seconds;
+    unsigned stops;
+    double first_stop_seconds;
 };
 
-struct slowdown guard_slowdown(const struct guard *guard);
+struct slowdown overhead_slowdown(const struct overhead *overhead);

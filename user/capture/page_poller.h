@@ -4,27 +4,27 @@
 
 #include "collect/event_thread.h"
 
-struct surveyor;
+struct page_poller;
 
 /* Borrows all. */
-struct surveyor *surveyor_new(struct drain *drain, struct job *job, const struct member_tools *tools,
-                              bool is_continuous);
-void surveyor_free(struct surveyor *surveyor);
+struct page_poller *page_poller_new(struct event_thread *events, struct job *job,
+                                    const struct job_context *context, bool is_continuous);
+void page_poller_free(struct page_poller *page_poller);
 
 /* What is there now is older than the attach. To be called before any event is taken in. It fails if the job
  * stays at a limit on memory. */
-bool surveyor_take_baseline(struct surveyor *surveyor, GError **error);
+bool page_poller_take_baseline(struct page_poller *page_poller, GError **error);
 
-enum survey_need {
-    SURVEY_ROUTINE,  /* only if surveys stay a small part of the time */
-    SURVEY_INTERVAL, /* for a snapshot that others will follow: if they stay a modest part */
-    SURVEY_NOW,
+enum page_poll_need {
+    PAGE_POLL_ROUTINE,  /* only if surveys stay a small part of the time */
+    PAGE_POLL_INTERVAL, /* for a snapshot that others will follow: if they stay a modest part */
+    PAGE_POLL_NOW,
 };
 
-void surveyor_survey(struct surveyor *surveyor, enum survey_need need);
+void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need);
 
 /* The kernel's figure at the attach. */
-uint64_t surveyor_baseline_bytes(const struct surveyor *surveyor);
+uint64_t page_poller_baseline_bytes(const struct page_poller *page_poller);
 
 /* As of the last survey, with its age at this time. */
-struct balance surveyor_balance(const struct surveyor *surveyor, gint64 now_us);
+struct growth_breakdown page_poller_breakdown(const struct page_poller *page_poller, gint64 now_us);

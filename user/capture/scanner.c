@@ -3,10 +3,10 @@
 #include <stdatomic.h>
 
 #include "probe/image.h"
-#include "profile/holder_growth.h"
-#include "scan/scan.h"
-#include "scan/sample_lookup.h"
 #include "proc/identity.h"
+#include "profile/holder_growth.h"
+#include "scan/sample_lookup.h"
+#include "scan/scan.h"
 
 struct scanner {
     bool merges_workers;
@@ -28,7 +28,7 @@ struct scanner {
     int64_t workers;
 };
 
-struct relative {
+struct scanned_process {
     struct image *image;
     const struct image *parent; /* its nearest ancestor in the job, or NULL */
 };
@@ -37,7 +37,7 @@ struct scanner *scanner_new(bool merges_workers)
 {
     struct scanner *scanner = g_new0(struct scanner, 1);
     scanner->merges_workers = merges_workers;
-    scanner->finder = program_finder_new();
+    scanner->finder = attach_plan_finder_new();
     return scanner;
 }
 
@@ -57,16 +57,16 @@ void scanner_free(struct scanner *scanner)
     g_free(scanner);
 }
 
-static void relative_clear(gpointer relative)
+static void scanned_process_clear(gpointer scanned)
 {
-    image_free(((struct relative *)relative)->image);
+    image_free(((struct scanned_process *)scanned)->image);
 }
 
 static const struct image *image_of(const GArray *job, pid_t pid)
 {
     for (guint i = 0; i < job->len; i++) {
-        if (g_array_index(job, struct relative, i).image->process->pid == pid)
-            return g_array_index(job, struct relative, i).image;
+        if (g_array_index(job, struct scanned_process, i).image->process->pid == pid)
+            return g_array_index(job, struct scanned_process, i).image;
     }
     return NULL;
 }
@@ -77,80 +77,80 @@ static void add_relative(struct scanner *scanner, GArray *job, pid_t pid, const 
     scoped(process) process = process_open(pid, &error);
     /* The child of a vfork has its parent's objects. */
     bool is_its_own = process && !process_borrows_memory(process);
-    struct program *program = is_its_own ? program_open(scanner->finder, process, &error) : NULL;
+    struct attach_plan *plan = is_its_own ? attach_plan_open(scanner->finder, process, &error) : NULL;
     if (error && !error_is(error, ERROR_NOT_PYTHON) && !error_is(error, ERROR_NO_PROCESS))
-        scanner->found->facts.gaps[GAP_PROCESSES]++;
+        scanner->found->stats.gaps[GAP_PROCESSES]++;
     if (!is_its_own)
         return;
     struct image_start start = {.pid = pid, .cause = STARTED_BEFORE_ATTACH};
-    struct relative relative = {image_new(0, 0, start, g_steal_pointer(&process), parent), parent};
-    if (program)
-        image_set_program(relative.image, program);
-    g_array_append_val(job, relative);
+    struct scanned_process scanned = {image_new(0, 0, start, g_steal_pointer(&process), parent), parent};
+    if (plan)
+        image_set_plan(scanned.image, plan);
+    g_array_append_val(job, scanned);
 }
 
 static GArray *list_job(struct scanner *scanner)
 {
-    GArray *job = g_array_new(FALSE, FALSE, sizeof(struct relative));
-    g_array_set_clear_func(job, relative_clear);
+    GArray *job = g_array_new(FALSE, FALSE, sizeof(struct scanned_process));
+    g_array_set_clear_func(job, scanned_process_clear);
     g_autoptr(GArray) nodes = g_steal_pointer(&scanner->nodes);
     for (guint i = 0; i < nodes->len; i++) {
         struct tree_node node = g_array_index(nodes, struct tree_node, i);
         if (job->len < PROCESS_SLOTS - 1)
             add_relative(scanner, job, node.pid, image_of(job, node.parent));
         else
-            scanner->found->facts.gaps[GAP_PROCESSES]++;
+            scanner->found->stats.gaps[GAP_PROCESSES]++;
     }
     /* The user may have named a child, before its parent or after it. */
-    for (struct relative *one = (struct relative *)job->data; one < (struct relative *)job->data + job->len;
-         one++)
+    for (struct scanned_process *one = (struct scanned_process *)job->data;
+         one < (struct scanned_process *)job->data + job->len; one++)
         one->parent = one->parent ? one->parent : image_of(job, process_lineage(one->image->process).parent);
     return job;
 }
 
-static void scan_relative(struct scanner *scanner, struct relative relative)
+static void scan_relative(struct scanner *scanner, struct scanned_process scanned)
 {
-    struct image *image = relative.image;
-    bool has_python_parent = relative.parent && relative.parent->program;
+    struct image *image = scanned.image;
+    bool has_python_parent = scanned.parent && scanned.parent->plan;
     g_autofree char *name = image_name(image),
-                    *label = image_label(image, scanner->merges_workers && relative.parent);
+                    *label = image_label(image, scanner->merges_workers && scanned.parent);
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(struct sampled_block));
     GArray *blocks = scanner->sampled_blocks
                          ? g_hash_table_lookup(scanner->sampled_blocks, GINT_TO_POINTER(image->process->pid))
                          : NULL;
-    struct scan_subject subject = {
+    struct scan_target target = {
         .python = &image->python,
-        .parent = has_python_parent ? relative.parent->process : NULL,
+        .parent = has_python_parent ? scanned.parent->process : NULL,
         .source_roots = image->source_roots,
-        .main_arena = image->program->has_other_malloc ? (struct main_arena){0} : image->program->main_arena,
+        .main_arena = image->plan->has_other_malloc ? (struct main_arena){0} : image->plan->main_arena,
         .program = name,
         .label = label,
         .sampled_blocks = blocks ? blocks : none,
     };
-    if (!scan_process(&subject, &scanner->progress, scanner->found))
+    if (!scan_process(&target, &scanner->progress, scanner->found))
         return;
     scanner->workers += g_strcmp0(image->role, "worker") == 0;
-    scanner->leader = scanner->leader ? scanner->leader : image_share(image);
+    scanner->leader = scanner->leader ? scanner->leader : image_ref(image);
 }
 
 static gpointer scan_job(gpointer context)
 {
     struct scanner *scanner = context;
-    struct scan_facts *facts = &scanner->found->facts;
+    struct scan_stats *stats = &scanner->found->stats;
     g_autoptr(GArray) job = list_job(scanner);
     module_finder_close_files(scanner->finder);
     for (guint i = 0; i < job->len; i++)
-        scanner->processes += g_array_index(job, struct relative, i).image->program != NULL;
+        scanner->processes += g_array_index(job, struct scanned_process, i).image->plan != NULL;
     for (guint i = 0; i < job->len; i++) {
-        struct relative relative = g_array_index(job, struct relative, i);
-        scanner->process += relative.image->program != NULL;
-        if (relative.image->program && scanner->progress.is_cancelled)
-            facts->gaps[GAP_INTERRUPTED]++;
-        else if (relative.image->program)
-            scan_relative(scanner, relative);
+        struct scanned_process scanned = g_array_index(job, struct scanned_process, i);
+        scanner->process += scanned.image->plan != NULL;
+        if (scanned.image->plan && scanner->progress.is_cancelled)
+            stats->gaps[GAP_INTERRUPTED]++;
+        else if (scanned.image->plan)
+            scan_relative(scanner, scanned);
     }
-    facts->gaps[GAP_ENDED] += !facts->processes && !scanner->progress.is_cancelled;
-    facts->seconds = (double)(g_get_monotonic_time() - scanner->started_us) / G_USEC_PER_SEC;
+    stats->gaps[GAP_ENDED] += !stats->processes && !scanner->progress.is_cancelled;
+    stats->seconds = (double)(g_get_monotonic_time() - scanner->started_us) / G_USEC_PER_SEC;
     g_clear_pointer(&scanner->sampled_blocks, g_hash_table_unref);
     scanner->has_ended = true;
     return NULL;
@@ -162,7 +162,7 @@ void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_b
     g_clear_pointer(&scanner->leader, image_free);
     scanner->sampled_blocks = sampled_blocks;
     scanner->found = holders_new();
-    scanner->found->facts.time_us = g_get_real_time();
+    scanner->found->stats.time_us = g_get_real_time();
     scanner->started_us = g_get_monotonic_time();
     scanner->progress = (struct scan_progress){0};
     scanner->workers = 0;
@@ -197,7 +197,7 @@ bool scanner_collect(struct scanner *scanner)
     }
     scanner->first_us = scanner->first ? scanner->first_us : scanner->started_us;
     holders_follow(found, scanner->latest, scanner->first, (scanner->started_us - scanner->first_us) / 1000);
-    scanner->first = scanner->first ? scanner->first : holders_share(found);
+    scanner->first = scanner->first ? scanner->first : holders_ref(found);
     holders_free(scanner->latest);
     scanner->latest = found;
     return true;
@@ -212,7 +212,7 @@ struct scanner_status scanner_status(const struct scanner *scanner)
 /* A job that has outgrown the room for its scans would otherwise be shown for ever as it once was. */
 struct holders *scanner_holders(const struct scanner *scanner)
 {
-    bool is_outgrown = scanner->partial && scanner->partial->facts.gaps[GAP_ROOM];
+    bool is_outgrown = scanner->partial && scanner->partial->stats.gaps[GAP_ROOM];
     return scanner->latest && !is_outgrown ? scanner->latest : scanner->partial;
 }
 
@@ -228,17 +228,17 @@ struct snapshot *scanner_snapshot(const struct scanner *scanner)
     struct holders *holders = scanner_holders(scanner);
     g_autofree char *id = g_uuid_string_random();
     snapshot_set_holders(snapshot, holders);
-    snapshot->time_us = holders->facts.time_us;
-    snapshot->watched_seconds = holders->facts.seconds;
-    snapshot->watch.id = snapshot_keep_text(snapshot, id);
-    snapshot->watch.host = host_name();
-    snapshot->watch.processes = holders->facts.processes;
-    snapshot->watch.workers = scanner->workers;
-    snapshot->watch.baseline_bytes = holders->facts.resident_bytes;
+    snapshot->time_us = holders->stats.time_us;
+    snapshot->watched_seconds = holders->stats.seconds;
+    snapshot->run.id = snapshot_keep_text(snapshot, id);
+    snapshot->run.host = host_name();
+    snapshot->run.processes = holders->stats.processes;
+    snapshot->run.workers = scanner->workers;
+    snapshot->run.baseline_bytes = holders->stats.resident_bytes;
     if (scanner->leader) {
-        snapshot->watch.name = snapshot_keep_text(snapshot, scanner->leader->family);
-        snapshot->watch.python = scanner->leader->python.layout->name;
-        snapshot->watch.pid = scanner->leader->start.pid;
+        snapshot->run.name = snapshot_keep_text(snapshot, scanner->leader->family);
+        snapshot->run.python = scanner->leader->python.layout->name;
+        snapshot->run.pid = scanner->leader->start.pid;
     }
     return snapshot;
 }

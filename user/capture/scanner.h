@@ -2,8 +2,8 @@
  * BPF. */
 #pragma once
 
-#include "profile/snapshot.h"
 #include "proc/tree.h"
+#include "profile/snapshot.h"
 
 struct scanner;
 

@@ -22,8 +22,8 @@ bool access_init(struct access *access, bool is_loopback, GError **error)
     uint8_t random[TOKEN_BYTES];
     if (getrandom(random, sizeof(random), 0) != sizeof(random))
         return fail(error, "cannot draw a token for --listen: %s", g_strerror(errno));
-    const struct passwd *invoker = sudo_invoker();
-    *access = (struct access){is_loopback, invoker ? invoker->pw_uid : getuid(), ""};
+    const struct passwd *sudo_account = sudo_user();
+    *access = (struct access){is_loopback, sudo_account ? sudo_account->pw_uid : getuid(), ""};
     for (size_t i = 0; i < sizeof(random); i++)
         g_snprintf(access->token + 2 * i, 3, "%02x", random[i]);
     return true;
@@ -72,9 +72,9 @@ static uid_t user_of_peer(int connection)
         struct nlmsghdr header;
         struct inet_diag_msg body;
     } answer;
-    scoped_fd kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (send(kernel, &question, sizeof(question), 0) != sizeof(question) ||
-        recv(kernel, &answer, sizeof(answer), MSG_DONTWAIT) != sizeof(answer) ||
+    scoped_fd bpf = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (send(bpf, &question, sizeof(question), 0) != sizeof(question) ||
+        recv(bpf, &answer, sizeof(answer), MSG_DONTWAIT) != sizeof(answer) ||
         answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
         return NO_USER;
     /* A socket that has been closed has no inode and shows as root's, and the search can end at a listener.

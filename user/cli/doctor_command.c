@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "capture/doctor_host.h"
-#include "capture/find_python.h"
 #include "capture/doctor_target.h"
+#include "capture/find_python.h"
 #include "cli/terminal.h"
 #include "report/screen.h"
 
@@ -64,12 +64,12 @@ static void put_check(struct screen *screen, const struct check *check)
 
 int doctor_command(const struct options *options)
 {
-    struct kernel_settings settings = options->settings.kernel;
+    struct bpf_settings settings = options->settings.bpf;
     settings.links_to_threads = any_main_thread_has_exited(options->pids);
-    g_autoptr(GArray) checks = checklist_new();
-    scoped(kernel) kernel = check_host(checks, settings);
+    g_autoptr(GArray) checks = doctor_result_new();
+    scoped(bpf_handle) bpf = check_host(checks, settings);
     for (guint i = 0; i < options->pids->len; i++)
-        check_target(checks, g_array_index(options->pids, pid_t, i), kernel, settings);
+        check_target(checks, g_array_index(options->pids, pid_t, i), bpf, settings);
 
     struct report_options looks = terminal_options(isatty(STDOUT_FILENO) ? STDOUT_FILENO : -1, options);
     scoped(screen) screen = screen_new(&looks);

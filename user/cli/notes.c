@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/units.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "report/gpu_wording.h"
 #include "report/holder_wording.h"
 #include "report/wording.h"
@@ -40,36 +40,36 @@ void note_status(const struct totals *totals, struct slowdown slowdown, double s
     log_status(text->str);
 }
 
-void note_balance(const struct snapshot *snapshot)
+void note_breakdown(const struct snapshot *snapshot)
 {
-    const struct balance *balance = &snapshot->balance;
-    g_autofree char *terms = describe_balance(balance);
+    const struct growth_breakdown *breakdown = &snapshot->breakdown;
+    g_autofree char *terms = describe_breakdown(breakdown);
     g_autoptr(GString) line = g_string_append(g_string_new("kernel: "), terms);
-    if (balance_is_stale(snapshot))
-        g_string_append_printf(line, "; this and the pages are as of %.2f s earlier", balance->age_seconds);
-    if (balance->ended >= NOTABLE_PEAK_BYTES)
+    if (growth_breakdown_is_stale(snapshot))
+        g_string_append_printf(line, "; this and the pages are as of %.2f s earlier", breakdown->age_seconds);
+    if (breakdown->ended >= NOTABLE_PEAK_BYTES)
         g_string_append_printf(line, "; ended processes gave back %s besides",
-                               as_size((double)balance->ended).text);
-    if (balance->is_unsettled)
+                               as_size((double)breakdown->ended).text);
+    if (breakdown->is_unsettled)
         g_string_append(line, "; rough, since processes came or went meanwhile");
     log_line("%s", line->str);
 }
 
-void note_processes(const struct tally *tally)
+void note_processes(const struct job_stats *stats)
 {
-    if (tally->at_attach + tally->started <= 1)
+    if (stats->at_attach + stats->started <= 1)
         return;
     g_autoptr(GString) line = g_string_new(NULL);
     g_string_printf(line, "processes: %" PRIu64 " at attach, %" PRIu64 " started, %" PRIu64 " ended",
-                    tally->at_attach, tally->started, tally->ended);
-    if (tally->gap_count)
+                    stats->at_attach, stats->started, stats->ended);
+    if (stats->gap_count)
         g_string_append_printf(line, "; new ones ran unprobed for %.1f ms (median), %.1f ms at most",
-                               tally_median_gap(tally) * 1000, tally->worst_gap * 1000);
+                               job_stats_median_gap(stats) * 1000, stats->worst_gap * 1000);
     log_line("%s", line->str);
-    g_autofree char *size = format_bytes(tally->largest_ended_bytes);
-    if (tally->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
+    g_autofree char *size = format_bytes(stats->largest_ended_bytes);
+    if (stats->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
         log_line("note: %s held %s when it ended; what has ended is only in --view peak and alloc",
-                 tally->largest_ended, size);
+                 stats->largest_ended, size);
 }
 
 void note_slowdown(struct slowdown slowdown)
@@ -77,10 +77,10 @@ void note_slowdown(struct slowdown slowdown)
     if (slowdown.overall)
         log_line("slowdown: about %.2fx in process %d, which paid most for its probes", slowdown.overall,
                  slowdown.overall_pid);
-    if (slowdown.trips)
+    if (slowdown.stops)
         log_line("warning: the allocator probes came out of %u process%s, the first at %.0f s; "
                  "heap findings there are as of then",
-                 slowdown.trips, slowdown.trips == 1 ? "" : "es", slowdown.first_trip_seconds);
+                 slowdown.stops, slowdown.stops == 1 ? "" : "es", slowdown.first_stop_seconds);
 }
 
 void note_losses(const struct totals *totals, struct totals *told)
@@ -105,10 +105,10 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
     const struct totals *totals = &snapshot->totals;
     if (totals->bytes[view])
         return;
-    g_autofree char *interval = format_bytes(snapshot->watch.sample_interval);
+    g_autofree char *interval = format_bytes(snapshot->run.sample_interval);
     if (snapshot->is_difference)
         log_line("the result is empty: no stack has gained anything since the base");
-    else if (!snapshot->watch.processes)
+    else if (!snapshot->run.processes)
         log_line("the result is empty: no Python has run in the cgroup");
     else if (totals->samples)
         log_line(
@@ -171,7 +171,7 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
                  "object, and --view holders who keeps it",
                  kind_names[KIND_POOLED_OBJECTS]);
     if (!has_summary) {
-        note_balance(snapshot);
+        note_breakdown(snapshot);
         note_native(snapshot);
         if (has_unreadable_limit(snapshot))
             log_line("note: " UNREADABLE_LIMIT_CAVEAT);
@@ -200,7 +200,7 @@ void note_gpus(const struct snapshot *snapshot, enum view view)
     g_autofree char *headline = describe_gpus(gpu), *failure = describe_failure(gpu);
     log_line("%s%s", gpu->totals.samples ? "" : "the result is empty: ", headline);
     for (int index = 0; index < GPUS_MAX; index++) {
-        if (!gpu->gpu_facts.devices[index].reports)
+        if (!gpu->gpu_stats.devices[index].reports)
             continue;
         g_autofree char *device = describe_device(gpu, index);
         log_line("%s", device);

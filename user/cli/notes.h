@@ -5,8 +5,8 @@
 #include "capture/scanner.h"
 
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds);
-void note_balance(const struct snapshot *snapshot);
-void note_processes(const struct tally *tally);
+void note_breakdown(const struct snapshot *snapshot);
+void note_processes(const struct job_stats *stats);
 void note_slowdown(struct slowdown slowdown);
 
 /* Reports each kind of loss whose count has risen above `told`, and updates that. */

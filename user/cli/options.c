@@ -125,13 +125,13 @@ static bool parse_pids(const char *text, GArray *pids, GError **error)
            fail(error, "-p got \"%s\"; give a process id, such as 4121, or several, as in 4121,4122", text);
 }
 
-static bool parse_slowdown(const char *text, struct guard_settings *guard, GError **error)
+static bool parse_slowdown(const char *text, struct overhead_settings *overhead, GError **error)
 {
     char *rest;
     double limit = g_ascii_strtod(text, &rest);
     bool is_ratio =
         limit > 1 && isfinite(limit) && (!*rest || !g_ascii_strcasecmp(rest, "x") || g_str_equal(rest, "×"));
-    *guard = (struct guard_settings){.limit = is_ratio ? limit : 0};
+    *overhead = (struct overhead_settings){.limit = is_ratio ? limit : 0};
     return is_ratio || g_ascii_strcasecmp(text, "off") == 0 ||
            fail(error, "--max-slowdown got \"%s\"; give a ratio above 1, such as 1.5 or 3x, or off", text);
 }
@@ -169,7 +169,7 @@ static bool parse_view(const char *text, struct options *options, GError **error
     g_autofree char *name = g_ascii_strdown(text, -1);
     int gpu_view = index_of_name(name, gpu_view_names, VIEWS);
     int view = gpu_view >= 0 ? gpu_view : index_of_name(name, view_names, VIEWS);
-    options->shows_gpu = options->settings.kernel.watches_gpus = gpu_view >= 0;
+    options->shows_gpu = options->settings.bpf.watches_gpus = gpu_view >= 0;
     options->has_view = true;
     options->shows_holders = g_str_equal(name, HOLDERS_VIEW);
     options->view = MAX(view, VIEW_LIVE);
@@ -183,24 +183,24 @@ static bool parse_setting(struct capture_settings *settings, int option, const c
 {
     switch (option) {
     case OPTION_SAMPLE:
-        return parse_sample(optarg, &settings->kernel.sample_interval, error);
+        return parse_sample(optarg, &settings->bpf.sample_interval, error);
     case OPTION_INJECT:
-        settings->kernel.injects = true;
+        settings->bpf.injects = true;
         return true;
     case OPTION_NATIVE:
-        settings->kernel.unwinds = true;
+        settings->bpf.unwinds = true;
         return true;
     case OPTION_THREADS:
-        settings->kernel.split_threads = true;
+        settings->bpf.split_threads = true;
         return true;
     case OPTION_MERGE_WORKERS:
         settings->merges_workers = true;
         return true;
     case OPTION_NO_CHILDREN:
-        settings->kernel.follow_children = false;
+        settings->bpf.follow_children = false;
         return true;
     case OPTION_MAX_SLOWDOWN:
-        return parse_slowdown(optarg, &settings->guard, error);
+        return parse_slowdown(optarg, &settings->overhead, error);
     case OPTION_CGROUP:
         g_ptr_array_add(settings->cgroups, optarg);
         return true;
@@ -262,7 +262,7 @@ static bool parse_target(struct options *options, char *const *rest, bool follow
     if (options->pids->len && options->command)
         return fail(error, "both -p and a command are given; attach or launch, not both");
     bool has_cgroups = options->settings.cgroups->len, has_processes = options->pids->len || options->command;
-    if (has_cgroups && (has_processes || !options->settings.kernel.follow_children))
+    if (has_cgroups && (has_processes || !options->settings.bpf.follow_children))
         return fail(error,
                     "--cgroup chooses the processes itself; leave out -p, --no-children and any command");
     if (!has_cgroups && !has_processes)
@@ -274,7 +274,7 @@ static bool parse_target(struct options *options, char *const *rest, bool follow
     options->action = ACTION_SCAN;
     if (options->listen.length)
         return fail(error, "one scan ends before --listen could serve it; give -i too");
-    if (options->settings.kernel.unwinds)
+    if (options->settings.bpf.unwinds)
         return fail(error, "one scan has no stacks for --native to add to; give -d or -i too");
     return !options->command ||
            fail(error, "a command holds nothing when it starts; give -d or -i with --view holders");
@@ -370,9 +370,9 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
         .recordings = g_ptr_array_new(),
         .bases = g_ptr_array_new(),
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
-        .settings.kernel = {.sample_interval = DEFAULT_SAMPLE_INTERVAL, .follow_children = true},
+        .settings.bpf = {.sample_interval = DEFAULT_SAMPLE_INTERVAL, .follow_children = true},
         .settings.cgroups = g_ptr_array_new(),
-        .settings.guard = {DEFAULT_MAX_SLOWDOWN, .only_warns = true},
+        .settings.overhead = {DEFAULT_MAX_SLOWDOWN, .only_warns = true},
     };
     if (options->action != ACTION_PROFILE)
         return commands[options->action].parse(options, argc - 1, argv + 1, error);
@@ -383,7 +383,7 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
             return false;
     }
     options->settings.is_continuous = options->interval_seconds > 0;
-    options->settings.guard.only_warns &= options->duration_seconds > 0;
+    options->settings.overhead.only_warns &= options->duration_seconds > 0;
     return options->wants_help || options->wants_version ||
            (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error));
 }

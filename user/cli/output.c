@@ -4,11 +4,11 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "base/units.h"
 #include "base/log.h"
-#include "recording/directory.h"
+#include "base/units.h"
 #include "cli/result_file.h"
 #include "cli/terminal.h"
+#include "recording/directory.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 #define WAITING_SNAPSHOTS_MAX 4
@@ -31,8 +31,8 @@ struct output {
     bool has_told_of_wait;
 
     /* For the writer's thread, which may outlive the options. */
-    char *path;              /* NULL for stdout */
-    struct archive *archive; /* in continuous mode into a directory */
+    char *path;                                    /* NULL for stdout */
+    struct snapshot_directory *snapshot_directory; /* in continuous mode into a directory */
     _Atomic unsigned pending, failed;
     _Atomic bool reader_is_gone;
     GError *last_error; /* the main thread's, once nothing is pending */
@@ -56,8 +56,9 @@ static bool open_directory(struct output *output, GError **error)
     g_autofree char *latest = path_in_directory(output, LATEST_NAME, output->options->format);
     if (!result_directory_make(output->path, error) || !result_file_check(latest, output->path, error))
         return false;
-    output->archive = archive_open(output->path, output->options->keep_bytes, format_extensions());
-    output->last_ms = archive_newest_ms(output->archive);
+    output->snapshot_directory =
+        snapshot_directory_open(output->path, output->options->keep_bytes, format_extensions());
+    output->last_ms = snapshot_directory_newest_ms(output->snapshot_directory);
     return true;
 }
 
@@ -113,7 +114,7 @@ void output_free(struct output *output)
         writer_free(output->writer);
     }
     close_fd(&output->fd);
-    archive_free(output->archive);
+    snapshot_directory_free(output->snapshot_directory);
     g_clear_error(&output->last_error);
     g_free(output->path);
     g_free(output);
@@ -135,16 +136,16 @@ static bool deliver_to_stream(struct writer *writer, const struct delivery *deli
 
 static bool deliver_to_files(struct writer *writer, const struct delivery *delivery, GError **error)
 {
-    struct archive *archive = delivery->output->archive;
-    if (archive)
-        archive_make_room(archive);
+    struct snapshot_directory *snapshot_directory = delivery->output->snapshot_directory;
+    if (snapshot_directory)
+        snapshot_directory_make_room(snapshot_directory);
     uint64_t written_bytes = 0;
     bool is_written = true;
     for (guint i = 0; i < delivery->contents->len && is_written; i++)
         is_written = result_file_write(writer, delivery->paths->pdata[i], delivery->contents->pdata[i],
                                        &written_bytes, error);
-    if (archive)
-        archive_add(archive, written_bytes);
+    if (snapshot_directory)
+        snapshot_directory_add(snapshot_directory, written_bytes);
     return is_written;
 }
 
@@ -206,7 +207,7 @@ static void render_for_files(struct output *output, const struct snapshot *snaps
     const struct format *format = options->format;
     struct report_options report = {options->view, options->shows_holders, .shows_gpu = options->shows_gpu};
     g_autoptr(GBytes) result = report_render(format->write, snapshot, &report);
-    if (!output->archive) {
+    if (!output->snapshot_directory) {
         add_file(delivery, g_strdup(output->path), result);
         return;
     }

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <signal.h>
 
-#include "base/sudo_user.h"
 #include "base/log.h"
-#include "capture/lifecycle.h"
+#include "base/sudo_user.h"
 #include "capture/find_python.h"
+#include "capture/lifecycle.h"
 #include "cli/notes.h"
 #include "cli/output.h"
 #include "cli/scan_command.h"
@@ -28,7 +28,7 @@ struct run {
     struct event *deadline;
     struct output *output;
     struct capture *capture;
-    struct follower *follower;
+    struct lifecycle *lifecycle;
     struct launch *launch;
     struct scanner *scanner;  /* NULL unless the view is holders */
     struct server *server;    /* with --listen */
@@ -45,7 +45,7 @@ static void run_free(struct run *run)
     server_free(run->server);
     output_free(run->output);
     scanner_free(run->scanner);
-    follower_free(run->follower);
+    lifecycle_free(run->lifecycle);
     capture_free(run->capture);
     launch_free(run->launch);
     g_bytes_unref(run->fallback_summary);
@@ -97,18 +97,18 @@ static bool shows_verdicts(const struct run *run)
     return shows_summary(run) && run->options->view == VIEW_LIVE && log_is_terminal();
 }
 
-static struct snapshot *take_snapshot(struct run *run, enum occasion occasion)
+static struct snapshot *take_snapshot(struct run *run, enum snapshot_reason reason)
 {
-    struct snapshot *snapshot = capture_snapshot(run->capture, occasion);
+    struct snapshot *snapshot = capture_snapshot(run->capture, reason);
     if (run->scanner && scanner_holders(run->scanner))
         snapshot_set_holders(snapshot, scanner_holders(run->scanner));
     note_kill(snapshot, &run->told_kills);
     return snapshot;
 }
 
-static struct snapshot *take_glance(void *run)
+static struct snapshot *take_preview(void *run)
 {
-    return take_snapshot(run, OCCASION_GLANCE);
+    return take_snapshot(run, SNAPSHOT_PREVIEW);
 }
 
 static bool awaits_first_scan(const struct run *run)
@@ -118,14 +118,14 @@ static bool awaits_first_scan(const struct run *run)
 
 static void write_snapshot(struct run *run)
 {
-    scoped(snapshot) snapshot = take_snapshot(run, OCCASION_INTERVAL);
+    scoped(snapshot) snapshot = take_snapshot(run, SNAPSHOT_INTERVAL);
     output_write(run->output, snapshot);
     if (output_reader_is_gone(run->output))
         return;
     if (!shows_verdicts(run) && snapshot->gpu)
         note_gpus(snapshot, run->options->view);
     else if (!shows_verdicts(run))
-        (run->scanner ? note_holders : note_balance)(snapshot);
+        (run->scanner ? note_holders : note_breakdown)(snapshot);
     note_losses(&snapshot->totals, &run->told);
     if (!run->has_explained_empty && !run->scanner && !snapshot->gpu)
         note_why_empty(snapshot, run->options->view);
@@ -138,7 +138,7 @@ static void on_killed(void *context)
     if (output_takes_several(run->output) && !awaits_first_scan(run) && output_admits(run->output, true))
         write_snapshot(run);
     else
-        snapshot_free(take_snapshot(run, OCCASION_INTERVAL));
+        snapshot_free(take_snapshot(run, SNAPSHOT_INTERVAL));
 }
 
 static void on_asked(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
@@ -154,14 +154,14 @@ static void on_asked(evutil_socket_t signal G_GNUC_UNUSED, short what G_GNUC_UNU
 }
 
 /* A scan that is under way has frames that nothing could mark. */
-static void tidy_if_due(struct run *run)
+static void gc_if_due(struct run *run)
 {
-    if ((run->scanner && scanner_is_busy(run->scanner)) || !capture_wants_tidying(run->capture))
+    if ((run->scanner && scanner_is_busy(run->scanner)) || !capture_wants_gc(run->capture))
         return;
     scoped(marks) marks = marks_new();
     if (run->scanner)
         scanner_mark(run->scanner, marks);
-    capture_tidy(run->capture, marks);
+    capture_gc(run->capture, marks);
 }
 
 static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
@@ -170,7 +170,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     if (run->scanner && scanner_collect(run->scanner) && run->options->interval_seconds &&
         output_admits(run->output, false))
         write_snapshot(run);
-    tidy_if_due(run);
+    gc_if_due(run);
     /* A launched command has the terminal to itself. */
     bool has_status = !run->launch && log_is_terminal();
     if (output_reader_is_gone(run->output)) {
@@ -278,7 +278,7 @@ static bool open_server(struct run *run, GError **error)
     run->server = server_new(
         run->loop, &options->listen,
         (struct report_options){options->view, options->shows_holders, .shows_gpu = options->shows_gpu},
-        (struct server_hooks){run, take_glance}, error);
+        (struct server_hooks){run, take_preview}, error);
     return run->server != NULL;
 }
 
@@ -287,30 +287,28 @@ static bool start(struct run *run)
     const struct options *options = run->options;
     GError **error = &run->error;
     for (guint i = 0; i < options->pids->len; i++) {
-        if (!check_runs_python(g_array_index(options->pids, pid_t, i),
-                               options->settings.kernel.follow_children, !options->settings.kernel.injects,
-                               error))
+        if (!check_runs_python(g_array_index(options->pids, pid_t, i), options->settings.bpf.follow_children,
+                               !options->settings.bpf.injects, error))
             return false;
     }
     struct capture_settings settings = options->settings;
-    settings.kernel.links_to_threads = any_main_thread_has_exited(options->pids);
+    settings.bpf.links_to_threads = any_main_thread_has_exited(options->pids);
     run->output = check_proc_is_ours(error) ? output_open(options, error) : NULL;
     catch_stop_signals(run);
     run->capture = run->output && open_server(run, error) ? capture_new(settings, error) : NULL;
     if (!run->capture)
         return false;
-    run->follower =
-        follower_new(run->loop, run->capture, (struct follower_hooks){run, on_attached, on_killed, on_ended});
+    run->lifecycle = lifecycle_new(run->loop, run->capture,
+                                   (struct lifecycle_hooks){run, on_attached, on_killed, on_ended});
     if (!options->command)
-        return follower_attach(run->follower, options->pids, error);
+        return lifecycle_attach(run->lifecycle, options->pids, error);
 
-    run->launch =
-        launch_start((struct launch_request){options->command, !options->output,
-                                             options->settings.kernel.injects, &run->ignored_signals},
-                     error);
+    run->launch = launch_start((struct launch_request){options->command, !options->output,
+                                                       options->settings.bpf.injects, &run->ignored_signals},
+                               error);
     if (!run->launch)
         return false;
-    follower_await(run->follower, run->launch);
+    lifecycle_await(run->lifecycle, run->launch);
     /* In case it never becomes Python. Attaching starts the time again. */
     if (options->duration_seconds)
         arm(run->deadline, MAX(options->duration_seconds, 1));
@@ -319,11 +317,11 @@ static bool start(struct run *run)
 
 static void note_end(struct run *run, const struct snapshot *snapshot, bool has_summary)
 {
-    follower_print_notices(run->follower);
+    lifecycle_print_notices(run->lifecycle);
     if (!has_summary)
         note_kill(snapshot, &run->told_kills);
-    struct tally tally = capture_tally(run->capture);
-    note_processes(&tally);
+    struct job_stats stats = capture_job_stats(run->capture);
+    note_processes(&stats);
     note_slowdown(capture_slowdown(run->capture));
     enum image_state state = capture_status(run->capture).ending;
     enum view view = run->options->view;
@@ -345,7 +343,7 @@ static void note_end(struct run *run, const struct snapshot *snapshot, bool has_
 static struct snapshot *last_snapshot(struct run *run)
 {
     g_autoptr(GHashTable) sampled_blocks = run->scanner ? capture_sampled_blocks(run->capture) : NULL;
-    struct snapshot *snapshot = capture_snapshot(run->capture, OCCASION_LAST);
+    struct snapshot *snapshot = capture_snapshot(run->capture, SNAPSHOT_LAST);
     if (!run->scanner)
         return snapshot;
     scanner_collect(run->scanner);
@@ -386,7 +384,7 @@ static void write_result(struct run *run)
 static void detach(struct run *run)
 {
     g_clear_pointer(&run->scanner, scanner_free);
-    g_clear_pointer(&run->follower, follower_free);
+    g_clear_pointer(&run->lifecycle, lifecycle_free);
     g_clear_pointer(&run->capture, capture_free);
 }
 
@@ -423,7 +421,7 @@ static int part_with_command(struct run *run)
     if (launch_advance(run->launch) == LAUNCH_EXITED)
         return launch_wait(run->launch);
     /* Ctrl-C has reached the command too; and sudo would hang up on it as soon as we exit. */
-    bool must_stay = has_terminal() && (run->was_interrupted || sudo_invoker());
+    bool must_stay = has_terminal() && (run->was_interrupted || sudo_user());
     if (!error_is(run->error, ERROR_CLOSED_PIPE))
         log_line(must_stay ? "waiting for the command, process %d, which shares this terminal"
                            : "the command goes on as process %d",
@@ -440,7 +438,7 @@ static void explain_no_python(const struct options *options, GError **error)
 {
     if (!options->command)
         fail(error, "the target's Python ended before it could be probed; attach while it runs");
-    else if (options->settings.kernel.follow_children)
+    else if (options->settings.bpf.follow_children)
         fail(error, "%s never ran Python; give a command that does", options->command[0]);
     else
         fail(error,

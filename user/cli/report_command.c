@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "cli/notes.h"
 #include "cli/output.h"
-#include "recording/load.h"
 #include "profile/difference.h"
 #include "profile/merge.h"
+#include "recording/load.h"
 #include "report/wording.h"
 
 #define STACK_NODES_MAX 16000000
@@ -16,7 +16,7 @@ static const struct snapshot *same_run(const GPtrArray *snapshots, const struct 
 {
     for (guint i = 0; i < snapshots->len; i++) {
         const struct snapshot *snapshot = snapshots->pdata[i];
-        if (g_str_equal(snapshot->watch.id, wanted->watch.id))
+        if (g_str_equal(snapshot->run.id, wanted->run.id))
             return snapshot;
     }
     return NULL;
@@ -29,7 +29,7 @@ static bool subtract(struct snapshot *snapshot, const struct snapshot *base, con
         return fail(error,
                     "no --base is of the same run as the recording of %s (pid %" G_GINT64_FORMAT
                     "); each run counts from its own attach, so give an earlier file of that run",
-                    snapshot->watch.name, snapshot->watch.pid);
+                    snapshot->run.name, snapshot->run.pid);
     if (base->is_difference || snapshot->is_difference)
         return fail(error,
                     "a recording is a difference already; give --base and two files of the run itself");
@@ -94,10 +94,10 @@ static bool settle_view(struct options *options, const GPtrArray *parts, GError 
         const struct snapshot *part = parts->pdata[i];
         if (options->shows_holders && !part->holders)
             return fail(error, "the recording of %s has no holders; make one with --view holders",
-                        part->watch.name);
+                        part->run.name);
         if (!options->shows_holders && snapshot_is_only_scan(part))
             return fail(error, "the recording of %s is one scan, with no stacks; use --view holders",
-                        part->watch.name);
+                        part->run.name);
     }
     return true;
 }

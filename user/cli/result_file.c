@@ -34,9 +34,9 @@ bool cannot_write(GError **error, const char *path)
     return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
 }
 
-static void give_to_invoker(int directory_fd, const char *path)
+static void give_to_sudo_user(int directory_fd, const char *path)
 {
-    const struct passwd *user = sudo_invoker();
+    const struct passwd *user = sudo_user();
     /* A file system without owners refuses, and the result is no worse for that. */
     if (user)
         (void)!fchownat(directory_fd, path, user->pw_uid, user->pw_gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
@@ -52,7 +52,7 @@ static struct draft *draft_new(const char *replaced)
     int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, mode);
     if (fd < 0)
         return NULL;
-    give_to_invoker(fd, "");
+    give_to_sudo_user(fd, "");
     struct draft draft = {g_steal_pointer(&path), fd};
     return g_memdup2(&draft, sizeof(draft));
 }
@@ -86,7 +86,7 @@ int result_file_open_in_place(const char *path, GError **error)
     if (fd < 0)
         cannot_write(error, path);
     else if (!exists)
-        give_to_invoker(fd, "");
+        give_to_sudo_user(fd, "");
     return fd;
 }
 
@@ -100,6 +100,6 @@ bool result_directory_make(const char *path, GError **error)
     if (g_mkdir_with_parents(path, 0777) != 0)
         return cannot_write(error, path);
     chmod(path, DIRECTORY_MODE);
-    give_to_invoker(AT_FDCWD, path);
+    give_to_sudo_user(AT_FDCWD, path);
     return true;
 }

@@ -32,10 +32,10 @@ bool await_scan(struct scanner *scanner)
 
 static bool check_targets(const struct options *options, GError **error)
 {
-    scoped(module_finder) finder = program_finder_new();
+    scoped(module_finder) finder = attach_plan_finder_new();
     for (guint i = 0; i < options->pids->len; i++) {
         scoped(process) process = find_python(finder, g_array_index(options->pids, pid_t, i),
-                                              options->settings.kernel.follow_children, error);
+                                              options->settings.bpf.follow_children, error);
         if (!process)
             return false;
     }
@@ -46,11 +46,12 @@ static GArray *find_targets(const struct options *options, GError **error)
 {
     if (!options->settings.cgroups->len)
         return check_targets(options, error) ? g_array_ref(options->pids) : NULL;
-    scoped(scout) scout = check_proc_is_ours(error) ? scout_new(options->settings.cgroups, error) : NULL;
-    if (!scout)
+    scoped(cgroup_discovery) discovery =
+        check_proc_is_ours(error) ? cgroup_discovery_new(options->settings.cgroups, error) : NULL;
+    if (!discovery)
         return NULL;
     g_autoptr(GError) trouble = NULL;
-    g_autoptr(GArray) pids = scout_look(scout, NULL, &trouble);
+    g_autoptr(GArray) pids = cgroup_discovery_run(discovery, NULL, &trouble);
     if (trouble)
         log_line("warning: %s", trouble->message);
     if (!pids->len)
@@ -67,14 +68,14 @@ static bool scan_once(const struct options *options, GError **error)
     stop_signals_catch();
     allow_many_descriptors();
     scoped(scanner) scanner = scanner_new(options->settings.merges_workers);
-    scanner_start(scanner, process_tree_list(pids, options->settings.kernel.follow_children), NULL);
+    scanner_start(scanner, process_tree_list(pids, options->settings.bpf.follow_children), NULL);
     log_line("attached to process %d; scanning its objects, while it runs on", g_array_index(pids, pid_t, 0));
     bool is_whole = await_scan(scanner);
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);
-    if (snapshot->holders->facts.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->facts.bytes)
+    if (snapshot->holders->stats.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->stats.bytes)
         return fail(error, NEAR_LIMIT_REFUSAL);
-    if (is_whole && !snapshot->holders->facts.bytes)
+    if (is_whole && !snapshot->holders->stats.bytes)
         return fail(error, "the target's interpreter has not started, or has ended; scan it while it runs");
     bool is_on_screen = options->format == &summary_format && output_is_terminal(output);
     output_write_last(output, snapshot);

@@ -16,13 +16,13 @@
 #define STATUS_FORBIDDEN 403
 /* An answer is used again for this long, or for this many times as long as it took to make. */
 #define FRESH_US G_USEC_PER_SEC
-#define REST_FACTOR 40
+#define COOLDOWN_FACTOR 40
 
-static const struct route {
+static const struct path {
     const char *path, *content_type;
     report_writer *write;
     enum view view;
-} routes[] = {
+} paths[] = {
     {"/", "text/html; charset=utf-8", write_html, VIEW_LIVE},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics, VIEW_LIVE},
     {"/debug/pprof/heap", "application/octet-stream", write_heap_profile, VIEW_LIVE},
@@ -51,7 +51,7 @@ struct server {
     struct event_base *loop;
     struct evhttp *http;
     struct connections *connections;
-    struct answer answers[G_N_ELEMENTS(routes)];
+    struct answer answers[G_N_ELEMENTS(paths)];
     bool is_ending;
 };
 
@@ -61,13 +61,13 @@ static void answer_free(gpointer answer)
     g_free(answer);
 }
 
-static GBytes *make_body(struct server *server, const struct route *route)
+static GBytes *make_body(struct server *server, const struct path *path)
 {
     scoped(snapshot) snapshot = server->hooks.snapshot(server->hooks.context);
     struct report_options options =
-        route->write == write_html ? server->page : (struct report_options){.view = route->view};
+        path->write == write_html ? server->page : (struct report_options){.view = path->view};
     options.shows_holders &= snapshot->holders != NULL;
-    return report_render(route->write, snapshot, &options);
+    return report_render(path->write, snapshot, &options);
 }
 
 /* On the main thread. */
@@ -78,16 +78,16 @@ static void on_bell(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
     gint64 started_us = g_get_monotonic_time();
     struct answer answer = {.body = make_body(server, g_async_queue_pop(server->wanted))};
     gint64 now = g_get_monotonic_time();
-    answer.stale_us = now + MAX(FRESH_US, REST_FACTOR * (now - started_us));
+    answer.stale_us = now + MAX(FRESH_US, COOLDOWN_FACTOR * (now - started_us));
     g_async_queue_push(server->made, g_memdup2(&answer, sizeof(answer)));
 }
 
 /* NULL once the profiler is stopping. */
-static GBytes *fresh_body(struct server *server, const struct route *route)
+static GBytes *fresh_body(struct server *server, const struct path *path)
 {
-    struct answer *answer = &server->answers[route - routes];
+    struct answer *answer = &server->answers[path - paths];
     if (g_get_monotonic_time() >= answer->stale_us && !server->is_ending) {
-        g_async_queue_push(server->wanted, (gpointer)route);
+        g_async_queue_push(server->wanted, (gpointer)path);
         eventfd_write(server->bell_fd, 1);
         g_autofree struct answer *made = g_async_queue_pop(server->made);
         g_bytes_unref(answer->body);
@@ -128,19 +128,19 @@ static void refuse(struct evhttp_request *request, int status, const char *reaso
 static void respond(struct server *server, struct evhttp_request *request)
 {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    const struct route *route = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
-        route = g_strcmp0(evhttp_uri_get_path(uri), routes[i].path) == 0 ? &routes[i] : route;
+    const struct path *path = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        path = g_strcmp0(evhttp_uri_get_path(uri), paths[i].path) == 0 ? &paths[i] : path;
     const char *query = evhttp_uri_get_query(uri);
     g_autoptr(GHashTable) parameters =
         query ? g_uri_parse_params(query, -1, "&", G_URI_PARAMS_NONE, NULL) : NULL;
     const char *token = parameters ? g_hash_table_lookup(parameters, "token") : NULL;
     if (!access_allows_host(&server->access, request))
         refuse(request, STATUS_FORBIDDEN, "this server is on loopback; ask for it as localhost or 127.0.0.1");
-    else if (!route)
+    else if (!path)
         refuse(request, HTTP_NOTFOUND,
                "there are only /, /metrics, /debug/pprof/heap and /debug/pprof/allocs");
-    else if (route->write == write_html && !access_allows_report(&server->access, request, token))
+    else if (path->write == write_html && !access_allows_report(&server->access, request, token))
         refuse(request, STATUS_FORBIDDEN,
                "the report shows source code; open the address with ?token= that pyheapbpf printed at its "
                "start");
@@ -148,10 +148,10 @@ static void respond(struct server *server, struct evhttp_request *request)
     else if (parameters && g_hash_table_contains(parameters, "seconds"))
         refuse(request, HTTP_BADREQUEST,
                "profiles cover all since the attach; leave out seconds=, and subtract two");
-    else if (!fresh_body(server, route))
+    else if (!fresh_body(server, path))
         refuse(request, HTTP_SERVUNAVAIL, "the profiler is stopping");
     else
-        reply(request, HTTP_OK, route->content_type, server->answers[route - routes].body);
+        reply(request, HTTP_OK, path->content_type, server->answers[path - paths].body);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
@@ -225,7 +225,7 @@ void server_free(struct server *server)
     }
     evhttp_free(server->http);
     connections_free(server->connections);
-    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         g_bytes_unref(server->answers[i].body);
     event_free(server->stop);
     event_free(server->bell);

@@ -9,102 +9,105 @@
 static uint32_t count_blocks(const struct recorder *recorder)
 {
     uint32_t count = 0;
-    for (guint i = 0; i < recorder->books->len; i++)
-        count += holdings_count(((struct books *)recorder->books->pdata[i])->blocks);
+    for (guint i = 0; i < recorder->accounts->len; i++)
+        count += live_allocs_count(((struct image_accounts *)recorder->accounts->pdata[i])->blocks);
     return count;
 }
 
-void note_block_thinning(struct recorder *recorder, uint32_t level)
+void note_block_downsampling(struct recorder *recorder, uint32_t level)
 {
-    if (level <= recorder->highest_block_thinning)
+    if (level <= recorder->highest_block_downsampling)
         return;
-    recorder->highest_block_thinning = level;
-    notices_post(recorder->notices,
-                 "note: so many sampled blocks are live that only some are kept now, as with --sample %s; "
-                 "totals have a larger error, and no bias",
-                 as_size((double)thinned_interval(recorder, level)).text);
+    recorder->highest_block_downsampling = level;
+    message_queue_post(
+        recorder->messages,
+        "note: so many sampled blocks are live that only some are kept now, as with --sample %s; "
+        "totals have a larger error, and no bias",
+        as_size((double)downsampled_interval(recorder, level)).text);
 }
 
 /* A map is thinned to the second share of its room when it reaches the first, and less again under the third.
  */
-#define CROWDED(room) ((room) / 4 * 3)
-#define THINNED(room) ((room) / 8 * 5)
+#define NEARLY_FULL(room) ((room) / 4 * 3)
+#define AFTER_DOWNSAMPLING(room) ((room) / 8 * 5)
 #define ROOMY(room) ((room) / 4)
 
-static void thin_host_blocks(struct recorder *recorder)
+static void downsample_host_blocks(struct recorder *recorder)
 {
-    uint32_t room = kernel_blocks_max(recorder->kernel);
-    if (count_blocks(recorder) < CROWDED(room) || recorder->block_thinning == THINNING_MAX)
+    uint32_t room = bpf_handle_blocks_max(recorder->bpf);
+    if (count_blocks(recorder) < NEARLY_FULL(room) || recorder->block_downsampling == DOWNSAMPLING_MAX)
         return;
     /* A level does nothing to blocks that are far larger than the interval. */
-    while (count_blocks(recorder) > THINNED(room) && recorder->block_thinning < THINNING_MAX) {
-        kernel_set_block_thinning(recorder->kernel, ++recorder->block_thinning);
-        for (guint i = 0; i < recorder->books->len; i++)
-            blocks_thin(((struct books *)recorder->books->pdata[i])->blocks,
-                        recorder->settings.sample_interval, recorder->block_thinning);
+    while (count_blocks(recorder) > AFTER_DOWNSAMPLING(room) &&
+           recorder->block_downsampling < DOWNSAMPLING_MAX) {
+        bpf_handle_set_block_downsampling(recorder->bpf, ++recorder->block_downsampling);
+        for (guint i = 0; i < recorder->accounts->len; i++)
+            blocks_downsample(((struct image_accounts *)recorder->accounts->pdata[i])->blocks,
+                              recorder->settings.sample_interval, recorder->block_downsampling);
     }
-    recorder->wants_audit = recorder->is_crowded = true;
-    note_block_thinning(recorder, recorder->block_thinning);
+    recorder->wants_resync = recorder->is_nearly_full = true;
+    note_block_downsampling(recorder, recorder->block_downsampling);
 }
 
-static void thin_gpu_blocks(struct recorder *recorder)
+static void downsample_gpu_blocks(struct recorder *recorder)
 {
-    uint32_t room = kernel_gpu_blocks_max(recorder->kernel), level = gpu_ledger_thinning(recorder->gpus);
-    if (gpu_ledger_count_blocks(recorder->gpus) < CROWDED(room) || level == THINNING_MAX)
+    uint32_t room = bpf_handle_gpu_blocks_max(recorder->bpf), level = gpu_ledger_downsampling(recorder->gpus);
+    if (gpu_ledger_count_blocks(recorder->gpus) < NEARLY_FULL(room) || level == DOWNSAMPLING_MAX)
         return;
     bool is_highest = false;
-    while (gpu_ledger_count_blocks(recorder->gpus) > THINNED(room) && level < THINNING_MAX) {
-        kernel_set_gpu_thinning(recorder->kernel, ++level);
-        is_highest = gpu_ledger_set_thinning(recorder->gpus, level);
+    while (gpu_ledger_count_blocks(recorder->gpus) > AFTER_DOWNSAMPLING(room) && level < DOWNSAMPLING_MAX) {
+        bpf_handle_set_gpu_downsampling(recorder->bpf, ++level);
+        is_highest = gpu_ledger_set_downsampling(recorder->gpus, level);
     }
-    recorder->wants_audit = recorder->is_crowded = true;
+    recorder->wants_resync = recorder->is_nearly_full = true;
     if (is_highest)
-        notices_post(
-            recorder->notices,
+        message_queue_post(
+            recorder->messages,
             "note: so many GPU blocks are live that those under %s are sampled now; their totals have an "
             "error, and no bias",
             as_size(ldexp(GPU_BLOCK_BYTES_MIN, (int)level)).text);
 }
 
 /* The room that is left takes what comes until an audit has deleted the records. */
-void thin_blocks_if_crowded(struct recorder *recorder)
+void downsample_blocks_if_nearly_full(struct recorder *recorder)
 {
     recorder->blocks_added = 0;
-    thin_host_blocks(recorder);
+    downsample_host_blocks(recorder);
     if (recorder->gpus)
-        thin_gpu_blocks(recorder);
+        downsample_gpu_blocks(recorder);
 }
 
 /* Each block keeps its own weight, so new ones can be sampled more densely again. */
-void relax_block_thinning(struct recorder *recorder)
+void relax_block_downsampling(struct recorder *recorder)
 {
-    if (recorder->wants_audit)
+    if (recorder->wants_resync)
         return;
-    if (recorder->block_thinning && count_blocks(recorder) < ROOMY(kernel_blocks_max(recorder->kernel)))
-        kernel_set_block_thinning(recorder->kernel, --recorder->block_thinning);
-    uint32_t gpu_level = recorder->gpus ? gpu_ledger_thinning(recorder->gpus) : 0;
+    if (recorder->block_downsampling && count_blocks(recorder) < ROOMY(bpf_handle_blocks_max(recorder->bpf)))
+        bpf_handle_set_block_downsampling(recorder->bpf, --recorder->block_downsampling);
+    uint32_t gpu_level = recorder->gpus ? gpu_ledger_downsampling(recorder->gpus) : 0;
     if (gpu_level &&
-        gpu_ledger_count_blocks(recorder->gpus) < ROOMY(kernel_gpu_blocks_max(recorder->kernel))) {
-        gpu_ledger_set_thinning(recorder->gpus, gpu_level - 1);
-        kernel_set_gpu_thinning(recorder->kernel, gpu_level - 1);
+        gpu_ledger_count_blocks(recorder->gpus) < ROOMY(bpf_handle_gpu_blocks_max(recorder->bpf))) {
+        gpu_ledger_set_downsampling(recorder->gpus, gpu_level - 1);
+        bpf_handle_set_gpu_downsampling(recorder->bpf, gpu_level - 1);
     }
 }
 
 uint32_t count_pools(const struct recorder *recorder)
 {
     uint32_t count = 0;
-    for (guint i = 0; i < recorder->books->len; i++)
-        count += holdings_count(((struct books *)recorder->books->pdata[i])->pools);
+    for (guint i = 0; i < recorder->accounts->len; i++)
+        count += live_allocs_count(((struct image_accounts *)recorder->accounts->pdata[i])->pools);
     return count;
 }
 
 /* Bounds the kernel's map and the cost of a poll. */
-void thin_pools_if_crowded(struct recorder *recorder)
+void downsample_pools_if_nearly_full(struct recorder *recorder)
 {
     if (count_pools(recorder) <= POOLS_FOLLOWED_MAX)
         return;
-    kernel_set_pool_thinning(recorder->kernel, ++recorder->pool_thinning);
-    for (guint i = 0; i < recorder->books->len; i++)
-        pools_thin(((struct books *)recorder->books->pdata[i])->pools, recorder->pool_thinning);
-    recorder->wants_audit = true;
+    bpf_handle_set_pool_downsampling(recorder->bpf, ++recorder->pool_downsampling);
+    for (guint i = 0; i < recorder->accounts->len; i++)
+        pools_downsample(((struct image_accounts *)recorder->accounts->pdata[i])->pools,
+                         recorder->pool_downsampling);
+    recorder->wants_resync = true;
 }

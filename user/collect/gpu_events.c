@@ -5,45 +5,47 @@
 /* Programs that search for a batch size run out many times. */
 #define FAILURE_NOTICE_NS (60 * 1000000000ULL)
 
-static void on_failure(struct gpu_listener *listener, struct books *books, struct gpu_report report,
-                       const struct stack *stack)
+static void on_failure(struct gpu_listener *listener, struct image_accounts *accounts,
+                       struct gpu_report report, const struct stack *stack)
 {
-    uint32_t pid = books->image->start.pid, device = gpu_of_block(report.key);
-    int64_t age_us = g_get_monotonic_time() - (int64_t)report.born_ns / 1000;
-    gpu_user_fail(books->gpu, (struct gpu_failure){0, g_get_real_time() - age_us, pid, device,
-                                                   (int64_t)report.bytes, (int64_t)report.allocated_bytes,
-                                                   (int64_t)report.reserved_bytes, blamed_frame(stack)});
-    if (listener->told_of_failure_ns && report.born_ns < listener->told_of_failure_ns + FAILURE_NOTICE_NS)
+    uint32_t pid = accounts->image->start.pid, device = gpu_of_block(report.key);
+    int64_t age_us = g_get_monotonic_time() - (int64_t)report.allocated_ns / 1000;
+    gpu_user_fail(accounts->gpu, (struct gpu_failure){0, g_get_real_time() - age_us, pid, device,
+                                                      (int64_t)report.bytes, (int64_t)report.allocated_bytes,
+                                                      (int64_t)report.reserved_bytes, blamed_frame(stack)});
+    if (listener->told_of_failure_ns &&
+        report.allocated_ns < listener->told_of_failure_ns + FAILURE_NOTICE_NS)
         return;
-    listener->told_of_failure_ns = report.born_ns;
-    notices_post(listener->notices,
-                 "note: process %u ran out of memory on gpu %u, asking for %s; that moment is kept", pid,
-                 device, as_size((double)report.bytes).text);
+    listener->told_of_failure_ns = report.allocated_ns;
+    message_queue_post(listener->messages,
+                       "note: process %u ran out of memory on gpu %u, asking for %s; that moment is kept",
+                       pid, device, as_size((double)report.bytes).text);
 }
 
-void gpu_events_handle(struct gpu_listener *listener, struct books *books,
+void gpu_events_handle(struct gpu_listener *listener, struct image_accounts *accounts,
                        const struct allocation_event *event, const struct native_event *native)
 {
     const struct block_record *record = &event->block.block;
-    struct gpu_report report = {event->block.head.subject, record->born_ns,       record->size,
-                                event->allocated_bytes,    event->reserved_bytes, record->halvings};
+    struct gpu_report report = {event->block.head.value, record->allocated_ns,  record->size,
+                                event->allocated_bytes,  event->reserved_bytes, record->halvings};
     if (event->block.head.type == EVENT_GPU_ALLOCATED)
-        gpu_user_allocate(
-            books->gpu, report,
-            record->born_ns ? sample_stacks_of_block(listener->stacks, books, record->stack, native) : NULL);
+        gpu_user_allocate(accounts->gpu, report,
+                          record->allocated_ns
+                              ? sample_stacks_of_block(listener->stacks, accounts, record->stack, native)
+                              : NULL);
     else if (event->block.head.type == EVENT_GPU_FREED)
-        gpu_user_free(books->gpu, report, event->block.freed_ns);
+        gpu_user_free(accounts->gpu, report, event->block.freed_ns);
     else
-        on_failure(listener, books, report, sample_stacks_find(listener->stacks, record->stack));
+        on_failure(listener, accounts, report, sample_stacks_find(listener->stacks, record->stack));
 }
 
-struct holding *gpu_events_recover(struct gpu_listener *listener, struct books *books, uint64_t key,
-                                   const struct block_record *record)
+struct live_alloc *gpu_events_recover(struct gpu_listener *listener, struct image_accounts *accounts,
+                                      uint64_t key, const struct block_record *record)
 {
-    struct holding *block = holdings_find(gpu_user_blocks(books->gpu), key, record->born_ns);
+    struct live_alloc *block = live_allocs_find(gpu_user_blocks(accounts->gpu), key, record->allocated_ns);
     return block ? block
-                 : gpu_user_hold(
-                       books->gpu,
-                       (struct gpu_report){key, record->born_ns, record->size, .halvings = record->halvings},
-                       sample_stacks_of_block(listener->stacks, books, record->stack, NULL));
+                 : gpu_user_hold(accounts->gpu,
+                                 (struct gpu_report){key, record->allocated_ns, record->size,
+                                                     .halvings = record->halvings},
+                                 sample_stacks_of_block(listener->stacks, accounts, record->stack, NULL));
 }

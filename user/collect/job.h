@@ -10,7 +10,7 @@
 struct job;
 
 /* Borrows the tools. */
-struct job *job_new(const struct member_tools *tools);
+struct job *job_new(const struct job_context *context);
 void job_free(struct job *job);
 
 /* Adds processes that the user has named, and probes them. `pids` is an array of pid_t. */
@@ -23,14 +23,14 @@ void job_adopt_found(struct job *job, const GArray *pids);
 void job_handle(struct job *job, const struct event *event);
 
 /* Does what is due. It comes after the events, since a child that has run exec by then needs no probes. */
-void job_tend(struct job *job);
+void job_poll(struct job *job);
 gint64 job_due_us(const struct job *job);
 
 /* Makes it due at once to look for an interpreter in the named processes. */
-void job_look_again(struct job *job);
+void job_discover_python(struct job *job);
 
 /* Learns from the kernel's slots what lost events would have told. */
-void job_audit(struct job *job);
+void job_resync(struct job *job);
 
 /* Takes all probes out, and places no more. */
 void job_unprobe(struct job *job);
@@ -39,10 +39,10 @@ void job_unprobe(struct job *job);
 void job_release_victims(struct job *job);
 
 /* NULL once it has been forgotten. */
-struct member *job_member(const struct job *job, uint32_t image);
+struct job_process *job_find_process(const struct job *job, uint32_t image);
 
 /* Eldest first. */
-const GPtrArray *job_members(const struct job *job);
+const GPtrArray *job_processes(const struct job *job);
 
 struct job_status {
     bool is_recording; /* an interpreter has been probed */
@@ -59,7 +59,7 @@ struct job_status job_status(const struct job *job);
 /* Whether the interpreter of a named process has. */
 bool job_named_has_started(const struct job *job);
 
-const struct tally *job_tally(const struct job *job);
+const struct job_stats *job_get_stats(const struct job *job);
 
 /* A named process that cannot be probed ends the run. NULL if there has been none. */
 GError *job_take_error(struct job *job);

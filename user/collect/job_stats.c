@@ -1,9 +1,9 @@
 #include "collect/job_stats.h"
 
-void tally_add_gap(struct tally *tally, double seconds)
+void job_stats_add_gap(struct job_stats *stats, double seconds)
 {
-    tally->gaps[tally->gap_count++ % GAPS_KEPT] = (float)seconds;
-    tally->worst_gap = MAX(tally->worst_gap, (float)seconds);
+    stats->gaps[stats->gap_count++ % GAPS_KEPT] = (float)seconds;
+    stats->worst_gap = MAX(stats->worst_gap, (float)seconds);
 }
 
 static int shorter_first(const void *left, const void *right)
@@ -12,10 +12,10 @@ static int shorter_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-double tally_median_gap(const struct tally *tally)
+double job_stats_median_gap(const struct job_stats *stats)
 {
-    struct tally sorted = *tally;
-    size_t count = MIN(tally->gap_count, GAPS_KEPT);
+    struct job_stats sorted = *stats;
+    size_t count = MIN(stats->gap_count, GAPS_KEPT);
     qsort(sorted.gaps, count, sizeof(sorted.gaps[0]), shorter_first);
     return sorted.gaps[count / 2];
 }

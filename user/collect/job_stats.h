@@ -7,7 +7,7 @@
 
 #define GAPS_KEPT 1024
 
-struct tally {
+struct job_stats {
     uint64_t at_attach, started, ended;
     uint64_t gap_count;
     float gaps[GAPS_KEPT], worst_gap; /* seconds from a start to its probes; the latest ones */
@@ -15,5 +15,5 @@ struct tally {
     char largest_ended[128]; /* the process that held them */
 };
 
-void tally_add_gap(struct tally *tally, double seconds);
-double tally_median_gap(const struct tally *tally);
+void job_stats_add_gap(struct job_stats *stats, double seconds);
+double job_stats_median_gap(const struct job_stats *stats);

@@ -11,12 +11,12 @@ struct request {
     const struct frame *frame; /* only a key: it may be gone by the time that a hung read returns */
     char *path;
     int32_t line;
-    struct vantage *vantage;
+    struct target_fs *fs;
     double written_by_seconds;
 };
 
 /* Shared with the reader, which frees it if it is the last. */
-struct sources {
+struct linecache {
     GMutex lock;
     GCond changed;
     GQueue requests;   /* the first is being read */
@@ -27,97 +27,98 @@ struct sources {
 static void request_free(gpointer pointer)
 {
     struct request *request = pointer;
-    vantage_free(request->vantage);
+    target_fs_free(request->fs);
     g_free(request->path);
     g_free(request);
 }
 
-struct sources *sources_new(void)
+struct linecache *linecache_new(void)
 {
-    struct sources *sources = g_atomic_rc_box_new0(struct sources);
-    g_mutex_init(&sources->lock);
-    g_cond_init(&sources->changed);
-    sources->texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return sources;
+    struct linecache *linecache = g_atomic_rc_box_new0(struct linecache);
+    g_mutex_init(&linecache->lock);
+    g_cond_init(&linecache->changed);
+    linecache->texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return linecache;
 }
 
-static void sources_clear(gpointer pointer)
+static void linecache_clear(gpointer pointer)
 {
-    struct sources *sources = pointer;
-    g_queue_clear_full(&sources->requests, request_free);
-    g_hash_table_unref(sources->texts);
-    g_cond_clear(&sources->changed);
-    g_mutex_clear(&sources->lock);
+    struct linecache *linecache = pointer;
+    g_queue_clear_full(&linecache->requests, request_free);
+    g_hash_table_unref(linecache->texts);
+    g_cond_clear(&linecache->changed);
+    g_mutex_clear(&linecache->lock);
 }
 
-void sources_free(struct sources *sources)
+void linecache_free(struct linecache *linecache)
 {
-    if (!sources)
+    if (!linecache)
         return;
-    g_mutex_lock(&sources->lock);
-    sources->is_closed = true;
-    g_cond_broadcast(&sources->changed);
-    g_mutex_unlock(&sources->lock);
-    g_atomic_rc_box_release_full(sources, sources_clear);
+    g_mutex_lock(&linecache->lock);
+    linecache->is_closed = true;
+    g_cond_broadcast(&linecache->changed);
+    g_mutex_unlock(&linecache->lock);
+    g_atomic_rc_box_release_full(linecache, linecache_clear);
 }
 
 static gpointer read_requests(gpointer context)
 {
-    struct sources *sources = context;
-    g_mutex_lock(&sources->lock);
-    while (!sources->is_closed) {
-        struct request *request = g_queue_peek_head(&sources->requests);
+    struct linecache *linecache = context;
+    g_mutex_lock(&linecache->lock);
+    while (!linecache->is_closed) {
+        struct request *request = g_queue_peek_head(&linecache->requests);
         if (!request) {
-            g_cond_wait(&sources->changed, &sources->lock);
+            g_cond_wait(&linecache->changed, &linecache->lock);
             continue;
         }
-        g_mutex_unlock(&sources->lock);
+        g_mutex_unlock(&linecache->lock);
         char *text =
-            vantage_read_line(request->vantage, request->path, request->line, request->written_by_seconds);
-        g_mutex_lock(&sources->lock);
-        g_hash_table_insert(sources->texts, (gpointer)request->frame, text);
-        request_free(g_queue_pop_head(&sources->requests));
-        g_cond_broadcast(&sources->changed);
+            target_fs_read_line(request->fs, request->path, request->line, request->written_by_seconds);
+        g_mutex_lock(&linecache->lock);
+        g_hash_table_insert(linecache->texts, (gpointer)request->frame, text);
+        request_free(g_queue_pop_head(&linecache->requests));
+        g_cond_broadcast(&linecache->changed);
     }
-    g_mutex_unlock(&sources->lock);
-    g_atomic_rc_box_release_full(sources, sources_clear);
+    g_mutex_unlock(&linecache->lock);
+    g_atomic_rc_box_release_full(linecache, linecache_clear);
     return NULL;
 }
 
-void sources_request(struct sources *sources, const struct frame *frame, struct image *image)
+void linecache_request(struct linecache *linecache, const struct frame *frame, struct image *image)
 {
     if (!frame || !frame->path || frame->line <= 0 || *frame->path == '<')
         return;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&sources->lock);
-    if (g_hash_table_contains(sources->texts, frame) || g_hash_table_size(sources->texts) >= TEXTS_MAX)
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
+    if (g_hash_table_contains(linecache->texts, frame) || g_hash_table_size(linecache->texts) >= TEXTS_MAX)
         return;
-    if (!image->vantage || vantage_age_seconds(image->vantage) > VANTAGE_SECONDS_MAX) {
-        if (sources->requests.length >= VANTAGES_WAITING_MAX)
+    if (!image->fs || target_fs_age_seconds(image->fs) > VANTAGE_SECONDS_MAX) {
+        if (linecache->requests.length >= VANTAGES_WAITING_MAX)
             return;
-        image_renew_vantage(image);
+        image_refresh_fs(image);
     }
-    if (!image->vantage)
+    if (!image->fs)
         return;
     struct request request = {frame, image_absolute_path(image, frame->path), frame->line,
-                              vantage_share(image->vantage), image->loaded_seconds};
-    g_hash_table_insert(sources->texts, (gpointer)frame, NULL);
-    g_queue_push_tail(&sources->requests, g_memdup2(&request, sizeof(request)));
-    g_cond_broadcast(&sources->changed);
-    if (!sources->has_reader)
-        g_thread_unref(g_thread_new("sources", read_requests, g_atomic_rc_box_acquire(sources)));
-    sources->has_reader = true;
+                              target_fs_ref(image->fs), image->loaded_seconds};
+    g_hash_table_insert(linecache->texts, (gpointer)frame, NULL);
+    g_queue_push_tail(&linecache->requests, g_memdup2(&request, sizeof(request)));
+    g_cond_broadcast(&linecache->changed);
+    if (!linecache->has_reader)
+        g_thread_unref(g_thread_new("sources", read_requests, g_atomic_rc_box_acquire(linecache)));
+    linecache->has_reader = true;
 }
 
-void sources_fill(struct sources *sources, struct snapshot *snapshot)
+void linecache_fill(struct linecache *linecache, struct snapshot *snapshot)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&sources->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
     gint64 deadline_us = g_get_monotonic_time() + WAIT_US;
-    while (sources->requests.length && g_cond_wait_until(&sources->changed, &sources->lock, deadline_us))
+    while (linecache->requests.length &&
+           g_cond_wait_until(&linecache->changed, &linecache->lock, deadline_us))
         continue;
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
         timeline->source =
-            snapshot_keep_text(snapshot, g_hash_table_lookup(sources->texts, timeline->key.frame));
+            snapshot_keep_text(snapshot, g_hash_table_lookup(linecache->texts, timeline->key.frame));
     }
 }
 
@@ -126,10 +127,10 @@ static gboolean is_unmarked(gpointer frame, gpointer text G_GNUC_UNUSED, gpointe
     return !is_marked(marks, frame);
 }
 
-void sources_tidy(struct sources *sources, struct marks *marks)
+void linecache_gc(struct linecache *linecache, struct marks *marks)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&sources->lock);
-    for (GList *link = sources->requests.head; link; link = link->next)
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
+    for (GList *link = linecache->requests.head; link; link = link->next)
         mark(marks, ((struct request *)link->data)->frame);
-    g_hash_table_foreach_remove(sources->texts, is_unmarked, marks);
+    g_hash_table_foreach_remove(linecache->texts, is_unmarked, marks);
 }

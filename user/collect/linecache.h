@@ -4,17 +4,17 @@
 #include "probe/image.h"
 #include "profile/snapshot.h"
 
-struct sources;
+struct linecache;
 
-struct sources *sources_new(void);
+struct linecache *linecache_new(void);
 /* Does not wait for a read that hangs. */
-void sources_free(struct sources *sources);
+void linecache_free(struct linecache *linecache);
 
 /* Asks for a frame's line as this image sees it, unless it has been asked for. One thread at a time. */
-void sources_request(struct sources *sources, const struct frame *frame, struct image *image);
+void linecache_request(struct linecache *linecache, const struct frame *frame, struct image *image);
 
 /* Gives the timelines their text, after a short wait for what is still being read. */
-void sources_fill(struct sources *sources, struct snapshot *snapshot);
+void linecache_fill(struct linecache *linecache, struct snapshot *snapshot);
 
 /* Marks the frames that are still to be read, and forgets the text of all that are not marked. */
-void sources_tidy(struct sources *sources, struct marks *marks);
+void linecache_gc(struct linecache *linecache, struct marks *marks);

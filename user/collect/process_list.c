@@ -1,76 +1,77 @@
 #include "collect/process_list.h"
 
-#include "profile/lines.h"
-#include "proc/limits.h"
 #include "proc/identity.h"
+#include "proc/limits.h"
+#include "profile/lines.h"
 
 /* Of kills this close together, as when a whole cgroup goes, the largest is the one to tell of. */
 #define ONE_KILL_US (5LL * G_USEC_PER_SEC)
 
-struct roster {
+struct process_list {
     GHashTable *limits; /* by the text of a /proc/PID/cgroup */
     struct oom_kill kill;
     struct snapshot *texts; /* of the kill */
 };
 
-struct roster *roster_new(void)
+struct process_list *process_list_new(void)
 {
-    struct roster *roster = g_new0(struct roster, 1);
-    roster->limits = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    return roster;
+    struct process_list *process_list = g_new0(struct process_list, 1);
+    process_list->limits = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return process_list;
 }
 
-void roster_free(struct roster *roster)
+void process_list_free(struct process_list *process_list)
 {
-    if (!roster)
+    if (!process_list)
         return;
-    snapshot_free(roster->texts);
-    g_hash_table_unref(roster->limits);
-    g_free(roster);
+    snapshot_free(process_list->texts);
+    g_hash_table_unref(process_list->limits);
+    g_free(process_list);
 }
 
 /* A node has hundreds of cgroups, and the drain must not wait for their files. */
-void roster_read_limits(struct roster *roster, struct drain *drain, const struct job *job)
+void process_list_read_limits(struct process_list *process_list, struct event_thread *events,
+                              const struct job *job)
 {
     g_autoptr(GHashTable) pids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    drain_pause(drain);
-    const GPtrArray *members = job_members(job);
-    for (guint i = 0; i < members->len; i++) {
-        struct member *member = members->pdata[i];
-        image_renew_cgroups(member->image);
-        if (member->state == IMAGE_RUNNING)
-            g_hash_table_insert(pids, g_strdup(member->image->cgroups),
-                                GUINT_TO_POINTER(member->image->start.pid));
+    event_thread_pause(events);
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        struct job_process *proc = processes->pdata[i];
+        image_refresh_cgroups(proc->image);
+        if (proc->state == IMAGE_RUNNING)
+            g_hash_table_insert(pids, g_strdup(proc->image->cgroups),
+                                GUINT_TO_POINTER(proc->image->start.pid));
     }
-    drain_resume(drain);
-    g_hash_table_remove_all(roster->limits);
+    event_thread_resume(events);
+    g_hash_table_remove_all(process_list->limits);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, pids);
     for (gpointer cgroups, pid; g_hash_table_iter_next(&iterator, &cgroups, &pid);) {
         struct memory_limit limit = nearest_memory_limit(GPOINTER_TO_INT(pid), cgroups);
-        g_hash_table_insert(roster->limits, g_strdup(cgroups), g_memdup2(&limit, sizeof(limit)));
+        g_hash_table_insert(process_list->limits, g_strdup(cgroups), g_memdup2(&limit, sizeof(limit)));
     }
 }
 
 /* A cgroup may go with its last process, so one that has ended keeps the limit that it had. */
-static void renew_limit(const struct roster *roster, struct member *member)
+static void refresh_limit(const struct process_list *process_list, struct job_process *proc)
 {
-    if (member->state != IMAGE_RUNNING && member->limit.bytes)
+    if (proc->state != IMAGE_RUNNING && proc->limit.bytes)
         return;
-    const struct memory_limit *known = g_hash_table_lookup(roster->limits, member->image->cgroups);
-    member->limit =
-        known ? *known : nearest_memory_limit((pid_t)member->image->start.pid, member->image->cgroups);
+    const struct memory_limit *known = g_hash_table_lookup(process_list->limits, proc->image->cgroups);
+    proc->limit = known ? *known : nearest_memory_limit((pid_t)proc->image->start.pid, proc->image->cgroups);
 }
 
-static struct process_facts facts_of(const struct member *member, struct snapshot *snapshot, bool with_labels)
+static struct process_info process_info_of(const struct job_process *proc, struct snapshot *snapshot,
+                                           bool with_labels)
 {
-    const struct image *image = member->image;
+    const struct image *image = proc->image;
     g_autofree char *name = image_name(image), *container = container_of(image->cgroups);
-    return snapshot_keep_facts(
+    return snapshot_keep_process(
         snapshot,
-        (struct process_facts){with_labels && member->books ? payer_label(member->books->payer) : "", name,
-                               host_name(), container, image->start.pid, MAX(image->rank, NO_RANK),
-                               (int64_t)member->resident_bytes, member->limit});
+        (struct process_info){with_labels && proc->accounts ? ledger_owner_label(proc->accounts->owner) : "",
+                              name, host_name(), container, image->start.pid, MAX(image->rank, NO_RANK),
+                              (int64_t)proc->resident_bytes, proc->limit});
 }
 
 static void find_held_lines(struct oom_kill *kill, const struct snapshot *snapshot)
@@ -91,78 +92,80 @@ static void find_held_lines(struct oom_kill *kill, const struct snapshot *snapsh
     }
 }
 
-static void note_kill(struct roster *roster, const struct snapshot *snapshot, struct process_facts victim)
+static void note_kill(struct process_list *process_list, const struct snapshot *snapshot,
+                      struct process_info victim)
 {
-    struct oom_kill kill = {++roster->kill.count, snapshot->time_us, .victim = victim};
+    struct oom_kill kill = {++process_list->kill.count, snapshot->time_us, .victim = victim};
     find_held_lines(&kill, snapshot);
-    if (kill.time_us - roster->kill.time_us < ONE_KILL_US && kill.held_bytes < roster->kill.held_bytes)
+    if (kill.time_us - process_list->kill.time_us < ONE_KILL_US &&
+        kill.held_bytes < process_list->kill.held_bytes)
         return;
-    snapshot_free(roster->texts);
-    roster->texts = snapshot_new();
-    kill.victim = snapshot_keep_facts(roster->texts, victim);
-    roster->kill = kill;
+    snapshot_free(process_list->texts);
+    process_list->texts = snapshot_new();
+    kill.victim = snapshot_keep_process(process_list->texts, victim);
+    process_list->kill = kill;
 }
 
-void roster_note_kills(struct roster *roster, const struct job *job, struct snapshot *snapshot,
-                       bool with_labels)
+void process_list_note_kills(struct process_list *process_list, const struct job *job,
+                             struct snapshot *snapshot, bool with_labels)
 {
-    const GPtrArray *members = job_members(job);
-    for (guint i = 0; i < members->len; i++) {
-        struct member *member = members->pdata[i];
-        if (!member->awaits_last_word)
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        struct job_process *proc = processes->pdata[i];
+        if (!proc->awaits_oom_snapshot)
             continue;
-        renew_limit(roster, member);
-        note_kill(roster, snapshot, facts_of(member, snapshot, with_labels));
+        refresh_limit(process_list, proc);
+        note_kill(process_list, snapshot, process_info_of(proc, snapshot, with_labels));
     }
 }
 
-static void list_processes(const struct roster *roster, const struct job *job, struct snapshot *snapshot,
-                           bool with_labels)
+static void list_processes(const struct process_list *process_list, const struct job *job,
+                           struct snapshot *snapshot, bool with_labels)
 {
-    const GPtrArray *members = job_members(job);
-    for (guint i = 0; i < members->len; i++) {
-        struct member *member = members->pdata[i];
-        if (!member->books)
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        struct job_process *proc = processes->pdata[i];
+        if (!proc->accounts)
             continue;
-        renew_limit(roster, member);
-        struct process_facts facts = facts_of(member, snapshot, with_labels);
-        g_array_append_val(snapshot->processes, facts);
-        snapshot->watch.processes++;
-        snapshot->watch.workers += g_strcmp0(member->image->role, "worker") == 0;
+        refresh_limit(process_list, proc);
+        struct process_info info = process_info_of(proc, snapshot, with_labels);
+        g_array_append_val(snapshot->processes, info);
+        snapshot->run.processes++;
+        snapshot->run.workers += g_strcmp0(proc->image->role, "worker") == 0;
     }
 }
 
 /* The eldest Python process that the findings are about. */
-static const struct member *leader_of(const struct job *job)
+static const struct job_process *leader_of(const struct job *job)
 {
-    const GPtrArray *members = job_members(job);
-    for (guint i = 0; i < members->len; i++) {
-        const struct member *member = members->pdata[i];
-        if (member->books && member->image->program)
-            return member;
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        const struct job_process *proc = processes->pdata[i];
+        if (proc->accounts && proc->image->plan)
+            return proc;
     }
     return NULL;
 }
 
-void roster_describe(struct roster *roster, const struct job *job, struct snapshot *snapshot,
-                     bool with_labels)
+void process_list_describe(struct process_list *process_list, const struct job *job,
+                           struct snapshot *snapshot, bool with_labels)
 {
-    list_processes(roster, job, snapshot, with_labels);
-    snapshot->kill = roster->kill;
-    snapshot->kill.victim = snapshot_keep_facts(snapshot, roster->kill.victim);
-    snapshot->watch.host = host_name();
-    const struct member *leader = leader_of(job);
+    list_processes(process_list, job, snapshot, with_labels);
+    snapshot->kill = process_list->kill;
+    snapshot->kill.victim = snapshot_keep_process(snapshot, process_list->kill.victim);
+    snapshot->run.host = host_name();
+    const struct job_process *leader = leader_of(job);
     if (!leader)
         return;
-    snapshot->watch.name = snapshot_keep_text(snapshot, leader->image->family);
-    snapshot->watch.python = leader->image->python.layout->name;
-    snapshot->watch.pid = leader->image->start.pid;
+    snapshot->run.name = snapshot_keep_text(snapshot, leader->image->family);
+    snapshot->run.python = leader->image->python.layout->name;
+    snapshot->run.pid = leader->image->start.pid;
     if (!process_has_exited(leader->image->process))
         snapshot->limit = leader->limit;
 }
 
-void roster_mark(const struct roster *roster, struct marks *marks)
+void process_list_mark(const struct process_list *process_list, struct marks *marks)
 {
     for (int i = 0; i < KILL_LINES_MAX; i++)
-        mark(marks, roster->kill.lines[i].key.frame);
+        mark(marks, process_list->kill.lines[i].key.frame);
 }

@@ -3,19 +3,20 @@
 
 #include "collect/event_thread.h"
 
-struct roster;
+struct process_list;
 
-struct roster *roster_new(void);
-void roster_free(struct roster *roster);
+struct process_list *process_list_new(void);
+void process_list_free(struct process_list *process_list);
 
 /* To be called before each snapshot, while the drain runs. */
-void roster_read_limits(struct roster *roster, struct drain *drain, const struct job *job);
+void process_list_read_limits(struct process_list *process_list, struct event_thread *events,
+                              const struct job *job);
 
 /* The next two are for a snapshot that has its entries. This one takes note of the victims that await their
  * last word. */
-void roster_note_kills(struct roster *roster, const struct job *job, struct snapshot *snapshot,
-                       bool with_labels);
-void roster_describe(struct roster *roster, const struct job *job, struct snapshot *snapshot,
-                     bool with_labels);
+void process_list_note_kills(struct process_list *process_list, const struct job *job,
+                             struct snapshot *snapshot, bool with_labels);
+void process_list_describe(struct process_list *process_list, const struct job *job,
+                           struct snapshot *snapshot, bool with_labels);
 
-void roster_mark(const struct roster *roster, struct marks *marks);
+void process_list_mark(const struct process_list *process_list, struct marks *marks);

@@ -16,29 +16,29 @@
 #define BLOCK_REACH_INTERVALS 8
 #define BLOCK_REACH_BYTES_MIN (64U << 10)
 
-struct recorder *recorder_new(struct kernel *kernel, struct sources *sources, struct notices *notices,
-                              struct kernel_settings settings)
+struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecache,
+                              struct message_queue *messages, struct bpf_settings settings)
 {
     struct recorder *recorder = g_new(struct recorder, 1);
-    struct sample_stacks *stacks = sample_stacks_new(kernel, sources, settings);
+    struct sample_stacks *stacks = sample_stacks_new(bpf, linecache, settings);
     struct ledger *ledger = ledger_new();
     uint32_t page_level = MAX(g_bit_storage(settings.sample_interval / 4 / PAGE_BYTES) - 1, PAGE_LEVEL_MIN);
     *recorder = (struct recorder){
-        .kernel = kernel,
+        .bpf = bpf,
         .settings = settings,
         .stacks = stacks,
         .ledger = ledger,
-        .gpu_listener = {stacks, notices, 0},
+        .gpu_listener = {stacks, messages, 0},
         .gpus = settings.watches_gpus ? gpu_ledger_new() : NULL,
-        .pages = page_table_new(ledger, sample_stacks_label(stacks, NO_FAULT_SEEN), page_level),
+        .pages = sampled_pages_new(ledger, sample_stacks_label(stacks, NO_FAULT_SEEN), page_level),
         .rare = sample_stacks_label(stacks, RARE_STACKS),
-        .notices = notices,
-        .books = g_ptr_array_new(),
-        .books_by_image = g_hash_table_new(NULL, NULL),
-        .pool_thinning = pools_first_thinning(settings.sample_interval),
+        .messages = messages,
+        .accounts = g_ptr_array_new(),
+        .accounts_by_image = g_hash_table_new(NULL, NULL),
+        .pool_downsampling = pools_first_downsampling(settings.sample_interval),
     };
-    kernel_set_pool_thinning(kernel, recorder->pool_thinning);
-    kernel_set_page_level(kernel, page_level);
+    bpf_handle_set_pool_downsampling(bpf, recorder->pool_downsampling);
+    bpf_handle_set_page_level(bpf, page_level);
     return recorder;
 }
 
@@ -46,233 +46,242 @@ void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    g_hash_table_unref(recorder->books_by_image);
-    g_ptr_array_unref(recorder->books);
-    page_table_free(recorder->pages);
+    g_hash_table_unref(recorder->accounts_by_image);
+    g_ptr_array_unref(recorder->accounts);
+    sampled_pages_free(recorder->pages);
     ledger_free(recorder->ledger);
     gpu_ledger_free(recorder->gpus);
     sample_stacks_free(recorder->stacks);
     g_free(recorder);
 }
 
-struct books *recorder_open_books(struct recorder *recorder, struct image *image, const char *label)
+struct image_accounts *recorder_open_accounts(struct recorder *recorder, struct image *image,
+                                              const char *label)
 {
-    struct books *books = g_new(struct books, 1);
-    *books = (struct books){
+    struct image_accounts *accounts = g_new(struct image_accounts, 1);
+    *accounts = (struct image_accounts){
         .image = image,
-        .payer = ledger_enrol(recorder->ledger, label),
-        .blocks = holdings_new(recorder->ledger),
-        .pools = holdings_new(recorder->ledger),
+        .owner = ledger_register(recorder->ledger, label),
+        .blocks = live_allocs_new(recorder->ledger),
+        .pools = live_allocs_new(recorder->ledger),
         .gpu = recorder->gpus ? gpu_user_new(recorder->gpus, label) : NULL,
     };
-    sample_stacks_open(recorder->stacks, books);
-    books->space = space_new(recorder->pages, books->payer, books->blocks, books->pools);
-    g_ptr_array_add(recorder->books, books);
-    g_hash_table_insert(recorder->books_by_image, GUINT_TO_POINTER(image->number), books);
-    return books;
+    sample_stacks_open(recorder->stacks, accounts);
+    accounts->tracker = page_tracker_new(recorder->pages, accounts->owner, accounts->blocks, accounts->pools);
+    g_ptr_array_add(recorder->accounts, accounts);
+    g_hash_table_insert(recorder->accounts_by_image, GUINT_TO_POINTER(image->number), accounts);
+    return accounts;
 }
 
-static bool saw_allocation(const struct recorder *recorder, const struct books *books)
+static bool saw_allocation(const struct recorder *recorder, const struct image_accounts *accounts)
 {
-    return kernel_toll(recorder->kernel, books->image->slot, TOLL_ALLOCATIONS) > 0;
+    return bpf_handle_counter(recorder->bpf, accounts->image->slot, COUNTER_ALLOCATIONS) > 0;
 }
 
-void recorder_close_books(struct recorder *recorder, struct books *books, const char *heir)
+void recorder_close_accounts(struct recorder *recorder, struct image_accounts *accounts,
+                             const char *successor)
 {
-    recorder->wants_audit |=
-        holdings_count(books->blocks) || holdings_count(books->pools) || space_has_block_pages(books->space);
-    recorder->saw_allocation |= saw_allocation(recorder, books);
-    g_hash_table_remove(recorder->books_by_image, GUINT_TO_POINTER(books->image->number));
-    g_ptr_array_remove(recorder->books, books);
-    if (books->gpu) {
-        recorder->wants_audit |= holdings_count(gpu_user_blocks(books->gpu)) > 0;
-        gpu_user_retire(books->gpu, heir);
+    recorder->wants_resync |= live_allocs_count(accounts->blocks) || live_allocs_count(accounts->pools) ||
+                              page_tracker_has_block_pages(accounts->tracker);
+    recorder->saw_allocation |= saw_allocation(recorder, accounts);
+    g_hash_table_remove(recorder->accounts_by_image, GUINT_TO_POINTER(accounts->image->number));
+    g_ptr_array_remove(recorder->accounts, accounts);
+    if (accounts->gpu) {
+        recorder->wants_resync |= live_allocs_count(gpu_user_blocks(accounts->gpu)) > 0;
+        gpu_user_retire(accounts->gpu, successor);
     }
-    space_free(books->space);
-    holdings_free(books->pools);
-    holdings_free(books->blocks);
-    sample_stacks_close(books);
-    ledger_retire(recorder->ledger, books->payer, heir);
-    g_free(books);
+    page_tracker_free(accounts->tracker);
+    live_allocs_free(accounts->pools);
+    live_allocs_free(accounts->blocks);
+    sample_stacks_close(accounts);
+    ledger_retire(recorder->ledger, accounts->owner, successor);
+    g_free(accounts);
 }
 
-static struct account *account_for_sample(struct recorder *recorder, const struct books *books,
+static struct account *account_for_sample(struct recorder *recorder, const struct image_accounts *accounts,
                                           const struct stack *stack, enum kind kind)
 {
     recorder->samples++;
-    return ledger_account(books->payer, stack, kind);
+    return ledger_account(accounts->owner, stack, kind);
 }
 
 /* Only glibc's heaps and pymalloc's pools can be told by their headers. */
-static void claim_pages_near(const struct recorder *recorder, struct books *books,
-                             const struct holding *block)
+static void claim_pages_near(const struct recorder *recorder, struct image_accounts *accounts,
+                             const struct live_alloc *block)
 {
-    uint64_t reach = MAX(BLOCK_REACH_INTERVALS * thinned_interval(recorder, recorder->block_thinning),
+    uint64_t reach = MAX(BLOCK_REACH_INTERVALS * downsampled_interval(recorder, recorder->block_downsampling),
                          BLOCK_REACH_BYTES_MIN);
-    books->has_claimed_pages = true;
-    space_add_block_pages(books->space, (struct range){block->address - MIN(reach, block->address),
-                                                       block->address + block->unit_bytes + reach});
+    accounts->has_claimed_pages = true;
+    page_tracker_add_block_pages(accounts->tracker,
+                                 (struct range){block->address - MIN(reach, block->address),
+                                                block->address + block->unit_bytes + reach});
 }
 
-struct holding *hold_block(struct recorder *recorder, struct books *books, uint64_t address,
-                           const struct block_record *record, const struct native_event *native)
+struct live_alloc *record_block(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
+                                const struct block_record *record, const struct native_event *native)
 {
-    struct holding *block = holdings_find(books->blocks, address, record->born_ns);
+    struct live_alloc *block = live_allocs_find(accounts->blocks, address, record->allocated_ns);
     if (block)
         return block;
     uint32_t interval = recorder->settings.sample_interval;
     uint32_t halvings =
-        MAX(record->halvings, thinning_halvings(record->size, interval, recorder->block_thinning));
-    if (!survives_thinning(address, record->born_ns, record->halvings, halvings)) {
-        recorder->wants_audit = true;
+        MAX(record->halvings, downsampling_halvings(record->size, interval, recorder->block_downsampling));
+    if (!survives_downsampling(address, record->allocated_ns, record->halvings, halvings)) {
+        recorder->wants_resync = true;
         return NULL;
     }
-    note_block_thinning(recorder, record->halvings);
-    block = holdings_add(
-        books->blocks, address, record->born_ns,
-        account_for_sample(recorder, books,
-                           sample_stacks_of_block(recorder->stacks, books, record->stack, native),
+    note_block_downsampling(recorder, record->halvings);
+    block = live_allocs_add(
+        accounts->blocks, address, record->allocated_ns,
+        account_for_sample(recorder, accounts,
+                           sample_stacks_of_block(recorder->stacks, accounts, record->stack, native),
                            record->is_object ? KIND_OBJECTS : KIND_MALLOC));
     uint64_t weight = sample_weight(record->size, interval) << halvings;
     block->halvings = halvings;
     block->unit_bytes = record->size;
     block->chance = (double)record->size / (double)weight;
-    const struct program *program = books->image->program;
-    if (program &&
-        (record->is_object ? program->python.layout->is_free_threaded : program->has_other_malloc)) {
+    const struct attach_plan *plan = accounts->image->plan;
+    if (plan && (record->is_object ? plan->python.layout->is_free_threaded : plan->has_other_malloc)) {
         recorder->saw_other_malloc = true;
-        claim_pages_near(recorder, books, block);
+        claim_pages_near(recorder, accounts, block);
     }
-    holdings_resize(books->blocks, block, weight);
+    live_allocs_resize(accounts->blocks, block, weight);
     return block;
 }
 
-struct holding *hold_pool(struct recorder *recorder, struct books *books, uint64_t address,
-                          const struct pool_record *record)
+struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
+                               const struct pool_record *record)
 {
-    if (!pool_is_followed(address, recorder->pool_thinning))
+    if (!pool_is_followed(address, recorder->pool_downsampling))
         return NULL;
-    struct holding *pool = holdings_find(books->pools, address, record->born_ns);
+    struct live_alloc *pool = live_allocs_find(accounts->pools, address, record->allocated_ns);
     if (!pool) {
-        pool = holdings_add(books->pools, address, record->born_ns,
-                            account_for_sample(recorder, books,
-                                               sample_stacks_find(recorder->stacks, record->stack),
-                                               KIND_POOLED_OBJECTS));
+        pool = live_allocs_add(accounts->pools, address, record->allocated_ns,
+                               account_for_sample(recorder, accounts,
+                                                  sample_stacks_find(recorder->stacks, record->stack),
+                                                  KIND_POOLED_OBJECTS));
         pool->unit_bytes = record->block_bytes;
-        pool->chance = ldexp(1, -(int)recorder->pool_thinning);
+        pool->chance = ldexp(1, -(int)recorder->pool_downsampling);
     }
     return pool;
 }
 
-static void on_pool_read(struct recorder *recorder, struct books *books, const struct pool_event *event)
+static void on_pool_read(struct recorder *recorder, struct image_accounts *accounts,
+                         const struct pool_event *event)
 {
-    struct holding *pool = hold_pool(recorder, books, event->head.subject, &event->pool);
+    struct live_alloc *pool = record_pool(recorder, accounts, event->head.value, &event->pool);
     if (pool)
-        holdings_resize(books->pools, pool,
-                        pool_weight(pool, event->pool.used_blocks, recorder->pool_thinning));
-    thin_pools_if_crowded(recorder);
+        live_allocs_resize(accounts->pools, pool,
+                           pool_weight(pool, event->pool.used_blocks, recorder->pool_downsampling));
+    downsample_pools_if_nearly_full(recorder);
 }
 
-static void on_block_freed(struct books *books, const struct block_event *event)
+static void on_block_freed(struct image_accounts *accounts, const struct block_event *event)
 {
-    struct holding *block = holdings_find(books->blocks, event->head.subject, event->block.born_ns);
+    struct live_alloc *block =
+        live_allocs_find(accounts->blocks, event->head.value, event->block.allocated_ns);
     if (block && event->head.type == EVENT_BLOCK_RESIZED)
-        holdings_give_way(books->blocks, block);
+        live_allocs_replace(accounts->blocks, block);
     else if (block)
-        holdings_end(books->blocks, block, event->freed_ns);
+        live_allocs_drop_freed(accounts->blocks, block, event->freed_ns);
 }
 
-static void on_fault(struct recorder *recorder, struct books *books, const struct fault_event *event)
+static void on_fault(struct recorder *recorder, struct image_accounts *accounts,
+                     const struct fault_event *event)
 {
-    space_fault(books->space,
-                (struct fault){event->head.subject, event->time_ns,
-                               event->stack ? sample_stacks_find(recorder->stacks, event->stack) : NULL,
-                               event->is_write, event->was_present});
+    page_tracker_fault(
+        accounts->tracker,
+        (struct fault){event->head.value, event->time_ns,
+                       event->stack ? sample_stacks_find(recorder->stacks, event->stack) : NULL,
+                       event->is_write, event->was_present});
 }
 
-static void on_filled(struct recorder *recorder, struct books *books, const struct fill_event *event)
+static void on_filled(struct recorder *recorder, struct image_accounts *accounts,
+                      const struct fill_event *event)
 {
-    space_fill(books->space,
-               (struct fill){{event->head.subject, event->head.subject + event->bytes},
-                             sample_stacks_find(recorder->stacks, event->stack),
-                             event->time_ns,
-                             event->place == FILL_ANYWHERE},
-               event->place == FILL_IN_NEW_MAPPING);
+    page_tracker_fill(accounts->tracker,
+                      (struct fill){{event->head.value, event->head.value + event->bytes},
+                                    sample_stacks_find(recorder->stacks, event->stack),
+                                    event->time_ns,
+                                    event->scope == FILL_ANYWHERE},
+                      event->scope == FILL_IN_NEW_MAPPING);
 }
 
-static void on_remapped(struct books *books, const struct remap_event *event)
+static void on_remapped(struct image_accounts *accounts, const struct remap_event *event)
 {
-    space_remap(books->space, (struct range){event->old_address, event->old_address + event->old_bytes},
-                (struct range){event->head.subject, event->head.subject + event->bytes}, event->time_ns);
+    page_tracker_remap(accounts->tracker,
+                       (struct range){event->old_address, event->old_address + event->old_bytes},
+                       (struct range){event->head.value, event->head.value + event->bytes}, event->time_ns);
 }
 
 static struct range range_of(const struct event *event)
 {
-    return (struct range){event->subject, event->subject + ((const struct range_event *)event)->bytes};
+    return (struct range){event->value, event->value + ((const struct range_event *)event)->bytes};
 }
 
-static void on_allocation(struct recorder *recorder, struct books *books, const struct block_event *event,
-                          const struct native_event *native)
+static void on_allocation(struct recorder *recorder, struct image_accounts *accounts,
+                          const struct block_event *event, const struct native_event *native)
 {
     if (event->head.type == EVENT_BLOCK_ALLOCATED)
-        hold_block(recorder, books, event->head.subject, &event->block, native);
+        record_block(recorder, accounts, event->head.value, &event->block, native);
     else
-        gpu_events_handle(&recorder->gpu_listener, books, (const struct allocation_event *)event, native);
+        gpu_events_handle(&recorder->gpu_listener, accounts, (const struct allocation_event *)event, native);
     if (++recorder->blocks_added == NEW_BLOCKS_PER_COUNT)
-        thin_blocks_if_crowded(recorder);
+        downsample_blocks_if_nearly_full(recorder);
 }
 
 void recorder_handle(struct recorder *recorder, const struct event *event)
 {
-    struct books *books = books_of(recorder, event->image);
-    if (!books)
+    struct image_accounts *accounts = accounts_of(recorder, event->image);
+    if (!accounts)
         return;
     switch ((enum event_type)event->type) {
     case EVENT_BLOCK_ALLOCATED:
     case EVENT_GPU_ALLOCATED:
     case EVENT_GPU_FREED:
     case EVENT_GPU_FAILED:
-        on_allocation(recorder, books, (const struct block_event *)event, NULL);
+        on_allocation(recorder, accounts, (const struct block_event *)event, NULL);
         break;
     case EVENT_NATIVE_STACK:
-        on_allocation(recorder, books, &((const struct native_event *)event)->allocation.block,
+        on_allocation(recorder, accounts, &((const struct native_event *)event)->allocation.block,
                       (const struct native_event *)event);
         break;
     case EVENT_BLOCK_FREED:
     case EVENT_BLOCK_RESIZED:
-        on_block_freed(books, (const struct block_event *)event);
+        on_block_freed(accounts, (const struct block_event *)event);
         break;
     case EVENT_POOL_READ:
-        on_pool_read(recorder, books, (const struct pool_event *)event);
+        on_pool_read(recorder, accounts, (const struct pool_event *)event);
         break;
     case EVENT_ARENA_FREED:
-        if (books->image->program)
-            pools_drop_arena(books->pools, event->subject, books->image->python.layout->frames.pool_bytes);
+        if (accounts->image->plan)
+            pools_drop_arena(accounts->pools, event->value,
+                             accounts->image->python.layout->frames.pool_bytes);
         break;
     case EVENT_STACK:
-        sample_stacks_learn(recorder->stacks, books, (const struct stack_event *)event);
+        sample_stacks_learn(recorder->stacks, accounts, (const struct stack_event *)event);
         break;
     case EVENT_CODE:
-        sample_stacks_learn_code(recorder->stacks, books, (const struct code_event *)event);
+        sample_stacks_learn_code(recorder->stacks, accounts, (const struct code_event *)event);
         break;
     case EVENT_CODE_FREED:
-        symbolizer_forget_code(books->symbolizer, event->subject);
+        symbolizer_forget_code(accounts->symbolizer, event->value);
         break;
     case EVENT_PAGE_FAULT:
-        on_fault(recorder, books, (const struct fault_event *)event);
+        on_fault(recorder, accounts, (const struct fault_event *)event);
         break;
     case EVENT_PAGES_FILLED:
-        on_filled(recorder, books, (const struct fill_event *)event);
+        on_filled(recorder, accounts, (const struct fill_event *)event);
         break;
     case EVENT_HEAP_MAPPED:
-        space_add_block_pages(books->space, range_of(event));
+        page_tracker_add_block_pages(accounts->tracker, range_of(event));
         break;
     case EVENT_PAGES_UNMAPPED:
     case EVENT_PAGES_DISCARDED:
-        space_give_back(books->space, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
+        page_tracker_give_back(accounts->tracker, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
         break;
     case EVENT_PAGES_REMAPPED:
-        on_remapped(books, (const struct remap_event *)event);
+        on_remapped(accounts, (const struct remap_event *)event);
         break;
     case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
@@ -283,7 +292,7 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
 
 bool image_is_running(const struct recorder *recorder, const struct image *image)
 {
-    const volatile struct watched_process *slot = kernel_slot(recorder->kernel, image->slot);
+    const volatile struct watched_process *slot = bpf_handle_slot(recorder->bpf, image->slot);
     return slot->image == image->number && slot->state == IMAGE_RUNNING && process_has_memory(image->process);
 }
 
@@ -294,55 +303,56 @@ bool recorder_wants_poll(const struct recorder *recorder)
 
 void recorder_poll_pools(struct recorder *recorder)
 {
-    for (guint i = 0; i < recorder->books->len; i++) {
-        struct books *books = recorder->books->pdata[i];
+    for (guint i = 0; i < recorder->accounts->len; i++) {
+        struct image_accounts *accounts = recorder->accounts->pdata[i];
         /* Without its probe, nothing would tell that a pool has passed to another line. */
-        if (!holdings_count(books->pools) ||
-            kernel_slot(recorder->kernel, books->image->slot)->heard_image != books->image->number)
+        if (!live_allocs_count(accounts->pools) ||
+            bpf_handle_slot(recorder->bpf, accounts->image->slot)->enabled_image != accounts->image->number)
             continue;
-        g_autoptr(GArray) readings = pools_read(books->pools, &books->image->python, recorder->pool_thinning);
-        if (image_is_running(recorder, books->image))
-            pools_apply(books->pools, readings);
+        g_autoptr(GArray) readings =
+            pools_read(accounts->pools, &accounts->image->python, recorder->pool_downsampling);
+        if (image_is_running(recorder, accounts->image))
+            pools_apply(accounts->pools, readings);
     }
     recorder->pools_at_last_poll = count_pools(recorder);
 }
 
-bool recorder_wants_tidying(const struct recorder *recorder)
+bool recorder_wants_gc(const struct recorder *recorder)
 {
     return sample_stacks_want_sweep(recorder->stacks);
 }
 
-void recorder_tidy(struct recorder *recorder, struct marks *marks)
+void recorder_gc(struct recorder *recorder, struct marks *marks)
 {
-    for (guint i = 0; i < recorder->books->len; i++) {
-        const struct books *books = recorder->books->pdata[i];
-        holdings_mark(books->pools, marks);
-        space_mark(books->space, marks);
-        symbolizer_tidy(books->symbolizer);
+    for (guint i = 0; i < recorder->accounts->len; i++) {
+        const struct image_accounts *accounts = recorder->accounts->pdata[i];
+        live_allocs_mark(accounts->pools, marks);
+        page_tracker_mark(accounts->tracker, marks);
+        symbolizer_gc(accounts->symbolizer);
     }
     struct stack_table *table = sample_stacks_table(recorder->stacks);
-    ledger_tidy(recorder->ledger, table, recorder->rare, marks);
+    ledger_gc(recorder->ledger, table, recorder->rare, marks);
     if (recorder->gpus)
-        gpu_ledger_tidy(recorder->gpus, table, recorder->rare, marks);
+        gpu_ledger_gc(recorder->gpus, table, recorder->rare, marks);
     sample_stacks_sweep(recorder->stacks, marks);
 }
 
 uint32_t recorder_page_level(const struct recorder *recorder)
 {
-    return page_table_level(recorder->pages);
+    return sampled_pages_level(recorder->pages);
 }
 
-struct balance recorder_take_census(struct recorder *recorder)
+struct growth_breakdown recorder_attribute_pages(struct recorder *recorder)
 {
-    while (page_table_records(recorder->pages) > PAGE_RECORDS_MAX)
-        page_table_thin(recorder->pages);
-    kernel_set_page_level(recorder->kernel, page_table_level(recorder->pages));
-    return census_take(recorder->pages, recorder->pool_thinning);
+    while (sampled_pages_records(recorder->pages) > PAGE_RECORDS_MAX)
+        sampled_pages_downsample(recorder->pages);
+    bpf_handle_set_page_level(recorder->bpf, sampled_pages_level(recorder->pages));
+    return page_attribution_run(recorder->pages, recorder->pool_downsampling);
 }
 
 struct ended_memory recorder_ended_memory(const struct recorder *recorder)
 {
-    return census_ended_memory(recorder->pages);
+    return page_attribution_ended_memory(recorder->pages);
 }
 
 void recorder_start(struct recorder *recorder, uint64_t now_ns)
@@ -357,7 +367,7 @@ void recorder_tick(struct recorder *recorder, uint64_t now_ns)
     history_tick(recorder_history(recorder), now_ns);
     if (recorder->gpus)
         gpu_ledger_tick(recorder->gpus, now_ns);
-    relax_block_thinning(recorder);
+    relax_block_downsampling(recorder);
 }
 
 struct history *recorder_history(const struct recorder *recorder)
@@ -373,17 +383,17 @@ uint64_t recorder_held(const struct recorder *recorder)
 struct totals recorder_totals(const struct recorder *recorder)
 {
     struct totals totals = {
-        .samples = recorder->samples + page_table_samples(recorder->pages),
+        .samples = recorder->samples + sampled_pages_samples(recorder->pages),
         .saw_allocation = recorder->saw_allocation,
-        .losses[LOSS_EVENTS] = kernel_losses(recorder->kernel, KERNEL_LOST_EVENT),
-        .losses[LOSS_BLOCKS] = kernel_losses(recorder->kernel, KERNEL_LOST_BLOCK),
-        .losses[LOSS_POOLS] = kernel_losses(recorder->kernel, KERNEL_LOST_POOL),
-        .losses[LOSS_CALLS] = kernel_losses(recorder->kernel, KERNEL_LOST_CALL),
-        .losses[LOSS_PROCESSES] = kernel_losses(recorder->kernel, KERNEL_LOST_PROCESS),
+        .losses[LOSS_EVENTS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_EVENT),
+        .losses[LOSS_BLOCKS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_BLOCK),
+        .losses[LOSS_POOLS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_POOL),
+        .losses[LOSS_CALLS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_CALL),
+        .losses[LOSS_PROCESSES] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_PROCESS),
     };
     sample_stacks_count_losses(recorder->stacks, &totals);
-    for (guint i = 0; i < recorder->books->len && !totals.saw_allocation; i++)
-        totals.saw_allocation = saw_allocation(recorder, recorder->books->pdata[i]);
+    for (guint i = 0; i < recorder->accounts->len && !totals.saw_allocation; i++)
+        totals.saw_allocation = saw_allocation(recorder, recorder->accounts->pdata[i]);
     for (enum view view = 0; view < VIEWS; view++)
         totals.bytes[view] = ledger_total(recorder->ledger, view);
     return totals;
@@ -392,21 +402,21 @@ struct totals recorder_totals(const struct recorder *recorder)
 static void note_live_blocks(struct recorder *recorder)
 {
     g_autoptr(GPtrArray) blocks = g_ptr_array_new();
-    for (guint i = 0; i < recorder->books->len; i++)
-        g_ptr_array_extend_and_steal(blocks,
-                                     holdings_list(((struct books *)recorder->books->pdata[i])->blocks));
-    struct size_census sizes = {0};
+    for (guint i = 0; i < recorder->accounts->len; i++)
+        g_ptr_array_extend_and_steal(
+            blocks, live_allocs_list(((struct image_accounts *)recorder->accounts->pdata[i])->blocks));
+    struct size_counts sizes = {0};
     for (uint32_t class = 0; class < SIZE_CLASSES; class ++)
-        sizes.gained[class] = kernel_chunks_gained(recorder->kernel, class);
+        sizes.gained[class] = bpf_handle_chunks_gained(recorder->bpf, class);
     /* Another allocator's blocks have no such headers as BPF has counted by. */
     for (guint i = 0; i < blocks->len && !recorder->saw_other_malloc; i++) {
-        const struct holding *block = blocks->pdata[i];
-        size_census_add(&sizes, block->unit_bytes, block->bytes);
+        const struct live_alloc *block = blocks->pdata[i];
+        size_counts_add(&sizes, block->unit_bytes, block->bytes);
     }
     for (guint i = 0; i < blocks->len; i++) {
-        const struct holding *block = blocks->pdata[i];
-        history_note_block(recorder_history(recorder), ledger_track(block->account),
-                           (struct live_block){block->unit_bytes, block->bytes, block->born_ns,
+        const struct live_alloc *block = blocks->pdata[i];
+        history_note_block(recorder_history(recorder), ledger_line_history(block->account),
+                           (struct live_block){block->unit_bytes, block->bytes, block->allocated_ns,
                                                replacing_share(&sizes, block->unit_bytes)});
     }
 }
@@ -414,7 +424,8 @@ static void note_live_blocks(struct recorder *recorder)
 void recorder_export(struct recorder *recorder, struct snapshot *snapshot, bool with_labels)
 {
     snapshot->totals = recorder_totals(recorder);
-    snapshot->watch.sample_interval = (int64_t)thinned_interval(recorder, recorder->highest_block_thinning);
+    snapshot->run.sample_interval =
+        (int64_t)downsampled_interval(recorder, recorder->highest_block_downsampling);
     ledger_export(recorder->ledger, snapshot, with_labels);
     note_live_blocks(recorder);
     history_export(recorder_history(recorder), snapshot);

@@ -9,8 +9,8 @@
 #define RING_BYTES_PER_STACK_ID 64
 
 struct sample_stacks {
-    struct kernel *kernel;
-    struct sources *sources;
+    struct bpf_handle *bpf;
+    struct linecache *linecache;
     bool split_threads;
     struct stack_table *table;
     struct stack_ids *ids;
@@ -20,13 +20,13 @@ struct sample_stacks {
     uint64_t samples_with_gaps, samples_without_stack;
 };
 
-struct sample_stacks *sample_stacks_new(struct kernel *kernel, struct sources *sources,
-                                        struct kernel_settings settings)
+struct sample_stacks *sample_stacks_new(struct bpf_handle *bpf, struct linecache *linecache,
+                                        struct bpf_settings settings)
 {
     struct sample_stacks *stacks = g_new(struct sample_stacks, 1);
     *stacks =
-        (struct sample_stacks){kernel, sources, settings.split_threads, stack_table_new(STACK_NODES_MAX),
-                               .ids = stack_ids_new(kernel_ring_bytes(kernel) / RING_BYTES_PER_STACK_ID)};
+        (struct sample_stacks){bpf, linecache, settings.split_threads, stack_table_new(STACK_NODES_MAX),
+                               .ids = stack_ids_new(bpf_handle_ring_bytes(bpf) / RING_BYTES_PER_STACK_ID)};
     stacks->unwinder = settings.unwinds ? unwinder_new(stacks->table) : NULL;
     stacks->labels = g_ptr_array_new();
     stacks->lost = sample_stacks_label(stacks, STACK_LOST);
@@ -44,37 +44,38 @@ void sample_stacks_free(struct sample_stacks *stacks)
     g_free(stacks);
 }
 
-void sample_stacks_open(struct sample_stacks *stacks, struct books *books)
+void sample_stacks_open(struct sample_stacks *stacks, struct image_accounts *accounts)
 {
-    const struct image *image = books->image;
-    books->symbolizer =
+    const struct image *image = accounts->image;
+    accounts->symbolizer =
         symbolizer_new(&image->python, image->source_roots, stacks->table, stacks->split_threads);
     if (stacks->unwinder)
-        books->code = unwinder_map(stacks->unwinder, image->process,
-                                   &kernel_slot(stacks->kernel, image->slot)->unloads);
+        accounts->code = unwinder_map(stacks->unwinder, image->process,
+                                      &bpf_handle_slot(stacks->bpf, image->slot)->unloads);
 }
 
-void sample_stacks_close(struct books *books)
+void sample_stacks_close(struct image_accounts *accounts)
 {
-    g_clear_pointer(&books->code, code_map_free);
-    g_clear_pointer(&books->symbolizer, symbolizer_free);
+    g_clear_pointer(&accounts->code, code_map_free);
+    g_clear_pointer(&accounts->symbolizer, symbolizer_free);
 }
 
-void sample_stacks_learn(struct sample_stacks *stacks, struct books *books, const struct stack_event *event)
+void sample_stacks_learn(struct sample_stacks *stacks, struct image_accounts *accounts,
+                         const struct stack_event *event)
 {
-    struct known_stack known = {.id = event->head.subject};
-    known.stack = symbolizer_resolve(books->symbolizer, event, &known.has_gaps);
-    sources_request(stacks->sources, blamed_frame(known.stack), books->image);
+    struct known_stack known = {.id = event->head.value};
+    known.stack = symbolizer_resolve(accounts->symbolizer, event, &known.has_gaps);
+    linecache_request(stacks->linecache, blamed_frame(known.stack), accounts->image);
     if (stack_ids_add(stacks->ids, known))
-        kernel_renew_ids(stacks->kernel);
+        bpf_handle_reset_ids(stacks->bpf);
 }
 
-void sample_stacks_learn_code(struct sample_stacks *stacks, struct books *books,
+void sample_stacks_learn_code(struct sample_stacks *stacks, struct image_accounts *accounts,
                               const struct code_event *event)
 {
-    if (books->image->program && symbolizer_learn_code(books->symbolizer, event) &&
-        !kernel_code_is_alive(stacks->kernel, &event->code))
-        symbolizer_forget_code(books->symbolizer, event->code.head.subject);
+    if (accounts->image->plan && symbolizer_learn_code(accounts->symbolizer, event) &&
+        !bpf_handle_code_is_alive(stacks->bpf, &event->code))
+        symbolizer_forget_code(accounts->symbolizer, event->code.head.value);
 }
 
 const struct stack *sample_stacks_label(struct sample_stacks *stacks, const char *label)
@@ -104,11 +105,13 @@ const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id
     return stack ? stack : stacks->lost;
 }
 
-const struct stack *sample_stacks_of_block(struct sample_stacks *stacks, const struct books *books,
-                                           uint64_t id, const struct native_event *native)
+const struct stack *sample_stacks_of_block(struct sample_stacks *stacks,
+                                           const struct image_accounts *accounts, uint64_t id,
+                                           const struct native_event *native)
 {
     const struct stack *stack = sample_stacks_find(stacks, id);
-    return books->code ? unwinder_extend(stacks->unwinder, stack, native, books->image, books->code) : stack;
+    return accounts->code ? unwinder_extend(stacks->unwinder, stack, native, accounts->image, accounts->code)
+                          : stack;
 }
 
 void sample_stacks_count_losses(const struct sample_stacks *stacks, struct totals *totals)
@@ -119,11 +122,11 @@ void sample_stacks_count_losses(const struct sample_stacks *stacks, struct total
 
 void sample_stacks_sweep(struct sample_stacks *stacks, struct marks *marks)
 {
-    kernel_renew_ids(stacks->kernel);
-    stack_ids_tidy(stacks->ids, marks);
+    bpf_handle_reset_ids(stacks->bpf);
+    stack_ids_gc(stacks->ids, marks);
     for (guint i = 0; i < stacks->labels->len; i++)
         mark_stack(marks, stacks->labels->pdata[i]);
-    sources_tidy(stacks->sources, marks);
+    linecache_gc(stacks->linecache, marks);
     if (stacks->unwinder)
         unwinder_sweep(stacks->unwinder, marks);
     stack_table_sweep(stacks->table, marks);

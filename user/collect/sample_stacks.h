@@ -2,22 +2,23 @@
 #pragma once
 
 #include "collect/image_accounts.h"
-#include "probe/bpf_handle.h"
 #include "collect/linecache.h"
+#include "probe/bpf_handle.h"
 
 struct sample_stacks;
 
 /* Borrows the kernel and the sources. */
-struct sample_stacks *sample_stacks_new(struct kernel *kernel, struct sources *sources,
-                                        struct kernel_settings settings);
+struct sample_stacks *sample_stacks_new(struct bpf_handle *bpf, struct linecache *linecache,
+                                        struct bpf_settings settings);
 void sample_stacks_free(struct sample_stacks *stacks);
 
 /* These set and clear the books' `symbolizer` and `code`. */
-void sample_stacks_open(struct sample_stacks *stacks, struct books *books);
-void sample_stacks_close(struct books *books);
+void sample_stacks_open(struct sample_stacks *stacks, struct image_accounts *accounts);
+void sample_stacks_close(struct image_accounts *accounts);
 
-void sample_stacks_learn(struct sample_stacks *stacks, struct books *books, const struct stack_event *event);
-void sample_stacks_learn_code(struct sample_stacks *stacks, struct books *books,
+void sample_stacks_learn(struct sample_stacks *stacks, struct image_accounts *accounts,
+                         const struct stack_event *event);
+void sample_stacks_learn_code(struct sample_stacks *stacks, struct image_accounts *accounts,
                               const struct code_event *event);
 
 /* It is never swept. */
@@ -32,8 +33,9 @@ const struct stack *sample_stacks_lost(const struct sample_stacks *stacks);
 const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id);
 
 /* The same, and with --native its native frames. `native` is NULL if the block came without those. */
-const struct stack *sample_stacks_of_block(struct sample_stacks *stacks, const struct books *books,
-                                           uint64_t id, const struct native_event *native);
+const struct stack *sample_stacks_of_block(struct sample_stacks *stacks,
+                                           const struct image_accounts *accounts, uint64_t id,
+                                           const struct native_event *native);
 
 void sample_stacks_count_losses(const struct sample_stacks *stacks, struct totals *totals);
 

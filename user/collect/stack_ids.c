@@ -48,7 +48,7 @@ const struct known_stack *stack_ids_find(const struct stack_ids *ids, uint64_t i
     return known ? known : g_hash_table_lookup(ids->older, &id);
 }
 
-void stack_ids_tidy(struct stack_ids *ids, struct marks *marks)
+void stack_ids_gc(struct stack_ids *ids, struct marks *marks)
 {
     begin_generation(ids);
     GHashTableIter iterator;

@@ -26,4 +26,4 @@ bool stack_ids_add(struct stack_ids *ids, struct known_stack known);
 const struct known_stack *stack_ids_find(const struct stack_ids *ids, uint64_t id);
 
 /* Begins a new generation, and marks the stacks of the one before. */
-void stack_ids_tidy(struct stack_ids *ids, struct marks *marks);
+void stack_ids_gc(struct stack_ids *ids, struct marks *marks);

@@ -85,7 +85,7 @@ struct binary *binary_open(int fd)
     return g_steal_pointer(&binary);
 }
 
-struct binary *binary_share(struct binary *binary)
+struct binary *binary_ref(struct binary *binary)
 {
     binary->shares++;
     return binary;

@@ -18,7 +18,7 @@ struct symbol {
 /* Takes the descriptor. NULL if the file is not ELF for this architecture. */
 struct binary *binary_open(int fd);
 /* Each share is freed on its own. */
-struct binary *binary_share(struct binary *binary);
+struct binary *binary_ref(struct binary *binary);
 void binary_free(struct binary *binary);
 DEFINE_SCOPED(binary)
 

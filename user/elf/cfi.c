@@ -8,7 +8,7 @@
 #define OPERATIONS_MAX 8
 #define OPERANDS_MAX 4
 
-struct frame_rules {
+struct cfi {
     Dwarf_CFI *table;
 };
 
@@ -24,23 +24,23 @@ struct expression {
 };
 
 /* The first expression is that of the frame's address, which is the caller's stack pointer. */
-struct frame_rule {
+struct cfi_rule {
     bool is_of_a_signal, is_root;
     uint8_t count;
     struct expression expressions[];
 };
 
-struct frame_rules *frame_rules_open(const struct binary *binary)
+struct cfi *cfi_open(const struct binary *binary)
 {
     /* Without the section, libdw would read the whole file into memory to look for the rules. */
     if (!binary_has_section(binary, ".eh_frame") ||
         binary_section_bytes(binary, ".eh_frame") > RULES_BYTES_MAX)
         return NULL;
-    struct frame_rules rules = {dwarf_getcfi_elf(binary_elf(binary))};
+    struct cfi rules = {dwarf_getcfi_elf(binary_elf(binary))};
     return rules.table ? g_memdup2(&rules, sizeof(rules)) : NULL;
 }
 
-void frame_rules_free(struct frame_rules *rules)
+void cfi_free(struct cfi *rules)
 {
     if (rules)
         dwarf_cfi_end(rules->table);
@@ -69,12 +69,12 @@ static struct expression expression_of(unsigned target, const Dwarf_Op *given, s
     return expression;
 }
 
-struct frame_rule *frame_rule_at(struct frame_rules *rules, uint64_t address)
+struct cfi_rule *cfi_rule_at(struct cfi *rules, uint64_t address)
 {
     Dwarf_Frame *frame = NULL;
     if (!rules || dwarf_cfi_addrframe(rules->table, address, &frame) != 0)
         return NULL;
-    struct frame_rule *rule = g_malloc0(sizeof(*rule) + DWARF_REGISTERS * sizeof(struct expression));
+    struct cfi_rule *rule = g_malloc0(sizeof(*rule) + DWARF_REGISTERS * sizeof(struct expression));
     Dwarf_Op room[3], *given = NULL;
     size_t length = 0;
     dwarf_frame_info(frame, NULL, NULL, &rule->is_of_a_signal);
@@ -168,8 +168,8 @@ static bool evaluate(struct evaluation state, const struct expression *expressio
     return state.is_value || load(state.stack, result);
 }
 
-enum frame_step frame_step(const struct frame_rule *rule, struct stack_copy stack,
-                           struct frame_registers *registers)
+enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
+                       struct frame_registers *registers)
 {
     const struct frame_registers callee = *registers;
     struct evaluation state = {&callee, stack, .is_value = true};
@@ -191,7 +191,7 @@ enum frame_step frame_step(const struct frame_rule *rule, struct stack_copy stac
     return rule->is_of_a_signal ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
 }
 
-enum frame_step frame_step_from_entry(struct stack_copy stack, struct frame_registers *registers)
+enum cfi_step cfi_step_from_entry(struct stack_copy stack, struct frame_registers *registers)
 {
     uint64_t *values = registers->values;
     values[DWARF_PROGRAM_COUNTER] = values[DWARF_STACK_POINTER];

@@ -1,8 +1,8 @@
 /* From a frame's registers to its caller's, by the rules in a file's .eh_frame. */
 #pragma once
 
-#include "elf/binary.h"
 #include "arch/x86/dwarf_registers.h"
+#include "elf/binary.h"
 
 struct frame_registers {
     uint64_t values[DWARF_REGISTERS];
@@ -15,19 +15,19 @@ struct stack_copy {
     const uint8_t *bytes;
 };
 
-struct frame_rules;
+struct cfi;
 
 /* Borrows the binary. NULL if it has no rules, or too many. */
-struct frame_rules *frame_rules_open(const struct binary *binary);
-void frame_rules_free(struct frame_rules *rules);
+struct cfi *cfi_open(const struct binary *binary);
+void cfi_free(struct cfi *rules);
 
 /* The rules at one instruction, to be freed with g_free. It needs nothing else to stay. */
-struct frame_rule;
+struct cfi_rule;
 
 /* NULL if there is none. `rules` may be NULL. */
-struct frame_rule *frame_rule_at(struct frame_rules *rules, uint64_t address);
+struct cfi_rule *cfi_rule_at(struct cfi *rules, uint64_t address);
 
-enum frame_step {
+enum cfi_step {
     STEP_TO_CALLER,
     STEP_TO_INTERRUPTED, /* by a signal, so its program counter is no return address */
     STEP_AT_ROOT,
@@ -36,8 +36,8 @@ enum frame_step {
 
 /* `rule` may be NULL. Even a step that fails leaves the caller's stack pointer, if that could be worked out.
  */
-enum frame_step frame_step(const struct frame_rule *rule, struct stack_copy stack,
-                           struct frame_registers *registers);
+enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
+                       struct frame_registers *registers);
 
 /* The step from the first instruction of any function. */
-enum frame_step frame_step_from_entry(struct stack_copy stack, struct frame_registers *registers);
+enum cfi_step cfi_step_from_entry(struct stack_copy stack, struct frame_registers *registers);

@@ -9,20 +9,22 @@
 
 static void library_clear(gpointer library)
 {
-    g_free(((struct library *)library)->name);
+    g_free(((struct data_segment *)library)->name);
 }
 
 /* From the headers, since the kernel merges the mapping of .bss with whatever follows it. */
-static struct range writable_segments(struct reader *reader, uint64_t start)
+static struct range writable_segments(struct mem_reader *reader, uint64_t start)
 {
     Elf64_Ehdr header;
     struct range data = {0};
-    if (!reader_read(reader, start, &header, sizeof(header)) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    if (!mem_reader_read(reader, start, &header, sizeof(header)) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return data;
     uint64_t bias = 0;
     for (unsigned i = 0; i < MIN(header.e_phnum, SEGMENTS_MAX); i++) {
         Elf64_Phdr segment;
-        if (!reader_read(reader, start + header.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) ||
+        if (!mem_reader_read(reader, start + header.e_phoff + i * sizeof(segment), &segment,
+                             sizeof(segment)) ||
             segment.p_type != PT_LOAD)
             continue;
         if (segment.p_offset < PAGE_BYTES)
@@ -37,19 +39,19 @@ static struct range writable_segments(struct reader *reader, uint64_t start)
     return data;
 }
 
-GArray *libraries_find(struct reader *reader)
+GArray *data_segments_find(struct mem_reader *reader)
 {
-    GArray *libraries = g_array_new(FALSE, FALSE, sizeof(struct library));
+    GArray *libraries = g_array_new(FALSE, FALSE, sizeof(struct data_segment));
     g_array_set_clear_func(libraries, library_clear);
-    const GArray *mappings = reader_mappings(reader);
+    const GArray *mappings = mem_reader_mappings(reader);
     const struct mapping *first = NULL;
     for (guint i = 0; i < mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
         first = mapping->inode && !mapping->file_offset ? mapping : first;
         if (!first || !mapping->is_executable || mapping->inode != first->inode)
             continue;
-        struct library library = {g_path_get_basename(first->path),
-                                  writable_segments(reader, first->range.start)};
+        struct data_segment library = {g_path_get_basename(first->path),
+                                       writable_segments(reader, first->range.start)};
         g_array_append_val(libraries, library);
         first = NULL;
     }

@@ -3,10 +3,10 @@
 
 #include "proc/mem_reader.h"
 
-struct library {
+struct data_segment {
     char *name;        /* of its file, without the directory */
     struct range data; /* .data and .bss */
 };
 
-/* An array of struct library, which owns the names. */
-GArray *libraries_find(struct reader *reader);
+/* An array of struct data_segment, which owns the names. */
+GArray *data_segments_find(struct mem_reader *reader);

@@ -27,10 +27,10 @@ static bool has_checksum(const struct binary *binary, uint32_t wanted)
 }
 
 /* The checksum is for a file that has no build id. */
-static struct binary *open_matching(const struct vantage *vantage, const char *path, GBytes *build_id,
+static struct binary *open_matching(const struct target_fs *fs, const char *path, GBytes *build_id,
                                     uint32_t checksum)
 {
-    int fd = vantage_open(vantage, path);
+    int fd = target_fs_open(fs, path);
     scoped(binary) binary = fd >= 0 ? binary_open(fd) : NULL;
     g_autoptr(GBytes) found = binary ? build_id_of(binary) : NULL;
     bool matches =
@@ -38,33 +38,33 @@ static struct binary *open_matching(const struct vantage *vantage, const char *p
     return matches ? g_steal_pointer(&binary) : NULL;
 }
 
-static struct binary *open_by_id(const struct vantage *vantage, GBytes *build_id)
+static struct binary *open_by_id(const struct target_fs *fs, GBytes *build_id)
 {
     g_autoptr(GString) path = g_string_new(DEBUG_DIRECTORY "/.build-id/");
     gsize count;
     const uint8_t *bytes = g_bytes_get_data(build_id, &count);
     for (gsize i = 0; i < count; i++)
         g_string_append_printf(path, i ? "%02x" : "%02x/", bytes[i]);
-    return open_matching(vantage, g_string_append(path, ".debug")->str, build_id, 0);
+    return open_matching(fs, g_string_append(path, ".debug")->str, build_id, 0);
 }
 
-struct binary *debug_file_of(const struct binary *binary, const char *path, const struct vantage *vantage)
+struct binary *debug_file_of(const struct binary *binary, const char *path, const struct target_fs *fs)
 {
     g_autoptr(GBytes) build_id = build_id_of(binary);
-    struct binary *found = build_id ? open_by_id(vantage, build_id) : NULL;
+    struct binary *found = build_id ? open_by_id(fs, build_id) : NULL;
     GElf_Word checksum;
     const char *link = dwelf_elf_gnu_debuglink(binary_elf(binary), &checksum);
     g_autofree char *directory = g_path_get_dirname(path);
     static const char *const around[][2] = {{"", ""}, {"", ".debug"}, {DEBUG_DIRECTORY, ""}};
     for (size_t i = 0; link && !found && i < G_N_ELEMENTS(around); i++) {
         g_autofree char *place = g_build_filename(around[i][0], directory, around[i][1], link, NULL);
-        found = open_matching(vantage, place, build_id, checksum);
+        found = open_matching(fs, place, build_id, checksum);
     }
     return found;
 }
 
-struct binary *debug_file_shared(const char *path, GBytes *build_id, const struct vantage *vantage)
+struct binary *debug_file_shared(const char *path, GBytes *build_id, const struct target_fs *fs)
 {
-    struct binary *found = open_by_id(vantage, build_id);
-    return found ? found : open_matching(vantage, path, build_id, 0);
+    struct binary *found = open_by_id(fs, build_id);
+    return found ? found : open_matching(fs, path, build_id, 0);
 }

@@ -13,7 +13,7 @@ struct debug_data {
     uint64_t bytes;
 };
 
-struct source_places {
+struct dwarf_lines {
     struct debug_data own, shared;
     uint64_t *budget_bytes;
 };
@@ -37,29 +37,29 @@ static struct debug_data data_of(struct binary *binary, uint64_t *budget_bytes)
     return (struct debug_data){binary, dwarf, dwarf ? bytes : 0};
 }
 
-struct source_places *source_places_open(struct binary *binary, const struct vantage *vantage,
-                                         uint64_t *budget_bytes)
+struct dwarf_lines *dwarf_lines_open(struct binary *binary, const struct target_fs *fs,
+                                     uint64_t *budget_bytes)
 {
-    struct source_places *places = g_new(struct source_places, 1);
+    struct dwarf_lines *places = g_new(struct dwarf_lines, 1);
     /* Its old form has no header that tells how large it unpacks. */
     bool is_bounded = !binary_section_bytes(binary, ".zdebug_");
-    *places = (struct source_places){data_of(is_bounded ? binary_share(binary) : NULL, budget_bytes),
-                                     .budget_bytes = budget_bytes};
+    *places = (struct dwarf_lines){data_of(is_bounded ? binary_ref(binary) : NULL, budget_bytes),
+                                   .budget_bytes = budget_bytes};
     const char *path;
     const void *id;
     ssize_t id_bytes = places->own.dwarf ? dwelf_dwarf_gnu_debugaltlink(places->own.dwarf, &path, &id) : 0;
     /* Or libdw would open whatever the file names, in our own root. */
     if (id_bytes > 0) {
         g_autoptr(GBytes) build_id = g_bytes_new(id, id_bytes);
-        places->shared = data_of(debug_file_shared(path, build_id, vantage), budget_bytes);
+        places->shared = data_of(debug_file_shared(path, build_id, fs), budget_bytes);
         dwarf_setalt(places->own.dwarf, places->shared.dwarf);
     }
     if (!places->own.dwarf || (id_bytes && !places->shared.dwarf))
-        g_clear_pointer(&places, source_places_free);
+        g_clear_pointer(&places, dwarf_lines_free);
     return places;
 }
 
-void source_places_free(struct source_places *places)
+void dwarf_lines_free(struct dwarf_lines *places)
 {
     if (!places)
         return;
@@ -113,7 +113,7 @@ static const char *name_of(Dwarf_Die *function)
     return name ? name : dwarf_diename(function);
 }
 
-static struct source_place call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct source_location call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word file, line;
@@ -121,15 +121,15 @@ static struct source_place call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
     if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
         dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0 ||
         dwarf_getsrcfiles(unit, &files, NULL) != 0)
-        return (struct source_place){0};
-    return (struct source_place){NULL, dwarf_filesrc(files, file, NULL, NULL), (int)line};
+        return (struct source_location){0};
+    return (struct source_location){NULL, dwarf_filesrc(files, file, NULL, NULL), (int)line};
 }
 
-GArray *source_places_at(struct source_places *places, uint64_t address)
+GArray *dwarf_lines_at(struct dwarf_lines *places, uint64_t address)
 {
-    GArray *found = g_array_new(FALSE, FALSE, sizeof(struct source_place));
+    GArray *found = g_array_new(FALSE, FALSE, sizeof(struct source_location));
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
-    struct source_place place = {0};
+    struct source_location place = {0};
     Dwarf_Die unit;
     if (places && find_unit(places->own.dwarf, address, &unit)) {
         Dwarf_Line *line = dwarf_getsrc_die(&unit, address);

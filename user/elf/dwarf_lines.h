@@ -4,21 +4,21 @@
 #include "elf/binary.h"
 #include "proc/target_fs.h"
 
-struct source_place {
+struct source_location {
     const char *function; /* as the linker has it, or as the source does; may be NULL */
     const char *file;     /* NULL if it is not known */
     int line;
 };
 
-struct source_places;
+struct dwarf_lines;
 
 /*
  * Shares the binary. libdw holds all of its DWARF in memory, and that is taken from `budget_bytes` until it
  * is freed. NULL if there is none, or too much.
  */
-struct source_places *source_places_open(struct binary *binary, const struct vantage *vantage,
-                                         uint64_t *budget_bytes);
-void source_places_free(struct source_places *places);
+struct dwarf_lines *dwarf_lines_open(struct binary *binary, const struct target_fs *fs,
+                                     uint64_t *budget_bytes);
+void dwarf_lines_free(struct dwarf_lines *places);
 
-/* An array of struct source_place, the innermost first and at least one. `places` may be NULL. */
-GArray *source_places_at(struct source_places *places, uint64_t address);
+/* An array of struct source_location, the innermost first and at least one. `places` may be NULL. */
+GArray *dwarf_lines_at(struct dwarf_lines *places, uint64_t address);

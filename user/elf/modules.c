@@ -73,7 +73,7 @@ static struct binary *mapped_binary(struct module_finder *finder, const struct p
         if (g_hash_table_size(finder->binaries) >= FILES_REMEMBERED_MAX)
             g_hash_table_remove_all(finder->binaries);
         g_hash_table_insert(finder->binaries, g_strdup(identity),
-                            binary && exports_any(binary, finder->names) ? binary_share(binary) : NULL);
+                            binary && exports_any(binary, finder->names) ? binary_ref(binary) : NULL);
     }
     errno = 0;
     return g_hash_table_lookup(finder->binaries, identity);
@@ -105,7 +105,7 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
         if (!binary || !g_hash_table_add(seen, binary) ||
             !binary_mapped_address(binary, mapping.file_offset, &address))
             continue;
-        struct module module = {g_strdup(mapping.path), binary_share(binary), mapping.range.start - address};
+        struct module module = {g_strdup(mapping.path), binary_ref(binary), mapping.range.start - address};
         g_ptr_array_add(modules, g_memdup2(&module, sizeof(module)));
     }
     return g_steal_pointer(&modules);

@@ -12,7 +12,7 @@ struct function {
     uint32_t name;
 };
 
-struct function_names {
+struct symtab {
     struct binary *binary;
     uint64_t names_offset;
     GArray *functions;
@@ -28,7 +28,7 @@ static const Elf64_Shdr *table_of_type(Elf *elf, Elf64_Word type)
     return NULL;
 }
 
-static void add_functions(struct function_names *names, const Elf64_Shdr *table)
+static void add_functions(struct symtab *names, const Elf64_Shdr *table)
 {
     g_autofree Elf64_Sym *symbols = g_new(Elf64_Sym, SYMBOLS_AT_A_TIME);
     for (uint64_t done = 0; done < table->sh_size; done += SYMBOLS_AT_A_TIME * sizeof(*symbols)) {
@@ -52,12 +52,12 @@ static int lower_first(const void *left, const void *right)
                                     : a->is_global - b->is_global;
 }
 
-struct function_names *function_names_open(struct binary *binary)
+struct symtab *symtab_open(struct binary *binary)
 {
     Elf *elf = binary_elf(binary);
-    struct function_names *names = g_new(struct function_names, 1);
-    *names = (struct function_names){binary_share(binary),
-                                     .functions = g_array_new(FALSE, FALSE, sizeof(struct function))};
+    struct symtab *names = g_new(struct symtab, 1);
+    *names =
+        (struct symtab){binary_ref(binary), .functions = g_array_new(FALSE, FALSE, sizeof(struct function))};
     const Elf64_Shdr *table = table_of_type(elf, SHT_SYMTAB);
     table = table ? table : table_of_type(elf, SHT_DYNSYM);
     const Elf64_Shdr *strings = table ? elf64_getshdr(elf_getscn(elf, table->sh_link)) : NULL;
@@ -69,7 +69,7 @@ struct function_names *function_names_open(struct binary *binary)
     return names;
 }
 
-void function_names_free(struct function_names *names)
+void symtab_free(struct symtab *names)
 {
     if (!names)
         return;
@@ -78,7 +78,7 @@ void function_names_free(struct function_names *names)
     g_free(names);
 }
 
-char *function_name_at(const struct function_names *names, uint64_t address)
+char *symtab_name_at(const struct symtab *names, uint64_t address)
 {
     const struct function *functions = (const struct function *)names->functions->data;
     guint low = 0, high = names->functions->len;

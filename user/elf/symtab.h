@@ -3,11 +3,11 @@
 
 #include "elf/binary.h"
 
-struct function_names;
+struct symtab;
 
 /* Shares the binary. It uses the full symbol table, or else the exports. */
-struct function_names *function_names_open(struct binary *binary);
-void function_names_free(struct function_names *names);
+struct symtab *symtab_open(struct binary *binary);
+void symtab_free(struct symtab *names);
 
 /* As the linker has it. NULL if no symbol covers the address. */
-char *function_name_at(const struct function_names *names, uint64_t address);
+char *symtab_name_at(const struct symtab *names, uint64_t address);

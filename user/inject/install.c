@@ -9,14 +9,14 @@
 #include "inject/loader.h"
 #include "inject/patches.h"
 
-struct gate {
-    const struct gate_plan *plan;
+struct shim {
+    const struct shim_plan *plan;
     const struct process *process;
-    struct terrain *terrain;
-    struct blueprint *blueprint;
+    struct address_gaps *gaps;
+    struct linked_shim *linked;
     struct binary *file; /* NULL while the process has no gate of this build */
-    struct gate_facts facts;
-    bool has_old_terrain;
+    struct shim_info info;
+    bool has_old_gaps;
 };
 
 static bool refuse_second_profiler(const struct process *process, GError **error)
@@ -24,7 +24,7 @@ static bool refuse_second_profiler(const struct process *process, GError **error
     return fail(error, "another pyheapbpf is attached to process %d; stop that one first", process->pid);
 }
 
-int gate_lock(const struct process *process, bool is_shared, GError **error)
+int shim_lock(const struct process *process, bool is_shared, GError **error)
 {
     scoped_fd fd = process_open_entry(process, "mem", O_RDONLY);
     if (fd >= 0 && flock(fd, (is_shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0)
@@ -45,236 +45,238 @@ static bool has_contents(const struct binary *file, const GByteArray *contents)
 }
 
 /* Only reads. */
-static struct gate *gate_find(const struct gate_plan *plan, const struct process *process)
+static struct shim *shim_find(const struct shim_plan *plan, const struct process *process)
 {
-    struct gate *gate = g_new(struct gate, 1);
-    *gate = (struct gate){plan, process, .terrain = terrain_survey(process)};
-    for (guint i = 0; i < gate->terrain->gates->len && !gate->blueprint; i++) {
-        const struct placement *placement = &g_array_index(gate->terrain->gates, struct placement, i);
-        scoped(blueprint) blueprint = blueprint_new(plan, placement);
-        scoped(binary) file = blueprint ? binary_open(placement_open(placement, process, O_RDONLY)) : NULL;
-        if (file && has_contents(file, blueprint->file)) {
-            gate->blueprint = g_steal_pointer(&blueprint);
-            gate->file = g_steal_pointer(&file);
+    struct shim *shim = g_new(struct shim, 1);
+    *shim = (struct shim){plan, process, .gaps = address_gaps_read(process)};
+    for (guint i = 0; i < shim->gaps->shims->len && !shim->linked; i++) {
+        const struct placement *placement = &g_array_index(shim->gaps->shims, struct placement, i);
+        scoped(linked_shim) linked = linked_shim_new(plan, placement);
+        scoped(binary) file = linked ? binary_open(placement_open(placement, process, O_RDONLY)) : NULL;
+        if (file && has_contents(file, linked->file)) {
+            shim->linked = g_steal_pointer(&linked);
+            shim->file = g_steal_pointer(&file);
         }
     }
-    return gate;
+    return shim;
 }
 
-void gate_free(struct gate *gate)
+void shim_free(struct shim *shim)
 {
-    if (!gate)
+    if (!shim)
         return;
-    terrain_free(gate->terrain);
-    blueprint_free(gate->blueprint);
-    binary_free(gate->file);
-    g_free(gate);
+    address_gaps_free(shim->gaps);
+    linked_shim_free(shim->linked);
+    binary_free(shim->file);
+    g_free(shim);
 }
 
-static struct wiring *read_wiring(const struct gate *gate, const struct blueprint *wanted)
+static struct patch_set *read_patch_set(const struct shim *shim, const struct linked_shim *wanted)
 {
-    return wiring_read(gate->plan, gate->process, gate->terrain->gate_code, wanted);
+    return patch_set_read(shim->plan, shim->process, shim->gaps->shim_code, wanted);
 }
 
-static bool is_wired(const struct gate *gate)
+static bool is_patched(const struct shim *shim)
 {
-    scoped(wiring) way_out = read_wiring(gate, NULL);
+    scoped(patch_set) way_out = read_patch_set(shim, NULL);
     return way_out->patches->len;
 }
 
-bool gate_is_in(const struct gate_plan *plan, const struct process *process)
+bool shim_is_installed(const struct shim_plan *plan, const struct process *process)
 {
-    scoped(gate) gate = gate_find(plan, process);
-    return is_wired(gate);
+    scoped(shim) shim = shim_find(plan, process);
+    return is_patched(shim);
 }
 
 /* Zeros if it has never been awake. */
-static struct gate_orders read_orders(const struct gate *gate)
+static struct shim_config read_config(const struct shim *shim)
 {
-    struct gate_orders orders = {0};
-    if (gate->file)
-        process_read(gate->process, placement_state(&gate->blueprint->placement).start, &orders,
-                     sizeof(orders));
-    return orders;
+    struct shim_config config = {0};
+    if (shim->file)
+        process_read(shim->process, placement_state(&shim->linked->placement).start, &config, sizeof(config));
+    return config;
 }
 
-static bool check_unheard(const struct gate *gate, GError **error)
+static bool check_unused(const struct shim *shim, GError **error)
 {
-    struct gate_orders orders = read_orders(gate);
+    struct shim_config config = read_config(shim);
     uint8_t site = EMPTY_FUNCTION_START;
-    if (orders.seed)
-        process_read(gate->process, gate->blueprint->placement.base + gate_site_offset(orders.site), &site,
-                     1);
-    return site == EMPTY_FUNCTION_START || refuse_second_profiler(gate->process, error);
+    if (config.seed)
+        process_read(shim->process, shim->linked->placement.base + shim_site_offset(config.site), &site, 1);
+    return site == EMPTY_FUNCTION_START || refuse_second_profiler(shim->process, error);
 }
 
-bool gate_check_unheard(const struct gate_plan *plan, const struct process *process, GError **error)
+bool shim_check_unused(const struct shim_plan *plan, const struct process *process, GError **error)
 {
-    scoped(gate) gate = gate_find(plan, process);
-    return check_unheard(gate, error);
+    scoped(shim) shim = shim_find(plan, process);
+    return check_unused(shim, error);
 }
 
-static bool check_code(const struct gate *gate, const struct wiring *wiring, GError **error)
+static bool check_code(const struct shim *shim, const struct patch_set *patch_set, GError **error)
 {
-    return !wiring->has_foreign_code ||
+    return !patch_set->has_foreign_code ||
            fail(error,
                 "another tool has put probes or patches on the allocator of process %d; stop that tool first",
-                gate->process->pid);
+                shim->process->pid);
 }
 
-static bool check_suitable(const struct gate *gate, GError **error)
+static bool check_suitable(const struct shim *shim, GError **error)
 {
-    pid_t pid = gate->process->pid;
-    if (gate->plan->unhookable)
+    pid_t pid = shim->process->pid;
+    if (shim->plan->unhookable)
         return fail(error, "%s in process %d cannot be led to the gate safely; use another allocator",
-                    gate->plan->unhookable, pid);
-    if (!gate->plan->spare.address)
+                    shim->plan->unhookable, pid);
+    if (!shim->plan->cave.address)
         return fail(error, "the code of process %d has no %d bytes to spare; use another build of Python",
-                    pid, ERRAND_CODE_BYTES);
-    if (machine_has_shadow_stack(gate->process))
+                    pid, SYSCALL_STUB_BYTES);
+    if (machine_has_shadow_stack(shim->process))
         return fail(error, "process %d has a shadow stack, which the gate would break; run it without one",
                     pid);
-    scoped_fd memory = process_open_entry(gate->process, "mem", O_WRONLY);
+    scoped_fd memory = process_open_entry(shim->process, "mem", O_WRONLY);
     return memory >= 0 ||
            fail(error, "cannot write to process %d: %s; %s", pid, g_strerror(errno), privilege_advice());
 }
 
-static bool draw(struct gate *gate, GError **error)
+static bool draw(struct shim *shim, GError **error)
 {
     struct placement placement = {0};
-    blueprint_free(gate->blueprint);
-    gate->blueprint =
-        terrain_place(gate->terrain, gate->plan, &placement) ? blueprint_new(gate->plan, &placement) : NULL;
-    if (!gate->blueprint)
-        fail(error, "process %d has no free addresses near its allocator; restart it", gate->process->pid);
-    return gate->blueprint != NULL;
+    linked_shim_free(shim->linked);
+    shim->linked = address_gaps_place_shim(shim->gaps, shim->plan, &placement)
+                       ? linked_shim_new(shim->plan, &placement)
+                       : NULL;
+    if (!shim->linked)
+        fail(error, "process %d has no free addresses near its allocator; restart it", shim->process->pid);
+    return shim->linked != NULL;
 }
 
-static bool map_gate(struct gate *gate, struct halt *halt, GError **error)
+static bool map_shim(struct shim *shim, struct ptrace_stop *stop, GError **error)
 {
     /* The list of mappings is long, so it is read during the halt only if an earlier try has failed. */
-    if (gate->has_old_terrain) {
-        terrain_free(gate->terrain);
-        gate->terrain = terrain_survey(gate->process);
-        if (!draw(gate, error))
+    if (shim->has_old_gaps) {
+        address_gaps_free(shim->gaps);
+        shim->gaps = address_gaps_read(shim->process);
+        if (!draw(shim, error))
             return false;
     }
-    gate->has_old_terrain = true;
-    gate->file = loader_map(halt, gate->plan, gate->blueprint, error);
-    if (!gate->file)
+    shim->has_old_gaps = true;
+    shim->file = loader_map(stop, shim->plan, shim->linked, error);
+    if (!shim->file)
         return false;
-    const struct placement *placement = &gate->blueprint->placement;
-    ranges_add(gate->terrain->gate_code,
-               (struct range){placement->base, placement->base + GATE_STATE_OFFSET});
-    for (guint i = 0; i < gate->plan->anchors->len; i++)
-        ranges_add(gate->terrain->gate_code,
-                   (struct range){placement->islands[i], placement->islands[i] + ISLAND_BYTES});
+    const struct placement *placement = &shim->linked->placement;
+    ranges_add(shim->gaps->shim_code, (struct range){placement->base, placement->base + SHIM_STATE_OFFSET});
+    for (guint i = 0; i < shim->plan->anchors->len; i++)
+        ranges_add(shim->gaps->shim_code,
+                   (struct range){placement->trampoline_areas[i],
+                                  placement->trampoline_areas[i] + TRAMPOLINE_AREA_BYTES});
     return true;
 }
 
-static void note_objects(struct gate *gate, const struct wiring *wiring)
+static void note_objects(struct shim *shim, const struct patch_set *patch_set)
 {
-    gate->facts.sees_objects = wiring->reaches_objects;
-    gate->facts.misses_objects = !wiring->reaches_objects && !wiring->objects_are_blocks;
+    shim->info.sees_objects = patch_set->reaches_objects;
+    shim->info.misses_objects = !patch_set->reaches_objects && !patch_set->objects_are_blocks;
 }
 
-static bool install(struct halt *halt, void *context, GError **error)
+static bool install(struct ptrace_stop *stop, void *context, GError **error)
 {
-    struct gate *gate = context;
-    if (read_orders(gate).sample_interval && !loader_wipe(halt, gate->plan, gate->blueprint, error))
+    struct shim *shim = context;
+    if (read_config(shim).sample_interval && !loader_wipe(stop, shim->plan, shim->linked, error))
         return false;
-    if (!gate->file && !map_gate(gate, halt, error))
+    if (!shim->file && !map_shim(shim, stop, error))
         return false;
-    scoped(wiring) wiring = read_wiring(gate, gate->blueprint);
-    note_objects(gate, wiring);
-    return check_code(gate, wiring, error) && wiring_apply(wiring, halt, error);
+    scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
+    note_objects(shim, patch_set);
+    return check_code(shim, patch_set, error) && patch_set_apply(patch_set, stop, error);
 }
 
-static bool put_in(struct gate *gate, GError **error)
+static bool put_in(struct shim *shim, GError **error)
 {
-    scoped(wiring) wiring = read_wiring(gate, gate->blueprint);
-    if (!check_suitable(gate, error) || !check_code(gate, wiring, error))
+    scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
+    if (!check_suitable(shim, error) || !check_code(shim, patch_set, error))
         return false;
-    note_objects(gate, wiring);
-    bool needs_calls = !gate->file || read_orders(gate).sample_interval;
-    if (!gate->file && !draw(gate, error))
+    note_objects(shim, patch_set);
+    bool needs_calls = !shim->file || read_config(shim).sample_interval;
+    if (!shim->file && !draw(shim, error))
         return false;
-    if ((needs_calls || wiring->patches->len) &&
-        !halt_run(gate->process, (struct halt_request){install, gate, needs_calls},
-                  &gate->facts.paused_seconds, error))
+    if ((needs_calls || patch_set->patches->len) &&
+        !ptrace_stop_run(shim->process, (struct ptrace_stop_request){install, shim, needs_calls},
+                         &shim->info.paused_seconds, error))
         return false;
-    gate->facts.file = gate->file;
-    gate->facts.state = placement_state(&gate->blueprint->placement);
+    shim->info.file = shim->file;
+    shim->info.state = placement_state(&shim->linked->placement);
     return true;
 }
 
-struct gate *gate_install(const struct gate_plan *plan, const struct process *process, GError **error)
+struct shim *shim_install(const struct shim_plan *plan, const struct process *process, GError **error)
 {
-    scoped(gate) gate = gate_find(plan, process);
-    if (!check_unheard(gate, error))
+    scoped(shim) shim = shim_find(plan, process);
+    if (!check_unused(shim, error))
         return NULL;
     g_autoptr(GError) failure = NULL;
-    if (put_in(gate, &failure))
-        return g_steal_pointer(&gate);
+    if (put_in(shim, &failure))
+        return g_steal_pointer(&shim);
     fail(error, "%s, or leave out --inject, and it is only read", failure->message);
     return NULL;
 }
 
-bool gate_check_can_install(const struct gate_plan *plan, const struct process *process, GError **error)
+bool shim_check_can_install(const struct shim_plan *plan, const struct process *process, GError **error)
 {
-    scoped_fd lock = gate_lock(process, false, error);
-    scoped(gate) gate = gate_find(plan, process);
-    scoped(wiring) wiring = read_wiring(gate, gate->blueprint);
-    return lock >= 0 && check_unheard(gate, error) && check_suitable(gate, error) &&
-           check_code(gate, wiring, error) && (gate->file || draw(gate, error)) && halt_check(process, error);
+    scoped_fd lock = shim_lock(process, false, error);
+    scoped(shim) shim = shim_find(plan, process);
+    scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
+    return lock >= 0 && check_unused(shim, error) && check_suitable(shim, error) &&
+           check_code(shim, patch_set, error) && (shim->file || draw(shim, error)) &&
+           ptrace_stop_check(process, error);
 }
 
-struct gate_facts gate_facts(const struct gate *gate)
+struct shim_info shim_info(const struct shim *shim)
 {
-    return gate->facts;
+    return shim->info;
 }
 
-uint64_t gate_site_offset(uint32_t site)
+uint64_t shim_site_offset(uint32_t site)
 {
-    return blueprint_site_offset(site);
+    return linked_shim_site_offset(site);
 }
 
-bool gate_wake(const struct gate *gate, uint32_t site, uint32_t sample_interval, GError **error)
+bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interval, GError **error)
 {
-    struct gate_orders orders = {site, sample_interval, (uint64_t)g_random_int() << 32 | g_random_int() | 1};
-    uint64_t address = gate->facts.state.start, seed_offset = offsetof(struct gate_orders, seed);
-    return (process_write(gate->process, address, &orders, seed_offset) &&
-            process_write(gate->process, address + seed_offset, &orders.seed, sizeof(orders.seed))) ||
-           fail(error, "cannot wake the gate in process %d: %s; try again", gate->process->pid,
+    struct shim_config config = {site, sample_interval, (uint64_t)g_random_int() << 32 | g_random_int() | 1};
+    uint64_t address = shim->info.state.start, seed_offset = offsetof(struct shim_config, seed);
+    return (process_write(shim->process, address, &config, seed_offset) &&
+            process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed))) ||
+           fail(error, "cannot wake the gate in process %d: %s; try again", shim->process->pid,
                 g_strerror(errno));
 }
 
-bool gate_is_whole(const struct gate *gate)
+bool shim_is_intact(const struct shim *shim)
 {
-    scoped(wiring) wiring = read_wiring(gate, gate->blueprint);
-    return !wiring->patches->len && wiring->reaches_objects >= gate->facts.sees_objects;
+    scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
+    return !patch_set->patches->len && patch_set->reaches_objects >= shim->info.sees_objects;
 }
 
-static bool unwire(struct halt *halt, void *context, GError **error)
+static bool unpatch(struct ptrace_stop *stop, void *context, GError **error)
 {
-    scoped(wiring) wiring = read_wiring(context, NULL);
-    return wiring_apply(wiring, halt, error);
+    scoped(patch_set) patch_set = read_patch_set(context, NULL);
+    return patch_set_apply(patch_set, stop, error);
 }
 
-static bool unwire_and_wipe(struct halt *halt, void *context, GError **error)
+static bool unpatch_and_wipe(struct ptrace_stop *stop, void *context, GError **error)
 {
-    const struct gate *gate = context;
-    return unwire(halt, context, error) && loader_wipe(halt, gate->plan, gate->blueprint, error);
+    const struct shim *shim = context;
+    return unpatch(stop, context, error) && loader_wipe(stop, shim->plan, shim->linked, error);
 }
 
-bool gate_remove(const struct gate_plan *plan, const struct process *process, bool *was_in, GError **error)
+bool shim_remove(const struct shim_plan *plan, const struct process *process, bool *was_in, GError **error)
 {
-    scoped(gate) gate = gate_find(plan, process);
+    scoped(shim) shim = shim_find(plan, process);
     *was_in =
-        is_wired(gate) || read_orders(gate).sample_interval || spare_code_is_taken(&plan->spare, process);
+        is_patched(shim) || read_config(shim).sample_interval || code_cave_is_in_use(&plan->cave, process);
     double paused_seconds;
     /* A seccomp filter that has come since may keep the state from being wiped. */
     return !*was_in ||
-           halt_run(process, (struct halt_request){unwire_and_wipe, gate, true}, &paused_seconds, NULL) ||
-           halt_run(process, (struct halt_request){unwire, gate, false}, &paused_seconds, error);
+           ptrace_stop_run(process, (struct ptrace_stop_request){unpatch_and_wipe, shim, true},
+                           &paused_seconds, NULL) ||
+           ptrace_stop_run(process, (struct ptrace_stop_request){unpatch, shim, false}, &paused_seconds,
+                           error);
 }

@@ -3,113 +3,114 @@
 #include <elf.h>
 #include <string.h>
 
-extern const uint8_t gate_elf[], gate_elf_end[];
-__asm__(".pushsection .rodata\n.balign 8\ngate_elf: .incbin \"" GATE_FILE "\"\ngate_elf_end:\n.popsection");
+extern const uint8_t shim_elf[], shim_elf_end[];
+__asm__(".pushsection .rodata\n.balign 8\nshim_elf: .incbin \"" SHIM_FILE "\"\nshim_elf_end:\n.popsection");
 
 #define ENTRY_NUMBER(name) ENTRY_##name,
-enum entry {
-    GATE_ENTRIES(ENTRY_NUMBER)
+enum shim_entry {
+    SHIM_ENTRIES(ENTRY_NUMBER)
 };
 
-static const enum entry stand_ins[] = {
-    [PROBE_MALLOC] = ENTRY_gate_malloc,
-    [PROBE_CALLOC] = ENTRY_gate_calloc,
-    [PROBE_REALLOC] = ENTRY_gate_realloc,
-    [PROBE_MEMALIGN] = ENTRY_gate_memalign,
-    [PROBE_POSIX_MEMALIGN] = ENTRY_gate_posix_memalign,
-    [PROBE_VALLOC] = ENTRY_gate_malloc,
-    [PROBE_NEW] = ENTRY_gate_new,
-    [PROBE_FREE] = ENTRY_gate_free,
+static const enum shim_entry stand_ins[] = {
+    [PROBE_MALLOC] = ENTRY_shim_malloc,
+    [PROBE_CALLOC] = ENTRY_shim_calloc,
+    [PROBE_REALLOC] = ENTRY_shim_realloc,
+    [PROBE_MEMALIGN] = ENTRY_shim_memalign,
+    [PROBE_POSIX_MEMALIGN] = ENTRY_shim_posix_memalign,
+    [PROBE_VALLOC] = ENTRY_shim_malloc,
+    [PROBE_NEW] = ENTRY_shim_new,
+    [PROBE_FREE] = ENTRY_shim_free,
 };
 
 /* An island is a row of these. */
 struct berth {
     uint8_t code[DETOUR_CODE_BYTES];
-    struct gate_hook hook;
+    struct shim_hook hook;
 };
 
-G_STATIC_ASSERT(sizeof(struct gate_links) <= GATE_STATE_OFFSET - GATE_LINKS_OFFSET);
-G_STATIC_ASSERT(GATE_SITES == PROCESS_SLOTS);
+G_STATIC_ASSERT(sizeof(struct shim_links) <= SHIM_STATE_OFFSET - SHIM_LINKS_OFFSET);
+G_STATIC_ASSERT(SHIM_SITES == PROCESS_SLOTS);
 
-static uint64_t entry_address(const struct placement *placement, enum entry entry)
+static uint64_t entry_address(const struct placement *placement, enum shim_entry entry)
 {
-    uint64_t table = ((const Elf64_Ehdr *)gate_elf)->e_entry;
+    uint64_t table = ((const Elf64_Ehdr *)shim_elf)->e_entry;
     int32_t distance;
-    memcpy(&distance, gate_elf + table + entry * sizeof(distance), sizeof(distance));
+    memcpy(&distance, shim_elf + table + entry * sizeof(distance), sizeof(distance));
     return placement->base + table + distance;
 }
 
-uint64_t blueprint_site_offset(uint32_t site)
+uint64_t linked_shim_site_offset(uint32_t site)
 {
-    return GATE_LINKS_OFFSET + offsetof(struct gate_links, sites[site % GATE_SITES]);
+    return SHIM_LINKS_OFFSET + offsetof(struct shim_links, sites[site % SHIM_SITES]);
 }
 
-static void add_table(struct blueprint *blueprint, const struct gate_plan *plan, int table,
-                      struct gate_hook *hooks)
+static void add_table(struct linked_shim *linked, const struct shim_plan *plan, int table,
+                      struct shim_hook *hooks)
 {
-    const struct placement *placement = &blueprint->placement;
-    enum entry first = plan->is_free_threaded ? ENTRY_gate_first_table_malloc + table * OBJECT_FUNCTIONS
-                                              : ENTRY_gate_object_malloc;
+    const struct placement *placement = &linked->placement;
+    enum shim_entry first = plan->is_free_threaded ? ENTRY_shim_first_table_malloc + table * OBJECT_FUNCTIONS
+                                                   : ENTRY_shim_object_malloc;
     for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
-        hooks[function] = (struct gate_hook){entry_address(placement, ENTRY_gate_with_context),
+        hooks[function] = (struct shim_hook){entry_address(placement, ENTRY_shim_with_context),
                                              plan->table_functions[table][function], FAMILY_OBJECTS};
-        blueprint->table_functions[table][function] = entry_address(placement, first + function);
+        linked->table_functions[table][function] = entry_address(placement, first + function);
     }
 }
 
-static void add_code(struct blueprint *blueprint, const struct gate_plan *plan)
+static void add_code(struct linked_shim *linked, const struct shim_plan *plan)
 {
-    size_t bytes = (uintptr_t)gate_elf_end - (uintptr_t)gate_elf;
-    g_assert(bytes <= GATE_LINKS_OFFSET);
-    memcpy(blueprint->file->data, gate_elf, bytes);
-    struct gate_links *links = (struct gate_links *)(blueprint->file->data + GATE_LINKS_OFFSET);
+    size_t bytes = (uintptr_t)shim_elf_end - (uintptr_t)shim_elf;
+    g_assert(bytes <= SHIM_LINKS_OFFSET);
+    memcpy(linked->file->data, shim_elf, bytes);
+    struct shim_links *links = (struct shim_links *)(linked->file->data + SHIM_LINKS_OFFSET);
     for (int table = 0; table < HOOKED_TABLES; table++)
-        add_table(blueprint, plan, table, links->tables[table]);
-    for (uint32_t site = 0; site < GATE_SITES; site++)
+        add_table(linked, plan, table, links->tables[table]);
+    for (uint32_t site = 0; site < SHIM_SITES; site++)
         memcpy(links->sites[site], (uint8_t[]){EMPTY_FUNCTION_START, EMPTY_FUNCTION_END},
                sizeof(links->sites[site]));
 }
 
-static bool add_berth(struct blueprint *blueprint, const struct hook *hook, unsigned number)
+static bool add_berth(struct linked_shim *linked, const struct hook *hook, unsigned number)
 {
-    const struct placement *placement = &blueprint->placement;
-    uint64_t offset = number * sizeof(struct berth), address = placement->islands[hook->island] + offset;
+    const struct placement *placement = &linked->placement;
+    uint64_t offset = number * sizeof(struct berth),
+             address = placement->trampoline_areas[hook->area] + offset;
     struct detour_code code;
-    if (!placement->islands[hook->island] || offset + sizeof(struct berth) > ISLAND_BYTES ||
+    if (!placement->trampoline_areas[hook->area] || offset + sizeof(struct berth) > TRAMPOLINE_AREA_BYTES ||
         !detour_assemble(&hook->detour, address, entry_address(placement, stand_ins[hook->role]),
                          address + offsetof(struct berth, hook), &code))
         return false;
-    struct berth *berth = (struct berth *)(blueprint->file->data + island_offset(hook->island) + offset);
+    struct berth *berth = (struct berth *)(linked->file->data + trampoline_area_offset(hook->area) + offset);
     memcpy(berth->code, code.bytes, sizeof(berth->code));
     berth->hook =
-        (struct gate_hook){code.original, hook->attempt, hook->is_glibc ? FAMILY_GLIBC : FAMILY_OTHER};
-    g_array_append_val(blueprint->detours, code);
+        (struct shim_hook){code.original, hook->attempt, hook->is_glibc ? FAMILY_GLIBC : FAMILY_OTHER};
+    g_array_append_val(linked->detours, code);
     return true;
 }
 
-struct blueprint *blueprint_new(const struct gate_plan *plan, const struct placement *placement)
+struct linked_shim *linked_shim_new(const struct shim_plan *plan, const struct placement *placement)
 {
-    if (!placement->base || plan->anchors->len > ISLANDS_MAX)
+    if (!placement->base || plan->anchors->len > TRAMPOLINE_AREAS_MAX)
         return NULL;
-    size_t bytes = island_offset(plan->anchors->len);
-    scoped(blueprint) blueprint = g_new(struct blueprint, 1);
-    *blueprint = (struct blueprint){*placement, g_byte_array_new_take(g_malloc0(bytes), bytes),
-                                    .detours = g_array_new(FALSE, FALSE, sizeof(struct detour_code))};
-    add_code(blueprint, plan);
-    unsigned berths[ISLANDS_MAX] = {0};
+    size_t bytes = trampoline_area_offset(plan->anchors->len);
+    scoped(linked_shim) linked = g_new(struct linked_shim, 1);
+    *linked = (struct linked_shim){*placement, g_byte_array_new_take(g_malloc0(bytes), bytes),
+                                   .detours = g_array_new(FALSE, FALSE, sizeof(struct detour_code))};
+    add_code(linked, plan);
+    unsigned berths[TRAMPOLINE_AREAS_MAX] = {0};
     for (guint i = 0; i < plan->hooks->len; i++) {
         const struct hook *hook = &g_array_index(plan->hooks, struct hook, i);
-        if (!add_berth(blueprint, hook, berths[hook->island]++))
+        if (!add_berth(linked, hook, berths[hook->area]++))
             return NULL;
     }
-    return g_steal_pointer(&blueprint);
+    return g_steal_pointer(&linked);
 }
 
-void blueprint_free(struct blueprint *blueprint)
+void linked_shim_free(struct linked_shim *linked)
 {
-    if (!blueprint)
+    if (!linked)
         return;
-    g_byte_array_unref(blueprint->file);
-    g_array_unref(blueprint->detours);
-    g_free(blueprint);
+    g_byte_array_unref(linked->file);
+    g_array_unref(linked->detours);
+    g_free(linked);
 }

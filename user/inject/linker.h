@@ -3,7 +3,7 @@
 
 #include "inject/placement.h"
 
-struct blueprint {
+struct linked_shim {
     struct placement placement;
     GByteArray *file;
     GArray *detours; /* of struct detour_code, one for each of the plan's hooks */
@@ -11,9 +11,9 @@ struct blueprint {
 };
 
 /* NULL if a part is missing, or out of reach. */
-struct blueprint *blueprint_new(const struct gate_plan *plan, const struct placement *placement);
-void blueprint_free(struct blueprint *blueprint);
-DEFINE_SCOPED(blueprint)
+struct linked_shim *linked_shim_new(const struct shim_plan *plan, const struct placement *placement);
+void linked_shim_free(struct linked_shim *linked);
+DEFINE_SCOPED(linked_shim)
 
 /* In the file, and from the gate's base. */
-uint64_t blueprint_site_offset(uint32_t site);
+uint64_t linked_shim_site_offset(uint32_t site);

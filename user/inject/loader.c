@@ -7,40 +7,40 @@
 #include <sys/syscall.h>
 
 /* The state and the code, the islands, and two pieces of advice. */
-G_STATIC_ASSERT(2 + ISLANDS_MAX + 2 <= ERRAND_CALLS_MAX);
+G_STATIC_ASSERT(2 + TRAMPOLINE_AREAS_MAX + 2 <= SYSCALL_BATCH_MAX);
 
-static void add_call(struct errand *errand, long number, struct range range, int how, int flags,
+static void add_call(struct syscall_batch *batch, long number, struct range range, int how, int flags,
                      uint64_t offset)
 {
-    errand->calls[errand->count++] =
+    batch->calls[batch->count++] =
         (struct system_call){number, {range.start, range.end - range.start, how, flags}, offset, 0};
 }
 
-static void add_code(struct errand *errand, uint64_t address, uint64_t bytes, uint64_t offset)
+static void add_code(struct syscall_batch *batch, uint64_t address, uint64_t bytes, uint64_t offset)
 {
-    add_call(errand, SYS_mmap, (struct range){address, address + bytes}, PROT_READ | PROT_EXEC,
+    add_call(batch, SYS_mmap, (struct range){address, address + bytes}, PROT_READ | PROT_EXEC,
              MAP_PRIVATE | MAP_FIXED_NOREPLACE, offset);
 }
 
-static bool explain(const struct errand *errand, pid_t pid, GError **error)
+static bool explain(const struct syscall_batch *batch, pid_t pid, GError **error)
 {
-    const struct system_call *failed = &errand->calls[errand->succeeded];
-    int cause = errand->memfd_errno ? errand->memfd_errno : (int)-failed->result;
-    const char *name = errand->memfd_errno ? "memfd_create" : failed->number == SYS_mmap ? "mmap" : "madvise";
+    const struct system_call *failed = &batch->calls[batch->succeeded];
+    int cause = batch->memfd_errno ? batch->memfd_errno : (int)-failed->result;
+    const char *name = batch->memfd_errno ? "memfd_create" : failed->number == SYS_mmap ? "mmap" : "madvise";
     return fail_as(error, cause == EEXIST ? ERROR_BUSY : ERROR_FAILED,
                    "%s failed in process %d: %s; check its limits in /proc/%d/limits and its security policy",
                    name, pid, g_strerror(cause), pid);
 }
 
 /* Only a file that is in memory, empty and nameless: a process that shares the mappings could swap them. */
-static struct binary *fill(const struct process *process, const struct blueprint *blueprint, GError **error)
+static struct binary *fill(const struct process *process, const struct linked_shim *linked, GError **error)
 {
-    scoped_fd fd = placement_open(&blueprint->placement, process, O_RDWR);
+    scoped_fd fd = placement_open(&linked->placement, process, O_RDWR);
     struct stat status;
     struct binary *file = NULL;
     if (fd >= 0 && fstat(fd, &status) == 0 && !status.st_nlink && !status.st_size &&
         fcntl(fd, F_GET_SEALS) >= 0 &&
-        pwrite(fd, blueprint->file->data, blueprint->file->len, 0) == blueprint->file->len &&
+        pwrite(fd, linked->file->data, linked->file->len, 0) == linked->file->len &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         file = binary_open(g_steal_fd(&fd));
     if (!file)
@@ -48,48 +48,49 @@ static struct binary *fill(const struct process *process, const struct blueprint
     return file;
 }
 
-static void unmap(const struct errand *done, struct halt *halt, const struct gate_plan *plan)
+static void unmap(const struct syscall_batch *done, struct ptrace_stop *stop, const struct shim_plan *plan)
 {
-    struct errand errand = {0};
+    struct syscall_batch batch = {0};
     for (const struct system_call *call = done->calls; call < done->calls + done->succeeded; call++) {
         if (call->number == SYS_mmap)
-            errand.calls[errand.count++] =
+            batch.calls[batch.count++] =
                 (struct system_call){SYS_munmap, {call->arguments[0], call->arguments[1]}, 0, 0};
     }
-    errand_run(&errand, halt, &plan->spare, NULL);
+    remote_syscall_run(&batch, stop, &plan->cave, NULL);
 }
 
 /* The file is filled last, and a gate whose file is empty is never used. */
-struct binary *loader_map(struct halt *halt, const struct gate_plan *plan, const struct blueprint *blueprint,
-                          GError **error)
+struct binary *loader_map(struct ptrace_stop *stop, const struct shim_plan *plan,
+                          const struct linked_shim *linked, GError **error)
 {
-    const struct placement *placement = &blueprint->placement;
+    const struct placement *placement = &linked->placement;
     struct range state = placement_state(placement);
-    struct errand errand = {.memfd_name = GATE_NAME};
-    add_code(&errand, placement->base, GATE_STATE_OFFSET, 0);
-    for (guint island = 0; island < plan->anchors->len; island++)
-        add_code(&errand, placement->islands[island], ISLAND_BYTES, island_offset(island));
-    add_call(&errand, SYS_mmap, state, PROT_READ | PROT_WRITE,
+    struct syscall_batch batch = {.memfd_name = SHIM_NAME};
+    add_code(&batch, placement->base, SHIM_STATE_OFFSET, 0);
+    for (guint area = 0; area < plan->anchors->len; area++)
+        add_code(&batch, placement->trampoline_areas[area], TRAMPOLINE_AREA_BYTES,
+                 trampoline_area_offset(area));
+    add_call(&batch, SYS_mmap, state, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_FIXED_NOREPLACE | MAP_ANONYMOUS | MAP_NORESERVE, 0);
-    add_call(&errand, SYS_madvise, state, MADV_WIPEONFORK, 0, 0);
-    unsigned needed = errand.count;
+    add_call(&batch, SYS_madvise, state, MADV_WIPEONFORK, 0, 0);
+    unsigned needed = batch.count;
     /* It fails on a kernel that has no huge pages. */
-    add_call(&errand, SYS_madvise, state, MADV_NOHUGEPAGE, 0, 0);
-    if (!errand_run(&errand, halt, &plan->spare, error))
+    add_call(&batch, SYS_madvise, state, MADV_NOHUGEPAGE, 0, 0);
+    if (!remote_syscall_run(&batch, stop, &plan->cave, error))
         return NULL;
-    bool is_mapped = errand.succeeded >= needed || explain(&errand, halt->process->pid, error);
-    struct binary *file = is_mapped ? fill(halt->process, blueprint, error) : NULL;
+    bool is_mapped = batch.succeeded >= needed || explain(&batch, stop->process->pid, error);
+    struct binary *file = is_mapped ? fill(stop->process, linked, error) : NULL;
     if (!file)
-        unmap(&errand, halt, plan);
+        unmap(&batch, stop, plan);
     return file;
 }
 
-bool loader_wipe(struct halt *halt, const struct gate_plan *plan, const struct blueprint *blueprint,
+bool loader_wipe(struct ptrace_stop *stop, const struct shim_plan *plan, const struct linked_shim *linked,
                  GError **error)
 {
-    struct errand errand = {0};
-    if (blueprint)
-        add_call(&errand, SYS_madvise, placement_state(&blueprint->placement), MADV_DONTNEED, 0, 0);
-    return errand_run(&errand, halt, &plan->spare, error) &&
-           (errand.succeeded == errand.count || explain(&errand, halt->process->pid, error));
+    struct syscall_batch batch = {0};
+    if (linked)
+        add_call(&batch, SYS_madvise, placement_state(&linked->placement), MADV_DONTNEED, 0, 0);
+    return remote_syscall_run(&batch, stop, &plan->cave, error) &&
+           (batch.succeeded == batch.count || explain(&batch, stop->process->pid, error));
 }

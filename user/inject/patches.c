@@ -14,53 +14,54 @@ struct patch {
     const struct detour_code *code;
 };
 
-struct reader {
-    const struct gate_plan *plan;
+struct patch_reader {
+    const struct shim_plan *plan;
     const struct process *process;
-    const GArray *gate_code;
-    const struct blueprint *blueprint;
-    struct wiring *wiring;
+    const GArray *shim_code;
+    const struct linked_shim *linked;
+    struct patch_set *patch_set;
 };
 
-static bool is_gate(const struct reader *reader, uint64_t address)
+static bool is_shim(const struct patch_reader *reader, uint64_t address)
 {
-    return ranges_overlap(reader->gate_code, (struct range){address, address + 1});
+    return ranges_overlap(reader->shim_code, (struct range){address, address + 1});
 }
 
-static void want(struct reader *reader, struct patch patch, const void *before, const void *after)
+static void want(struct patch_reader *reader, struct patch patch, const void *before, const void *after)
 {
     if (memcmp(before, after, patch.bytes) == 0)
         return;
     memcpy(patch.before, before, patch.bytes);
     memcpy(patch.after, after, patch.bytes);
-    g_array_append_val(reader->wiring->patches, patch);
+    g_array_append_val(reader->patch_set->patches, patch);
 }
 
-static void read_function(struct reader *reader, const struct detour *detour, const struct detour_code *code)
+static void read_function(struct patch_reader *reader, const struct detour *detour,
+                          const struct detour_code *code)
 {
     uint8_t found[DETOUR_SPAN_BYTES];
     if (!process_read(reader->process, detour->function, found, detour->moved_bytes)) {
-        reader->wiring->has_foreign_code = true;
+        reader->patch_set->has_foreign_code = true;
         return;
     }
     uint8_t *jump = found + detour->jump_offset;
     const uint8_t *original = detour->original + detour->jump_offset;
     struct patch patch = {detour->function + detour->jump_offset, DETOUR_JUMP_BYTES, .detour = detour,
                           .code = code};
-    bool is_ours = is_gate(reader, detour_jump_target(jump, patch.address));
+    bool is_ours = is_shim(reader, detour_jump_target(jump, patch.address));
     if (code || is_ours)
         want(reader, patch, jump, code ? code->jump : original);
     if (is_ours)
         memcpy(jump, original, DETOUR_JUMP_BYTES);
-    reader->wiring->has_foreign_code |= memcmp(found, detour->original, detour->moved_bytes) != 0;
+    reader->patch_set->has_foreign_code |= memcmp(found, detour->original, detour->moved_bytes) != 0;
 }
 
-static bool is_bottom(const struct reader *reader, const struct allocator_table *table,
+static bool is_bottom(const struct patch_reader *reader, const struct allocator_table *table,
                       const uint64_t *originals)
 {
     for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
         uint64_t address = table->functions[function];
-        if (!address || (address != originals[function] && !is_gate(reader, address)))
+        if (!address || (address != originals[function] && !is_shim(reader, address)))
             return false;
     }
     return true;
@@ -71,7 +72,7 @@ static bool is_bottom(const struct reader *reader, const struct allocator_table 
  * the table keeps it in. A wrapper's context is the table that it has saved: tracemalloc's at once, a debug
  * hook's after a word.
  */
-static bool read_table(struct reader *reader, int index)
+static bool read_table(struct patch_reader *reader, int index)
 {
     const uint64_t *originals = reader->plan->table_functions[index];
     uint64_t candidates[2 << WRAPPERS_MAX] = {reader->plan->tables[index]};
@@ -79,10 +80,9 @@ static bool read_table(struct reader *reader, int index)
         struct allocator_table table;
         if (!process_read(reader->process, candidates[next], &table, sizeof(table)))
             continue;
-        reader->wiring->objects_are_blocks |= table.functions[OBJECT_MALLOC] == reader->plan->raw_malloc;
+        reader->patch_set->objects_are_blocks |= table.functions[OBJECT_MALLOC] == reader->plan->raw_malloc;
         if (is_bottom(reader, &table, originals)) {
-            const uint64_t *wanted =
-                reader->blueprint ? reader->blueprint->table_functions[index] : originals;
+            const uint64_t *wanted = reader->linked ? reader->linked->table_functions[index] : originals;
             for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
                 uint64_t word = candidates[next] + offsetof(struct allocator_table, functions[function]);
                 want(reader, (struct patch){word, .bytes = sizeof(word)}, &table.functions[function],
@@ -98,59 +98,60 @@ static bool read_table(struct reader *reader, int index)
     return false;
 }
 
-struct wiring *wiring_read(const struct gate_plan *plan, const struct process *process,
-                           const GArray *gate_code, const struct blueprint *blueprint)
+struct patch_set *patch_set_read(const struct shim_plan *plan, const struct process *process,
+                                 const GArray *shim_code, const struct linked_shim *linked)
 {
-    struct wiring *wiring = g_new(struct wiring, 1);
-    *wiring = (struct wiring){g_array_new(FALSE, FALSE, sizeof(struct patch)), .reaches_objects = true};
-    struct reader reader = {plan, process, gate_code, blueprint, wiring};
+    struct patch_set *patch_set = g_new(struct patch_set, 1);
+    *patch_set = (struct patch_set){g_array_new(FALSE, FALSE, sizeof(struct patch)), .reaches_objects = true};
+    struct patch_reader reader = {plan, process, shim_code, linked, patch_set};
     for (guint i = 0; i < plan->hooks->len; i++)
         read_function(&reader, &g_array_index(plan->hooks, struct hook, i).detour,
-                      blueprint ? &g_array_index(blueprint->detours, struct detour_code, i) : NULL);
+                      linked ? &g_array_index(linked->detours, struct detour_code, i) : NULL);
     for (int table = 0; table < HOOKED_TABLES; table++)
-        wiring->reaches_objects &= read_table(&reader, table);
-    return wiring;
+        patch_set->reaches_objects &= read_table(&reader, table);
+    return patch_set;
 }
 
-void wiring_free(struct wiring *wiring)
+void patch_set_free(struct patch_set *patch_set)
 {
-    if (!wiring)
+    if (!patch_set)
         return;
-    g_array_unref(wiring->patches);
-    g_free(wiring);
+    g_array_unref(patch_set->patches);
+    g_free(patch_set);
 }
 
 /* The copies of the instructions work whether or not the jump goes in. */
-static bool move_threads_aside(const struct patch *patch, const struct halt *halt, const GArray *points)
+static bool move_threads_aside(const struct patch *patch, const struct ptrace_stop *stop,
+                               const GArray *points)
 {
     for (guint i = 0; i < points->len; i++) {
         const struct resume_point *point = &g_array_index(points, struct resume_point, i);
         uint64_t offset = point->address - patch->detour->function;
         uint64_t copy = offset < DETOUR_SPAN_BYTES ? patch->code->resume_at[offset] : 0;
-        if (copy && !(point->saved_at ? halt_write(halt, point->saved_at, &copy, sizeof(copy))
+        if (copy && !(point->saved_at ? ptrace_stop_write(stop, point->saved_at, &copy, sizeof(copy))
                                       : machine_set_instruction_pointer(point->tid, copy)))
             return false;
     }
     return true;
 }
 
-bool wiring_apply(const struct wiring *wiring, const struct halt *halt, GError **error)
+bool patch_set_apply(const struct patch_set *patch_set, const struct ptrace_stop *stop, GError **error)
 {
-    const struct patch *patches = (const struct patch *)wiring->patches->data;
+    const struct patch *patches = (const struct patch *)patch_set->patches->data;
     g_autoptr(GArray) points = NULL;
     guint done = 0;
-    for (; done < wiring->patches->len; done++) {
+    for (; done < patch_set->patches->len; done++) {
         const struct patch *patch = &patches[done];
         if (patch->code && !points)
-            points = halt_resume_points(halt);
-        if ((patch->code && (!points || !move_threads_aside(patch, halt, points))) ||
-            !halt_write(halt, patch->address, patch->after, patch->bytes))
+            points = ptrace_stop_resume_points(stop);
+        if ((patch->code && (!points || !move_threads_aside(patch, stop, points))) ||
+            !ptrace_stop_write(stop, patch->address, patch->after, patch->bytes))
             break;
     }
-    if (done == wiring->patches->len)
+    if (done == patch_set->patches->len)
         return true;
-    fail(error, "cannot write to process %d: %s; try again", halt->process->pid, g_strerror(errno));
+    fail(error, "cannot write to process %d: %s; try again", stop->process->pid, g_strerror(errno));
     while (done-- > 0)
-        halt_write(halt, patches[done].address, patches[done].before, patches[done].bytes);
+        ptrace_stop_write(stop, patches[done].address, patches[done].before, patches[done].bytes);
     return false;
 }

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
-struct gate_plan *gate_plan_new(void)
+struct shim_plan *shim_plan_new(void)
 {
-    struct gate_plan *plan = g_new(struct gate_plan, 1);
-    *plan = (struct gate_plan){.hooks = g_array_new(FALSE, FALSE, sizeof(struct hook)),
+    struct shim_plan *plan = g_new(struct shim_plan, 1);
+    *plan = (struct shim_plan){.hooks = g_array_new(FALSE, FALSE, sizeof(struct hook)),
                                .anchors = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
     return plan;
 }
 
-void gate_plan_free(struct gate_plan *plan)
+void shim_plan_free(struct shim_plan *plan)
 {
     if (!plan)
         return;
@@ -19,17 +19,17 @@ void gate_plan_free(struct gate_plan *plan)
     g_free(plan);
 }
 
-static void look_for_spare_code(struct gate_plan *plan, const struct module *module)
+static void find_code_cave(struct shim_plan *plan, const struct module *module)
 {
     struct range slack = binary_code_slack(module->binary);
-    struct spare_code spare = {.address = slack.end - sizeof(spare.original) + module->bias};
-    if (plan->spare.address || slack.end - slack.start < sizeof(spare.original))
+    struct code_cave cave = {.address = slack.end - sizeof(cave.original) + module->bias};
+    if (plan->cave.address || slack.end - slack.start < sizeof(cave.original))
         return;
     /* Past the end of the file, a page has zeros. */
     uint64_t offset = binary_file_offset(module->binary, slack.start - 1) + 1 + slack.end - slack.start;
-    if (pread(binary_fd(module->binary), spare.original, sizeof(spare.original),
-              (off_t)(offset - sizeof(spare.original))) >= 0)
-        plan->spare = spare;
+    if (pread(binary_fd(module->binary), cave.original, sizeof(cave.original),
+              (off_t)(offset - sizeof(cave.original))) >= 0)
+        plan->cave = cave;
 }
 
 /* mimalloc's own nothrow forms can throw, where it was built as C. */
@@ -42,7 +42,7 @@ static uint64_t attempt_for(const struct module *module, const char *operator_na
                                                        : "_ZnwmRKSt9nothrow_t");
 }
 
-static bool is_hooked(const struct gate_plan *plan, uint64_t function)
+static bool is_hooked(const struct shim_plan *plan, uint64_t function)
 {
     for (guint i = 0; i < plan->hooks->len; i++) {
         if (g_array_index(plan->hooks, struct hook, i).detour.function == function)
@@ -51,11 +51,11 @@ static bool is_hooked(const struct gate_plan *plan, uint64_t function)
     return false;
 }
 
-void gate_plan_add_allocator(struct gate_plan *plan, const struct module *module, bool is_glibc)
+void shim_plan_add_allocator(struct shim_plan *plan, const struct module *module, bool is_glibc)
 {
     for (const struct named_function *function = allocator_functions; function->name; function++) {
         struct symbol symbol = binary_export(module->binary, function->name);
-        struct hook hook = {.role = function->role, .is_glibc = is_glibc, .island = plan->anchors->len};
+        struct hook hook = {.role = function->role, .is_glibc = is_glibc, .area = plan->anchors->len};
         hook.attempt = symbol.address && hook.role == PROBE_NEW ? attempt_for(module, function->name) : 0;
         if (!symbol.address || is_hooked(plan, symbol.address + module->bias) ||
             (is_glibc && glibc_forwards_to_free(function->name)))
@@ -67,14 +67,14 @@ void gate_plan_add_allocator(struct gate_plan *plan, const struct module *module
             plan->unhookable = function->name;
     }
     g_array_append_vals(plan->anchors, &(uint64_t){module_export(module, "malloc")}, 1);
-    look_for_spare_code(plan, module);
+    find_code_cave(plan, module);
 }
 
-void gate_plan_add_python(struct gate_plan *plan, const struct interpreter *python)
+void shim_plan_add_python(struct shim_plan *plan, const struct interpreter *python)
 {
     const struct binary *binary = python->module->binary;
     uint64_t bias = python->module->bias;
-    look_for_spare_code(plan, python->module);
+    find_code_cave(plan, python->module);
     uint64_t raw = allocator_table_address(binary, python->layout, DOMAIN_RAW);
     plan->raw_malloc = allocator_first_function(binary, raw, OBJECT_MALLOC) + bias;
     plan->is_free_threaded = python->layout->is_free_threaded;

@@ -13,8 +13,8 @@
 #include "base/thread.h"
 
 /* A thread that waits for a disk, or for a processor, holds up the others only for this long. */
-#define FIRST_PATIENCE_US 8000
-#define PATIENCE_US_MAX 500000
+#define FIRST_TIMEOUT_US 8000
+#define TIMEOUT_US_MAX 500000
 #define TRYING_US (5LL * G_USEC_PER_SEC)
 /* For one that is let run, in a cgroup that is frozen, say. It can finish without us. */
 #define RUNNING_US (2LL * G_USEC_PER_SEC)
@@ -24,9 +24,9 @@
 #define REAP_PERIOD_US 20000
 
 struct attempt {
-    struct halt halt;
-    struct halt_request request;
-    gint64 patience_us, stopped_us, paused_us;
+    struct ptrace_stop stop;
+    struct ptrace_stop_request request;
+    gint64 timeout_us, stopped_us, paused_us;
     GError *error;
     GAsyncQueue *done;
 };
@@ -37,15 +37,15 @@ static pid_t tracer_in(const GString *status)
     return (pid_t)g_ascii_strtoll(tracer, NULL, 10);
 }
 
-pid_t halt_tracer(const struct process *process)
+pid_t ptrace_stop_tracer(const struct process *process)
 {
     g_autoptr(GString) status = process_entry(process, "status");
     return tracer_in(status);
 }
 
-static struct halted_thread *thread_at(const struct halt *halt, guint index)
+static struct stopped_thread *thread_at(const struct ptrace_stop *stop, guint index)
 {
-    return &g_array_index(halt->threads, struct halted_thread, index);
+    return &g_array_index(stop->threads, struct stopped_thread, index);
 }
 
 static GString *thread_status(const struct process *process, pid_t tid)
@@ -74,18 +74,18 @@ static bool refuse_forbidden(pid_t pid, int cause, GError **error)
                 pid, g_strerror(cause));
 }
 
-static bool refuse_unstopped(const struct halt *halt, GError **error)
+static bool refuse_unstopped(const struct ptrace_stop *stop, GError **error)
 {
     return fail_as(error, ERROR_BUSY,
                    "a thread of process %d does not stop; try again once it is out of the kernel",
-                   halt->process->pid);
+                   stop->process->pid);
 }
 
 /* Returns true if the thread has merely ended. */
-static bool explain_refusal(const struct halt *halt, pid_t tid, int cause, GError **error)
+static bool explain_refusal(const struct ptrace_stop *stop, pid_t tid, int cause, GError **error)
 {
-    pid_t pid = halt->process->pid;
-    g_autoptr(GString) status = thread_status(halt->process, tid);
+    pid_t pid = stop->process->pid;
+    g_autoptr(GString) status = thread_status(stop->process, tid);
     g_autofree char *state = status_field(status, "State");
     if (cause == ESRCH || strchr("ZX", *state))
         return true;
@@ -93,13 +93,13 @@ static bool explain_refusal(const struct halt *halt, pid_t tid, int cause, GErro
         return fail_as(error, ERROR_BUSY, "process %d is running exec; try again", pid);
     if (tracer_in(status))
         return refuse_traced(pid, tracer_in(status), error);
-    return (halt->suspends_seccomp ? refuse_filtered : refuse_forbidden)(pid, cause, error);
+    return (stop->suspends_seccomp ? refuse_filtered : refuse_forbidden)(pid, cause, error);
 }
 
-static bool is_known(const struct halt *halt, pid_t tid)
+static bool is_known(const struct ptrace_stop *stop, pid_t tid)
 {
-    for (guint i = 0; i < halt->threads->len; i++) {
-        if (thread_at(halt, i)->tid == tid)
+    for (guint i = 0; i < stop->threads->len; i++) {
+        if (thread_at(stop, i)->tid == tid)
             return true;
     }
     return false;
@@ -107,32 +107,32 @@ static bool is_known(const struct halt *halt, pid_t tid)
 
 static bool seize_new(struct attempt *attempt, const GArray *tids)
 {
-    struct halt *halt = &attempt->halt;
-    guint known = halt->threads->len;
-    long options = halt->suspends_seccomp ? PTRACE_O_SUSPEND_SECCOMP : 0;
+    struct ptrace_stop *stop = &attempt->stop;
+    guint known = stop->threads->len;
+    long options = stop->suspends_seccomp ? PTRACE_O_SUSPEND_SECCOMP : 0;
     for (guint i = 0; i < tids->len; i++) {
-        struct halted_thread thread = {.tid = g_array_index(tids, pid_t, i)};
-        if (g_hash_table_contains(halt->sleepers.tids, GINT_TO_POINTER(thread.tid)) ||
-            (known && is_known(halt, thread.tid)))
+        struct stopped_thread thread = {.tid = g_array_index(tids, pid_t, i)};
+        if (g_hash_table_contains(stop->sleepers.tids, GINT_TO_POINTER(thread.tid)) ||
+            (known && is_known(stop, thread.tid)))
             continue;
         thread.has_exited = ptrace(PTRACE_SEIZE, thread.tid, 0, options) != 0;
-        if (thread.has_exited && !explain_refusal(halt, thread.tid, errno, &attempt->error))
+        if (thread.has_exited && !explain_refusal(stop, thread.tid, errno, &attempt->error))
             return false;
         /* Its id may have passed to a stranger since it was listed. */
-        thread.has_exited |= tgkill(halt->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
-        g_array_append_val(halt->threads, thread);
+        thread.has_exited |= tgkill(stop->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
+        g_array_append_val(stop->threads, thread);
     }
     if (!known)
         attempt->stopped_us = g_get_monotonic_time();
-    for (guint i = known; i < halt->threads->len; i++) {
-        if (!thread_at(halt, i)->has_exited)
-            ptrace(PTRACE_INTERRUPT, thread_at(halt, i)->tid, 0, 0);
+    for (guint i = known; i < stop->threads->len; i++) {
+        if (!thread_at(stop, i)->has_exited)
+            ptrace(PTRACE_INTERRUPT, thread_at(stop, i)->tid, 0, 0);
     }
     return true;
 }
 
 /* Returns whether it has stopped or ended. */
-static bool has_settled(struct halted_thread *thread)
+static bool has_settled(struct stopped_thread *thread)
 {
     if (thread->is_stopped || thread->has_exited)
         return true;
@@ -145,11 +145,11 @@ static bool has_settled(struct halted_thread *thread)
     return true;
 }
 
-static guint count_unsettled(const struct halt *halt)
+static guint count_unsettled(const struct ptrace_stop *stop)
 {
     guint count = 0;
-    for (guint i = 0; i < halt->threads->len; i++)
-        count += !has_settled(thread_at(halt, i));
+    for (guint i = 0; i < stop->threads->len; i++)
+        count += !has_settled(thread_at(stop, i));
     return count;
 }
 
@@ -163,50 +163,51 @@ static bool lists_all(const struct process *process, const GArray *tids)
 /* The first thread is always stopped, so that the work has one to use. */
 static bool hold_sleepers(struct attempt *attempt)
 {
-    struct halt *halt = &attempt->halt;
-    g_autoptr(GArray) tids = process_threads(halt->process);
+    struct ptrace_stop *stop = &attempt->stop;
+    g_autoptr(GArray) tids = process_threads(stop->process);
     if (tids->len <= STOPPED_THREADS_MAX)
         return true;
-    pid_t first = process_live_thread(halt->process);
+    pid_t first = process_live_thread(stop->process);
     for (guint i = tids->len; i > 0; i--) {
         if (g_array_index(tids, pid_t, i - 1) == first)
             g_array_remove_index(tids, i - 1);
     }
-    return sleepers_hold(&halt->sleepers, halt->process, tids) || refuse_unstopped(halt, &attempt->error);
+    return sleeping_threads_hold(&stop->sleepers, stop->process, tids) ||
+           refuse_unstopped(stop, &attempt->error);
 }
 
 static bool stop_all(struct attempt *attempt)
 {
-    struct halt *halt = &attempt->halt;
-    for (bool is_complete = false; !is_complete && process_has_memory(halt->process);) {
-        guint known = halt->threads->len;
-        g_autoptr(GArray) tids = process_threads(halt->process);
+    struct ptrace_stop *stop = &attempt->stop;
+    for (bool is_complete = false; !is_complete && process_has_memory(stop->process);) {
+        guint known = stop->threads->len;
+        g_autoptr(GArray) tids = process_threads(stop->process);
         if (!seize_new(attempt, tids))
             return false;
-        is_complete = known == halt->threads->len && lists_all(halt->process, tids);
+        is_complete = known == stop->threads->len && lists_all(stop->process, tids);
         bool is_late = false;
         for (; !is_complete && !is_late; g_usleep(POLL_US)) {
-            is_late = g_get_monotonic_time() - attempt->stopped_us > attempt->patience_us;
-            if (!count_unsettled(halt))
+            is_late = g_get_monotonic_time() - attempt->stopped_us > attempt->timeout_us;
+            if (!count_unsettled(stop))
                 break;
         }
         if (is_late)
-            return refuse_unstopped(halt, &attempt->error);
+            return refuse_unstopped(stop, &attempt->error);
     }
-    for (guint i = halt->threads->len; i > 0; i--) {
-        if (!thread_at(halt, i - 1)->is_stopped)
-            g_array_remove_index(halt->threads, i - 1);
+    for (guint i = stop->threads->len; i > 0; i--) {
+        if (!thread_at(stop, i - 1)->is_stopped)
+            g_array_remove_index(stop->threads, i - 1);
     }
-    return (halt->threads->len && process_has_memory(halt->process)) ||
+    return (stop->threads->len && process_has_memory(stop->process)) ||
            fail_as(&attempt->error, ERROR_NO_PROCESS, "process %d has ended, or run exec",
-                   halt->process->pid);
+                   stop->process->pid);
 }
 
 /* The kernel lets go of those that never stopped as this thread ends. */
 static void release_all(struct attempt *attempt)
 {
-    for (guint i = 0; i < attempt->halt.threads->len; i++) {
-        struct halted_thread *thread = thread_at(&attempt->halt, i);
+    for (guint i = 0; i < attempt->stop.threads->len; i++) {
+        struct stopped_thread *thread = thread_at(&attempt->stop, i);
         if (has_settled(thread) && thread->is_stopped)
             ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->signal);
     }
@@ -214,10 +215,10 @@ static void release_all(struct attempt *attempt)
 }
 
 /* Whatever failed then, the next try finds that the process has gone. */
-static bool was_killed(const struct halt *halt)
+static bool was_killed(const struct ptrace_stop *stop)
 {
     siginfo_t cause;
-    return ptrace(PTRACE_GETSIGINFO, thread_at(halt, 0)->tid, 0, &cause) != 0;
+    return ptrace(PTRACE_GETSIGINFO, thread_at(stop, 0)->tid, 0, &cause) != 0;
 }
 
 static gpointer trace(gpointer context)
@@ -228,8 +229,8 @@ static gpointer trace(gpointer context)
     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     prctl(PR_SET_TIMERSLACK, 1);
     if (hold_sleepers(attempt) && stop_all(attempt) &&
-        !attempt->request.work(&attempt->halt, attempt->request.context, &attempt->error) &&
-        was_killed(&attempt->halt))
+        !attempt->request.work(&attempt->stop, attempt->request.context, &attempt->error) &&
+        was_killed(&attempt->stop))
         attempt->error->code = ERROR_BUSY;
     release_all(attempt);
     g_async_queue_push(attempt->done, GINT_TO_POINTER(gettid()));
@@ -249,15 +250,15 @@ static void reap_threads(const struct process *process)
 
 static void make_attempt(struct attempt *attempt)
 {
-    attempt->halt.threads = g_array_new(FALSE, FALSE, sizeof(struct halted_thread));
-    struct sleepers *sleepers = &attempt->halt.sleepers;
-    *sleepers = (struct sleepers){g_hash_table_new(NULL, NULL),
-                                  g_array_new(FALSE, FALSE, sizeof(struct resume_point))};
+    attempt->stop.threads = g_array_new(FALSE, FALSE, sizeof(struct stopped_thread));
+    struct sleeping_threads *sleepers = &attempt->stop.sleepers;
+    *sleepers = (struct sleeping_threads){g_hash_table_new(NULL, NULL),
+                                          g_array_new(FALSE, FALSE, sizeof(struct resume_point))};
     attempt->done = g_async_queue_new();
     GThread *tracer = g_thread_new("tracer", trace, attempt);
     gpointer tracer_id;
     while (!(tracer_id = g_async_queue_timeout_pop(attempt->done, REAP_PERIOD_US)))
-        reap_threads(attempt->halt.process);
+        reap_threads(attempt->stop.process);
     g_thread_join(tracer);
     /* A join returns a little before the thread has let go of what it traces. */
     while (tgkill(getpid(), GPOINTER_TO_INT(tracer_id), 0) == 0)
@@ -268,7 +269,7 @@ static void make_attempt(struct attempt *attempt)
     g_hash_table_unref(sleepers->tids);
     g_array_unref(sleepers->resume_points);
     g_async_queue_unref(attempt->done);
-    g_array_unref(attempt->halt.threads);
+    g_array_unref(attempt->stop.threads);
 }
 
 static bool has_seccomp(const struct process *process)
@@ -283,7 +284,7 @@ static bool has_seccomp(const struct process *process)
     return false;
 }
 
-bool halt_check(const struct process *process, GError **error)
+bool ptrace_stop_check(const struct process *process, GError **error)
 {
     g_autoptr(GArray) tids = process_threads(process);
     for (guint i = 0; i < tids->len; i++) {
@@ -298,16 +299,16 @@ bool halt_check(const struct process *process, GError **error)
            refuse_forbidden(process->pid, errno, error);
 }
 
-bool halt_run(const struct process *process, struct halt_request request, double *paused_seconds,
-              GError **error)
+bool ptrace_stop_run(const struct process *process, struct ptrace_stop_request request,
+                     double *paused_seconds, GError **error)
 {
     gint64 deadline_us = g_get_monotonic_time() + TRYING_US;
     *paused_seconds = 0;
-    for (gint64 patience_us = FIRST_PATIENCE_US;; patience_us = MIN(2 * patience_us, PATIENCE_US_MAX)) {
+    for (gint64 timeout_us = FIRST_TIMEOUT_US;; timeout_us = MIN(2 * timeout_us, TIMEOUT_US_MAX)) {
         struct attempt attempt = {
-            .halt = {process, .suspends_seccomp = request.makes_system_calls && has_seccomp(process)},
+            .stop = {process, .suspends_seccomp = request.makes_system_calls && has_seccomp(process)},
             .request = request,
-            .patience_us = patience_us,
+            .timeout_us = timeout_us,
         };
         make_attempt(&attempt);
         *paused_seconds = MAX(*paused_seconds, (double)attempt.paused_us / G_USEC_PER_SEC);
@@ -318,14 +319,14 @@ bool halt_run(const struct process *process, struct halt_request request, double
             return false;
         }
         g_error_free(attempt.error);
-        g_usleep(patience_us);
+        g_usleep(timeout_us);
     }
 }
 
 /* Through ptrace, because a kernel can be set to refuse writes to code through /proc. */
-bool halt_write(const struct halt *halt, uint64_t address, const void *data, size_t bytes)
+bool ptrace_stop_write(const struct ptrace_stop *stop, uint64_t address, const void *data, size_t bytes)
 {
-    pid_t tid = thread_at(halt, 0)->tid;
+    pid_t tid = thread_at(stop, 0)->tid;
     for (size_t done = 0; done < bytes; done += sizeof(long)) {
         errno = 0;
         long word = bytes - done < sizeof(long) ? ptrace(PTRACE_PEEKDATA, tid, address + done, 0) : 0;
@@ -336,22 +337,22 @@ bool halt_write(const struct halt *halt, uint64_t address, const void *data, siz
     return true;
 }
 
-GArray *halt_resume_points(const struct halt *halt)
+GArray *ptrace_stop_resume_points(const struct ptrace_stop *stop)
 {
-    g_autoptr(GArray) points = g_array_copy(halt->sleepers.resume_points);
-    for (guint i = 0; i < halt->threads->len; i++) {
-        if (!machine_resume_points(halt->process, thread_at(halt, i)->tid, points))
+    g_autoptr(GArray) points = g_array_copy(stop->sleepers.resume_points);
+    for (guint i = 0; i < stop->threads->len; i++) {
+        if (!machine_resume_points(stop->process, thread_at(stop, i)->tid, points))
             return NULL;
     }
     return g_steal_pointer(&points);
 }
 
-bool halt_let_run(const struct halt *halt, struct halted_thread *thread, bool (*is_done)(const void *context),
-                  const void *context)
+bool ptrace_stop_let_run(const struct ptrace_stop *stop, struct stopped_thread *thread,
+                         bool (*is_done)(const void *context), const void *context)
 {
     gint64 deadline_us = g_get_monotonic_time() + RUNNING_US;
     for (bool is_recalled = false;
-         !thread->has_exited && !process_has_exited(halt->process) && g_get_monotonic_time() < deadline_us;
+         !thread->has_exited && !process_has_exited(stop->process) && g_get_monotonic_time() < deadline_us;
          g_usleep(POLL_US)) {
         bool is_settled = has_settled(thread), has_finished = is_done(context);
         if (is_settled && has_finished)

@@ -5,17 +5,18 @@
  */
 #pragma once
 
-#include "inject/ptrace_stop.h"
 #include "arch/syscall_stub.h"
+#include "inject/ptrace_stop.h"
 
 /* Executable memory that the process never runs. */
-struct spare_code {
+struct code_cave {
     uint64_t address;
-    uint8_t original[ERRAND_CODE_BYTES];
+    uint8_t original[SYSCALL_STUB_BYTES];
 };
 
 /* By an errand that was cut short. The next one puts it right. */
-bool spare_code_is_taken(const struct spare_code *spare, const struct process *process);
+bool code_cave_is_in_use(const struct code_cave *cave, const struct process *process);
 
 /* Fails only if the errand could not be run. */
-bool errand_run(struct errand *errand, struct halt *halt, const struct spare_code *spare, GError **error);
+bool remote_syscall_run(struct syscall_batch *batch, struct ptrace_stop *stop, const struct code_cave *cave,
+                        GError **error);

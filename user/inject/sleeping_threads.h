@@ -9,7 +9,7 @@
 
 #include "arch/machine.h"
 
-struct sleepers {
+struct sleeping_threads {
     GHashTable *tids;
     GArray *resume_points; /* of struct resume_point; they cannot change while the threads are held */
 };
@@ -18,7 +18,8 @@ struct sleepers {
  * Adds the threads in the array of pid_t that are asleep, a few at a time, and leaves the others untraced.
  * Returns false if a thread does not respond; the calling thread must then end, to release it.
  */
-bool sleepers_hold(struct sleepers *sleepers, const struct process *process, const GArray *tids);
+bool sleeping_threads_hold(struct sleeping_threads *sleepers, const struct process *process,
+                           const GArray *tids);
 
 /* Of a thread that this process traces. */
 bool tracee_has_exited(pid_t tid);

@@ -3,17 +3,17 @@
 #include "downsampling.h"
 
 /* Drops and gains alternate at random, so no line passes through a deep dip or a high peak. */
-void blocks_thin(struct holdings *blocks, uint32_t sample_interval, uint32_t level)
+void blocks_downsample(struct live_allocs *blocks, uint32_t sample_interval, uint32_t level)
 {
-    g_autoptr(GPtrArray) all = holdings_list(blocks);
+    g_autoptr(GPtrArray) all = live_allocs_list(blocks);
     for (guint i = 0; i < all->len; i++) {
-        struct holding *block = all->pdata[i];
-        uint32_t halvings = thinning_halvings(block->unit_bytes, sample_interval, level);
-        if (!survives_thinning(block->address, block->born_ns, block->halvings, halvings)) {
-            holdings_drop(blocks, block->address);
+        struct live_alloc *block = all->pdata[i];
+        uint32_t halvings = downsampling_halvings(block->unit_bytes, sample_interval, level);
+        if (!survives_downsampling(block->address, block->allocated_ns, block->halvings, halvings)) {
+            live_allocs_drop(blocks, block->address);
             continue;
         }
         for (; block->halvings < halvings; block->halvings++)
-            holdings_double(blocks, block);
+            live_allocs_double(blocks, block);
     }
 }

@@ -4,4 +4,4 @@
 #include "ledger/live_allocs.h"
 
 /* Drops the blocks that do not survive this level, and has each of the rest stand for as much more. */
-void blocks_thin(struct holdings *blocks, uint32_t sample_interval, uint32_t level);
+void blocks_downsample(struct live_allocs *blocks, uint32_t sample_interval, uint32_t level);

@@ -8,21 +8,21 @@
 #define ALIGNMENT_SLACK_BYTES 128
 #define MAPPED_BYTES_MIN (128U << 10)
 
-void size_census_add(struct size_census *census, uint64_t block_bytes, uint64_t bytes)
+void size_counts_add(struct size_counts *counts, uint64_t block_bytes, uint64_t bytes)
 {
     uint32_t class = size_class(least_chunk_bytes(block_bytes));
     if (class < SIZE_CLASSES)
-        census->held[class] += (double)bytes / (double)block_bytes;
+        counts->held[class] += (double)bytes / (double)block_bytes;
 }
 
-double replacing_share(const struct size_census *census, uint64_t block_bytes)
+double replacing_share(const struct size_counts *counts, uint64_t block_bytes)
 {
     uint64_t least = least_chunk_bytes(block_bytes);
     uint64_t most = least + ALIGNMENT_SLACK_BYTES + (least >= MAPPED_BYTES_MIN ? PAGE_BYTES : 0);
     double gained = 0, held = 0;
     for (uint32_t class = size_class(least); class <= size_class(most) && class < SIZE_CLASSES; class ++) {
-        gained += (double)census->gained[class];
-        held += census->held[class];
+        gained += (double)counts->gained[class];
+        held += counts->held[class];
     }
     return held ? CLAMP(1 - gained / held, 0, 1) : 0;
 }

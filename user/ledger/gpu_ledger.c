@@ -2,26 +2,26 @@
 
 #include <math.h>
 
-#include "ledger/block_downsample.h"
 #include "downsampling.h"
+#include "ledger/block_downsample.h"
 
 struct gpu_ledger {
     struct ledger *lines;
     GPtrArray *users;
-    struct gpu_facts facts;
-    uint32_t thinning, highest_thinning;
+    struct gpu_stats stats;
+    uint32_t downsampling, highest_downsampling;
 };
 
 struct gpu_user {
     struct gpu_ledger *ledger;
-    struct payer *payer;
-    struct holdings *blocks;
+    struct ledger_owner *owner;
+    struct live_allocs *blocks;
     struct gpu_device devices[GPUS_MAX]; /* without their peaks */
 };
 
 struct gpu_ledger *gpu_ledger_new(void)
 {
-    struct gpu_ledger ledger = {ledger_new(), g_ptr_array_new(), .facts.silence = ""};
+    struct gpu_ledger ledger = {ledger_new(), g_ptr_array_new(), .stats.no_data_reason = ""};
     return g_memdup2(&ledger, sizeof(ledger));
 }
 
@@ -40,18 +40,18 @@ void gpu_ledger_start(struct gpu_ledger *ledger, uint64_t now_ns)
 }
 
 /* torch's own total stands where the kernel's does for the host. */
-static struct balance balance_of(const struct gpu_ledger *ledger)
+static struct growth_breakdown growth_breakdown_of(const struct gpu_ledger *ledger)
 {
-    struct gpu_device sum = gpu_facts_sum(&ledger->facts);
-    return (struct balance){.kernel_growth = sum.allocated_bytes - sum.before_bytes,
-                            .held = (int64_t)ledger_held(ledger->lines),
-                            .older_freed = MAX(sum.older_freed_bytes, 0)};
+    struct gpu_device sum = gpu_stats_sum(&ledger->stats);
+    return (struct growth_breakdown){.total_growth = sum.allocated_bytes - sum.before_bytes,
+                                     .held = (int64_t)ledger_held(ledger->lines),
+                                     .pre_attach_freed = MAX(sum.pre_attach_freed_bytes, 0)};
 }
 
 void gpu_ledger_tick(struct gpu_ledger *ledger, uint64_t now_ns)
 {
-    struct balance balance = balance_of(ledger);
-    history_note_balance(ledger_history(ledger->lines), &balance, now_ns);
+    struct growth_breakdown breakdown = growth_breakdown_of(ledger);
+    history_note_breakdown(ledger_history(ledger->lines), &breakdown, now_ns);
     history_tick(ledger_history(ledger->lines), now_ns);
 }
 
@@ -59,49 +59,49 @@ uint32_t gpu_ledger_count_blocks(const struct gpu_ledger *ledger)
 {
     uint32_t count = 0;
     for (guint i = 0; i < ledger->users->len; i++)
-        count += holdings_count(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+        count += live_allocs_count(((struct gpu_user *)ledger->users->pdata[i])->blocks);
     return count;
 }
 
-uint32_t gpu_ledger_thinning(const struct gpu_ledger *ledger)
+uint32_t gpu_ledger_downsampling(const struct gpu_ledger *ledger)
 {
-    return ledger->thinning;
+    return ledger->downsampling;
 }
 
-bool gpu_ledger_set_thinning(struct gpu_ledger *ledger, uint32_t level)
+bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level)
 {
-    for (guint i = 0; i < ledger->users->len && level > ledger->thinning; i++)
-        blocks_thin(((struct gpu_user *)ledger->users->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN, level);
-    bool is_highest = level > ledger->highest_thinning;
-    ledger->thinning = level;
-    ledger->highest_thinning = MAX(ledger->highest_thinning, level);
+    for (guint i = 0; i < ledger->users->len && level > ledger->downsampling; i++)
+        blocks_downsample(((struct gpu_user *)ledger->users->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN, level);
+    bool is_highest = level > ledger->highest_downsampling;
+    ledger->downsampling = level;
+    ledger->highest_downsampling = MAX(ledger->highest_downsampling, level);
     return is_highest;
 }
 
 struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label)
 {
     struct gpu_user *user = g_new(struct gpu_user, 1);
-    *user =
-        (struct gpu_user){ledger, ledger_enrol(ledger->lines, label), .blocks = holdings_new(ledger->lines)};
+    *user = (struct gpu_user){ledger, ledger_register(ledger->lines, label),
+                              .blocks = live_allocs_new(ledger->lines)};
     g_ptr_array_add(ledger->users, user);
     return user;
 }
 
-void gpu_user_retire(struct gpu_user *user, const char *heir)
+void gpu_user_retire(struct gpu_user *user, const char *successor)
 {
     for (int index = 0; index < GPUS_MAX; index++) {
-        struct gpu_device *all = &user->ledger->facts.devices[index], *own = &user->devices[index];
+        struct gpu_device *all = &user->ledger->stats.devices[index], *own = &user->devices[index];
         all->allocated_bytes -= own->allocated_bytes;
         all->reserved_bytes -= own->reserved_bytes;
-        all->older_freed_bytes += MAX(own->before_bytes - own->older_freed_bytes, 0);
+        all->pre_attach_freed_bytes += MAX(own->before_bytes - own->pre_attach_freed_bytes, 0);
     }
-    holdings_free(user->blocks);
-    ledger_retire(user->ledger->lines, user->payer, heir);
+    live_allocs_free(user->blocks);
+    ledger_retire(user->ledger->lines, user->owner, successor);
     g_ptr_array_remove_fast(user->ledger->users, user);
     g_free(user);
 }
 
-struct holdings *gpu_user_blocks(const struct gpu_user *user)
+struct live_allocs *gpu_user_blocks(const struct gpu_user *user)
 {
     return user->blocks;
 }
@@ -110,7 +110,7 @@ struct holdings *gpu_user_blocks(const struct gpu_user *user)
 static void note_totals(struct gpu_user *user, uint32_t index, int64_t allocated, int64_t reserved,
                         int64_t change)
 {
-    struct gpu_device *all = &user->ledger->facts.devices[index], *own = &user->devices[index];
+    struct gpu_device *all = &user->ledger->stats.devices[index], *own = &user->devices[index];
     if (!own->reports++) {
         own->before_bytes = MAX(allocated - change, 0);
         all->before_bytes += own->before_bytes;
@@ -131,19 +131,20 @@ static void note_report(struct gpu_user *user, struct gpu_report report, int sig
                 (int64_t)report.reserved_bytes, sign * (int64_t)report.bytes);
 }
 
-struct holding *gpu_user_hold(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
+struct live_alloc *gpu_user_hold(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
 {
-    struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
-    uint32_t halvings =
-        MAX(report.halvings, thinning_halvings(report.bytes, GPU_BLOCK_BYTES_MIN, user->ledger->thinning));
-    if (block || !report.born_ns || !survives_thinning(report.key, report.born_ns, report.halvings, halvings))
+    struct live_alloc *block = live_allocs_find(user->blocks, report.key, report.allocated_ns);
+    uint32_t halvings = MAX(report.halvings, downsampling_halvings(report.bytes, GPU_BLOCK_BYTES_MIN,
+                                                                   user->ledger->downsampling));
+    if (block || !report.allocated_ns ||
+        !survives_downsampling(report.key, report.allocated_ns, report.halvings, halvings))
         return block;
-    block = holdings_add(user->blocks, report.key, report.born_ns,
-                         ledger_account(user->payer, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
+    block = live_allocs_add(user->blocks, report.key, report.allocated_ns,
+                            ledger_account(user->owner, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
     block->unit_bytes = report.bytes;
     block->halvings = halvings;
     block->chance = ldexp(1, -(int)halvings);
-    holdings_resize(user->blocks, block, report.bytes << halvings);
+    live_allocs_resize(user->blocks, block, report.bytes << halvings);
     return block;
 }
 
@@ -160,20 +161,20 @@ void gpu_user_allocate(struct gpu_user *user, struct gpu_report report, const st
 void gpu_user_free(struct gpu_user *user, struct gpu_report report, uint64_t freed_ns)
 {
     note_report(user, report, -1);
-    struct holding *block = holdings_find(user->blocks, report.key, report.born_ns);
-    bool was_lost = !block && report.born_ns && !user->ledger->highest_thinning;
+    struct live_alloc *block = live_allocs_find(user->blocks, report.key, report.allocated_ns);
+    bool was_lost = !block && report.allocated_ns && !user->ledger->highest_downsampling;
     int64_t older_bytes = was_lost ? 0 : (int64_t)(report.bytes - (block ? block->bytes : 0));
     if (block)
-        holdings_end(user->blocks, block, freed_ns);
-    user->devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
-    user->ledger->facts.devices[gpu_of_block(report.key)].older_freed_bytes += older_bytes;
+        live_allocs_drop_freed(user->blocks, block, freed_ns);
+    user->devices[gpu_of_block(report.key)].pre_attach_freed_bytes += older_bytes;
+    user->ledger->stats.devices[gpu_of_block(report.key)].pre_attach_freed_bytes += older_bytes;
 }
 
 void gpu_user_fail(struct gpu_user *user, struct gpu_failure failure)
 {
     note_totals(user, failure.device, failure.allocated_bytes, failure.reserved_bytes, 0);
-    failure.count = user->ledger->facts.failure.count + 1;
-    user->ledger->facts.failure = failure;
+    failure.count = user->ledger->stats.failure.count + 1;
+    user->ledger->stats.failure = failure;
     ledger_note_failure(user->ledger->lines);
 }
 
@@ -181,28 +182,28 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
 {
     struct history *history = ledger_history(ledger->lines);
     struct snapshot *snapshot = snapshot_new();
-    struct gpu_device sum = gpu_facts_sum(&ledger->facts);
+    struct gpu_device sum = gpu_stats_sum(&ledger->stats);
     snapshot->time_us = host->time_us;
     snapshot->watched_seconds = host->watched_seconds;
-    snapshot->watch = host->watch;
-    snapshot->watch.guard_trips = 0;
-    snapshot->watch.sample_interval =
-        ledger->highest_thinning ? (int64_t)GPU_BLOCK_BYTES_MIN << ledger->highest_thinning : 1;
-    snapshot->watch.baseline_bytes = sum.before_bytes;
+    snapshot->run = host->run;
+    snapshot->run.tracking_stops = 0;
+    snapshot->run.sample_interval =
+        ledger->highest_downsampling ? (int64_t)GPU_BLOCK_BYTES_MIN << ledger->highest_downsampling : 1;
+    snapshot->run.baseline_bytes = sum.before_bytes;
     snapshot->totals.samples = sum.reports;
-    snapshot->balance = balance_of(ledger);
-    snapshot->gpu_facts = ledger->facts;
-    for (struct gpu_device *device = snapshot->gpu_facts.devices;
-         device < snapshot->gpu_facts.devices + GPUS_MAX; device++)
-        device->older_freed_bytes = MAX(device->older_freed_bytes, 0);
+    snapshot->breakdown = growth_breakdown_of(ledger);
+    snapshot->gpu_stats = ledger->stats;
+    for (struct gpu_device *device = snapshot->gpu_stats.devices;
+         device < snapshot->gpu_stats.devices + GPUS_MAX; device++)
+        device->pre_attach_freed_bytes = MAX(device->pre_attach_freed_bytes, 0);
     ledger_export(ledger->lines, snapshot, with_labels);
     snapshot_add_up(snapshot);
     for (guint i = 0; i < ledger->users->len; i++) {
-        g_autoptr(GPtrArray) blocks = holdings_list(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+        g_autoptr(GPtrArray) blocks = live_allocs_list(((struct gpu_user *)ledger->users->pdata[i])->blocks);
         for (guint j = 0; j < blocks->len; j++) {
-            const struct holding *block = blocks->pdata[j];
-            history_note_block(history, ledger_track(block->account),
-                               (struct live_block){block->unit_bytes, block->bytes, block->born_ns, 0});
+            const struct live_alloc *block = blocks->pdata[j];
+            history_note_block(history, ledger_line_history(block->account),
+                               (struct live_block){block->unit_bytes, block->bytes, block->allocated_ns, 0});
         }
     }
     history_export(history, snapshot);
@@ -214,9 +215,9 @@ void gpu_ledger_start_interval(struct gpu_ledger *ledger)
     ledger_start_interval(ledger->lines);
 }
 
-void gpu_ledger_tidy(struct gpu_ledger *ledger, struct stack_table *table, const struct stack *rare,
-                     struct marks *marks)
+void gpu_ledger_gc(struct gpu_ledger *ledger, struct stack_table *table, const struct stack *rare,
+                   struct marks *marks)
 {
-    mark(marks, ledger->facts.failure.frame);
-    ledger_tidy(ledger->lines, table, rare, marks);
+    mark(marks, ledger->stats.failure.frame);
+    ledger_gc(ledger->lines, table, rare, marks);
 }

@@ -21,10 +21,10 @@ struct swings {
     bool is_falling;
 };
 
-struct track {
+struct line_history {
     struct line_key key;
     struct gauge gauge; /* it has no series unless the line is followed */
-    struct line_facts facts;
+    struct line_stats stats;
     int64_t peak;
     struct swings swings;
     double log_block_bytes; /* summed as facts.block_bytes is */
@@ -35,25 +35,25 @@ struct track {
 
 struct history {
     uint64_t started_ns;
-    int64_t surveyed_ms;
+    int64_t polled_ms;
     struct gauge gauges[GAUGES];
-    GHashTable *tracks; /* a set: the key is a track's first member */
+    GHashTable *line_histories; /* a set: the key is a track's first member */
     GPtrArray *followed;
     int64_t admission_bytes;
 };
 
-static void track_free(gpointer pointer)
+static void line_history_free(gpointer pointer)
 {
-    struct track *track = pointer;
-    g_clear_pointer(&track->gauge.series, g_array_unref);
-    g_free(track);
+    struct line_history *line_history = pointer;
+    g_clear_pointer(&line_history->gauge.series, g_array_unref);
+    g_free(line_history);
 }
 
 struct history *history_new(void)
 {
     struct history *history = g_new(struct history, 1);
     *history = (struct history){
-        .tracks = g_hash_table_new_full(line_key_hash, line_key_equal, track_free, NULL),
+        .line_histories = g_hash_table_new_full(line_key_hash, line_key_equal, line_history_free, NULL),
         .followed = g_ptr_array_new(),
         .admission_bytes = FOLLOWED_BYTES_MIN,
     };
@@ -69,7 +69,7 @@ void history_free(struct history *history)
     for (int gauge = 0; gauge < GAUGES; gauge++)
         g_array_unref(history->gauges[gauge].series);
     g_ptr_array_unref(history->followed);
-    g_hash_table_unref(history->tracks);
+    g_hash_table_unref(history->line_histories);
     g_free(history);
 }
 
@@ -85,18 +85,18 @@ static int64_t ms_of(const struct history *history, uint64_t time_ns)
 
 static int64_t last_tick_ms(const struct history *history)
 {
-    return series_last(history->gauges[GAUGE_KERNEL].series)->end_ms;
+    return series_last(history->gauges[GAUGE_TOTAL].series)->end_ms;
 }
 
-struct track *history_track(struct history *history, const struct frame *frame, enum kind kind)
+struct line_history *history_line(struct history *history, const struct frame *frame, enum kind kind)
 {
-    struct track empty = {.key = {frame, kind}};
-    struct track *track = g_hash_table_lookup(history->tracks, &empty);
-    if (!track) {
-        track = g_memdup2(&empty, sizeof(empty));
-        g_hash_table_add(history->tracks, track);
+    struct line_history empty = {.key = {frame, kind}};
+    struct line_history *line_history = g_hash_table_lookup(history->line_histories, &empty);
+    if (!line_history) {
+        line_history = g_memdup2(&empty, sizeof(empty));
+        g_hash_table_add(history->line_histories, line_history);
     }
-    return track;
+    return line_history;
 }
 
 static void gauge_set(struct gauge *gauge, int64_t bytes)
@@ -122,92 +122,93 @@ static void gauge_tick(struct gauge *gauge, int64_t now_ms)
     gauge->low = gauge->high = gauge->bytes;
 }
 
-static struct track *smallest_followed(const struct history *history)
+static struct line_history *smallest_followed(const struct history *history)
 {
-    struct track *const *tracks = (struct track **)history->followed->pdata;
+    struct line_history *const *line_histories = (struct line_history **)history->followed->pdata;
     guint smallest = 0;
     for (guint i = 1; i < history->followed->len; i++)
-        smallest = tracks[i]->peak < tracks[smallest]->peak ? i : smallest;
-    return tracks[smallest];
+        smallest = line_histories[i]->peak < line_histories[smallest]->peak ? i : smallest;
+    return line_histories[smallest];
 }
 
-static void unfollow(struct history *history, struct track *track)
+static void unfollow(struct history *history, struct line_history *line_history)
 {
-    g_clear_pointer(&track->gauge.series, g_array_unref);
-    g_ptr_array_remove_fast(history->followed, track);
-    track->has_gap = true;
+    g_clear_pointer(&line_history->gauge.series, g_array_unref);
+    g_ptr_array_remove_fast(history->followed, line_history);
+    line_history->has_gap = true;
 }
 
-static void follow(struct history *history, struct track *track, int64_t bytes)
+static void follow(struct history *history, struct line_history *line_history, int64_t bytes)
 {
-    struct gauge *gauge = &track->gauge;
+    struct gauge *gauge = &line_history->gauge;
     if (history->followed->len == LINES_FOLLOWED_MAX) {
-        struct track *smallest = smallest_followed(history);
+        struct line_history *smallest = smallest_followed(history);
         history->admission_bytes = 2 * smallest->peak;
-        track->has_gap = true;
+        line_history->has_gap = true;
         if (bytes < history->admission_bytes)
             return;
         unfollow(history, smallest);
     }
-    gauge->series = track->has_gap ? series_new(last_tick_ms(history), gauge->bytes)
-                                   : series_blank(history->gauges[GAUGE_KERNEL].series);
+    gauge->series = line_history->has_gap ? series_new(last_tick_ms(history), gauge->bytes)
+                                          : series_blank(history->gauges[GAUGE_TOTAL].series);
     gauge->low = gauge->high = gauge->bytes;
-    g_ptr_array_add(history->followed, track);
+    g_ptr_array_add(history->followed, line_history);
 }
 
 /* A swing counts if it is over half of the deepest fall, so the dips within one rise do not. */
-static void count_spikes(struct track *track, int64_t bytes)
+static void count_spikes(struct line_history *line_history, int64_t bytes)
 {
-    struct swings *swings = &track->swings;
-    swings->deepest_fall = MAX(swings->deepest_fall, track->peak - bytes);
+    struct swings *swings = &line_history->swings;
+    swings->deepest_fall = MAX(swings->deepest_fall, line_history->peak - bytes);
     if (swings->deepest_fall > 2 * swings->counted_fall) {
         *swings = (struct swings){swings->deepest_fall, swings->deepest_fall, bytes, true};
-        track->facts.spikes = 1;
+        line_history->stats.spikes = 1;
     }
     swings->turn = swings->is_falling ? MIN(swings->turn, bytes) : MAX(swings->turn, bytes);
     if (2 * llabs(bytes - swings->turn) > swings->deepest_fall) {
         swings->turn = bytes;
         swings->is_falling = !swings->is_falling;
-        track->facts.spikes += swings->is_falling;
+        line_history->stats.spikes += swings->is_falling;
     }
 }
 
-void history_change(struct history *history, struct track *track, int64_t bytes, double variance,
-                    uint64_t since_ns, bool is_replaced)
+void history_change(struct history *history, struct line_history *line_history, int64_t bytes,
+                    double variance, uint64_t since_ns, bool is_replaced)
 {
     if (!bytes)
         return;
-    int64_t since_ms = since_ns ? MAX(ms_of(history, since_ns), history->surveyed_ms) : INT64_MAX;
-    int64_t live = track->gauge.bytes + bytes;
-    if (!track->gauge.series && live >= history->admission_bytes)
-        follow(history, track, live);
+    int64_t since_ms = since_ns ? MAX(ms_of(history, since_ns), history->polled_ms) : INT64_MAX;
+    int64_t live = line_history->gauge.bytes + bytes;
+    if (!line_history->gauge.series && live >= history->admission_bytes)
+        follow(history, line_history, live);
     if (is_replaced) {
-        track->gauge.bytes += bytes;
-        history->gauges[track->key.kind].bytes += bytes;
+        line_history->gauge.bytes += bytes;
+        history->gauges[line_history->key.kind].bytes += bytes;
     } else {
-        gauge_add(&track->gauge, bytes, since_ms);
-        gauge_add(&history->gauges[track->key.kind], bytes, since_ms);
-        count_spikes(track, live);
+        gauge_add(&line_history->gauge, bytes, since_ms);
+        gauge_add(&history->gauges[line_history->key.kind], bytes, since_ms);
+        count_spikes(line_history, live);
     }
-    track->is_paused = false;
-    track->has_changed = true;
-    track->has_gap |= !track->gauge.series && live >= FOLLOWED_BYTES_MIN;
-    track->facts.live_bytes = (double)live;
+    line_history->is_paused = false;
+    line_history->has_changed = true;
+    line_history->has_gap |= !line_history->gauge.series && live >= FOLLOWED_BYTES_MIN;
+    line_history->stats.live_bytes = (double)live;
     /* Rounding errors would pile up for weeks. */
-    track->facts.variance = live ? MAX(track->facts.variance + variance, 0) : 0;
-    if (live > track->peak) {
-        track->peak = live;
-        track->facts.peak_variance = track->facts.variance;
+    line_history->stats.variance = live ? MAX(line_history->stats.variance + variance, 0) : 0;
+    if (live > line_history->peak) {
+        line_history->peak = live;
+        line_history->stats.peak_variance = line_history->stats.variance;
     }
 }
 
-void history_note_balance(struct history *history, const struct balance *balance, uint64_t now_ns)
+void history_note_breakdown(struct history *history, const struct growth_breakdown *breakdown,
+                            uint64_t now_ns)
 {
     struct gauge *gauges = history->gauges;
-    gauge_set(&gauges[GAUGE_KERNEL], balance->kernel_growth);
-    gauge_set(&gauges[GAUGE_UNRECLAIMABLE], balance->kernel_growth - balance->file_growth);
-    gauge_set(&gauges[GAUGE_OLDER_FREED], balance->older_freed);
-    history->surveyed_ms = ms_of(history, now_ns);
+    gauge_set(&gauges[GAUGE_TOTAL], breakdown->total_growth);
+    gauge_set(&gauges[GAUGE_UNRECLAIMABLE], breakdown->total_growth - breakdown->file_growth);
+    gauge_set(&gauges[GAUGE_PRE_ATTACH_FREED], breakdown->pre_attach_freed);
+    history->polled_ms = ms_of(history, now_ns);
 }
 
 void history_tick(struct history *history, uint64_t now_ns)
@@ -219,35 +220,36 @@ void history_tick(struct history *history, uint64_t now_ns)
     for (int gauge = 0; gauge < GAUGES; gauge++)
         gauge_tick(&history->gauges[gauge], now_ms);
     for (guint i = 0; i < history->followed->len; i++) {
-        struct track *track = history->followed->pdata[i];
-        if (!track->is_paused)
-            gauge_tick(&track->gauge, now_ms);
+        struct line_history *line_history = history->followed->pdata[i];
+        if (!line_history->is_paused)
+            gauge_tick(&line_history->gauge, now_ms);
     }
 }
 
-void track_note_life(struct track *track, uint64_t bytes, double seconds)
+void line_history_note_life(struct line_history *line_history, uint64_t bytes, double seconds)
 {
-    track->facts.freed_bytes += (double)bytes;
-    track->facts.freed_byte_seconds += (double)bytes * seconds;
-    track->facts.freed_byte_seconds_squared += (double)bytes * seconds * seconds;
+    line_history->stats.freed_bytes += (double)bytes;
+    line_history->stats.freed_byte_seconds += (double)bytes * seconds;
+    line_history->stats.freed_byte_seconds_squared += (double)bytes * seconds * seconds;
 }
 
-void history_note_block(const struct history *history, struct track *track, struct live_block block)
+void history_note_block(const struct history *history, struct line_history *line_history,
+                        struct live_block block)
 {
-    if (!track->gauge.series)
+    if (!line_history->gauge.series)
         return;
-    struct line_facts *facts = &track->facts;
-    int64_t age_ms = series_last(track->gauge.series)->end_ms - ms_of(history, block.born_ns);
-    double share = (double)block.weight / facts->live_bytes;
-    facts->overdue_bytes += is_overdue(facts, (double)age_ms / 1000) ? (double)block.weight : 0;
-    facts->block_bytes += share * (double)block.size;
-    track->log_block_bytes += share * log((double)block.size);
-    facts->replacing_share += share * block.replacing_share;
+    struct line_stats *stats = &line_history->stats;
+    int64_t age_ms = series_last(line_history->gauge.series)->end_ms - ms_of(history, block.allocated_ns);
+    double share = (double)block.weight / stats->live_bytes;
+    stats->overdue_bytes += is_overdue(stats, (double)age_ms / 1000) ? (double)block.weight : 0;
+    stats->block_bytes += share * (double)block.size;
+    line_history->log_block_bytes += share * log((double)block.size);
+    stats->replacing_share += share * block.replacing_share;
 }
 
-void track_pause(struct track *track)
+void line_history_pause(struct line_history *line_history)
 {
-    track->is_paused = true;
+    line_history->is_paused = true;
 }
 
 static GArray *compact_copy(GArray *series)
@@ -263,25 +265,27 @@ void history_export(struct history *history, struct snapshot *snapshot)
         snapshot_set_gauge(snapshot, gauge, compact_copy(history->gauges[gauge].series));
     int64_t notable = notable_bytes(snapshot);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, history->tracks);
+    g_hash_table_iter_init(&iterator, history->line_histories);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
-        struct track *track = key;
+        struct line_history *line_history = key;
         /* The geometric mean falls far below the other when sizes differ. */
-        if (exp(track->log_block_bytes) < 0.75 * track->facts.block_bytes)
-            track->facts.block_bytes = 0;
-        track->log_block_bytes = 0;
-        if (track->gauge.series && track->peak >= notable) {
-            struct timeline timeline = {track->key, compact_copy(track->gauge.series), .facts = track->facts};
+        if (exp(line_history->log_block_bytes) < 0.75 * line_history->stats.block_bytes)
+            line_history->stats.block_bytes = 0;
+        line_history->log_block_bytes = 0;
+        if (line_history->gauge.series && line_history->peak >= notable) {
+            struct timeline timeline = {line_history->key, compact_copy(line_history->gauge.series),
+                                        .stats = line_history->stats};
             g_array_append_val(snapshot->timelines, timeline);
         }
-        snapshot->unjudged_lines += !track->gauge.series && track->peak >= notable;
-        track->facts.overdue_bytes = track->facts.block_bytes = track->facts.replacing_share = 0;
+        snapshot->unclassified_lines += !line_history->gauge.series && line_history->peak >= notable;
+        line_history->stats.overdue_bytes = line_history->stats.block_bytes =
+            line_history->stats.replacing_share = 0;
     }
 }
 
 static int higher_first(gconstpointer left, gconstpointer right)
 {
-    int64_t a = (*(struct track *const *)left)->peak, b = (*(struct track *const *)right)->peak;
+    int64_t a = (*(struct line_history *const *)left)->peak, b = (*(struct line_history *const *)right)->peak;
     return (a < b) - (a > b);
 }
 
@@ -290,29 +294,30 @@ static void unfollow_idle(struct history *history)
 {
     g_autoptr(GPtrArray) idle = g_ptr_array_new();
     for (guint i = 0; i < history->followed->len; i++) {
-        struct track *track = history->followed->pdata[i];
-        if (!track->has_changed && !track->gauge.bytes && track->peak < SPIKE_BYTES_MIN)
-            g_ptr_array_add(idle, track);
+        struct line_history *line_history = history->followed->pdata[i];
+        if (!line_history->has_changed && !line_history->gauge.bytes && line_history->peak < SPIKE_BYTES_MIN)
+            g_ptr_array_add(idle, line_history);
     }
     g_ptr_array_sort(idle, higher_first);
     for (guint i = IDLE_FOLLOWED_MAX; i < idle->len; i++) {
-        struct track *track = idle->pdata[i];
-        unfollow(history, track);
-        track->peak = 0;
-        track->swings = (struct swings){0};
+        struct line_history *line_history = idle->pdata[i];
+        unfollow(history, line_history);
+        line_history->peak = 0;
+        line_history->swings = (struct swings){0};
         history->admission_bytes = FOLLOWED_BYTES_MIN;
     }
 }
 
-void history_tidy(struct history *history, struct marks *marks)
+void history_gc(struct history *history, struct marks *marks)
 {
     unfollow_idle(history);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, history->tracks);
-    for (struct track *track; g_hash_table_iter_next(&iterator, (gpointer *)&track, NULL);) {
-        track->has_changed = false;
-        if (track->gauge.series || is_marked(marks, track))
-            mark(marks, track->key.frame);
+    g_hash_table_iter_init(&iterator, history->line_histories);
+    for (struct line_history *line_history;
+         g_hash_table_iter_next(&iterator, (gpointer *)&line_history, NULL);) {
+        line_history->has_changed = false;
+        if (line_history->gauge.series || is_marked(marks, line_history))
+            mark(marks, line_history->key.frame);
         else
             g_hash_table_iter_remove(&iterator);
     }

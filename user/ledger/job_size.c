@@ -51,18 +51,19 @@ struct job_size job_size_measure(GArray *processes, struct page_set *file_pages,
     return size;
 }
 
-void job_size_compare(struct balance *balance, struct job_size now, struct job_size at_attach,
+void job_size_compare(struct growth_breakdown *breakdown, struct job_size now, struct job_size at_attach,
                       struct ended_memory ended)
 {
-    balance->ended = MAX(ended.bytes - now.new_process_bytes, 0);
-    balance->files_released = MAX(at_attach.file_bytes - now.file_bytes, 0);
-    balance->file_growth = MAX(now.file_bytes - at_attach.file_bytes, 0);
-    balance->kernel_growth = now.bytes - at_attach.bytes + balance->ended + balance->files_released;
+    breakdown->ended = MAX(ended.bytes - now.new_process_bytes, 0);
+    breakdown->files_released = MAX(at_attach.file_bytes - now.file_bytes, 0);
+    breakdown->file_growth = MAX(now.file_bytes - at_attach.file_bytes, 0);
+    breakdown->total_growth = now.bytes - at_attach.bytes + breakdown->ended + breakdown->files_released;
 
     /* The census has counted the same pages as freed, or as no longer kept by an allocator. */
     int64_t was_free =
-        balance->ended ? llround((double)balance->ended * (double)ended.free_bytes / (double)ended.bytes) : 0;
-    balance->kept += was_free;
-    balance->older_freed =
-        MAX(balance->older_freed - (balance->ended - was_free) - balance->files_released, 0);
+        breakdown->ended ? llround((double)breakdown->ended * (double)ended.free_bytes / (double)ended.bytes)
+                         : 0;
+    breakdown->kept += was_free;
+    breakdown->pre_attach_freed =
+        MAX(breakdown->pre_attach_freed - (breakdown->ended - was_free) - breakdown->files_released, 0);
 }

@@ -30,5 +30,5 @@ struct job_size job_size_measure(GArray *processes, struct page_set *file_pages,
  * leak: that of processes that end, unless new ones take their place, and pages of files. Neither counts as a
  * fall.
  */
-void job_size_compare(struct balance *balance, struct job_size now, struct job_size at_attach,
+void job_size_compare(struct growth_breakdown *breakdown, struct job_size now, struct job_size at_attach,
                       struct ended_memory ended);

@@ -4,7 +4,7 @@
 
 /* A job can run programs of new names without end. */
 #define HEIRS_MAX 256
-#define LAST_HEIR "[other processes, ended]"
+#define LAST_SUCCESSOR "[other processes, ended]"
 
 /*
  * A new peak costs one increment, however many accounts there are. An account that has not changed since the
@@ -14,39 +14,39 @@ struct account {
     struct entry entry;
     uint64_t saved_peak;    /* which peak entry.bytes[VIEW_PEAK] belongs to */
     uint64_t saved_failure; /* the same for VIEW_FAILURE */
-    struct track *track;
+    struct line_history *line_history;
     double extras[EXTRAS]; /* the entry's, before they are rounded */
-    struct payer *payer;
+    struct ledger_owner *owner;
     bool has_changed; /* since the last tidying */
 };
 
-struct payer {
+struct ledger_owner {
     struct history *history;
     char *label;
-    unsigned enrolments;
+    unsigned registrations;
     GHashTable *accounts; /* a set: the entry is an account's first member */
 };
 
 struct ledger {
     struct history *history;
-    GHashTable *payers; /* by label */
+    GHashTable *owners; /* by label */
     unsigned heirs;
     uint64_t totals[VIEWS], kept_bytes;
     uint64_t peaks, failures;
 };
 
-static void payer_free(gpointer pointer)
+static void ledger_owner_free(gpointer pointer)
 {
-    struct payer *payer = pointer;
-    g_hash_table_unref(payer->accounts);
-    g_free(payer->label);
-    g_free(payer);
+    struct ledger_owner *owner = pointer;
+    g_hash_table_unref(owner->accounts);
+    g_free(owner->label);
+    g_free(owner);
 }
 
 struct ledger *ledger_new(void)
 {
     struct ledger *ledger = g_new0(struct ledger, 1);
-    ledger->payers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, payer_free);
+    ledger->owners = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, ledger_owner_free);
     ledger->history = history_new();
     return ledger;
 }
@@ -55,7 +55,7 @@ void ledger_free(struct ledger *ledger)
 {
     if (!ledger)
         return;
-    g_hash_table_unref(ledger->payers);
+    g_hash_table_unref(ledger->owners);
     history_free(ledger->history);
     g_free(ledger);
 }
@@ -65,43 +65,44 @@ struct history *ledger_history(const struct ledger *ledger)
     return ledger->history;
 }
 
-struct payer *ledger_enrol(struct ledger *ledger, const char *label)
+struct ledger_owner *ledger_register(struct ledger *ledger, const char *label)
 {
-    struct payer *payer = g_hash_table_lookup(ledger->payers, label);
-    if (!payer) {
-        payer = g_new(struct payer, 1);
-        *payer = (struct payer){ledger->history, g_strdup(label), 0,
-                                g_hash_table_new_full(entry_stack_hash, entry_stack_equal, g_free, NULL)};
-        g_hash_table_insert(ledger->payers, payer->label, payer);
+    struct ledger_owner *owner = g_hash_table_lookup(ledger->owners, label);
+    if (!owner) {
+        owner = g_new(struct ledger_owner, 1);
+        *owner =
+            (struct ledger_owner){ledger->history, g_strdup(label), 0,
+                                  g_hash_table_new_full(entry_stack_hash, entry_stack_equal, g_free, NULL)};
+        g_hash_table_insert(ledger->owners, owner->label, owner);
     }
-    payer->enrolments++;
-    return payer;
+    owner->registrations++;
+    return owner;
 }
 
-const char *payer_label(const struct payer *payer)
+const char *ledger_owner_label(const struct ledger_owner *owner)
 {
-    return payer->label;
+    return owner->label;
 }
 
-void ledger_pause_heap(struct payer *payer)
+void ledger_pause_heap(struct ledger_owner *owner)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, payer->accounts);
+    g_hash_table_iter_init(&iterator, owner->accounts);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct account *account = key;
         if (kind_is_allocated(account->entry.kind))
-            track_pause(account->track);
+            line_history_pause(account->line_history);
     }
 }
 
-struct account *ledger_account(struct payer *payer, const struct stack *stack, enum kind kind)
+struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind)
 {
-    struct account empty = {.entry = {.stack = stack, .kind = kind}, .payer = payer};
-    struct account *account = g_hash_table_lookup(payer->accounts, &empty);
+    struct account empty = {.entry = {.stack = stack, .kind = kind}, .owner = owner};
+    struct account *account = g_hash_table_lookup(owner->accounts, &empty);
     if (!account) {
         account = g_memdup2(&empty, sizeof(empty));
-        account->track = history_track(payer->history, blamed_frame(stack), kind);
-        g_hash_table_add(payer->accounts, account);
+        account->line_history = history_line(owner->history, blamed_frame(stack), kind);
+        g_hash_table_add(owner->accounts, account);
     }
     return account;
 }
@@ -128,27 +129,28 @@ static void add_account(const struct ledger *ledger, struct account *to, struct 
 }
 
 /* An heir keeps the enrolment that made it, and so never retires. */
-static struct payer *heir_named(struct ledger *ledger, const char *label)
+static struct ledger_owner *successor_named(struct ledger *ledger, const char *label)
 {
-    if (!g_hash_table_contains(ledger->payers, label) && ledger->heirs++ >= HEIRS_MAX)
-        label = LAST_HEIR;
-    struct payer *heir = g_hash_table_lookup(ledger->payers, label);
-    return heir ? heir : ledger_enrol(ledger, label);
+    if (!g_hash_table_contains(ledger->owners, label) && ledger->heirs++ >= HEIRS_MAX)
+        label = LAST_SUCCESSOR;
+    struct ledger_owner *successor = g_hash_table_lookup(ledger->owners, label);
+    return successor ? successor : ledger_register(ledger, label);
 }
 
-void ledger_retire(struct ledger *ledger, struct payer *payer, const char *heir)
+void ledger_retire(struct ledger *ledger, struct ledger_owner *owner, const char *successor)
 {
-    if (--payer->enrolments)
+    if (--owner->registrations)
         return;
-    g_hash_table_steal(ledger->payers, payer->label);
+    g_hash_table_steal(ledger->owners, owner->label);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, payer->accounts);
+    g_hash_table_iter_init(&iterator, owner->accounts);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct account *from = key;
-        add_account(ledger, ledger_account(heir_named(ledger, heir), from->entry.stack, from->entry.kind),
+        add_account(ledger,
+                    ledger_account(successor_named(ledger, successor), from->entry.stack, from->entry.kind),
                     from);
     }
-    payer_free(payer);
+    ledger_owner_free(owner);
 }
 
 static uint64_t *live_total(struct ledger *ledger, const struct account *account)
@@ -166,7 +168,7 @@ static void change_live(struct ledger *ledger, struct account *account, struct a
     extras[EXTRA_HIGHEST_BYTES] = fmax(extras[EXTRA_HIGHEST_BYTES], live);
     extras[EXTRA_LIVE_OBJECTS] = live ? extras[EXTRA_LIVE_OBJECTS] + sign * amount.objects : 0;
     extras[EXTRA_VARIANCE_KIB2] = live ? extras[EXTRA_VARIANCE_KIB2] + sign * amount.variance / (1 << 20) : 0;
-    history_change(ledger->history, account->track, bytes, sign * amount.variance, amount.since_ns,
+    history_change(ledger->history, account->line_history, bytes, sign * amount.variance, amount.since_ns,
                    amount.is_replaced);
 }
 
@@ -197,7 +199,7 @@ void ledger_release(struct ledger *ledger, struct account *account, struct amoun
 void ledger_note_life(struct account *account, uint64_t bytes, double seconds)
 {
     account->extras[EXTRA_FREED_BYTE_SECONDS] += (double)bytes * seconds;
-    track_note_life(account->track, bytes, seconds);
+    line_history_note_life(account->line_history, bytes, seconds);
 }
 
 void ledger_note_failure(struct ledger *ledger)
@@ -206,9 +208,9 @@ void ledger_note_failure(struct ledger *ledger)
     ledger->failures++;
 }
 
-struct track *ledger_track(const struct account *account)
+struct line_history *ledger_line_history(const struct account *account)
 {
-    return account->track;
+    return account->line_history;
 }
 
 struct line_key ledger_line(const struct account *account)
@@ -226,10 +228,11 @@ uint64_t ledger_held(const struct ledger *ledger)
     return ledger->totals[VIEW_LIVE];
 }
 
-static void export_payer(GArray *entries, const struct ledger *ledger, struct payer *payer, const char *label)
+static void export_owner(GArray *entries, const struct ledger *ledger, struct ledger_owner *owner,
+                         const char *label)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, payer->accounts);
+    g_hash_table_iter_init(&iterator, owner->accounts);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct account *account = key;
         save_moments(ledger, account);
@@ -244,19 +247,19 @@ static void export_payer(GArray *entries, const struct ledger *ledger, struct pa
 void ledger_export(struct ledger *ledger, struct snapshot *snapshot, bool with_labels)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ledger->payers);
-    for (gpointer label, payer; g_hash_table_iter_next(&iterator, &label, &payer);)
-        export_payer(snapshot->entries, ledger, payer,
+    g_hash_table_iter_init(&iterator, ledger->owners);
+    for (gpointer label, owner; g_hash_table_iter_next(&iterator, &label, &owner);)
+        export_owner(snapshot->entries, ledger, owner,
                      snapshot_keep_text(snapshot, with_labels ? label : NULL));
 }
 
 static GPtrArray *all_accounts(const struct ledger *ledger)
 {
     GPtrArray *accounts = g_ptr_array_new();
-    GHashTableIter payers, iterator;
-    g_hash_table_iter_init(&payers, ledger->payers);
-    for (struct payer *payer; g_hash_table_iter_next(&payers, NULL, (gpointer *)&payer);) {
-        g_hash_table_iter_init(&iterator, payer->accounts);
+    GHashTableIter owners, iterator;
+    g_hash_table_iter_init(&owners, ledger->owners);
+    for (struct ledger_owner *owner; g_hash_table_iter_next(&owners, NULL, (gpointer *)&owner);) {
+        g_hash_table_iter_init(&iterator, owner->accounts);
         for (gpointer account; g_hash_table_iter_next(&iterator, &account, NULL);)
             g_ptr_array_add(accounts, account);
     }
@@ -316,12 +319,12 @@ static guint count_kept_whole(const GPtrArray *idle)
 
 static void fold(struct ledger *ledger, struct account *account, const struct stack *shorter)
 {
-    add_account(ledger, ledger_account(account->payer, shorter, account->entry.kind), account);
-    g_hash_table_remove(account->payer->accounts, account);
+    add_account(ledger, ledger_account(account->owner, shorter, account->entry.kind), account);
+    g_hash_table_remove(account->owner->accounts, account);
 }
 
-void ledger_tidy(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
-                 struct marks *marks)
+void ledger_gc(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
+               struct marks *marks)
 {
     g_autoptr(GPtrArray) whole = idle_accounts(ledger, rare, false, marks);
     for (guint i = count_kept_whole(whole); i < whole->len; i++) {
@@ -338,7 +341,7 @@ void ledger_tidy(struct ledger *ledger, struct stack_table *table, const struct 
         struct account *account = accounts->pdata[i];
         account->has_changed = false;
         mark_stack(marks, account->entry.stack);
-        mark(marks, account->track);
+        mark(marks, account->line_history);
     }
-    history_tidy(ledger->history, marks);
+    history_gc(ledger->history, marks);
 }

@@ -6,7 +6,7 @@
 struct ledger;
 
 /* A root of the profile: one process, or several under one label. */
-struct payer;
+struct ledger_owner;
 
 /* The bytes of one payer, stack and kind. It lives as long as its payer, or until it is tidied away. */
 struct account;
@@ -27,18 +27,18 @@ DEFINE_SCOPED(ledger)
 struct history *ledger_history(const struct ledger *ledger);
 
 /* Callers that give one label share one payer. */
-struct payer *ledger_enrol(struct ledger *ledger, const char *label);
+struct ledger_owner *ledger_register(struct ledger *ledger, const char *label);
 
-const char *payer_label(const struct payer *payer);
+const char *ledger_owner_label(const struct ledger_owner *owner);
 
 /* Ends an enrolment. After the last, when nothing is live, the payer's history goes to the label `heir`. */
-void ledger_retire(struct ledger *ledger, struct payer *payer, const char *heir);
+void ledger_retire(struct ledger *ledger, struct ledger_owner *owner, const char *successor);
 
-/* Its allocators are no longer heard; see track_pause. */
-void ledger_pause_heap(struct payer *payer);
+/* Its allocators are no longer heard; see line_history_pause. */
+void ledger_pause_heap(struct ledger_owner *owner);
 
 /* The stack may be NULL. */
-struct account *ledger_account(struct payer *payer, const struct stack *stack, enum kind kind);
+struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind);
 
 void ledger_allocate(struct ledger *ledger, struct account *account, struct amount amount);
 void ledger_release(struct ledger *ledger, struct account *account, struct amount amount);
@@ -52,7 +52,7 @@ void ledger_note_life(struct account *account, uint64_t bytes, double seconds);
 /* What is live now becomes VIEW_FAILURE. */
 void ledger_note_failure(struct ledger *ledger);
 
-struct track *ledger_track(const struct account *account);
+struct line_history *ledger_line_history(const struct account *account);
 struct line_key ledger_line(const struct account *account);
 
 uint64_t ledger_total(const struct ledger *ledger, enum view view);
@@ -76,5 +76,5 @@ void ledger_start_interval(struct ledger *ledger);
  * Those past the limit on lines keep only that root. No total changes, and marked accounts stay. Then it
  * marks all that the ledger points to.
  */
-void ledger_tidy(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
-                 struct marks *marks);
+void ledger_gc(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
+               struct marks *marks);

@@ -2,7 +2,7 @@
 
 #include "hash.h"
 
-struct holdings {
+struct live_allocs {
     struct ledger *ledger;
     GHashTable *by_address; /* a set: the address is a holding's first member */
 };
@@ -12,45 +12,45 @@ static guint address_hash(gconstpointer address)
     return hash_mix(*(const uint64_t *)address, 0);
 }
 
-struct holdings *holdings_new(struct ledger *ledger)
+struct live_allocs *live_allocs_new(struct ledger *ledger)
 {
-    struct holdings *holdings = g_new(struct holdings, 1);
-    *holdings = (struct holdings){ledger, g_hash_table_new_full(address_hash, g_int64_equal, g_free, NULL)};
-    return holdings;
+    struct live_allocs *allocs = g_new(struct live_allocs, 1);
+    *allocs = (struct live_allocs){ledger, g_hash_table_new_full(address_hash, g_int64_equal, g_free, NULL)};
+    return allocs;
 }
 
-void holdings_free(struct holdings *holdings)
+void live_allocs_free(struct live_allocs *allocs)
 {
-    if (!holdings)
+    if (!allocs)
         return;
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holdings->by_address);
-    for (gpointer holding; g_hash_table_iter_next(&iterator, &holding, NULL);)
-        holdings_resize(holdings, holding, 0);
-    g_hash_table_unref(holdings->by_address);
-    g_free(holdings);
+    g_hash_table_iter_init(&iterator, allocs->by_address);
+    for (gpointer alloc; g_hash_table_iter_next(&iterator, &alloc, NULL);)
+        live_allocs_resize(allocs, alloc, 0);
+    g_hash_table_unref(allocs->by_address);
+    g_free(allocs);
 }
 
-struct holding *holdings_find(struct holdings *holdings, uint64_t address, uint64_t born_ns)
+struct live_alloc *live_allocs_find(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns)
 {
-    struct holding *holding = g_hash_table_lookup(holdings->by_address, &address);
-    return holding && holding->born_ns == born_ns ? holding : NULL;
+    struct live_alloc *alloc = g_hash_table_lookup(allocs->by_address, &address);
+    return alloc && alloc->allocated_ns == allocated_ns ? alloc : NULL;
 }
 
-bool holdings_has(const struct holdings *holdings, uint64_t address)
+bool live_allocs_has(const struct live_allocs *allocs, uint64_t address)
 {
-    return g_hash_table_contains(holdings->by_address, &address);
+    return g_hash_table_contains(allocs->by_address, &address);
 }
 
-struct holding *holdings_add(struct holdings *holdings, uint64_t address, uint64_t born_ns,
-                             struct account *account)
+struct live_alloc *live_allocs_add(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns,
+                                   struct account *account)
 {
-    holdings_drop(holdings, address);
-    struct holding *holding = g_new(struct holding, 1);
-    *holding = (struct holding){
-        .address = address, .born_ns = born_ns, .account = account, .unit_bytes = 1, .chance = 1};
-    g_hash_table_add(holdings->by_address, holding);
-    return holding;
+    live_allocs_drop(allocs, address);
+    struct live_alloc *alloc = g_new(struct live_alloc, 1);
+    *alloc = (struct live_alloc){
+        .address = address, .allocated_ns = allocated_ns, .account = account, .unit_bytes = 1, .chance = 1};
+    g_hash_table_add(allocs->by_address, alloc);
+    return alloc;
 }
 
 static double variance_of(uint64_t bytes, double chance)
@@ -58,85 +58,84 @@ static double variance_of(uint64_t bytes, double chance)
     return (double)bytes * (double)bytes * (1 - chance);
 }
 
-static struct amount change_between(const struct holding *holding, uint64_t bytes)
+static struct amount change_between(const struct live_alloc *alloc, uint64_t bytes)
 {
-    uint64_t more = MAX(bytes, holding->bytes), less = MIN(bytes, holding->bytes);
-    return (struct amount){more - less, (double)(more - less) / (double)holding->unit_bytes,
-                           .variance =
-                               variance_of(more, holding->chance) - variance_of(less, holding->chance)};
+    uint64_t more = MAX(bytes, alloc->bytes), less = MIN(bytes, alloc->bytes);
+    return (struct amount){more - less, (double)(more - less) / (double)alloc->unit_bytes,
+                           .variance = variance_of(more, alloc->chance) - variance_of(less, alloc->chance)};
 }
 
-void holdings_resize(struct holdings *holdings, struct holding *holding, uint64_t bytes)
+void live_allocs_resize(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t bytes)
 {
-    (bytes > holding->bytes ? ledger_allocate : ledger_release)(holdings->ledger, holding->account,
-                                                                change_between(holding, bytes));
-    holding->bytes = bytes;
+    (bytes > alloc->bytes ? ledger_allocate : ledger_release)(allocs->ledger, alloc->account,
+                                                              change_between(alloc, bytes));
+    alloc->bytes = bytes;
 }
 
-void holdings_double(struct holdings *holdings, struct holding *holding)
+void live_allocs_double(struct live_allocs *allocs, struct live_alloc *alloc)
 {
-    uint64_t bytes = holding->bytes;
-    double variance = variance_of(2 * bytes, holding->chance / 2) - variance_of(bytes, holding->chance);
+    uint64_t bytes = alloc->bytes;
+    double variance = variance_of(2 * bytes, alloc->chance / 2) - variance_of(bytes, alloc->chance);
     ledger_transfer_in(
-        holdings->ledger, holding->account,
-        (struct amount){bytes, (double)bytes / (double)holding->unit_bytes, .variance = variance});
-    holding->bytes *= 2;
-    holding->chance /= 2;
+        allocs->ledger, alloc->account,
+        (struct amount){bytes, (double)bytes / (double)alloc->unit_bytes, .variance = variance});
+    alloc->bytes *= 2;
+    alloc->chance /= 2;
 }
 
-void holdings_drop(struct holdings *holdings, uint64_t address)
+void live_allocs_drop(struct live_allocs *allocs, uint64_t address)
 {
-    g_autofree gpointer holding = NULL;
-    if (g_hash_table_steal_extended(holdings->by_address, &address, &holding, NULL))
-        holdings_resize(holdings, holding, 0);
+    g_autofree gpointer alloc = NULL;
+    if (g_hash_table_steal_extended(allocs->by_address, &address, &alloc, NULL))
+        live_allocs_resize(allocs, alloc, 0);
 }
 
-void holdings_give_way(struct holdings *holdings, struct holding *holding)
+void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc)
 {
-    struct amount whole = change_between(holding, 0);
+    struct amount whole = change_between(alloc, 0);
     whole.is_replaced = true;
-    ledger_release(holdings->ledger, holding->account, whole);
-    g_hash_table_remove(holdings->by_address, &holding->address);
+    ledger_release(allocs->ledger, alloc->account, whole);
+    g_hash_table_remove(allocs->by_address, &alloc->address);
 }
 
-void holdings_end(struct holdings *holdings, struct holding *holding, uint64_t freed_ns)
+void live_allocs_drop_freed(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t freed_ns)
 {
-    ledger_note_life(holding->account, holding->bytes,
-                     (double)(freed_ns - MIN(holding->born_ns, freed_ns)) / 1e9);
-    holdings_drop(holdings, holding->address);
+    ledger_note_life(alloc->account, alloc->bytes,
+                     (double)(freed_ns - MIN(alloc->allocated_ns, freed_ns)) / 1e9);
+    live_allocs_drop(allocs, alloc->address);
 }
 
-void holdings_drop_unconfirmed(struct holdings *holdings)
+void live_allocs_drop_unconfirmed(struct live_allocs *allocs)
 {
-    g_autoptr(GPtrArray) all = holdings_list(holdings);
+    g_autoptr(GPtrArray) all = live_allocs_list(allocs);
     for (guint i = 0; i < all->len; i++) {
-        struct holding *holding = all->pdata[i];
-        if (holding->confirmed)
-            holding->confirmed = false;
+        struct live_alloc *alloc = all->pdata[i];
+        if (alloc->confirmed)
+            alloc->confirmed = false;
         else
-            holdings_drop(holdings, holding->address);
+            live_allocs_drop(allocs, alloc->address);
     }
 }
 
-uint32_t holdings_count(const struct holdings *holdings)
+uint32_t live_allocs_count(const struct live_allocs *allocs)
 {
-    return g_hash_table_size(holdings->by_address);
+    return g_hash_table_size(allocs->by_address);
 }
 
-GPtrArray *holdings_list(const struct holdings *holdings)
+GPtrArray *live_allocs_list(const struct live_allocs *allocs)
 {
-    GPtrArray *all = g_ptr_array_sized_new(holdings_count(holdings));
+    GPtrArray *all = g_ptr_array_sized_new(live_allocs_count(allocs));
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holdings->by_address);
-    for (gpointer holding; g_hash_table_iter_next(&iterator, &holding, NULL);)
-        g_ptr_array_add(all, holding);
+    g_hash_table_iter_init(&iterator, allocs->by_address);
+    for (gpointer alloc; g_hash_table_iter_next(&iterator, &alloc, NULL);)
+        g_ptr_array_add(all, alloc);
     return all;
 }
 
-void holdings_mark(const struct holdings *holdings, struct marks *marks)
+void live_allocs_mark(const struct live_allocs *allocs, struct marks *marks)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holdings->by_address);
-    for (struct holding *holding; g_hash_table_iter_next(&iterator, (gpointer *)&holding, NULL);)
-        mark(marks, holding->account);
+    g_hash_table_iter_init(&iterator, allocs->by_address);
+    for (struct live_alloc *alloc; g_hash_table_iter_next(&iterator, (gpointer *)&alloc, NULL);)
+        mark(marks, alloc->account);
 }

@@ -27,7 +27,7 @@ static struct origin *origin_new(void)
 
 void record_discharge(struct page_record *record)
 {
-    const struct page_table *table = record->space->table;
+    const struct sampled_pages *table = record->tracker->table;
     if (record->account)
         ledger_release(table->ledger, record->account, page_amount(table));
     record->account = NULL;
@@ -35,14 +35,14 @@ void record_discharge(struct page_record *record)
 
 static void leave_origin(struct page_record *record)
 {
-    struct page_table *table = record->space->table;
+    struct sampled_pages *table = record->tracker->table;
     struct origin *origin = g_steal_pointer(&record->origin);
     if (!origin || --origin->records)
         return;
     if (origin->is_old) {
         table->old_used_gone += (int64_t)(PAGE_BYTES - origin->old_free_bytes) << table->level;
-        record->space->old_free_gone += (int64_t)origin->old_free_bytes << table->level;
-        record->space->old_gone += record->backing == PAGE_FILE ? 0 : (int64_t)page_weight(table);
+        record->tracker->old_free_gone += (int64_t)origin->old_free_bytes << table->level;
+        record->tracker->old_gone += record->backing == PAGE_FILE ? 0 : (int64_t)page_weight(table);
     }
     if (origin->file_frame)
         g_hash_table_remove(table->file_origins, &origin->file_frame);
@@ -56,11 +56,12 @@ static void record_free(gpointer record)
     g_free(record);
 }
 
-static struct page_record *add_record(struct space *space, uint64_t address)
+static struct page_record *add_record(struct page_tracker *tracker, uint64_t address)
 {
     struct page_record *record = g_new(struct page_record, 1);
-    *record = (struct page_record){.address = address, .space = space, .old_free_bytes = FREE_BYTES_UNKNOWN};
-    g_tree_insert(space->records, address_key(address), record);
+    *record =
+        (struct page_record){.address = address, .tracker = tracker, .old_free_bytes = FREE_BYTES_UNKNOWN};
+    g_tree_insert(tracker->records, address_key(address), record);
     return record;
 }
 
@@ -83,51 +84,52 @@ static void prune(GTree *tree, struct range range, node_test *is_doomed, gconstp
 
 static const struct range everywhere = {0, UINT64_MAX};
 
-struct page_table *page_table_new(struct ledger *ledger, const struct stack *no_fault_seen, uint32_t level)
+struct sampled_pages *sampled_pages_new(struct ledger *ledger, const struct stack *no_fault_seen,
+                                        uint32_t level)
 {
-    struct page_table *table = g_new(struct page_table, 1);
-    *table = (struct page_table){
+    struct sampled_pages *table = g_new(struct sampled_pages, 1);
+    *table = (struct sampled_pages){
         .ledger = ledger,
         .no_fault_seen = no_fault_seen,
         .level = level,
-        .spaces = g_ptr_array_new(),
+        .trackers = g_ptr_array_new(),
         .file_origins = g_hash_table_new(g_int64_hash, g_int64_equal),
     };
     return table;
 }
 
-void page_table_free(struct page_table *table)
+void sampled_pages_free(struct sampled_pages *table)
 {
     if (!table)
         return;
     g_hash_table_unref(table->file_origins);
-    g_ptr_array_unref(table->spaces);
+    g_ptr_array_unref(table->trackers);
     g_free(table);
 }
 
-uint32_t page_table_level(const struct page_table *table)
+uint32_t sampled_pages_level(const struct sampled_pages *table)
 {
     return table->level;
 }
 
-uint64_t page_table_records(const struct page_table *table)
+uint64_t sampled_pages_records(const struct sampled_pages *table)
 {
     uint64_t count = 0;
-    for (guint i = 0; i < table->spaces->len; i++)
-        count += g_tree_nnodes(((struct space *)table->spaces->pdata[i])->records);
+    for (guint i = 0; i < table->trackers->len; i++)
+        count += g_tree_nnodes(((struct page_tracker *)table->trackers->pdata[i])->records);
     return count;
 }
 
-uint64_t page_table_samples(const struct page_table *table)
+uint64_t sampled_pages_samples(const struct sampled_pages *table)
 {
     return table->samples;
 }
 
-static bool is_thinned_out(gpointer value, gconstpointer unused G_GNUC_UNUSED)
+static bool is_downsampled_out(gpointer value, gconstpointer unused G_GNUC_UNUSED)
 {
     struct page_record *record = value;
     uint64_t number = record->backing == PAGE_PRIVATE ? record->address / PAGE_BYTES : record->frame;
-    if (page_is_sampled(number, record->space->table->level + 1))
+    if (page_is_sampled(number, record->tracker->table->level + 1))
         return false;
     /* It has not left the job. */
     if (record->origin)
@@ -137,7 +139,7 @@ static bool is_thinned_out(gpointer value, gconstpointer unused G_GNUC_UNUSED)
 
 static gboolean double_charge(gpointer key G_GNUC_UNUSED, gpointer value, gpointer context)
 {
-    const struct page_table *table = context;
+    const struct sampled_pages *table = context;
     const struct page_record *record = value;
     struct amount more = page_amount(table);
     more.variance = pages_amount(2 * more.bytes, table->level + 1).variance - more.variance;
@@ -146,22 +148,23 @@ static gboolean double_charge(gpointer key G_GNUC_UNUSED, gpointer value, gpoint
     return FALSE;
 }
 
-void page_table_thin(struct page_table *table)
+void sampled_pages_downsample(struct sampled_pages *table)
 {
-    for (guint i = 0; i < table->spaces->len; i++)
-        prune(((struct space *)table->spaces->pdata[i])->records, everywhere, is_thinned_out, NULL);
-    for (guint i = 0; i < table->spaces->len; i++)
-        g_tree_foreach(((struct space *)table->spaces->pdata[i])->records, double_charge, table);
+    for (guint i = 0; i < table->trackers->len; i++)
+        prune(((struct page_tracker *)table->trackers->pdata[i])->records, everywhere, is_downsampled_out,
+              NULL);
+    for (guint i = 0; i < table->trackers->len; i++)
+        g_tree_foreach(((struct page_tracker *)table->trackers->pdata[i])->records, double_charge, table);
     table->level++;
 }
 
-struct space *space_new(struct page_table *table, struct payer *payer, struct holdings *blocks,
-                        struct holdings *pools)
+struct page_tracker *page_tracker_new(struct sampled_pages *table, struct ledger_owner *owner,
+                                      struct live_allocs *blocks, struct live_allocs *pools)
 {
-    struct space *space = g_new(struct space, 1);
-    *space = (struct space){
+    struct page_tracker *tracker = g_new(struct page_tracker, 1);
+    *tracker = (struct page_tracker){
         .table = table,
-        .payer = payer,
+        .owner = owner,
         .blocks = blocks,
         .pools = pools,
         .records = g_tree_new_full(lower_first, NULL, NULL, record_free),
@@ -171,36 +174,36 @@ struct space *space_new(struct page_table *table, struct payer *payer, struct ho
         .free_chunks = ranges_new(),
         .old_free_chunks = ranges_new(),
     };
-    g_ptr_array_add(table->spaces, space);
-    return space;
+    g_ptr_array_add(table->trackers, tracker);
+    return tracker;
 }
 
-void space_free(struct space *space)
+void page_tracker_free(struct page_tracker *tracker)
 {
-    if (!space)
+    if (!tracker)
         return;
-    struct page_table *table = space->table;
-    g_ptr_array_remove(table->spaces, space);
-    for (guint i = 0; i < table->spaces->len; i++) {
-        struct space *other = table->spaces->pdata[i];
-        other->parent = other->parent == space ? NULL : other->parent;
+    struct sampled_pages *table = tracker->table;
+    g_ptr_array_remove(table->trackers, tracker);
+    for (guint i = 0; i < table->trackers->len; i++) {
+        struct page_tracker *other = table->trackers->pdata[i];
+        other->parent = other->parent == tracker ? NULL : other->parent;
     }
-    g_tree_unref(space->records);
-    table->old_free_gone += space->old_free_gone;
-    table->old_ended += space->old_gone;
-    if (space->kept_charged)
-        ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_KEPT),
-                       pages_amount(space->kept_charged, table->level));
-    if (space->unwatched_charged)
-        ledger_release(table->ledger, ledger_account(space->payer, NULL, KIND_UNWATCHED),
-                       pages_amount(space->unwatched_charged, table->level));
-    g_tree_unref(space->touches);
-    fills_free(space->fills);
-    g_array_unref(space->block_pages);
-    g_clear_pointer(&space->dropped, g_array_unref);
-    g_array_unref(space->free_chunks);
-    g_array_unref(space->old_free_chunks);
-    g_free(space);
+    g_tree_unref(tracker->records);
+    table->old_free_gone += tracker->old_free_gone;
+    table->old_ended += tracker->old_gone;
+    if (tracker->kept_charged)
+        ledger_release(table->ledger, ledger_account(tracker->owner, NULL, KIND_KEPT),
+                       pages_amount(tracker->kept_charged, table->level));
+    if (tracker->untracked_charged)
+        ledger_release(table->ledger, ledger_account(tracker->owner, NULL, KIND_UNTRACKED_HEAP),
+                       pages_amount(tracker->untracked_charged, table->level));
+    g_tree_unref(tracker->touches);
+    fills_free(tracker->fills);
+    g_array_unref(tracker->block_pages);
+    g_clear_pointer(&tracker->dropped, g_array_unref);
+    g_array_unref(tracker->free_chunks);
+    g_array_unref(tracker->old_free_chunks);
+    g_free(tracker);
 }
 
 static void inherit_from(struct page_record *record, const struct page_record *source)
@@ -214,68 +217,68 @@ static void inherit_from(struct page_record *record, const struct page_record *s
 }
 
 /* A fork leaves out the page tables of most mappings of files. */
-static gboolean inherit_record(gpointer key G_GNUC_UNUSED, gpointer value, gpointer space)
+static gboolean inherit_record(gpointer key G_GNUC_UNUSED, gpointer value, gpointer tracker)
 {
     const struct page_record *source = value;
     if (source->backing != PAGE_PRIVATE || !source->origin)
         return FALSE;
-    struct page_record *record = add_record(space, source->address);
+    struct page_record *record = add_record(tracker, source->address);
     inherit_from(record, source);
-    if (source->is_surveyed)
+    if (source->is_polled)
         record->old_free_bytes = source->free_bytes;
     return FALSE;
 }
 
-void space_inherit(struct space *space, struct space *parent, uint64_t forked_ns)
+void page_tracker_inherit(struct page_tracker *tracker, struct page_tracker *parent, uint64_t forked_ns)
 {
-    space->parent = parent;
-    space->forked_ns = forked_ns;
-    g_tree_foreach(parent->records, inherit_record, space);
-    g_array_unref(space->old_free_chunks);
-    space->old_free_chunks = g_array_ref(parent->free_chunks);
+    tracker->parent = parent;
+    tracker->forked_ns = forked_ns;
+    g_tree_foreach(parent->records, inherit_record, tracker);
+    g_array_unref(tracker->old_free_chunks);
+    tracker->old_free_chunks = g_array_ref(parent->free_chunks);
 }
 
-void space_set_watched(struct space *space, bool is_watched)
+void page_tracker_set_heap_tracked(struct page_tracker *tracker, bool is_heap_tracked)
 {
-    space->is_watched = is_watched;
-    if (!is_watched)
-        ledger_pause_heap(space->payer);
+    tracker->is_heap_tracked = is_heap_tracked;
+    if (!is_heap_tracked)
+        ledger_pause_heap(tracker->owner);
 }
 
-void space_sample_objects(struct space *space)
+void page_tracker_sample_objects(struct page_tracker *tracker)
 {
-    space->samples_objects = true;
+    tracker->samples_objects = true;
 }
 
 /* Once there are many, a touch that its neighbour can stand for is left out. */
-static void remember_touch(struct space *space, uint64_t address, struct touch touch)
+static void remember_touch(struct page_tracker *tracker, uint64_t address, struct touch touch)
 {
-    int count = g_tree_nnodes(space->touches);
-    if (count >= TOUCHES_MAX || g_tree_lookup(space->touches, address_key(address)))
+    int count = g_tree_nnodes(tracker->touches);
+    if (count >= TOUCHES_MAX || g_tree_lookup(tracker->touches, address_key(address)))
         return;
     GTreeNode *near = count < TOUCHES_MAX / 2
                           ? NULL
-                          : g_tree_lower_bound(space->touches, address_key(address & -HUGE_PAGE_BYTES));
+                          : g_tree_lower_bound(tracker->touches, address_key(address & -HUGE_PAGE_BYTES));
     if (near && (node_address(near) ^ address) < HUGE_PAGE_BYTES &&
         ((struct touch *)g_tree_node_value(near))->stack == touch.stack)
         return;
-    g_tree_insert(space->touches, address_key(address), g_memdup2(&touch, sizeof(touch)));
+    g_tree_insert(tracker->touches, address_key(address), g_memdup2(&touch, sizeof(touch)));
 }
 
-void space_fault(struct space *space, struct fault fault)
+void page_tracker_fault(struct page_tracker *tracker, struct fault fault)
 {
     uint64_t address = fault.address & -PAGE_BYTES;
     struct touch touch = {fault.stack, fault.time_ns, false};
     if (!fault.was_present && fault.stack)
-        remember_touch(space, address, touch);
+        remember_touch(tracker, address, touch);
     /* A read maps no private page but the shared one of zeros. */
-    if (!fault.is_write || !page_is_sampled(address / PAGE_BYTES, space->table->level))
+    if (!fault.is_write || !page_is_sampled(address / PAGE_BYTES, tracker->table->level))
         return;
-    struct page_record *record = g_tree_lookup(space->records, address_key(address));
+    struct page_record *record = g_tree_lookup(tracker->records, address_key(address));
     if (fault.was_present) {
-        (record ? record : add_record(space, address))->write = touch;
+        (record ? record : add_record(tracker, address))->write = touch;
     } else if (!record) {
-        record = add_record(space, address);
+        record = add_record(tracker, address);
         record->origin = origin_new();
         record->first = touch;
     }
@@ -286,50 +289,51 @@ static struct range whole_pages(struct range range)
     return (struct range){range.start & -PAGE_BYTES, (range.end + PAGE_BYTES - 1) & -PAGE_BYTES};
 }
 
-void space_fill(struct space *space, struct fill fill, bool is_new_mapping)
+void page_tracker_fill(struct page_tracker *tracker, struct fill fill, bool is_new_mapping)
 {
     fill.range = whole_pages(fill.range);
     if (is_new_mapping)
-        fills_remove(space->fills, fill.range);
-    fills_add(space->fills, fill);
+        fills_remove(tracker->fills, fill.range);
+    fills_add(tracker->fills, fill);
 }
 
-void space_add_block_pages(struct space *space, struct range range)
+void page_tracker_add_block_pages(struct page_tracker *tracker, struct range range)
 {
-    ranges_add(space->block_pages, whole_pages(range));
+    ranges_add(tracker->block_pages, whole_pages(range));
 }
 
-void space_give_back(struct space *space, struct range range, bool is_unmapped)
+void page_tracker_give_back(struct page_tracker *tracker, struct range range, bool is_unmapped)
 {
     /* The call will fail. */
     if (range.start % PAGE_BYTES || range.start == range.end)
         return;
     range = whole_pages(range);
-    prune(space->records, range, NULL, NULL);
-    prune(space->touches, range, NULL, NULL);
-    fills_remove(space->fills, range);
-    if (space->dropped)
-        ranges_add(space->dropped, range);
+    prune(tracker->records, range, NULL, NULL);
+    prune(tracker->touches, range, NULL, NULL);
+    fills_remove(tracker->fills, range);
+    if (tracker->dropped)
+        ranges_add(tracker->dropped, range);
     if (is_unmapped)
-        ranges_remove(space->block_pages, range);
+        ranges_remove(tracker->block_pages, range);
 }
 
-bool space_has_block_pages(const struct space *space)
+bool page_tracker_has_block_pages(const struct page_tracker *tracker)
 {
-    return space->block_pages->len;
+    return tracker->block_pages->len;
 }
 
-void space_recover(struct space *space, const GArray *block_ranges, bool complete, const struct stack *lost)
+void page_tracker_recover(struct page_tracker *tracker, const GArray *block_ranges, bool complete,
+                          const struct stack *lost)
 {
-    g_autoptr(GArray) stale = g_array_copy(space->block_pages);
+    g_autoptr(GArray) stale = g_array_copy(tracker->block_pages);
     for (guint i = 0; i < block_ranges->len; i++) {
         struct range range = whole_pages(g_array_index(block_ranges, struct range, i));
         ranges_remove(stale, range);
-        ranges_add(space->block_pages, range);
+        ranges_add(tracker->block_pages, range);
     }
     for (guint i = 0; complete && i < stale->len; i++)
-        space_give_back(space, g_array_index(stale, struct range, i), true);
-    space->lost = (struct touch){lost, g_get_monotonic_time() * 1000, false};
+        page_tracker_give_back(tracker, g_array_index(stale, struct range, i), true);
+    tracker->lost = (struct touch){lost, g_get_monotonic_time() * 1000, false};
 }
 
 /*
@@ -340,76 +344,76 @@ static uint64_t address_after_move(const struct page_record *record, int64_t dis
 {
     if (record->backing != PAGE_PRIVATE)
         return record->address + distance;
-    uint64_t run_bytes = page_weight(record->space->table);
+    uint64_t run_bytes = page_weight(record->tracker->table);
     uint64_t middle = (record->address & -run_bytes) + run_bytes / 2 + distance;
-    return sampled_page_near(middle / PAGE_BYTES, record->space->table->level) * PAGE_BYTES;
+    return sampled_page_near(middle / PAGE_BYTES, record->tracker->table->level) * PAGE_BYTES;
 }
 
 static void move_record(struct page_record *record, struct range to, int64_t distance, uint64_t time_ns)
 {
-    struct space *space = record->space;
+    struct page_tracker *tracker = record->tracker;
     uint64_t address = address_after_move(record, distance);
     /* For the samples near it that get no record: at the ends, and where the pages are sparse. */
     if (record->backing == PAGE_PRIVATE && record->origin && (record->first.stack || record->origin->is_old))
-        remember_touch(space, record->address + distance,
+        remember_touch(tracker, record->address + distance,
                        (struct touch){record->first.stack, time_ns, record->origin->is_old});
     if (address < to.start || address >= to.end)
         return;
-    g_tree_steal(space->records, address_key(record->address));
+    g_tree_steal(tracker->records, address_key(record->address));
     record->address = address;
     record->moved_ns = time_ns;
-    g_tree_insert(space->records, address_key(address), record);
+    g_tree_insert(tracker->records, address_key(address), record);
 }
 
 /* The kernel never moves a mapping onto itself, so what is added to `to` does not come up in the loops. */
-static void move_pages(struct space *space, struct range from, struct range to, uint64_t time_ns)
+static void move_pages(struct page_tracker *tracker, struct range from, struct range to, uint64_t time_ns)
 {
     int64_t distance = (int64_t)(to.start - from.start);
-    for (GTreeNode *node = g_tree_lower_bound(space->touches, address_key(from.start));
+    for (GTreeNode *node = g_tree_lower_bound(tracker->touches, address_key(from.start));
          node && node_address(node) < from.end; node = g_tree_node_next(node)) {
         struct touch touch = *(struct touch *)g_tree_node_value(node);
         touch.time_ns = time_ns;
-        remember_touch(space, node_address(node) + distance, touch);
+        remember_touch(tracker, node_address(node) + distance, touch);
     }
-    fills_copy(space->fills, from, to.start, time_ns);
-    GTreeNode *node = g_tree_lower_bound(space->records, address_key(from.start));
+    fills_copy(tracker->fills, from, to.start, time_ns);
+    GTreeNode *node = g_tree_lower_bound(tracker->records, address_key(from.start));
     while (node && node_address(node) < from.end) {
         gpointer key = g_tree_node_key(node);
         move_record(g_tree_node_value(node), to, distance, time_ns);
-        node = g_tree_upper_bound(space->records, key);
+        node = g_tree_upper_bound(tracker->records, key);
     }
 }
 
-void space_remap(struct space *space, struct range from, struct range to, uint64_t time_ns)
+void page_tracker_remap(struct page_tracker *tracker, struct range from, struct range to, uint64_t time_ns)
 {
     from = whole_pages(from), to = whole_pages(to);
     uint64_t kept_bytes = MIN(from.end - from.start, to.end - to.start);
     if (to.start == from.start) {
-        space_give_back(space, (struct range){from.start + kept_bytes, from.end}, true);
+        page_tracker_give_back(tracker, (struct range){from.start + kept_bytes, from.end}, true);
         return;
     }
     to.end = to.start + kept_bytes;
-    space_give_back(space, to, true);
-    move_pages(space, (struct range){from.start, from.start + kept_bytes}, to, time_ns);
-    space_give_back(space, from, true);
+    page_tracker_give_back(tracker, to, true);
+    move_pages(tracker, (struct range){from.start, from.start + kept_bytes}, to, time_ns);
+    page_tracker_give_back(tracker, from, true);
 }
 
-void space_begin_survey(struct space *space)
+void page_tracker_begin_page_poll(struct page_tracker *tracker)
 {
-    g_clear_pointer(&space->dropped, g_array_unref);
-    space->dropped = ranges_new();
+    g_clear_pointer(&tracker->dropped, g_array_unref);
+    tracker->dropped = ranges_new();
 }
 
-GHashTable *survey_frames_new(void)
+GHashTable *page_poll_frames_new(void)
 {
     return g_hash_table_new(NULL, NULL);
 }
 
 /* Huge pages and fault-around both fill aligned runs, so the nearest fault shares the most leading bits. */
-static struct touch nearest_touch(const struct space *space, const struct resident_page *page)
+static struct touch nearest_touch(const struct page_tracker *tracker, const struct resident_page *page)
 {
-    GTreeNode *above = g_tree_lower_bound(space->touches, address_key(page->address));
-    GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(space->touches);
+    GTreeNode *above = g_tree_lower_bound(tracker->touches, address_key(page->address));
+    GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(tracker->touches);
     GTreeNode *candidates[] = {below, above};
     uint64_t reach = page->backing == PAGE_PRIVATE ? HUGE_PAGE_BYTES : UINT64_MAX;
     struct touch nearest = {0};
@@ -425,21 +429,21 @@ static struct touch nearest_touch(const struct space *space, const struct reside
 }
 
 /* For a page that had no fault of its own. */
-static struct touch likely_touch(const struct space *space, const struct resident_page *page)
+static struct touch likely_touch(const struct page_tracker *tracker, const struct resident_page *page)
 {
-    const struct fill *fill = fills_find(space->fills, page->address);
-    struct touch touch = fill && !fill->is_guess ? (struct touch){0} : nearest_touch(space, page);
+    const struct fill *fill = fills_find(tracker->fills, page->address);
+    struct touch touch = fill && !fill->is_guess ? (struct touch){0} : nearest_touch(tracker, page);
     if (!touch.time_ns && !fill)
-        fill = fills_guess(space->fills, page->address, page->mapping);
+        fill = fills_guess(tracker->fills, page->address, page->mapping);
     if (!touch.time_ns && fill)
         return (struct touch){fill->stack, fill->time_ns, false};
     /* It has no time, so a sharer that saw the fault comes first. */
-    return touch.time_ns ? touch : (struct touch){.stack = space->lost.stack};
+    return touch.time_ns ? touch : (struct touch){.stack = tracker->lost.stack};
 }
 
 static void find_file_origin(struct page_record *record)
 {
-    GHashTable *origins = record->space->table->file_origins;
+    GHashTable *origins = record->tracker->table->file_origins;
     struct origin *known = g_hash_table_lookup(origins, &record->frame);
     record->origin = known ? origin_share(known) : origin_new();
     record->origin->file_frame = record->frame;
@@ -449,11 +453,11 @@ static void find_file_origin(struct page_record *record)
 /* A page that the parent had no record of at the fork, such as part of a huge page, is matched up here. */
 static void find_private_origin(struct page_record *record, const struct page_record *sharer)
 {
-    const struct space *space = record->space;
-    if (!sharer && !record->first.time_ns && space->parent) {
-        sharer = g_tree_lookup(space->parent->records, address_key(record->address));
-        if (sharer &&
-            (sharer->backing != PAGE_PRIVATE || !sharer->origin || sharer->first.time_ns > space->forked_ns))
+    const struct page_tracker *tracker = record->tracker;
+    if (!sharer && !record->first.time_ns && tracker->parent) {
+        sharer = g_tree_lookup(tracker->parent->records, address_key(record->address));
+        if (sharer && (sharer->backing != PAGE_PRIVATE || !sharer->origin ||
+                       sharer->first.time_ns > tracker->forked_ns))
             sharer = NULL;
     }
     if (sharer) {
@@ -466,25 +470,25 @@ static void find_private_origin(struct page_record *record, const struct page_re
         record->first = record->write;
 }
 
-static struct page_record *record_of(struct space *space, const struct resident_page *page,
+static struct page_record *record_of(struct page_tracker *tracker, const struct resident_page *page,
                                      GHashTable *frames)
 {
-    struct page_record *record = g_tree_lookup(space->records, address_key(page->address));
+    struct page_record *record = g_tree_lookup(tracker->records, address_key(page->address));
     bool is_private = page->backing == PAGE_PRIVATE;
     if (record && (record->backing != page->backing || (!is_private && record->frame != page->frame))) {
         struct touch write = record->write;
         /* A private mapping of a file gets a page of its own at the first write. */
-        record = add_record(space, page->address);
+        record = add_record(tracker, page->address);
         record->first = is_private ? write : (struct touch){0};
     }
-    record = record ? record : add_record(space, page->address);
+    record = record ? record : add_record(tracker, page->address);
     record->backing = page->backing;
     /* After a move it is another page than its sharers' samples, and stands for theirs until it is written.
      */
     if (!record->frame || record->write.time_ns >= record->moved_ns)
         record->frame = page->frame;
     if (!record->origin && !record->first.time_ns)
-        record->first = likely_touch(space, page);
+        record->first = likely_touch(tracker, page);
 
     gpointer frame_key = address_key(hash_mix(hash_mix(page->frame, 0), page->address));
     if (!record->origin && is_private)
@@ -496,7 +500,7 @@ static struct page_record *record_of(struct space *space, const struct resident_
     return record;
 }
 
-struct survey_times {
+struct page_poll_times {
     uint64_t started_ns; /* a record that was moved after this was looked for at its old address */
     uint64_t settled_ns; /* a fault before this has been served */
 };
@@ -504,9 +508,9 @@ struct survey_times {
 static bool is_missing(gpointer value, gconstpointer context)
 {
     const struct page_record *record = value;
-    const struct survey_times *times = context;
+    const struct page_poll_times *times = context;
     return record->moved_ns < times->started_ns &&
-           (record->is_surveyed || MAX(record->first.time_ns, record->write.time_ns) < times->settled_ns);
+           (record->is_polled || MAX(record->first.time_ns, record->write.time_ns) < times->settled_ns);
 }
 
 static bool is_stale(gpointer touch, gconstpointer time_ns)
@@ -514,18 +518,18 @@ static bool is_stale(gpointer touch, gconstpointer time_ns)
     return ((struct touch *)touch)->time_ns < *(const uint64_t *)time_ns;
 }
 
-static void apply_page(struct space *space, const struct resident_page *page, GHashTable *frames,
+static void apply_page(struct page_tracker *tracker, const struct resident_page *page, GHashTable *frames,
                        bool is_baseline)
 {
     struct range extent = {page->address, page->address + PAGE_BYTES};
-    if (space->dropped && ranges_overlap(space->dropped, extent))
+    if (tracker->dropped && ranges_overlap(tracker->dropped, extent))
         return;
-    struct page_record *record = record_of(space, page, frames);
-    record->is_surveyed = true;
+    struct page_record *record = record_of(tracker, page, frames);
+    record->is_polled = true;
     record->free_bytes = page->free_bytes;
     record->is_pool = page->is_pool;
     record->is_heap =
-        page->backing == PAGE_PRIVATE && (page->is_heap || ranges_overlap(space->block_pages, extent));
+        page->backing == PAGE_PRIVATE && (page->is_heap || ranges_overlap(tracker->block_pages, extent));
     if (record->old_free_bytes == FREE_BYTES_UNKNOWN)
         record->old_free_bytes = page->free_bytes;
     if (is_baseline) {
@@ -534,33 +538,33 @@ static void apply_page(struct space *space, const struct resident_page *page, GH
     }
 }
 
-void space_apply_survey(struct space *space, const struct residency *found, GHashTable *frames,
-                        bool is_baseline)
+void page_tracker_apply_page_poll(struct page_tracker *tracker, const struct residency *found,
+                                  GHashTable *frames, bool is_baseline)
 {
     /* A fault is reported before it is served, so its page gets until the next survey to appear. */
-    struct survey_times times = {found->started_ns,
-                                 space->surveyed_ns ? space->surveyed_ns : space->forked_ns};
+    struct page_poll_times times = {found->started_ns,
+                                    tracker->polled_ns ? tracker->polled_ns : tracker->forked_ns};
     uint64_t after = 0;
     for (guint i = 0; i < found->pages->len; i++) {
         const struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
-        prune(space->records, (struct range){after, page->address}, is_missing, &times);
-        apply_page(space, page, frames, is_baseline);
+        prune(tracker->records, (struct range){after, page->address}, is_missing, &times);
+        apply_page(tracker, page, frames, is_baseline);
         after = page->address + PAGE_BYTES;
     }
-    prune(space->records, (struct range){after, UINT64_MAX}, is_missing, &times);
-    prune(space->touches, everywhere, is_stale, &times.settled_ns);
-    if (space->lost.time_ns < found->started_ns)
-        space->lost = (struct touch){0};
-    fills_expire(space->fills, times.settled_ns);
-    space->surveyed_ns = found->started_ns;
-    space->pool_bytes = found->pool_bytes;
-    g_clear_pointer(&space->dropped, g_array_unref);
+    prune(tracker->records, (struct range){after, UINT64_MAX}, is_missing, &times);
+    prune(tracker->touches, everywhere, is_stale, &times.settled_ns);
+    if (tracker->lost.time_ns < found->started_ns)
+        tracker->lost = (struct touch){0};
+    fills_expire(tracker->fills, times.settled_ns);
+    tracker->polled_ns = found->started_ns;
+    tracker->pool_bytes = found->pool_bytes;
+    g_clear_pointer(&tracker->dropped, g_array_unref);
 
-    g_array_unref(space->free_chunks);
-    space->free_chunks = g_array_ref(found->free_chunks);
+    g_array_unref(tracker->free_chunks);
+    tracker->free_chunks = g_array_ref(found->free_chunks);
     if (is_baseline) {
-        g_array_unref(space->old_free_chunks);
-        space->old_free_chunks = g_array_ref(found->free_chunks);
+        g_array_unref(tracker->old_free_chunks);
+        tracker->old_free_chunks = g_array_ref(found->free_chunks);
     }
 }
 
@@ -578,9 +582,9 @@ static gboolean mark_touch(gpointer key G_GNUC_UNUSED, gpointer touch, gpointer 
     return FALSE;
 }
 
-void space_mark(const struct space *space, struct marks *marks)
+void page_tracker_mark(const struct page_tracker *tracker, struct marks *marks)
 {
-    g_tree_foreach(space->records, mark_record, marks);
-    g_tree_foreach(space->touches, mark_touch, marks);
-    fills_mark(space->fills, marks);
+    g_tree_foreach(tracker->records, mark_record, marks);
+    g_tree_foreach(tracker->touches, mark_touch, marks);
+    fills_mark(tracker->fills, marks);
 }

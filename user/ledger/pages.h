@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/residency.h"
-#include "page_sampler.h"
 #include "ledger/fills.h"
 #include "ledger/live_allocs.h"
+#include "page_sampler.h"
 
 #define FREE_BYTES_UNKNOWN UINT16_MAX
 
@@ -30,7 +30,7 @@ struct touch {
 /* One sampled page in one process. */
 struct page_record {
     uint64_t address, frame;
-    struct space *space;
+    struct page_tracker *tracker;
     struct origin *origin;       /* NULL until a survey finds where the page came from */
     struct touch first, write;   /* the fault that brought it in, and the last that may have copied it */
     uint64_t inherited_write_ns; /* the parent's `write` at the fork */
@@ -39,15 +39,15 @@ struct page_record {
     struct page_record *next;
     uint16_t free_bytes, old_free_bytes;
     uint8_t backing;
-    bool is_surveyed, is_heap, is_pool;
+    bool is_polled, is_heap, is_pool;
     bool is_prior; /* it had contents before this process's blocks were recorded */
 };
 
-struct page_table {
+struct sampled_pages {
     struct ledger *ledger;
     const struct stack *no_fault_seen;
     uint32_t level;
-    GPtrArray *spaces;        /* eldest first */
+    GPtrArray *trackers;      /* eldest first */
     GHashTable *file_origins; /* by frame */
     uint64_t samples;
     /* Of old pages that have left the job: the bytes that were in use, and those free in ended processes. */
@@ -57,15 +57,15 @@ struct page_table {
 
 /* What the heap of one process adds to the balance, apart from its blocks. */
 struct heap_terms {
-    int64_t kept, untouched, older_freed;
+    int64_t kept, non_resident, pre_attach_freed;
     int64_t gain; /* in use now, less in use before */
 };
 
-struct space {
-    struct page_table *table;
-    struct payer *payer;
-    struct holdings *blocks, *pools;
-    struct space *parent; /* NULL if that has ended, or an exec came between */
+struct page_tracker {
+    struct sampled_pages *table;
+    struct ledger_owner *owner;
+    struct live_allocs *blocks, *pools;
+    struct page_tracker *parent; /* NULL if that has ended, or an exec came between */
     uint64_t forked_ns;
 
     GTree *records, *touches; /* by address */
@@ -74,18 +74,18 @@ struct space {
     GArray *block_pages; /* ranges outside glibc's heaps that sampled blocks stand for */
     GArray *dropped;     /* ranges given back since the survey began */
     GArray *free_chunks, *old_free_chunks;
-    uint64_t surveyed_ns;
+    uint64_t polled_ns;
     int64_t old_gone; /* old pages, of no file, that it was the last to have */
     int64_t old_free_gone;
     uint32_t pool_bytes;
 
-    bool samples_objects;              /* they are among its blocks, and it has no pools */
-    bool is_watched;                   /* its allocators are probed */
-    struct heap_terms terms, at_watch; /* at the last census, and at the last while it was watched */
-    uint64_t kept_charged, unwatched_charged;
+    bool samples_objects;                   /* they are among its blocks, and it has no pools */
+    bool is_heap_tracked;                   /* its allocators are probed */
+    struct heap_terms terms, while_tracked; /* at the last census, and at the last while it was watched */
+    uint64_t kept_charged, untracked_charged;
 };
 
-static inline uint64_t page_weight(const struct page_table *table)
+static inline uint64_t page_weight(const struct sampled_pages *table)
 {
     return PAGE_BYTES << table->level;
 }
@@ -97,7 +97,7 @@ static inline struct amount pages_amount(uint64_t bytes, uint32_t level)
                            .variance = (double)bytes * (double)((PAGE_BYTES << level) - PAGE_BYTES)};
 }
 
-static inline struct amount page_amount(const struct page_table *table)
+static inline struct amount page_amount(const struct sampled_pages *table)
 {
     return pages_amount(page_weight(table), table->level);
 }

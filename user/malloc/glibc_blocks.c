@@ -1,12 +1,12 @@
 #include "malloc/glibc_blocks.h"
 
-#include "page_sampler.h"
 #include "malloc/glibc_layout.h"
+#include "page_sampler.h"
 
-#define HEADER_BYTES offsetof(struct chunk, links)
+#define HEADER_BYTES offsetof(struct glibc_chunk, links)
 
 struct tour {
-    struct reader *reader;
+    struct mem_reader *reader;
     block_visitor *visit;
     void *context;
     bool has_fast_bins, is_over;
@@ -15,7 +15,7 @@ struct tour {
 
 static uint64_t size_word(const struct tour *tour, uint64_t chunk)
 {
-    return reader_word(tour->reader, chunk + offsetof(struct chunk, size));
+    return mem_reader_word(tour->reader, chunk + offsetof(struct glibc_chunk, size));
 }
 
 /* A block runs on into the first word of the next chunk. */
@@ -30,7 +30,7 @@ static void tour_heap(struct tour *tour, struct range heap)
     for (uint64_t chunk = heap.start; !tour->is_over;) {
         uint64_t bytes = size_word(tour, chunk) & ~CHUNK_FLAGS_MASK;
         if (bytes < HEADER_BYTES || bytes % CHUNK_ALIGNMENT) {
-            tour->ways_lost += chunk + sizeof(struct chunk) < heap.end;
+            tour->ways_lost += chunk + sizeof(struct glibc_chunk) < heap.end;
             return;
         }
         /* The top chunk, which may have moved meanwhile. */
@@ -48,13 +48,13 @@ static uint64_t tour_from_page(struct tour *tour, uint64_t page, uint64_t end)
 {
     union {
         struct heap_header heap;
-        struct chunk chunk;
+        struct glibc_chunk chunk;
     } first;
-    if (!reader_peek(tour->reader, page, &first, sizeof(first)))
+    if (!mem_reader_peek(tour->reader, page, &first, sizeof(first)))
         return page + PAGE_BYTES;
     if (is_thread_heap(page, &first.heap)) {
         uint64_t start = page + first.heap.arena % THREAD_HEAP_BYTES;
-        start += first.heap.previous ? 0 : head_bytes(tour->has_fast_bins) + sizeof(struct arena);
+        start += first.heap.previous ? 0 : head_bytes(tour->has_fast_bins) + sizeof(struct glibc_arena);
         tour_heap(tour,
                   (struct range){(start + CHUNK_ALIGNMENT - 1) & -CHUNK_ALIGNMENT, page + first.heap.size});
         return page + THREAD_HEAP_BYTES;
@@ -69,17 +69,17 @@ static uint64_t tour_from_page(struct tour *tour, uint64_t page, uint64_t end)
     return page + mapped_bytes;
 }
 
-unsigned glibc_visit_blocks(struct reader *reader, struct main_arena main_arena, block_visitor *visit,
+unsigned glibc_visit_blocks(struct mem_reader *reader, struct main_arena main_arena, block_visitor *visit,
                             void *context)
 {
     struct tour tour = {reader, visit, context, .has_fast_bins = main_arena.has_fast_bins};
-    g_autoptr(GArray) heaps = reader_ranges(reader, MEMORY_BREAK),
-                      others = reader_ranges(reader, MEMORY_ANONYMOUS);
+    g_autoptr(GArray) heaps = mem_reader_ranges(reader, MEMORY_BREAK),
+                      others = mem_reader_ranges(reader, MEMORY_ANONYMOUS);
     for (guint i = 0; i < heaps->len; i++)
         tour_heap(&tour, g_array_index(heaps, struct range, i));
     for (guint i = 0; i < others->len; i++) {
         struct range rest = g_array_index(others, struct range, i);
-        while (!tour.is_over && (rest.start = reader_next_resident(reader, rest)) < rest.end)
+        while (!tour.is_over && (rest.start = mem_reader_next_resident(reader, rest)) < rest.end)
             rest.start = tour_from_page(&tour, rest.start, rest.end);
     }
     return tour.ways_lost;

@@ -11,5 +11,5 @@ typedef bool block_visitor(void *context, struct range block);
  * Visits the blocks that are in use, and those that are cached for reuse. Returns how many heaps changed so
  * that it lost its way in them.
  */
-unsigned glibc_visit_blocks(struct reader *reader, struct main_arena main_arena, block_visitor *visit,
+unsigned glibc_visit_blocks(struct mem_reader *reader, struct main_arena main_arena, block_visitor *visit,
                             void *context);

@@ -2,15 +2,15 @@
 
 #include <stddef.h>
 
-#include "page_sampler.h"
 #include "malloc/glibc_layout.h"
+#include "page_sampler.h"
 #include "proc/pagemap.h"
 
 #define MAIN_HEAP_GROWTH_BYTES (1ULL << 30)
 #define CHUNKS_READ_MAX 200000
 #define TRIES_PER_BIN 32
 
-struct walk {
+struct glibc_heap_walk {
     const struct process *process;
     struct residency *found;
     const GArray *bounds; /* ranges that a chunk may be in */
@@ -21,7 +21,7 @@ struct main_arena glibc_main_arena(const struct module *libc)
 {
     for (int has_fast_bins = true; has_fast_bins >= 0; has_fast_bins--) {
         uint64_t address =
-            binary_self_pointer(libc->binary, head_bytes(has_fast_bins) + offsetof(struct arena, next));
+            binary_self_pointer(libc->binary, head_bytes(has_fast_bins) + offsetof(struct glibc_arena, next));
         if (address)
             return (struct main_arena){address + libc->bias, has_fast_bins};
     }
@@ -29,13 +29,13 @@ struct main_arena glibc_main_arena(const struct module *libc)
 }
 
 /* The lists change under the reader, so any pointer may be wild. */
-static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
+static bool read_chunk(struct glibc_heap_walk *walk, uint64_t address, struct glibc_chunk *chunk)
 {
     if (!walk->reads_left || address % CHUNK_ALIGNMENT ||
         !ranges_overlap(walk->bounds, (struct range){address, address + 1}))
         return false;
     walk->reads_left--;
-    if (!survey_may_read(walk->process, walk->found) ||
+    if (!page_poll_may_read(walk->process, walk->found) ||
         (walk->found->has_swap && !pagemap_is_in_memory(walk->process, address)) ||
         !process_read(walk->process, address, chunk, sizeof(*chunk)))
         return false;
@@ -44,22 +44,22 @@ static bool read_chunk(struct walk *walk, uint64_t address, struct chunk *chunk)
            ranges_overlap(walk->bounds, (struct range){address, address + chunk->size}) == chunk->size;
 }
 
-static void add_chunk(struct walk *walk, uint64_t address, const struct chunk *chunk)
+static void add_chunk(struct glibc_heap_walk *walk, uint64_t address, const struct glibc_chunk *chunk)
 {
     g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
 }
 
 /* A chunk that is taken meanwhile breaks the trail. The walk then backs up, further each time. */
-static void walk_bin(struct walk *walk, uint64_t head)
+static void walk_bin(struct glibc_heap_walk *walk, uint64_t head)
 {
     g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_val(trail, head);
     guint steps_back = 0, furthest = 0;
-    for (int tries = 0; tries < TRIES_PER_BIN && survey_may_read(walk->process, walk->found); tries++) {
+    for (int tries = 0; tries < TRIES_PER_BIN && page_poll_may_read(walk->process, walk->found); tries++) {
         uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
         uint64_t address =
-            process_read_word(walk->process, previous + offsetof(struct chunk, links.backward));
-        struct chunk chunk;
+            process_read_word(walk->process, previous + offsetof(struct glibc_chunk, links.backward));
+        struct glibc_chunk chunk;
         while (address != head && read_chunk(walk, address, &chunk) && chunk.links.forward == previous) {
             add_chunk(walk, address, &chunk);
             g_array_append_val(trail, address);
@@ -77,15 +77,16 @@ static void walk_bin(struct walk *walk, uint64_t head)
 /* A bin poses as a chunk that has nothing but links. */
 static uint64_t bin_head(uint64_t arena, unsigned bin)
 {
-    return arena + offsetof(struct arena, bins) + bin * sizeof(struct links) - offsetof(struct chunk, links);
+    return arena + offsetof(struct glibc_arena, bins) + bin * sizeof(struct glibc_links) -
+           offsetof(struct glibc_chunk, links);
 }
 
-static void walk_fast_bin(struct walk *walk, uint64_t address, uint64_t chunk_bytes)
+static void walk_fast_bin(struct glibc_heap_walk *walk, uint64_t address, uint64_t chunk_bytes)
 {
-    for (struct chunk chunk; read_chunk(walk, address, &chunk) && chunk.size == chunk_bytes;) {
+    for (struct glibc_chunk chunk; read_chunk(walk, address, &chunk) && chunk.size == chunk_bytes;) {
         add_chunk(walk, address, &chunk);
         /* From glibc 2.32 a link is stored mixed with its own address. */
-        uint64_t unmixed = chunk.links.forward ^ (address + offsetof(struct chunk, links)) / PAGE_BYTES;
+        uint64_t unmixed = chunk.links.forward ^ (address + offsetof(struct glibc_chunk, links)) / PAGE_BYTES;
         bool is_plain =
             chunk.links.forward % CHUNK_ALIGNMENT == 0 &&
             (unmixed % CHUNK_ALIGNMENT ||
@@ -95,11 +96,11 @@ static void walk_fast_bin(struct walk *walk, uint64_t address, uint64_t chunk_by
 }
 
 /* The largest chunks first, so that a walk that is cut short has most of the bytes. */
-static void walk_arena(struct walk *walk, uint64_t start, bool has_fast_bins)
+static void walk_arena(struct glibc_heap_walk *walk, uint64_t start, bool has_fast_bins)
 {
     uint64_t address = start + head_bytes(has_fast_bins);
-    struct arena arena;
-    struct chunk top;
+    struct glibc_arena arena;
+    struct glibc_chunk top;
     if (!process_read(walk->process, address, &arena, sizeof(arena)))
         return;
     if (read_chunk(walk, arena.top, &top))
@@ -122,7 +123,7 @@ static void find_thread_heaps(const struct process *process, struct residency *f
         for (uint64_t heap = (mapping.start + THREAD_HEAP_BYTES - 1) & -THREAD_HEAP_BYTES; heap < mapping.end;
              heap += THREAD_HEAP_BYTES) {
             struct heap_header header;
-            if (!survey_may_read(process, found) || !pagemap_is_in_memory(process, heap) ||
+            if (!page_poll_may_read(process, found) || !pagemap_is_in_memory(process, heap) ||
                 !process_read(process, heap, &header, sizeof(header)) || !is_thread_heap(heap, &header))
                 continue;
             ranges_add(found->heap, (struct range){heap, heap + THREAD_HEAP_BYTES});
@@ -132,7 +133,7 @@ static void find_thread_heaps(const struct process *process, struct residency *f
     }
 }
 
-bool glibc_heap_survey(const struct process *process, struct main_arena main_arena, struct residency *found)
+bool glibc_heap_poll(const struct process *process, struct main_arena main_arena, struct residency *found)
 {
     g_autoptr(GArray) arenas = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_val(arenas, main_arena.address);
@@ -142,11 +143,11 @@ bool glibc_heap_survey(const struct process *process, struct main_arena main_are
         g_array_index(bounds, struct range, bounds->len - 1).end += MAIN_HEAP_GROWTH_BYTES;
     find_thread_heaps(process, found, arenas);
     g_array_append_vals(bounds, found->heap->data, found->heap->len);
-    ranges_tidy(bounds);
-    struct walk walk = {process, found, bounds, CHUNKS_READ_MAX};
+    ranges_normalize(bounds);
+    struct glibc_heap_walk walk = {process, found, bounds, CHUNKS_READ_MAX};
     for (guint i = 0; main_arena.address && i < arenas->len; i++)
         walk_arena(&walk, g_array_index(arenas, uint64_t, i), main_arena.has_fast_bins);
-    ranges_tidy(found->free_chunks);
+    ranges_normalize(found->free_chunks);
 
     for (guint i = 0; i < found->pages->len; i++) {
         struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);

@@ -16,4 +16,4 @@ struct main_arena glibc_main_arena(const struct module *libc);
  * Adds the threads' heaps and all free chunks to the survey, and marks the pages in the heaps. Without
  * `main_arena` it finds no chunks. Returns false if there were more than it reads.
  */
-bool glibc_heap_survey(const struct process *process, struct main_arena main_arena, struct residency *found);
+bool glibc_heap_poll(const struct process *process, struct main_arena main_arena, struct residency *found);

@@ -13,7 +13,7 @@
 #define FAST_BINS 10
 #define BINS 127
 
-struct links {
+struct glibc_links {
     uint64_t forward, backward;
 };
 
@@ -28,16 +28,16 @@ struct new_arena_head {
 };
 
 /* How it goes on. */
-struct arena {
+struct glibc_arena {
     uint64_t top, last_remainder;
-    struct links bins[BINS]; /* unsorted, then from the smallest chunks up */
+    struct glibc_links bins[BINS]; /* unsorted, then from the smallest chunks up */
     uint32_t bin_map[4];
     uint64_t next, next_free, attached_threads, system_bytes, most_system_bytes;
 };
 
-struct chunk {
+struct glibc_chunk {
     uint64_t previous_size, size;
-    struct links links;
+    struct glibc_links links;
 };
 
 struct heap_header {

@@ -1,10 +1,10 @@
 /* The BPF programs and their maps, loaded into the kernel. */
 #pragma once
 
-#include "probe/uprobe_links.h"
 #include "events.h"
+#include "probe/uprobe_links.h"
 
-struct kernel_settings {
+struct bpf_settings {
     uint32_t sample_interval;
     bool split_threads;
     bool follow_children;
@@ -13,63 +13,63 @@ struct kernel_settings {
     bool links_to_threads; /* as perf links do; the others need a process to have its main thread */
 };
 
-struct kernel;
+struct bpf_handle;
 
-bool kernel_check_btf(GError **error);
+bool bpf_handle_check_btf(GError **error);
 
-struct kernel *kernel_load(struct kernel_settings settings, GError **error);
-void kernel_free(struct kernel *kernel);
-DEFINE_SCOPED(kernel)
+struct bpf_handle *bpf_handle_load(struct bpf_settings settings, GError **error);
+void bpf_handle_free(struct bpf_handle *bpf);
+DEFINE_SCOPED(bpf_handle)
 
-const struct probe_programs *kernel_probe_programs(const struct kernel *kernel);
-int kernel_ring_fd(const struct kernel *kernel);
-uint32_t kernel_ring_bytes(const struct kernel *kernel);
-uint32_t kernel_blocks_max(const struct kernel *kernel);
-uint32_t kernel_gpu_blocks_max(const struct kernel *kernel);
+const struct probe_programs *bpf_handle_probe_programs(const struct bpf_handle *bpf);
+int bpf_handle_ring_fd(const struct bpf_handle *bpf);
+uint32_t bpf_handle_ring_bytes(const struct bpf_handle *bpf);
+uint32_t bpf_handle_blocks_max(const struct bpf_handle *bpf);
+uint32_t bpf_handle_gpu_blocks_max(const struct bpf_handle *bpf);
 
 /* Nothing is recorded until this is on, so that no call is seen by only some of its probes. */
-void kernel_set_recording(struct kernel *kernel, bool recording);
-void kernel_set_block_thinning(struct kernel *kernel, uint32_t thinning);
-void kernel_set_pool_thinning(struct kernel *kernel, uint32_t thinning);
-void kernel_set_gpu_thinning(struct kernel *kernel, uint32_t thinning);
-void kernel_set_page_level(struct kernel *kernel, uint32_t level);
+void bpf_handle_set_recording(struct bpf_handle *bpf, bool recording);
+void bpf_handle_set_block_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
+void bpf_handle_set_pool_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
+void bpf_handle_set_gpu_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
+void bpf_handle_set_page_level(struct bpf_handle *bpf, uint32_t level);
 
 /* From now on every stack and code object gets a new id, and is sent again. */
-void kernel_renew_ids(struct kernel *kernel);
+void bpf_handle_reset_ids(struct bpf_handle *bpf);
 
 /* Lets the programs wake the ring's reader again. */
-void kernel_expect_wakeup(struct kernel *kernel);
+void bpf_handle_expect_wakeup(struct bpf_handle *bpf);
 
-uint64_t kernel_losses(const struct kernel *kernel, enum kernel_loss loss);
-void kernel_count_loss(struct kernel *kernel, enum kernel_loss loss);
+uint64_t bpf_handle_losses(const struct bpf_handle *bpf, enum kernel_loss loss);
+void bpf_handle_count_loss(struct bpf_handle *bpf, enum kernel_loss loss);
 
 /* See size_classes.h. */
-int64_t kernel_chunks_gained(const struct kernel *kernel, uint32_t class);
+int64_t bpf_handle_chunks_gained(const struct bpf_handle *bpf, uint32_t class);
 
 /* Shared with BPF, which changes it at any time. */
-volatile struct watched_process *kernel_slot(const struct kernel *kernel, uint32_t slot);
-uint64_t kernel_toll(const struct kernel *kernel, uint32_t slot, enum toll toll);
-uint32_t kernel_new_image_number(struct kernel *kernel, uint32_t slot);
+volatile struct watched_process *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot);
+uint64_t bpf_handle_counter(const struct bpf_handle *bpf, uint32_t slot, enum probe_counter counter);
+uint32_t bpf_handle_new_image_number(struct bpf_handle *bpf, uint32_t slot);
 
 /* Makes a process one of the job, and returns its slot. 0 if it is one already, or none is free: see errno.
  */
-uint32_t kernel_adopt(struct kernel *kernel, struct image_start start, uint32_t *image);
+uint32_t bpf_handle_adopt(struct bpf_handle *bpf, struct image_start start, uint32_t *image);
 
-bool kernel_follows(const struct kernel *kernel, uint32_t pid);
+bool bpf_handle_follows(const struct bpf_handle *bpf, uint32_t pid);
 
 /* Once its process has gone. */
-void kernel_release_slot(struct kernel *kernel, uint32_t slot);
+void bpf_handle_release_slot(struct bpf_handle *bpf, uint32_t slot);
 
-bool kernel_code_is_alive(const struct kernel *kernel, const struct code_summary *code);
+bool bpf_handle_code_is_alive(const struct bpf_handle *bpf, const struct code_summary *code);
 
 /* Gets a struct block_record or pool_record, and returns whether the map should keep it. */
-typedef bool record_visitor(void *context, const struct place *place, const void *record);
+typedef bool record_visitor(void *context, const struct map_key *key, const void *record);
 
 /* These return false if they could not read the whole map. */
-bool kernel_visit_blocks(struct kernel *kernel, record_visitor *visit, void *context);
-bool kernel_visit_gpu_blocks(struct kernel *kernel, record_visitor *visit, void *context);
-bool kernel_visit_pools(struct kernel *kernel, record_visitor *visit, void *context);
+bool bpf_handle_visit_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);
+bool bpf_handle_visit_gpu_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);
+bool bpf_handle_visit_pools(struct bpf_handle *bpf, record_visitor *visit, void *context);
 
 /* Its records are the ends of the blocks, as uint64_t. It also returns false if the map has ever been full.
  */
-bool kernel_visit_mapped_blocks(struct kernel *kernel, record_visitor *visit, void *context);
+bool bpf_handle_visit_mapped_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);

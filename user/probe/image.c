@@ -1,9 +1,9 @@
 #include "probe/image.h"
 
 #include "base/descriptor.h"
+#include "proc/identity.h"
 #include "python/paths.h"
 #include "python/process_name.h"
-#include "proc/identity.h"
 
 static GStrv own_source_roots(const struct image *image)
 {
@@ -46,13 +46,13 @@ struct image *image_new(uint32_t number, uint32_t slot, struct image_start start
     image->rank = is_fork ? source->rank : process_rank(process);
     image->cgroups = g_strdup(source ? source->cgroups : "");
     if (!is_fork)
-        image_renew_cgroups(image);
-    if (is_fork && source->program)
-        image_set_program(image, program_share(source->program));
+        image_refresh_cgroups(image);
+    if (is_fork && source->plan)
+        image_set_plan(image, attach_plan_ref(source->plan));
     return image;
 }
 
-struct image *image_share(struct image *image)
+struct image *image_ref(struct image *image)
 {
     return g_rc_box_acquire(image);
 }
@@ -60,12 +60,12 @@ struct image *image_share(struct image *image)
 static void image_clear(gpointer pointer)
 {
     struct image *image = pointer;
-    vantage_free(image->vantage);
+    target_fs_free(image->fs);
     g_free(image->cgroups);
     g_free(image->family);
     g_strfreev(image->source_roots);
     g_strfreev(image->arguments);
-    program_free(image->program);
+    attach_plan_free(image->plan);
     process_free(image->process);
 }
 
@@ -75,24 +75,24 @@ void image_free(struct image *image)
         g_rc_box_release_full(image, image_clear);
 }
 
-void image_set_program(struct image *image, struct program *program)
+void image_set_plan(struct image *image, struct attach_plan *plan)
 {
-    image->program = program;
-    image->python = program->python;
+    image->plan = plan;
+    image->python = plan->python;
     image->python.process = image->process;
-    image_renew_vantage(image);
+    image_refresh_fs(image);
 }
 
-void image_renew_vantage(struct image *image)
+void image_refresh_fs(struct image *image)
 {
-    struct vantage *fresh = vantage_new(image->process);
+    struct target_fs *fresh = target_fs_new(image->process);
     if (!fresh)
         return;
-    vantage_free(image->vantage);
-    image->vantage = fresh;
+    target_fs_free(image->fs);
+    image->fs = fresh;
 }
 
-void image_renew_cgroups(struct image *image)
+void image_refresh_cgroups(struct image *image)
 {
     g_autoptr(GString) fresh = process_entry(image->process, "cgroup");
     /* One that is exiting shows the root of each hierarchy. */

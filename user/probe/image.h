@@ -8,13 +8,13 @@ struct image {
     uint32_t number, slot;
     struct image_start start;
     struct process *process;
-    struct program *program;   /* NULL until it is known to be Python */
+    struct attach_plan *plan;  /* NULL until it is known to be Python */
     struct interpreter python; /* until then it has only the process */
     GStrv arguments, source_roots;
-    char *family;            /* the script that it, or the process that it works for, runs */
-    const char *role;        /* in that family, such as "worker"; NULL for its head */
-    struct vantage *vantage; /* NULL until it is known to be Python */
-    char *cgroups;           /* its /proc/PID/cgroup */
+    char *family;         /* the script that it, or the process that it works for, runs */
+    const char *role;     /* in that family, such as "worker"; NULL for its head */
+    struct target_fs *fs; /* NULL until it is known to be Python */
+    char *cgroups;        /* its /proc/PID/cgroup */
     int64_t rank;
     double loaded_seconds; /* since the epoch. A file that was written later may not be what it runs. */
 };
@@ -24,17 +24,17 @@ struct image *image_new(uint32_t number, uint32_t slot, struct image_start start
                         const struct image *source);
 
 /* Each share is freed on its own. */
-struct image *image_share(struct image *image);
+struct image *image_ref(struct image *image);
 void image_free(struct image *image);
 
 /* Takes the program. */
-void image_set_program(struct image *image, struct program *program);
+void image_set_plan(struct image *image, struct attach_plan *plan);
 
 /* Keeps the one that it has if the process has gone. */
-void image_renew_vantage(struct image *image);
+void image_refresh_fs(struct image *image);
 
 /* The same. */
-void image_renew_cgroups(struct image *image);
+void image_refresh_cgroups(struct image *image);
 
 /* A path of one of its code objects. */
 char *image_absolute_path(const struct image *image, const char *path);

@@ -10,31 +10,31 @@
 #define TIMED_FAULTS 64
 #define OWN_SLOT 0
 /* For a block and its free. It is not timed here; scripts/benchmark.py shows how well it fits. */
-#define GATE_PASS_SECONDS 3e-9
+#define SHIM_PASS_SECONDS 3e-9
 
-struct hit_timer {
-    struct kernel *kernel;
-    struct prober *prober;
+struct probe_timer {
+    struct bpf_handle *bpf;
+    struct attach_state *attach;
     uint32_t image;
     GPtrArray *links; /* our own first */
 };
 
-struct hit_timer *hit_timer_new(struct kernel *kernel, struct prober *prober)
+struct probe_timer *probe_timer_new(struct bpf_handle *bpf, struct attach_state *attach)
 {
-    struct hit_timer *timer = g_new(struct hit_timer, 1);
-    *timer = (struct hit_timer){kernel, prober, kernel_new_image_number(kernel, OWN_SLOT), g_ptr_array_new()};
-    volatile struct watched_process *slot = kernel_slot(kernel, OWN_SLOT);
-    slot->heard_image = slot->image = timer->image;
+    struct probe_timer *timer = g_new(struct probe_timer, 1);
+    *timer = (struct probe_timer){bpf, attach, bpf_handle_new_image_number(bpf, OWN_SLOT), g_ptr_array_new()};
+    volatile struct watched_process *slot = bpf_handle_slot(bpf, OWN_SLOT);
+    slot->enabled_image = slot->image = timer->image;
     return timer;
 }
 
-static void keep_links(struct hit_timer *timer, unsigned count)
+static void keep_links(struct probe_timer *timer, unsigned count)
 {
     while (timer->links->len > count)
-        prober_discard(timer->prober, g_ptr_array_steal_index(timer->links, timer->links->len - 1));
+        attach_discard_links(timer->attach, g_ptr_array_steal_index(timer->links, timer->links->len - 1));
 }
 
-void hit_timer_free(struct hit_timer *timer)
+void probe_timer_free(struct probe_timer *timer)
 {
     if (!timer)
         return;
@@ -50,7 +50,7 @@ static int smaller_first(const void *left, const void *right)
 }
 
 /* A size of 0 is never sampled, so nothing is recorded. */
-static double seconds_per_call(trial_function *function)
+static double seconds_per_call(test_function *function)
 {
     double batches[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
@@ -82,44 +82,44 @@ static double seconds_per_fault(void)
 
 static uint64_t own_cookie(uint32_t image, enum probe_role role)
 {
-    return probe_cookie(image, OWN_SLOT, (union site_facts){{.role = role}});
+    return probe_cookie(image, OWN_SLOT, (union site_info){{.role = role}});
 }
 
-bool hit_timer_measure(struct hit_timer *timer, unsigned links, pid_t other, struct hit_costs *costs,
-                       GError **error)
+bool probe_timer_measure(struct probe_timer *timer, unsigned links, pid_t other, struct probe_costs *costs,
+                         GError **error)
 {
     uint32_t image = timer->image;
-    const struct own_site sites[] = {
-        {machine_emulated_trials[0], own_cookie(image, PROBE_FREE), AT_CALL},
-        {machine_emulated_trials[1], own_cookie(image, PROBE_MALLOC), AT_CALL | AT_RETURN},
-        {machine_emulated_trials[2], own_cookie(image, PROBE_MEMALIGN), AT_CALL | AT_RETURN},
-        {machine_stepped_trial, own_cookie(image, PROBE_FREE), AT_CALL},
+    const struct self_probe_site sites[] = {
+        {machine_emulated_test_functions[0], own_cookie(image, PROBE_FREE), AT_CALL},
+        {machine_emulated_test_functions[1], own_cookie(image, PROBE_MALLOC), AT_CALL | AT_RETURN},
+        {machine_emulated_test_functions[2], own_cookie(image, PROBE_MEMALIGN), AT_CALL | AT_RETURN},
+        {machine_stepped_test_function, own_cookie(image, PROBE_FREE), AT_CALL},
     };
     keep_links(timer, links);
     while (timer->links->len < links) {
-        struct links *added =
-            probe_own_functions(kernel_probe_programs(timer->kernel), timer->links->len ? other : getpid(),
-                                sites, G_N_ELEMENTS(sites), error);
+        struct uprobe_links *added =
+            self_probe_attach(bpf_handle_probe_programs(timer->bpf), timer->links->len ? other : getpid(),
+                              sites, G_N_ELEMENTS(sites), error);
         if (!added)
             return false;
         g_ptr_array_add(timer->links, added);
     }
     double call = seconds_per_call(sites[0].function), declined = seconds_per_call(sites[1].function);
     double returned = seconds_per_call(sites[2].function), stepped = seconds_per_call(sites[3].function);
-    *costs = (struct hit_costs){{
-                                    [TOLL_CALLS] = call,
-                                    [TOLL_ALLOCATIONS] = declined,
-                                    [TOLL_RETURNS] = MAX(returned - declined, 0),
-                                    [TOLL_STEPS] = MAX(stepped - call, 0),
-                                    [TOLL_WALK_NS] = 1e-9,
-                                    [TOLL_PASSES] = GATE_PASS_SECONDS,
-                                },
-                                seconds_per_call(enter_kernel),
-                                seconds_per_fault()};
+    *costs = (struct probe_costs){{
+                                      [COUNTER_CALLS] = call,
+                                      [COUNTER_ALLOCATIONS] = declined,
+                                      [COUNTER_RETURNS] = MAX(returned - declined, 0),
+                                      [COUNTER_STEPS] = MAX(stepped - call, 0),
+                                      [COUNTER_WALK_NS] = 1e-9,
+                                      [COUNTER_PASSES] = SHIM_PASS_SECONDS,
+                                  },
+                                  seconds_per_call(enter_kernel),
+                                  seconds_per_fault()};
     return true;
 }
 
-bool hit_timer_was_heard(const struct hit_timer *timer)
+bool probe_timer_was_hit(const struct probe_timer *timer)
 {
-    return kernel_toll(timer->kernel, OWN_SLOT, TOLL_CALLS) > 0;
+    return bpf_handle_counter(timer->bpf, OWN_SLOT, COUNTER_CALLS) > 0;
 }

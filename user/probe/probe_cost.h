@@ -3,14 +3,14 @@
 
 #include "probe/attach.h"
 
-struct hit_timer;
+struct probe_timer;
 
 /* Borrows both. */
-struct hit_timer *hit_timer_new(struct kernel *kernel, struct prober *prober);
-void hit_timer_free(struct hit_timer *timer);
+struct probe_timer *probe_timer_new(struct bpf_handle *bpf, struct attach_state *attach);
+void probe_timer_free(struct probe_timer *timer);
 
-struct hit_costs {
-    double seconds[TOLLS];   /* for one of each toll */
+struct probe_costs {
+    double seconds[PROBE_COUNTERS]; /* for one of each toll */
     double crossing_seconds; /* of a hit or a fault, the part that is the way into the kernel and back */
     double fault_seconds;    /* for a page fault, which the process would pay anyway */
 };
@@ -19,8 +19,8 @@ struct hit_costs {
  * The kernel looks at every process's link on a site at each hit, so the timed sites are given as many links.
  * All but one are in the name of process `other`, which does not run this program and never meets them.
  */
-bool hit_timer_measure(struct hit_timer *timer, unsigned links, pid_t other, struct hit_costs *costs,
-                       GError **error);
+bool probe_timer_measure(struct probe_timer *timer, unsigned links, pid_t other, struct probe_costs *costs,
+                         GError **error);
 
 /* Whether the timed probes have reached BPF. */
-bool hit_timer_was_heard(const struct hit_timer *timer);
+bool probe_timer_was_hit(const struct probe_timer *timer);

@@ -10,8 +10,8 @@ static int note_own_bias(struct dl_phdr_info *object, size_t size G_GNUC_UNUSED,
     return 1;
 }
 
-struct links *probe_own_functions(const struct probe_programs *programs, pid_t pid,
-                                  const struct own_site *own, size_t count, GError **error)
+struct uprobe_links *self_probe_attach(const struct probe_programs *programs, pid_t pid,
+                                       const struct self_probe_site *own, size_t count, GError **error)
 {
     scoped(binary) self = binary_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
     if (!self) {
@@ -26,5 +26,5 @@ struct links *probe_own_functions(const struct probe_programs *programs, pid_t p
                                   own[i].cookie, own[i].when};
         g_array_append_val(sites, site);
     }
-    return links_attach(programs, pid, sites, 0, error);
+    return uprobe_links_attach(programs, pid, sites, 0, error);
 }

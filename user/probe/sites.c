@@ -1,7 +1,7 @@
 #include "probe/sites.h"
 
-#include "python/new_pool_symbol.h"
 #include "arch/machine.h"
+#include "python/new_pool_symbol.h"
 
 #define FUNCTION_BYTES_MAX (64U << 10)
 #define UNSIZED_FUNCTION_BYTES 2048
@@ -63,13 +63,13 @@ void sites_free(struct sites *sites)
 
 /* Returns whether it is new: one function can have two names. */
 static bool add_site(struct sites *sites, const struct binary *binary, uint64_t address,
-                     union site_facts facts)
+                     union site_info site_info)
 {
-    GArray *group = role_needs[facts.role].is_hot ? sites->hot
-                    : facts.role == PROBE_LOADER  ? sites->loader
-                                                  : sites->cold;
-    struct probe_site site = {binary, binary_file_offset(binary, address), facts.bits,
-                              role_needs[facts.role].when};
+    GArray *group = role_needs[site_info.role].is_hot ? sites->hot
+                    : site_info.role == PROBE_LOADER  ? sites->loader
+                                                      : sites->cold;
+    struct probe_site site = {binary, binary_file_offset(binary, address), site_info.bits,
+                              role_needs[site_info.role].when};
     for (guint i = 0; i < group->len; i++) {
         const struct probe_site *other = &g_array_index(group, struct probe_site, i);
         if (other->binary == site.binary && other->file_offset == site.file_offset)
@@ -95,7 +95,7 @@ static bool add_function(struct sites *sites, const struct binary *binary, struc
                                                              : machine_probe_point(code, bytes, at_entry);
     if ((function.role == PROBE_MREMAP && !point.offset) ||
         !add_site(sites, binary, symbol.address + point.offset,
-                  (union site_facts){{.role = function.role, .is_stepped = !point.emulated}}))
+                  (union site_info){{.role = function.role, .is_stepped = !point.emulated}}))
         return false;
     if (!point.emulated && function.is_common)
         g_ptr_array_add(sites->caveats,
@@ -112,9 +112,9 @@ static void add_exits(struct sites *sites, const struct binary *binary, uint64_t
     for (guint i = 0; i < exits->len; i++) {
         const struct function_exit *exit = &g_array_index(exits, struct function_exit, i);
         add_site(sites, binary, exit->address,
-                 (union site_facts){{PROBE_NEW_EXIT, !exit->emulated, exit->result_register,
-                                     exit->is_conditional, exit->condition,
-                                     MIN(exit->frame_bytes / sizeof(uint64_t), FRAME_WORDS_UNKNOWN)}});
+                 (union site_info){{PROBE_NEW_EXIT, !exit->emulated, exit->result_register,
+                                    exit->is_conditional, exit->condition,
+                                    MIN(exit->frame_bytes / sizeof(uint64_t), FRAME_WORDS_UNKNOWN)}});
     }
 }
 

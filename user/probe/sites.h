@@ -1,15 +1,15 @@
 /* Where the probes go in a program's files. */
 #pragma once
 
+#include "malloc/allocators.h"
 #include "probe/uprobe_links.h"
 #include "python/interpreter.h"
-#include "malloc/allocators.h"
 
 #define LOADER_HOOK "_dl_debug_state"
 
 struct sites {
     GArray *hot;        /* of struct probe_site: the allocators, which the guard may take out */
-    GArray *cold;       /* the rest. Cookies hold only a union site_facts */
+    GArray *cold;       /* the rest. Cookies hold only a union site_info */
     GArray *loader;     /* only for those who follow libraries, as gdb has a breakpoint there */
     GPtrArray *caveats; /* sentences: what the hot ones will miss, or will cost */
     bool sees_pools;

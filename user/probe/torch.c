@@ -79,7 +79,7 @@ void torch_check_backend(struct torch *torch, const struct process *process)
         torch->state = TORCH_PLUGGED;
 }
 
-const char *torch_silence(enum torch_state state)
+const char *torch_no_data_reason(enum torch_state state)
 {
     static const char *const sentences[] = {
         [TORCH_ABSENT] = "The job has not loaded torch, whose allocator is the only one that is followed.",

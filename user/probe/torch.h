@@ -29,4 +29,4 @@ struct sites *torch_examine(struct torch *torch, const struct process *process, 
 void torch_check_backend(struct torch *torch, const struct process *process);
 
 /* Why it has reported nothing. */
-const char *torch_silence(enum torch_state state);
+const char *torch_no_data_reason(enum torch_state state);

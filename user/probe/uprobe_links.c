@@ -18,7 +18,7 @@ struct multi_link_request {
     __u32 count, probe_flags, pid, zero;
 };
 
-struct links {
+struct uprobe_links {
     GPtrArray *perf_links;
     GArray *multi_fds;
 };
@@ -61,7 +61,7 @@ static enum link_kind newest_kind(void)
 const char *const link_kind_names[] = {
     [LINK_PERF] = "perf", [LINK_MULTI] = "multi", [LINK_SESSION] = "session"};
 
-bool links_choose_kind(enum link_kind *kind, GError **error)
+bool uprobe_links_choose_kind(enum link_kind *kind, GError **error)
 {
     const char *wanted = g_getenv("PYHEAPBPF_LINKS");
     enum link_kind newest = newest_kind();
@@ -73,7 +73,7 @@ bool links_choose_kind(enum link_kind *kind, GError **error)
                 link_kind_names[newest]);
 }
 
-void links_prepare(const struct probe_programs *programs)
+void uprobe_links_prepare(const struct probe_programs *programs)
 {
     bool has_sessions = programs->kind == LINK_SESSION;
     bpf_program__set_autoload(programs->on_return, !has_sessions);
@@ -95,7 +95,7 @@ static bool serves(const struct probe_programs *programs, const struct bpf_progr
 }
 
 /* Puts one program on those of a file's sites that it serves. Sets errno. */
-static bool attach_program(struct links *links, const struct probe_programs *programs,
+static bool attach_program(struct uprobe_links *links, const struct probe_programs *programs,
                            struct bpf_program *program, pid_t pid, const struct binary *binary,
                            const GArray *sites, uint64_t cookie_bits)
 {
@@ -150,10 +150,10 @@ static void explain_refusal(pid_t pid, int cause, GError **error)
                    : "check that it is still running, and that the kernel has CONFIG_UPROBE_EVENTS");
 }
 
-struct links *links_attach(const struct probe_programs *programs, pid_t pid, const GArray *sites,
-                           uint64_t cookie_bits, GError **error)
+struct uprobe_links *uprobe_links_attach(const struct probe_programs *programs, pid_t pid,
+                                         const GArray *sites, uint64_t cookie_bits, GError **error)
 {
-    scoped(links) links = g_new(struct links, 1);
+    scoped(uprobe_links) links = g_new(struct uprobe_links, 1);
     links->perf_links = g_ptr_array_new_with_free_func(destroy_perf_link);
     links->multi_fds = g_array_new(FALSE, FALSE, sizeof(int));
     g_array_set_clear_func(links->multi_fds, (GDestroyNotify)close_fd);
@@ -174,7 +174,7 @@ struct links *links_attach(const struct probe_programs *programs, pid_t pid, con
     return g_steal_pointer(&links);
 }
 
-void links_free(struct links *links)
+void uprobe_links_free(struct uprobe_links *links)
 {
     if (!links)
         return;

@@ -15,7 +15,7 @@ enum link_kind {
 extern const char *const link_kind_names[];
 
 /* The newest kind that works here, or the one that PYHEAPBPF_LINKS names. */
-bool links_choose_kind(enum link_kind *kind, GError **error);
+bool uprobe_links_choose_kind(enum link_kind *kind, GError **error);
 
 struct probe_programs {
     enum link_kind kind;
@@ -23,7 +23,7 @@ struct probe_programs {
 };
 
 /* To be called before the programs are loaded. */
-void links_prepare(const struct probe_programs *programs);
+void uprobe_links_prepare(const struct probe_programs *programs);
 
 enum {
     AT_CALL = 1,
@@ -37,11 +37,11 @@ struct probe_site {
     unsigned when; /* AT_CALL, AT_RETURN or both */
 };
 
-struct links;
+struct uprobe_links;
 
 /* A perf link takes any thread for `pid`, and lasts as long as that does. `sites` is an array of struct
  * probe_site. Each one's cookie gets `cookie_bits` as well. */
-struct links *links_attach(const struct probe_programs *programs, pid_t pid, const GArray *sites,
-                           uint64_t cookie_bits, GError **error);
-void links_free(struct links *links);
-DEFINE_SCOPED(links)
+struct uprobe_links *uprobe_links_attach(const struct probe_programs *programs, pid_t pid,
+                                         const GArray *sites, uint64_t cookie_bits, GError **error);
+void uprobe_links_free(struct uprobe_links *links);
+DEFINE_SCOPED(uprobe_links)

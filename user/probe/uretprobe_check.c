@@ -7,11 +7,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "probe/self_probe.h"
 #include "events.h"
+#include "probe/self_probe.h"
 
 /* Under a filter that kills for the trampoline's system call, returns through a probe once it is told to. */
-static _Noreturn void run_trial(int go_fd)
+static _Noreturn void run_test_child(int go_fd)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -25,7 +25,7 @@ static _Noreturn void run_trial(int go_fd)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
         _exit(1);
-    machine_emulated_trials[0](0, 0);
+    machine_emulated_test_functions[0](0, 0);
     _exit(0);
 }
 
@@ -42,11 +42,12 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
         return fail(error, "cannot test return probes: %s; try again", g_strerror(errno));
     if (child == 0) {
         close_fd(&go_writer);
-        run_trial(go_reader);
+        run_test_child(go_reader);
     }
-    struct own_site site = {machine_emulated_trials[0],
-                            probe_cookie(0, 0, (union site_facts){{.role = PROBE_OPEN_POOL}}), AT_RETURN};
-    scoped(links) links = probe_own_functions(programs, child, &site, 1, error);
+    struct self_probe_site site = {machine_emulated_test_functions[0],
+                                   probe_cookie(0, 0, (union site_info){{.role = PROBE_OPEN_POOL}}),
+                                   AT_RETURN};
+    scoped(uprobe_links) links = self_probe_attach(programs, child, &site, 1, error);
     bool started = links && write(go_writer, "!", 1) == 1;
     close_fd(&go_writer);
     int status = -1;
@@ -59,8 +60,8 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
                 target);
 }
 
-bool check_return_probes_are_safe(struct return_safety *known, const struct probe_programs *programs,
-                                  const struct process *process, GError **error)
+bool uretprobe_check_process(struct uretprobe_check *known, const struct probe_programs *programs,
+                             const struct process *process, GError **error)
 {
     /* Return probes learned of shadow stacks in 6.11; session links are the nearest later feature. */
     if (machine_has_shadow_stack(process) && programs->kind != LINK_SESSION)

@@ -5,9 +5,9 @@
 #include "proc/process.h"
 
 /* What has been learned of this kernel. It starts as zeros. */
-struct return_safety {
+struct uretprobe_check {
     bool passes_seccomp;
 };
 
-bool check_return_probes_are_safe(struct return_safety *known, const struct probe_programs *programs,
-                                  const struct process *process, GError **error);
+bool uretprobe_check_process(struct uretprobe_check *known, const struct probe_programs *programs,
+                             const struct process *process, GError **error);

@@ -11,7 +11,7 @@
 #define SPANS_CACHED 8191
 #define SPAN_BYTES ((uint64_t)SPAN_PAGES * PAGE_BYTES)
 /* Listing the mappings holds up the process's own calls of mmap, so it gets a small part of the time. */
-#define LISTING_REST_FACTOR 10
+#define LISTING_COOLDOWN_FACTOR 10
 
 struct cached_page {
     uint64_t address, epoch;
@@ -20,10 +20,10 @@ struct cached_page {
 
 struct span {
     uint64_t end; /* 0 if it is unused */
-    uint8_t traits[SPAN_PAGES];
+    uint8_t flags[SPAN_PAGES];
 };
 
-struct reader {
+struct mem_reader {
     const struct process *process, *parent;
     GString *maps;
     GArray *mappings;
@@ -38,20 +38,20 @@ struct reader {
     uint8_t contents[PAGES_CACHED][PAGE_BYTES];
 };
 
-static bool may_read(struct reader *reader)
+static bool may_read(struct mem_reader *reader)
 {
-    reader->is_held_off = reader->is_held_off ||
-                          !process_await_safe_reading(reader->process, READER_TIMEOUT_US) ||
-                          (reader->parent && !process_await_safe_reading(reader->parent, READER_TIMEOUT_US));
+    reader->is_held_off =
+        reader->is_held_off || !process_await_safe_reading(reader->process, MEM_READER_TIMEOUT_US) ||
+        (reader->parent && !process_await_safe_reading(reader->parent, MEM_READER_TIMEOUT_US));
     return !reader->is_held_off;
 }
 
-bool reader_is_held_off(const struct reader *reader)
+bool mem_reader_is_held_off(const struct mem_reader *reader)
 {
     return reader->is_held_off;
 }
 
-static void list_mappings(struct reader *reader)
+static void list_mappings(struct mem_reader *reader)
 {
     if (!may_read(reader))
         return;
@@ -67,14 +67,14 @@ static void list_mappings(struct reader *reader)
         g_array_append_val(reader->mappings, mapping);
         g_array_append_val(reader->mapped, mapping.range);
     }
-    ranges_tidy(reader->mapped);
+    ranges_normalize(reader->mapped);
     gint64 now = g_get_monotonic_time();
-    reader->next_listing_us = now + LISTING_REST_FACTOR * (now - started_us);
+    reader->next_listing_us = now + LISTING_COOLDOWN_FACTOR * (now - started_us);
 }
 
-struct reader *reader_new(const struct process *process, const struct process *parent)
+struct mem_reader *mem_reader_new(const struct process *process, const struct process *parent)
 {
-    struct reader *reader = g_new0(struct reader, 1);
+    struct mem_reader *reader = g_new0(struct mem_reader, 1);
     reader->process = process;
     reader->parent = parent;
     reader->maps = g_string_new(NULL);
@@ -86,7 +86,7 @@ struct reader *reader_new(const struct process *process, const struct process *p
     return reader;
 }
 
-void reader_free(struct reader *reader)
+void mem_reader_free(struct mem_reader *reader)
 {
     if (!reader)
         return;
@@ -97,7 +97,7 @@ void reader_free(struct reader *reader)
     g_free(reader);
 }
 
-static enum memory_sort sort_of(const struct mapping *mapping)
+static enum memory_kind kind_of(const struct mapping *mapping)
 {
     if (!mapping)
         return MEMORY_UNMAPPED;
@@ -109,29 +109,29 @@ static enum memory_sort sort_of(const struct mapping *mapping)
     return g_str_equal(mapping->path, "[heap]") ? MEMORY_BREAK : MEMORY_ANONYMOUS;
 }
 
-enum memory_sort reader_sort_of(const struct reader *reader, uint64_t address)
+enum memory_kind mem_reader_kind_of(const struct mem_reader *reader, uint64_t address)
 {
-    return sort_of(ranges_find(reader->mappings, address));
+    return kind_of(ranges_find(reader->mappings, address));
 }
 
-GArray *reader_ranges(const struct reader *reader, enum memory_sort sort)
+GArray *mem_reader_ranges(const struct mem_reader *reader, enum memory_kind kind)
 {
     GArray *ranges = ranges_new();
     for (guint i = 0; i < reader->mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(reader->mappings, struct mapping, i);
-        if (sort_of(mapping) == sort)
+        if (kind_of(mapping) == kind)
             g_array_append_val(ranges, mapping->range);
     }
-    ranges_tidy(ranges);
+    ranges_normalize(ranges);
     return ranges;
 }
 
-const GArray *reader_mappings(const struct reader *reader)
+const GArray *mem_reader_mappings(const struct mem_reader *reader)
 {
     return reader->mappings;
 }
 
-bool reader_is_mapped(struct reader *reader, struct range range)
+bool mem_reader_is_mapped(struct mem_reader *reader, struct range range)
 {
     if (range.end < range.start || range.end > USER_ADDRESS_END)
         return false;
@@ -141,30 +141,31 @@ bool reader_is_mapped(struct reader *reader, struct range range)
     return ranges_overlap(reader->mapped, range) == range.end - range.start;
 }
 
-static uint8_t *traits_of(struct reader *reader, uint64_t address)
+static uint8_t *flags_of(struct mem_reader *reader, uint64_t address)
 {
     uint64_t start = address & -SPAN_BYTES;
     struct span *span = &reader->spans[start / SPAN_BYTES % SPANS_CACHED];
     if (span->end != start + SPAN_BYTES) {
         span->end = start + SPAN_BYTES;
-        memset(span->traits, 0, sizeof(span->traits));
+        memset(span->flags, 0, sizeof(span->flags));
         if (may_read(reader))
-            pagemap_traits(reader->process, reader->parent, start, SPAN_PAGES, span->traits);
+            pagemap_flags(reader->process, reader->parent, start, SPAN_PAGES, span->flags);
     }
-    return &span->traits[address / PAGE_BYTES % SPAN_PAGES];
+    return &span->flags[address / PAGE_BYTES % SPAN_PAGES];
 }
 
 /* The page may have come since its span was read. */
-static uint8_t fresh_traits_of(struct reader *reader, uint64_t address)
+static uint8_t fresh_flags_of(struct mem_reader *reader, uint64_t address)
 {
-    uint8_t *traits = traits_of(reader, address);
-    if (!(*traits & PAGE_IS_RESIDENT))
-        pagemap_traits(reader->process, reader->parent, address, 1, traits);
-    return *traits;
+    uint8_t *flags = flags_of(reader, address);
+    if (!(*flags & PAGE_IS_RESIDENT))
+        pagemap_flags(reader->process, reader->parent, address, 1, flags);
+    return *flags;
 }
 
 /* A fork leaves out the page tables of what is as in its file, such as the names of types. */
-static bool read_from_file(struct reader *reader, const struct mapping *mapping, uint64_t page, uint8_t *out)
+static bool read_from_file(struct mem_reader *reader, const struct mapping *mapping, uint64_t page,
+                           uint8_t *out)
 {
     if (reader->open_mapping != mapping->range.start) {
         scoped_fd handle = process_mapped_file(reader->process, mapping->range);
@@ -179,21 +180,21 @@ static bool read_from_file(struct reader *reader, const struct mapping *mapping,
                  (off_t)(mapping->file_offset + page - mapping->range.start)) > 0;
 }
 
-static bool fetch(struct reader *reader, uint64_t page, uint8_t *out)
+static bool fetch(struct mem_reader *reader, uint64_t page, uint8_t *out)
 {
     const struct mapping *mapping = ranges_find(reader->mappings, page);
-    enum memory_sort sort = sort_of(mapping);
-    if (page >= USER_ADDRESS_END || !page || sort == MEMORY_FOREIGN || !may_read(reader))
+    enum memory_kind kind = kind_of(mapping);
+    if (page >= USER_ADDRESS_END || !page || kind == MEMORY_FOREIGN || !may_read(reader))
         return false;
-    uint8_t traits = fresh_traits_of(reader, page);
-    reader->swapped_reads += (traits & PAGE_IS_SWAPPED) != 0;
-    if (traits & PAGE_IS_RESIDENT)
-        return (sort == MEMORY_FILE || traits & PAGE_IS_ANONYMOUS) &&
+    uint8_t flags = fresh_flags_of(reader, page);
+    reader->swapped_reads += (flags & PAGE_IS_SWAPPED) != 0;
+    if (flags & PAGE_IS_RESIDENT)
+        return (kind == MEMORY_FILE || flags & PAGE_IS_ANONYMOUS) &&
                process_read(reader->process, page, out, PAGE_BYTES);
-    return !traits && sort == MEMORY_FILE && read_from_file(reader, mapping, page, out);
+    return !flags && kind == MEMORY_FILE && read_from_file(reader, mapping, page, out);
 }
 
-static const uint8_t *contents_of(struct reader *reader, uint64_t page)
+static const uint8_t *contents_of(struct mem_reader *reader, uint64_t page)
 {
     size_t place = page / PAGE_BYTES % PAGES_CACHED;
     struct cached_page *cached = &reader->pages[place];
@@ -202,7 +203,7 @@ static const uint8_t *contents_of(struct reader *reader, uint64_t page)
     return cached->is_readable ? reader->contents[place] : NULL;
 }
 
-bool reader_read(struct reader *reader, uint64_t address, void *out, size_t bytes)
+bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
         size_t offset = (address + done) % PAGE_BYTES, part = MIN(bytes - done, PAGE_BYTES - offset);
@@ -215,41 +216,41 @@ bool reader_read(struct reader *reader, uint64_t address, void *out, size_t byte
     return true;
 }
 
-uint64_t reader_word(struct reader *reader, uint64_t address)
+uint64_t mem_reader_word(struct mem_reader *reader, uint64_t address)
 {
     uint64_t word = 0, offset = address % PAGE_BYTES;
     if (offset > PAGE_BYTES - sizeof(word))
-        return reader_read(reader, address, &word, sizeof(word)) ? word : 0;
+        return mem_reader_read(reader, address, &word, sizeof(word)) ? word : 0;
     const uint8_t *contents = contents_of(reader, address - offset);
     if (contents)
         memcpy(&word, contents + offset, sizeof(word));
     return word;
 }
 
-bool reader_peek(struct reader *reader, uint64_t address, void *out, size_t bytes)
+bool mem_reader_peek(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
 {
     uint8_t wanted = PAGE_IS_RESIDENT | PAGE_IS_ANONYMOUS;
-    return (*traits_of(reader, address) & wanted) == wanted && may_read(reader) &&
+    return (*flags_of(reader, address) & wanted) == wanted && may_read(reader) &&
            process_read(reader->process, address, out, bytes);
 }
 
-void reader_refresh(struct reader *reader)
+void mem_reader_refresh(struct mem_reader *reader)
 {
     reader->epoch++;
 }
 
-void reader_forget(struct reader *reader, uint64_t address)
+void mem_reader_forget(struct mem_reader *reader, uint64_t address)
 {
     reader->pages[address / PAGE_BYTES % PAGES_CACHED].epoch = 0;
 }
 
-uint64_t reader_swapped_reads(const struct reader *reader)
+uint64_t mem_reader_swapped_reads(const struct mem_reader *reader)
 {
     return reader->swapped_reads;
 }
 
 /* A range that comes from the target's data can be vast, so a long one is trusted only where it is mapped. */
-static uint64_t past_gap(const struct reader *reader, struct range range)
+static uint64_t past_gap(const struct mem_reader *reader, struct range range)
 {
     if (range.end <= range.start + SPAN_BYTES || ranges_find(reader->mapped, range.start))
         return range.start;
@@ -260,29 +261,29 @@ static uint64_t past_gap(const struct reader *reader, struct range range)
     return range.end;
 }
 
-uint64_t reader_next_resident(struct reader *reader, struct range range)
+uint64_t mem_reader_next_resident(struct mem_reader *reader, struct range range)
 {
     while ((range.start = past_gap(reader, range)) < MIN(range.end, USER_ADDRESS_END)) {
-        const uint8_t *traits = traits_of(reader, range.start);
+        const uint8_t *flags = flags_of(reader, range.start);
         for (uint64_t end = MIN((range.start | (SPAN_BYTES - 1)) + 1, range.end); range.start < end;
              range.start += PAGE_BYTES) {
-            if (*traits++ & PAGE_IS_RESIDENT)
+            if (*flags++ & PAGE_IS_RESIDENT)
                 return range.start;
         }
     }
     return range.end;
 }
 
-struct footprint reader_measure(struct reader *reader, struct range range)
+struct footprint mem_reader_measure(struct mem_reader *reader, struct range range)
 {
     struct footprint footprint = {0};
     for (uint64_t next; range.start < MIN(range.end, USER_ADDRESS_END); range.start = next) {
-        uint8_t traits = *traits_of(reader, range.start);
+        uint8_t flags = *flags_of(reader, range.start);
         next = MIN((range.start | (PAGE_BYTES - 1)) + 1, range.end);
-        if (traits & PAGE_IS_INHERITED)
+        if (flags & PAGE_IS_INHERITED)
             continue;
         footprint.own_bytes += next - range.start;
-        footprint.resident_bytes += traits & PAGE_IS_RESIDENT ? next - range.start : 0;
+        footprint.resident_bytes += flags & PAGE_IS_RESIDENT ? next - range.start : 0;
     }
     return footprint;
 }

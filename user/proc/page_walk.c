@@ -9,7 +9,7 @@
 /* The kernel's counts of a process's pages lag a little. */
 #define COUNT_ERROR_BYTES (2U << 20)
 
-struct walk {
+struct page_walk_state {
     const struct process *process;
     gint64 timeout_us;
     batch_visitor *visit;
@@ -35,7 +35,7 @@ static bool has_pages(const struct page_batch *batch)
     return all & (ENTRY_PRESENT | ENTRY_SWAPPED);
 }
 
-static void walk_range(struct walk *walk, const struct mapping *mapping, struct range range)
+static void walk_range(struct page_walk_state *walk, const struct mapping *mapping, struct range range)
 {
     for (uint64_t page = range.start / PAGE_BYTES, end = range.end / PAGE_BYTES; page < end;) {
         struct page_batch batch = {
@@ -53,7 +53,7 @@ static void walk_range(struct walk *walk, const struct mapping *mapping, struct 
 }
 
 /* A mapping that changes can be listed twice, or overlap what another was a moment ago. */
-static void walk_mapping(struct walk *walk, const struct mapping *mapping)
+static void walk_mapping(struct page_walk_state *walk, const struct mapping *mapping)
 {
     g_autoptr(GArray) parts = ranges_new();
     ranges_add(parts, mapping->range);
@@ -78,7 +78,7 @@ static int likelier_first(gconstpointer left, gconstpointer right)
 }
 
 /* Walks the ordinary mappings, and then vast or inaccessible ones until it has found `wanted_bytes`. */
-static void walk_listing(struct walk *walk, uint64_t wanted_bytes)
+static void walk_listing(struct page_walk_state *walk, uint64_t wanted_bytes)
 {
     g_autoptr(GString) maps = process_entry(walk->process, "maps");
     g_autoptr(GArray) unlikely = g_array_new(FALSE, FALSE, sizeof(struct mapping));
@@ -102,7 +102,7 @@ enum walk_end page_walk(const struct process *process, gint64 timeout_us, batch_
 {
     if (!process_await_safe_reading(process, timeout_us))
         return WALK_HELD_OFF;
-    g_autofree struct walk *walk = g_new0(struct walk, 1);
+    g_autofree struct page_walk_state *walk = g_new0(struct page_walk_state, 1);
     g_autoptr(GArray) visited = walk->visited = ranges_new();
     walk->process = process;
     walk->timeout_us = timeout_us;

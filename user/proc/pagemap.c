@@ -24,35 +24,35 @@ bool pagemap_is_in_memory(const struct process *process, uint64_t address)
 }
 
 /* What is the same in every process, and so is learned from this one. */
-struct machine_facts {
+struct machine_info {
     uint64_t zero_frame, huge_zero_frame;
     dev_t shared_memory_device;
 };
 
 static gpointer learn_machine(gpointer unused G_GNUC_UNUSED)
 {
-    static struct machine_facts facts;
+    static struct machine_info stats;
     scoped_fd memory = memfd_create("probe", MFD_CLOEXEC);
     struct stat status = {0};
     fstat(memory, &status);
-    facts.shared_memory_device = status.st_dev;
+    stats.shared_memory_device = status.st_dev;
 
     scoped_fd pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     char *zeros = mmap(NULL, 3 * HUGE_PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED)
-        return &facts;
+        return &stats;
     char *huge = zeros + 2 * HUGE_PAGE_BYTES - (uintptr_t)zeros % HUGE_PAGE_BYTES;
     madvise(zeros, PAGE_BYTES, MADV_NOHUGEPAGE);
     madvise(huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     (void)*(volatile char *)zeros;
     (void)*(volatile char *)huge;
-    facts.zero_frame = read_entry(pagemap, (uintptr_t)zeros) & ENTRY_FRAME;
-    facts.huge_zero_frame = read_entry(pagemap, (uintptr_t)huge) & ENTRY_FRAME;
+    stats.zero_frame = read_entry(pagemap, (uintptr_t)zeros) & ENTRY_FRAME;
+    stats.huge_zero_frame = read_entry(pagemap, (uintptr_t)huge) & ENTRY_FRAME;
     munmap(zeros, 3 * HUGE_PAGE_BYTES);
-    return &facts;
+    return &stats;
 }
 
-static const struct machine_facts *machine_facts(void)
+static const struct machine_info *machine_info(void)
 {
     static GOnce once = G_ONCE_INIT;
     return g_once(&once, learn_machine, NULL);
@@ -60,13 +60,13 @@ static const struct machine_facts *machine_facts(void)
 
 bool pagemap_shows_frames(void)
 {
-    return machine_facts()->zero_frame != 0;
+    return machine_info()->zero_frame != 0;
 }
 
 struct scan {
     const struct process *process;
-    const struct machine_facts *machine;
-    struct survey_request request;
+    const struct machine_info *machine;
+    struct page_poll_request request;
     GArray *shared_memory_devices;
     struct residency *found;
     const uint64_t *entries; /* of the batch in hand */
@@ -74,7 +74,7 @@ struct scan {
 };
 
 /* The pages of zeros that back untouched memory cost nothing. */
-static bool is_real_page(const struct machine_facts *machine, uint64_t entry)
+static bool is_real_page(const struct machine_info *machine, uint64_t entry)
 {
     uint64_t frame = entry & ENTRY_FRAME;
     if (!(entry & ENTRY_PRESENT))
@@ -84,27 +84,27 @@ static bool is_real_page(const struct machine_facts *machine, uint64_t entry)
                        frame - machine->huge_zero_frame >= HUGE_PAGE_BYTES / PAGE_BYTES));
 }
 
-void pagemap_traits(const struct process *process, const struct process *parent, uint64_t address,
-                    unsigned pages, uint8_t *traits)
+void pagemap_flags(const struct process *process, const struct process *parent, uint64_t address,
+                   unsigned pages, uint8_t *flags)
 {
-    const struct machine_facts *machine = machine_facts();
+    const struct machine_info *machine = machine_info();
     uint64_t own[SPAN_PAGES], parents[SPAN_PAGES];
     size_t own_count = process_read_pagemap(process, address / PAGE_BYTES, own, pages);
     size_t parent_count = parent ? process_read_pagemap(parent, address / PAGE_BYTES, parents, pages) : 0;
     for (unsigned i = 0; i < pages; i++) {
-        traits[i] = 0;
+        flags[i] = 0;
         if (i >= own_count || !is_real_page(machine, own[i]))
             continue;
-        traits[i] = (own[i] & ENTRY_PRESENT ? PAGE_IS_RESIDENT : PAGE_IS_SWAPPED) |
-                    (own[i] & ENTRY_FILE ? 0 : PAGE_IS_ANONYMOUS);
+        flags[i] = (own[i] & ENTRY_PRESENT ? PAGE_IS_RESIDENT : PAGE_IS_SWAPPED) |
+                   (own[i] & ENTRY_FILE ? 0 : PAGE_IS_ANONYMOUS);
         /* Where the kernel hides the frames, it is enough that neither has the page to itself. */
         if (i < parent_count && !((own[i] | parents[i]) & ENTRY_EXCLUSIVE) &&
             !((own[i] ^ parents[i]) & (ENTRY_PRESENT | ENTRY_SWAPPED | ENTRY_FRAME)))
-            traits[i] |= PAGE_IS_INHERITED;
+            flags[i] |= PAGE_IS_INHERITED;
     }
 }
 
-static GArray *shared_memory_devices(const struct process *process, const struct machine_facts *machine)
+static GArray *shared_memory_devices(const struct process *process, const struct machine_info *machine)
 {
     GArray *devices = g_array_new(FALSE, FALSE, sizeof(dev_t));
     g_array_append_vals(devices, &machine->shared_memory_device, 1);
@@ -225,7 +225,7 @@ static uint64_t count_pages(struct scan *scan, const struct mapping *mapping, st
     return files + others;
 }
 
-static uint64_t survey_batch(void *context, const struct page_batch *batch)
+static uint64_t page_poll_batch(void *context, const struct page_batch *batch)
 {
     struct scan *scan = context;
     const struct mapping *mapping = batch->mapping;
@@ -245,20 +245,20 @@ static int lower_first(gconstpointer left, gconstpointer right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-struct residency *pagemap_survey(const struct process *process, struct survey_request request)
+struct residency *pagemap_poll(const struct process *process, struct page_poll_request request)
 {
     scoped(residency) found = residency_new();
     found->pool_bytes = request.pool_bytes;
     found->timeout_us = request.timeout_us;
     g_autofree struct scan *scan = g_new(struct scan, 1);
     scan->process = process;
-    scan->machine = machine_facts();
+    scan->machine = machine_info();
     scan->request = request;
     scan->found = found;
     g_autoptr(GArray) devices G_GNUC_UNUSED = scan->shared_memory_devices =
         shared_memory_devices(process, scan->machine);
 
-    enum walk_end end = page_walk(process, request.timeout_us, survey_batch, scan);
+    enum walk_end end = page_walk(process, request.timeout_us, page_poll_batch, scan);
     found->is_held_off = end == WALK_HELD_OFF;
     g_autoptr(GString) status = end == WALK_COMPLETE ? process_entry(process, "status") : NULL;
     found->has_swap = status && status_bytes(status, "VmSwap");
@@ -266,7 +266,7 @@ struct residency *pagemap_survey(const struct process *process, struct survey_re
     return end == WALK_PROCESS_GONE ? NULL : g_steal_pointer(&found);
 }
 
-bool survey_may_read(const struct process *process, struct residency *found)
+bool page_poll_may_read(const struct process *process, struct residency *found)
 {
     found->is_held_off = found->is_held_off || !process_await_safe_reading(process, found->timeout_us);
     return !found->is_held_off;
@@ -275,7 +275,7 @@ bool survey_may_read(const struct process *process, struct residency *found)
 static uint64_t measure_batch(void *context, const struct page_batch *batch)
 {
     struct resident_size *size = context;
-    const struct machine_facts *machine = machine_facts();
+    const struct machine_info *machine = machine_info();
     uint64_t count = 0;
     for (uint64_t page = batch->pages.start; page < batch->pages.end; page++) {
         uint64_t entry = batch->entries[page % BATCH_PAGES];

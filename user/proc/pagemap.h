@@ -5,7 +5,7 @@
 #include "base/residency.h"
 #include "proc/process.h"
 
-struct survey_request {
+struct page_poll_request {
     uint32_t level; /* one page in 2^level is sampled */
     uint32_t pool_bytes;
     gint64 timeout_us; /* for process_await_safe_reading */
@@ -14,10 +14,10 @@ struct survey_request {
 };
 
 /* Fills in all but what allocators know. NULL if the process has gone. */
-struct residency *pagemap_survey(const struct process *process, struct survey_request request);
+struct residency *pagemap_poll(const struct process *process, struct page_poll_request request);
 
 /* For the later steps of a survey, before each read. Once it returns false, the survey is held off. */
-bool survey_may_read(const struct process *process, struct residency *found);
+bool page_poll_may_read(const struct process *process, struct residency *found);
 
 struct resident_size {
     uint64_t bytes;
@@ -30,7 +30,7 @@ struct resident_size pagemap_resident_size(const struct process *process, gint64
 /* Reading a page that is not would bring it in. */
 bool pagemap_is_in_memory(const struct process *process, uint64_t address);
 
-enum page_trait {
+enum page_flag {
     PAGE_IS_RESIDENT = 1,
     PAGE_IS_SWAPPED = 2,
     PAGE_IS_ANONYMOUS = 4,
@@ -40,8 +40,8 @@ enum page_trait {
 #define SPAN_PAGES 512
 
 /* The traits of up to SPAN_PAGES pages in a row. `parent` may be NULL. */
-void pagemap_traits(const struct process *process, const struct process *parent, uint64_t address,
-                    unsigned pages, uint8_t *traits);
+void pagemap_flags(const struct process *process, const struct process *parent, uint64_t address,
+                   unsigned pages, uint8_t *flags);
 
 /* It takes CAP_SYS_ADMIN. */
 bool pagemap_shows_frames(void);

@@ -15,7 +15,7 @@
 #define FILE_SYSTEM_ID 3
 #define READING_CAPABILITIES (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
-struct vantage {
+struct target_fs {
     int root_fd;
     GArray *users, *own_groups, *other_groups; /* of uint32_t */
     uint32_t capabilities;
@@ -43,12 +43,12 @@ static bool shares_user_namespace(const struct process *process)
            theirs.st_ino == ours.st_ino;
 }
 
-struct vantage *vantage_new(const struct process *process)
+struct target_fs *target_fs_new(const struct process *process)
 {
     g_autoptr(GString) status = process_entry(process, "status");
     g_autofree char *capabilities = status_field(status, "CapEff");
-    struct vantage *vantage = g_atomic_rc_box_new(struct vantage);
-    *vantage = (struct vantage){
+    struct target_fs *fs = g_atomic_rc_box_new(struct target_fs);
+    *fs = (struct target_fs){
         .root_fd = process_open_entry(process, "root", O_PATH | O_DIRECTORY),
         .users = ids_in(status, "Uid"),
         .own_groups = ids_in(status, "Gid"),
@@ -56,34 +56,34 @@ struct vantage *vantage_new(const struct process *process)
         .capabilities = shares_user_namespace(process) ? g_ascii_strtoull(capabilities, NULL, 16) : 0,
         .taken_us = g_get_monotonic_time(),
     };
-    if (vantage->root_fd < 0 || MIN(vantage->users->len, vantage->own_groups->len) <= FILE_SYSTEM_ID)
-        g_clear_pointer(&vantage, vantage_free);
-    return vantage;
+    if (fs->root_fd < 0 || MIN(fs->users->len, fs->own_groups->len) <= FILE_SYSTEM_ID)
+        g_clear_pointer(&fs, target_fs_free);
+    return fs;
 }
 
-struct vantage *vantage_share(struct vantage *vantage)
+struct target_fs *target_fs_ref(struct target_fs *fs)
 {
-    return g_atomic_rc_box_acquire(vantage);
+    return g_atomic_rc_box_acquire(fs);
 }
 
-static void vantage_clear(gpointer pointer)
+static void target_fs_clear(gpointer pointer)
 {
-    struct vantage *vantage = pointer;
-    close_fd(&vantage->root_fd);
-    g_array_unref(vantage->users);
-    g_array_unref(vantage->own_groups);
-    g_array_unref(vantage->other_groups);
+    struct target_fs *fs = pointer;
+    close_fd(&fs->root_fd);
+    g_array_unref(fs->users);
+    g_array_unref(fs->own_groups);
+    g_array_unref(fs->other_groups);
 }
 
-void vantage_free(struct vantage *vantage)
+void target_fs_free(struct target_fs *fs)
 {
-    if (vantage)
-        g_atomic_rc_box_release_full(vantage, vantage_clear);
+    if (fs)
+        g_atomic_rc_box_release_full(fs, target_fs_clear);
 }
 
-double vantage_age_seconds(const struct vantage *vantage)
+double target_fs_age_seconds(const struct target_fs *fs)
 {
-    return (double)(g_get_monotonic_time() - vantage->taken_us) / G_USEC_PER_SEC;
+    return (double)(g_get_monotonic_time() - fs->taken_us) / G_USEC_PER_SEC;
 }
 
 static bool use_capabilities(uint32_t wanted)
@@ -98,32 +98,32 @@ static bool use_capabilities(uint32_t wanted)
 }
 
 /* The raw call, because glibc's setgroups changes every thread. setfsuid tells only the id before. */
-static bool take_rights(const struct vantage *vantage)
+static bool take_rights(const struct target_fs *fs)
 {
-    uid_t user = g_array_index(vantage->users, uint32_t, FILE_SYSTEM_ID);
-    gid_t group = g_array_index(vantage->own_groups, uint32_t, FILE_SYSTEM_ID);
+    uid_t user = g_array_index(fs->users, uint32_t, FILE_SYSTEM_ID);
+    gid_t group = g_array_index(fs->own_groups, uint32_t, FILE_SYSTEM_ID);
     if (!use_capabilities(1U << CAP_SETUID | 1U << CAP_SETGID) ||
-        syscall(SYS_setgroups, vantage->other_groups->len, vantage->other_groups->data) != 0)
+        syscall(SYS_setgroups, fs->other_groups->len, fs->other_groups->data) != 0)
         return false;
     setfsgid(group);
     setfsuid(user);
     return (gid_t)setfsgid(group) == group && (uid_t)setfsuid(user) == user &&
-           use_capabilities(vantage->capabilities & READING_CAPABILITIES);
+           use_capabilities(fs->capabilities & READING_CAPABILITIES);
 }
 
 /* Merely opening a device or a pipe can act on it, and reading a file of /proc, which has no size. */
-int vantage_open(const struct vantage *vantage, const char *path)
+int target_fs_open(const struct target_fs *fs, const char *path)
 {
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    scoped_fd place = vantage ? (int)syscall(SYS_openat2, vantage->root_fd, path, &how, sizeof(how)) : -1;
+    scoped_fd place = fs ? (int)syscall(SYS_openat2, fs->root_fd, path, &how, sizeof(how)) : -1;
     struct stat status;
     bool is_file = fstat(place, &status) == 0 && S_ISREG(status.st_mode) && status.st_size;
     return is_file ? descriptor_reopen(place, O_RDONLY) : -1;
 }
 
-static FILE *open_source(const struct vantage *vantage, const char *path, double written_by_seconds)
+static FILE *open_source(const struct target_fs *fs, const char *path, double written_by_seconds)
 {
-    int fd = vantage_open(vantage, path);
+    int fd = target_fs_open(fs, path);
     struct stat status;
     if (fstat(fd, &status) == 0 && status.st_size <= SOURCE_FILE_BYTES_MAX &&
         (double)status.st_mtime <= written_by_seconds)
@@ -132,10 +132,10 @@ static FILE *open_source(const struct vantage *vantage, const char *path, double
     return NULL;
 }
 
-char *vantage_read_line(const struct vantage *vantage, const char *path, int32_t line,
-                        double written_by_seconds)
+char *target_fs_read_line(const struct target_fs *fs, const char *path, int32_t line,
+                          double written_by_seconds)
 {
-    FILE *file = take_rights(vantage) ? open_source(vantage, path, written_by_seconds) : NULL;
+    FILE *file = take_rights(fs) ? open_source(fs, path, written_by_seconds) : NULL;
     if (!file)
         return NULL;
     g_autoptr(GString) text = g_string_new(NULL);

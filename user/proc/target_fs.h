@@ -6,23 +6,23 @@
 #define SOURCE_FILE_BYTES_MAX (16 << 20)
 #define SOURCE_LINE_BYTES_MAX 200
 
-struct vantage;
+struct target_fs;
 
 /* NULL if the process has gone. */
-struct vantage *vantage_new(const struct process *process);
+struct target_fs *target_fs_new(const struct process *process);
 
 /* Each share is freed on its own, from any thread. */
-struct vantage *vantage_share(struct vantage *vantage);
-void vantage_free(struct vantage *vantage);
+struct target_fs *target_fs_ref(struct target_fs *fs);
+void target_fs_free(struct target_fs *fs);
 
-double vantage_age_seconds(const struct vantage *vantage);
+double target_fs_age_seconds(const struct target_fs *fs);
 
 /* A regular file, to read, with the calling thread's rights; else -1. The vantage may be NULL. */
-int vantage_open(const struct vantage *vantage, const char *path);
+int target_fs_open(const struct target_fs *fs, const char *path);
 
 /*
  * One line of a regular file, trimmed. NULL if it cannot be read, or the file was written after this time
  * since the epoch. The calling thread keeps the process's rights, so it must have no other work.
  */
-char *vantage_read_line(const struct vantage *vantage, const char *path, int32_t line,
-                        double written_by_seconds);
+char *target_fs_read_line(const struct target_fs *fs, const char *path, int32_t line,
+                          double written_by_seconds);

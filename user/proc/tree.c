@@ -19,7 +19,7 @@ struct orphan {
 };
 
 /* A fork has its stack where its ancestors have theirs, which is a random place for each exec. */
-GArray *process_list_orphans(void)
+GArray *process_tree_orphans(void)
 {
     GArray *orphans = g_array_new(FALSE, FALSE, sizeof(struct orphan));
     g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
@@ -66,7 +66,7 @@ GArray *process_tree_list(const GArray *pids, bool with_descendants)
     g_autoptr(GHashTable) indexes = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < pids->len; i++)
         add_node(nodes, indexes, (struct tree_node){g_array_index(pids, pid_t, i), 0});
-    g_autoptr(GArray) orphans = with_descendants ? process_list_orphans() : NULL;
+    g_autoptr(GArray) orphans = with_descendants ? process_tree_orphans() : NULL;
     for (guint i = 0; with_descendants && i < nodes->len; i++) {
         scoped(process) process = process_open(g_array_index(nodes, struct tree_node, i).pid, NULL);
         g_autoptr(GArray) offspring = process ? process_offspring(process, orphans) : NULL;

@@ -10,7 +10,7 @@ struct tree_node {
 
 /* For process_offspring: the forks on this machine that have lost their parents. It reads a file of every
  * process. */
-GArray *process_list_orphans(void);
+GArray *process_tree_orphans(void);
 
 /* An array of pid_t: its children, and those of the orphans that descend from it. `orphans` may be NULL. */
 GArray *process_offspring(const struct process *process, const GArray *orphans);

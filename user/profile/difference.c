@@ -96,7 +96,7 @@ static void subtract_entries(struct snapshot *snapshot, const struct snapshot *b
     for (guint i = 0; i < snapshot->entries->len; i++) {
         uint64_t *bytes = snapshot_entry(snapshot, i)->bytes;
         bytes[VIEW_PEAK] = peaked_since ? bytes[VIEW_PEAK] : 0;
-        bytes[VIEW_FAILURE] = snapshot->gpu_facts.failure.count ? bytes[VIEW_FAILURE] : 0;
+        bytes[VIEW_FAILURE] = snapshot->gpu_stats.failure.count ? bytes[VIEW_FAILURE] : 0;
     }
     settle(snapshot, debts, entry_hash, entry_equal);
     /* A root changes its name when its process ends, or gets its first child. */
@@ -107,19 +107,19 @@ static void subtract_entries(struct snapshot *snapshot, const struct snapshot *b
     snapshot_add_up(snapshot);
 }
 
-static void subtract_facts(struct line_facts *facts, const struct line *before, double seconds)
+static void subtract_stats(struct line_stats *stats, const struct line *before, double seconds)
 {
-    const struct line_facts *earlier = before->timeline ? &before->timeline->facts : &(struct line_facts){0};
-    facts->spikes = fmax(facts->spikes - earlier->spikes, 0);
-    facts->freed_bytes = fmax(facts->freed_bytes - earlier->freed_bytes, 0);
-    facts->freed_byte_seconds = fmax(facts->freed_byte_seconds - earlier->freed_byte_seconds, 0);
-    facts->freed_byte_seconds_squared =
-        fmax(facts->freed_byte_seconds_squared - earlier->freed_byte_seconds_squared, 0);
+    const struct line_stats *earlier = before->timeline ? &before->timeline->stats : &(struct line_stats){0};
+    stats->spikes = fmax(stats->spikes - earlier->spikes, 0);
+    stats->freed_bytes = fmax(stats->freed_bytes - earlier->freed_bytes, 0);
+    stats->freed_byte_seconds = fmax(stats->freed_byte_seconds - earlier->freed_byte_seconds, 0);
+    stats->freed_byte_seconds_squared =
+        fmax(stats->freed_byte_seconds_squared - earlier->freed_byte_seconds_squared, 0);
     /* Samples that are in both cancel. Each that has been replaced is two draws. */
-    double held = (double)before->bytes[VIEW_LIVE], gain = fmax(facts->live_bytes - held, 0);
-    double replaced = fmin(facts->freed_byte_seconds / seconds, held);
-    facts->variance *= facts->live_bytes ? (gain + 2 * replaced) / facts->live_bytes : 0;
-    facts->live_bytes = gain;
+    double held = (double)before->bytes[VIEW_LIVE], gain = fmax(stats->live_bytes - held, 0);
+    double replaced = fmin(stats->freed_byte_seconds / seconds, held);
+    stats->variance *= stats->live_bytes ? (gain + 2 * replaced) / stats->live_bytes : 0;
+    stats->live_bytes = gain;
 }
 
 static void subtract_timelines(struct snapshot *snapshot, const struct snapshot *base)
@@ -142,7 +142,7 @@ static void subtract_timelines(struct snapshot *snapshot, const struct snapshot 
         timeline->series = series_since(whole, from_ms);
         const struct line *before = g_hash_table_lookup(by_key, timeline);
         if (before)
-            subtract_facts(&timeline->facts, before, snapshot->watched_seconds);
+            subtract_stats(&timeline->stats, before, snapshot->watched_seconds);
     }
 }
 
@@ -150,23 +150,23 @@ static void subtract_lines(struct snapshot *snapshot, const struct snapshot *bas
 {
     snapshot->is_difference = true;
     snapshot->watched_seconds -= base->watched_seconds;
-    snapshot->watch.baseline_bytes +=
-        base->balance.kernel_growth - base->balance.ended - base->balance.files_released;
+    snapshot->run.baseline_bytes +=
+        base->breakdown.total_growth - base->breakdown.ended - base->breakdown.files_released;
     snapshot->totals.samples -= MIN(base->totals.samples, snapshot->totals.samples);
     for (enum loss loss = 0; loss < LOSSES; loss++)
         snapshot->totals.losses[loss] -= MIN(base->totals.losses[loss], snapshot->totals.losses[loss]);
     snapshot->kill.count = MAX(snapshot->kill.count - base->kill.count, 0);
-    balance_add(&snapshot->balance, &base->balance, -1);
+    growth_breakdown_add(&snapshot->breakdown, &base->breakdown, -1);
     subtract_entries(snapshot, base);
     subtract_timelines(snapshot, base);
-    snapshot_judge(snapshot);
+    snapshot_classify(snapshot);
 }
 
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *base)
 {
     subtract_lines(snapshot, base);
     if (snapshot->gpu && base->gpu && base->gpu->watched_seconds < snapshot->gpu->watched_seconds) {
-        gpu_facts_rebase(&snapshot->gpu->gpu_facts, &base->gpu->gpu_facts);
+        gpu_stats_rebase(&snapshot->gpu->gpu_stats, &base->gpu->gpu_stats);
         subtract_lines(snapshot->gpu, base->gpu);
     }
     if (snapshot->holders && base->holders && !holders_are_partial(snapshot->holders) &&

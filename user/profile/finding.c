@@ -3,7 +3,7 @@
 #include "hash.h"
 
 const char *const verdict_names[VERDICT_NONE] = {
-    [VERDICT_GROWING] = "growing",   [VERDICT_UNSURE] = "unsure",           [VERDICT_SPIKE] = "spike",
+    [VERDICT_GROWING] = "growing",   [VERDICT_INCONCLUSIVE] = "unsure",     [VERDICT_SPIKE] = "spike",
     [VERDICT_LEVELLED] = "levelled", [VERDICT_RECLAIMABLE] = "reclaimable",
 };
 

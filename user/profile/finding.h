@@ -17,7 +17,7 @@ gboolean line_key_equal(gconstpointer left, gconstpointer right);
 /* The most pressing first. */
 enum verdict {
     VERDICT_GROWING,
-    VERDICT_UNSURE,
+    VERDICT_INCONCLUSIVE,
     VERDICT_SPIKE,
     VERDICT_LEVELLED,
     VERDICT_RECLAIMABLE, /* a mapped file, whatever it does */
@@ -45,7 +45,7 @@ struct finding {
     double watch_seconds;
 };
 
-struct line_facts {
+struct line_stats {
     double live_bytes;
     double variance, peak_variance; /* of sampling, now and at its highest, in bytes squared */
     double spikes;
@@ -60,7 +60,7 @@ struct timeline {
     struct line_key key;
     GArray *series;
     const char *source; /* NULL if it could not be read */
-    struct line_facts facts;
+    struct line_stats stats;
     struct finding finding;
     const char *held_by; /* the holder of `held_share` of its blocks; NULL if none is known */
     double held_share;

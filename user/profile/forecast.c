@@ -9,7 +9,7 @@ static double job_bytes_per_second(const struct snapshot *snapshot)
 {
     const GArray *kernel = snapshot->gauges[GAUGE_UNRECLAIMABLE];
     struct evidence evidence = {kernel, .notable_bytes = NOTABLE_GROWTH_BYTES};
-    floor_measure(&evidence.floor, kernel);
+    running_min_measure(&evidence.minimum, kernel);
     double rate = find_growth(&evidence, NULL).bytes_per_second;
     if (rate)
         return rate;
@@ -57,7 +57,7 @@ static void add_pressures(GHashTable *by_root, const struct snapshot *snapshot)
     g_autoptr(GHashTable) growing = g_hash_table_new(line_key_hash, line_key_equal);
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
-        if (timeline->finding.verdict == VERDICT_GROWING && timeline->facts.live_bytes)
+        if (timeline->finding.verdict == VERDICT_GROWING && timeline->stats.live_bytes)
             g_hash_table_add(growing, timeline);
     }
     for (guint i = 0; i < snapshot->entries->len; i++) {
@@ -68,7 +68,7 @@ static void add_pressures(GHashTable *by_root, const struct snapshot *snapshot)
             line && entry->process ? g_hash_table_lookup(by_root, entry->process) : NULL;
         if (pressure)
             pressure->bytes_per_second +=
-                line->finding.bytes_per_second * (double)entry->bytes[VIEW_LIVE] / line->facts.live_bytes;
+                line->finding.bytes_per_second * (double)entry->bytes[VIEW_LIVE] / line->stats.live_bytes;
     }
 }
 
@@ -78,7 +78,7 @@ static void find_first_limit(struct snapshot *snapshot)
     g_autoptr(GHashTable) by_cgroup = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GHashTable) by_root = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < snapshot->processes->len; i++) {
-        const struct process_facts *process = snapshot_process(snapshot, i);
+        const struct process_info *process = snapshot_process(snapshot, i);
         gpointer id = key_of(process->limit);
         if (!g_hash_table_contains(by_cgroup, id))
             g_hash_table_insert(by_cgroup, id,
@@ -86,27 +86,27 @@ static void find_first_limit(struct snapshot *snapshot)
         g_hash_table_insert(by_root, (gpointer)process->root, g_hash_table_lookup(by_cgroup, id));
     }
     add_pressures(by_root, snapshot);
-    struct outlook *outlook = &snapshot->outlook;
+    struct forecast *forecast = &snapshot->forecast;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, by_cgroup);
     for (struct pressure *pressure; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&pressure);) {
         double seconds =
             seconds_to(pressure->limit, pressure->limit.cgroup_version ? pressure->bytes_per_second
-                                                                       : outlook->bytes_per_second);
-        if (seconds && (!outlook->seconds_left || seconds < outlook->seconds_left)) {
-            outlook->seconds_left = seconds;
+                                                                       : forecast->bytes_per_second);
+        if (seconds && (!forecast->seconds_left || seconds < forecast->seconds_left)) {
+            forecast->seconds_left = seconds;
             snapshot->limit = pressure->limit;
         }
     }
 }
 
-void snapshot_look_ahead(struct snapshot *snapshot)
+void snapshot_forecast(struct snapshot *snapshot)
 {
-    snapshot->outlook = (struct outlook){job_bytes_per_second(snapshot), 0};
-    if (!snapshot->outlook.bytes_per_second || snapshot->watch.has_ended)
+    snapshot->forecast = (struct forecast){job_bytes_per_second(snapshot), 0};
+    if (!snapshot->forecast.bytes_per_second || snapshot->run.has_ended)
         return;
     if (has_several_limits(snapshot))
         find_first_limit(snapshot);
     else
-        snapshot->outlook.seconds_left = seconds_to(snapshot->limit, snapshot->outlook.bytes_per_second);
+        snapshot->forecast.seconds_left = seconds_to(snapshot->limit, snapshot->forecast.bytes_per_second);
 }

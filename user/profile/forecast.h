@@ -5,4 +5,4 @@
 
 /* Sets the outlook of a snapshot whose lines are judged. Of several limits, it makes that one the snapshot's.
  */
-void snapshot_look_ahead(struct snapshot *snapshot);
+void snapshot_forecast(struct snapshot *snapshot);

@@ -8,11 +8,11 @@ static void add_device(struct gpu_device *sum, const struct gpu_device *more)
     sum->peak_allocated_bytes += more->peak_allocated_bytes;
     sum->peak_reserved_bytes += more->peak_reserved_bytes;
     sum->before_bytes += more->before_bytes;
-    sum->older_freed_bytes += more->older_freed_bytes;
+    sum->pre_attach_freed_bytes += more->pre_attach_freed_bytes;
 }
 
 /* When one rank runs out, the others often follow, so the first is the one to keep. */
-void gpu_facts_merge(struct gpu_facts *whole, const struct gpu_facts *part)
+void gpu_stats_merge(struct gpu_stats *whole, const struct gpu_stats *part)
 {
     for (int device = 0; device < GPUS_MAX; device++)
         add_device(&whole->devices[device], &part->devices[device]);
@@ -22,21 +22,21 @@ void gpu_facts_merge(struct gpu_facts *whole, const struct gpu_facts *part)
     whole->failure.count = count;
 }
 
-void gpu_facts_rebase(struct gpu_facts *facts, const struct gpu_facts *base)
+void gpu_stats_rebase(struct gpu_stats *stats, const struct gpu_stats *base)
 {
     for (int index = 0; index < GPUS_MAX; index++) {
-        struct gpu_device *device = &facts->devices[index];
+        struct gpu_device *device = &stats->devices[index];
         const struct gpu_device *earlier = &base->devices[index];
         device->before_bytes += earlier->allocated_bytes - earlier->before_bytes;
-        device->older_freed_bytes -= earlier->older_freed_bytes;
+        device->pre_attach_freed_bytes -= earlier->pre_attach_freed_bytes;
     }
-    facts->failure.count = MAX(facts->failure.count - base->failure.count, 0);
+    stats->failure.count = MAX(stats->failure.count - base->failure.count, 0);
 }
 
-struct gpu_device gpu_facts_sum(const struct gpu_facts *facts)
+struct gpu_device gpu_stats_sum(const struct gpu_stats *stats)
 {
     struct gpu_device sum = {0};
     for (int device = 0; device < GPUS_MAX; device++)
-        add_device(&sum, &facts->devices[device]);
+        add_device(&sum, &stats->devices[device]);
     return sum;
 }

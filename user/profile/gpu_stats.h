@@ -8,8 +8,8 @@ struct gpu_device {
     int64_t reports;
     int64_t allocated_bytes, reserved_bytes;
     int64_t peak_allocated_bytes, peak_reserved_bytes;
-    int64_t before_bytes;      /* allocated before each process's first report */
-    int64_t older_freed_bytes; /* of those */
+    int64_t before_bytes;           /* allocated before each process's first report */
+    int64_t pre_attach_freed_bytes; /* of those */
 };
 
 /* The latest out-of-memory error. Its figures are those of the process that met it. */
@@ -20,16 +20,16 @@ struct gpu_failure {
     const struct frame *frame; /* that is blamed for the request */
 };
 
-struct gpu_facts {
+struct gpu_stats {
     struct gpu_device devices[GPUS_MAX];
     struct gpu_failure failure;
-    const char *silence; /* a sentence on why torch reports nothing, or not all; else empty */
+    const char *no_data_reason; /* a sentence on why torch reports nothing, or not all; else empty */
 };
 
-void gpu_facts_merge(struct gpu_facts *whole, const struct gpu_facts *part);
+void gpu_stats_merge(struct gpu_stats *whole, const struct gpu_stats *part);
 
 /* Leaves what came after an earlier snapshot of the same run. The peaks stay those of the whole run. */
-void gpu_facts_rebase(struct gpu_facts *facts, const struct gpu_facts *base);
+void gpu_stats_rebase(struct gpu_stats *stats, const struct gpu_stats *base);
 
 /* Of all devices. */
-struct gpu_device gpu_facts_sum(const struct gpu_facts *facts);
+struct gpu_device gpu_stats_sum(const struct gpu_stats *stats);

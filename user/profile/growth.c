@@ -17,9 +17,9 @@ double error_of_gain(const struct evidence *evidence, double from_seconds, doubl
 {
     /* Each sample that has been replaced is two more draws. */
     double turnover = evidence->turnover_seconds;
-    double replaced = turnover ? CLAMP((evidence->floor.end - from_seconds) / turnover, 0, 1) : 0;
+    double replaced = turnover ? CLAMP((evidence->minimum.end - from_seconds) / turnover, 0, 1) : 0;
     return sqrt(evidence->variance_per_byte *
-                (bytes + 2 * replaced * fmax(floor_at(&evidence->floor, from_seconds), 0)));
+                (bytes + 2 * replaced * fmax(running_min_at(&evidence->minimum, from_seconds), 0)));
 }
 
 /* It came in three steps at least, and the next is not overdue. */
@@ -31,14 +31,14 @@ static bool is_spread_out(const struct rise *rise)
 }
 
 /* A warm-up slows down. A rate may lose no more than half of itself in half of the time watched. */
-static bool keeps_pace(const struct floor *floor, const struct rise *rise)
+static bool keeps_pace(const struct running_min *minimum, const struct rise *rise)
 {
-    double whole = floor->end - floor->start, from = floor->end - rise->seconds;
+    double whole = minimum->end - minimum->start, from = minimum->end - rise->seconds;
     if (rise->second_half + rise->step_bytes <
         fmin(pow(0.5, rise->seconds / whole), HALVES_RATIO_MAX) * rise->first_half)
         return false;
-    double earlier_seconds = fmin(rise->seconds, from - floor->start);
-    double earlier_bytes = floor_at(floor, from) - floor_at(floor, from - earlier_seconds);
+    double earlier_seconds = fmin(rise->seconds, from - minimum->start);
+    double earlier_bytes = running_min_at(minimum, from) - running_min_at(minimum, from - earlier_seconds);
     return rise->bytes * earlier_seconds >=
            pow(0.5, (rise->seconds + earlier_seconds) / whole) * earlier_bytes * rise->seconds;
 }
@@ -46,11 +46,12 @@ static bool keeps_pace(const struct floor *floor, const struct rise *rise)
 /* A short window must show something new: a faster rise than before it, to a height never seen. */
 static bool is_new(const struct evidence *evidence, const struct rise *rise)
 {
-    const struct floor *floor = &evidence->floor;
-    double from = floor->end - rise->seconds;
+    const struct running_min *minimum = &evidence->minimum;
+    double from = minimum->end - rise->seconds;
     struct point past = series_over(evidence->series, 0, llround(from * 1000));
-    return rise->bytes >= 2 * (floor_at(floor, from) - floor_at(floor, from - rise->seconds)) &&
-           floor_at(floor, floor->end) > (double)past.high;
+    return rise->bytes >=
+               2 * (running_min_at(minimum, from) - running_min_at(minimum, from - rise->seconds)) &&
+           running_min_at(minimum, minimum->end) > (double)past.high;
 }
 
 static double value_at(const GArray *series, double seconds)
@@ -85,33 +86,33 @@ static double steadily_freed(const struct older_memory *older, double from, doub
 static bool may_replace(const struct evidence *evidence, const struct older_memory *older,
                         const struct rise *rise, double error)
 {
-    double freed = steadily_freed(older, evidence->floor.end - rise->seconds,
+    double freed = steadily_freed(older, evidence->minimum.end - rise->seconds,
                                   (double)series_last(evidence->series)->end_ms / 1000);
     return rise->bytes - 1.2 * freed < 2 * sqrt(error * error + freed * older->variance_per_byte);
 }
 
 static bool is_growth(const struct evidence *evidence, const struct rise *rise, double error, bool is_whole)
 {
-    const struct floor *floor = &evidence->floor;
+    const struct running_min *minimum = &evidence->minimum;
     double errors = is_whole && !evidence->turnover_seconds ? ERRORS_IN_WHOLE : ERRORS_IN_PART;
     /* A few troughs can rise by chance. */
-    double swing = is_whole && floor->falls >= FALLS_FOR_A_TREND ? 0 : floor->deepest_fall_bytes;
+    double swing = is_whole && minimum->falls >= FALLS_FOR_A_TREND ? 0 : minimum->deepest_fall_bytes;
     return rise->bytes >= fmax(fmax(2 * evidence->notable_bytes, errors * error), swing) &&
-           is_spread_out(rise) && keeps_pace(floor, rise) &&
-           (is_whole || rise->seconds >= (floor->end - floor->start) / 3 || is_new(evidence, rise));
+           is_spread_out(rise) && keeps_pace(minimum, rise) &&
+           (is_whole || rise->seconds >= (minimum->end - minimum->start) / 3 || is_new(evidence, rise));
 }
 
 struct growth find_growth(const struct evidence *evidence, const struct older_memory *older)
 {
-    const struct floor *floor = &evidence->floor;
-    double whole = floor->end - floor->start;
-    double shortest = CLAMP(whole / 8, JUDGED_SECONDS_MIN - 1, RECENT_SECONDS_MAX);
+    const struct running_min *minimum = &evidence->minimum;
+    double whole = minimum->end - minimum->start;
+    double shortest = CLAMP(whole / 8, CLASSIFIED_SECONDS_MIN - 1, RECENT_SECONDS_MAX);
     /* Until its first entries go, a cache rises as a leak does. */
     double longest = whole - evidence->turnover_seconds;
     struct growth doubted = {0};
     for (int tries = 0; longest * pow(WINDOW_SHRINKAGE, tries) >= shortest; tries++) {
-        double from = floor->end - longest * pow(WINDOW_SHRINKAGE, tries);
-        struct rise rise = floor_rise(floor, from);
+        double from = minimum->end - longest * pow(WINDOW_SHRINKAGE, tries);
+        struct rise rise = running_min_rise(minimum, from);
         double error = error_of_gain(evidence, from, rise.bytes);
         if (!is_growth(evidence, &rise, error, !tries))
             continue;

@@ -5,11 +5,11 @@
 
 #include "profile/running_min.h"
 
-#define JUDGED_SECONDS_MIN 4
+#define CLASSIFIED_SECONDS_MIN 4
 
 struct evidence {
     const GArray *series;
-    struct floor floor;
+    struct running_min minimum;
     double notable_bytes;
     double variance_per_byte; /* about the weight of one sample; 0 if it is exact */
     double turnover_seconds;  /* 0 unless its blocks are replaced in turn */

@@ -72,7 +72,7 @@ static double growth_rate(const GArray *series, int64_t notable_bytes)
     return rate;
 }
 
-static void judge(struct holder *holder)
+static void classify(struct holder *holder)
 {
     const GArray *series = holder->series;
     holder->verdict = VERDICT_NONE;
@@ -91,34 +91,33 @@ static void judge(struct holder *holder)
     if (holder->bytes_per_second)
         holder->verdict = VERDICT_GROWING;
     else if (last->mean - MAX(first->mean, middle == last ? 0 : middle->mean) >= notable_bytes)
-        holder->verdict = VERDICT_UNSURE;
+        holder->verdict = VERDICT_INCONCLUSIVE;
     else
         holder->verdict = VERDICT_LEVELLED;
 }
 
 /* Whether another holder keeps the bytes too can change while they stay. */
-static char *lasting_text(const struct chain *chain)
+static char *lasting_text(const struct reference_path *path)
 {
-    const char *marker = strstr(chain->text, ";" ALSO_HELD_FRAME);
-    return g_strdup_printf("%s;%.*s", chain->process, (int)(marker ? marker - chain->text : G_MAXINT),
-                           chain->text);
+    const char *marker = strstr(path->text, ";" ALSO_HELD_FRAME);
+    return g_strdup_printf("%s;%.*s", path->process, (int)(marker ? marker - path->text : G_MAXINT),
+                           path->text);
 }
 
 static void set_gains(struct holders *now, const struct holders *earlier)
 {
     g_autoptr(GHashTable) older_bytes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (guint i = 0; i < earlier->chains->len; i++) {
-        const struct chain *chain = earlier->chains->pdata[i];
-        char *text = lasting_text(chain);
-        gsize sum = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)) + chain->bytes;
+    for (guint i = 0; i < earlier->paths->len; i++) {
+        const struct reference_path *path = earlier->paths->pdata[i];
+        char *text = lasting_text(path);
+        gsize sum = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)) + path->bytes;
         g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(sum));
     }
-    for (guint i = 0; i < now->chains->len; i++) {
-        struct chain *chain = now->chains->pdata[i];
-        char *text = lasting_text(chain);
-        gsize left = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)),
-              older = MIN(left, chain->bytes);
-        chain->gained_bytes = chain->bytes - older;
+    for (guint i = 0; i < now->paths->len; i++) {
+        struct reference_path *path = now->paths->pdata[i];
+        char *text = lasting_text(path);
+        gsize left = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)), older = MIN(left, path->bytes);
+        path->gained_bytes = path->bytes - older;
         g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(left - older));
     }
 }
@@ -142,12 +141,12 @@ static GArray *continued(GArray *series, int64_t now_ms, int64_t bytes)
     return series;
 }
 
-static void judge_all(struct holders *holders)
+static void classify_all(struct holders *holders)
 {
-    holders->facts.compared_seconds =
+    holders->stats.compared_seconds =
         (double)(series_last(holders->times)->end_ms - series_point(holders->times, 0)->end_ms) / 1000;
     for (guint i = 0; i < holders->all->len; i++)
-        judge(holders->all->pdata[i]);
+        classify(holders->all->pdata[i]);
     holders_rank(holders);
 }
 
@@ -155,7 +154,7 @@ void holders_follow(struct holders *now, const struct holders *previous, const s
                     int64_t now_ms)
 {
     holders_rank(now);
-    now->facts.scans = previous ? previous->facts.scans + 1 : 1;
+    now->stats.scans = previous ? previous->stats.scans + 1 : 1;
     now->times = continued(previous ? g_array_copy(previous->times) : NULL, now_ms, 0);
     /* One that has been emptied is followed on, or it would seem new when it is filled again. */
     for (guint i = 0, followed = 0; i < now->all->len && followed < FOLLOWED_MAX; i++) {
@@ -168,7 +167,7 @@ void holders_follow(struct holders *now, const struct holders *previous, const s
     }
     if (first)
         set_gains(now, first);
-    judge_all(now);
+    classify_all(now);
 }
 
 static void cut_before(GArray **series, int64_t from_ms)
@@ -180,7 +179,7 @@ static void cut_before(GArray **series, int64_t from_ms)
 void holders_rebase(struct holders *now, const struct holders *base)
 {
     int64_t from_ms = series_last(base->times)->end_ms;
-    now->facts.scans = MAX(now->facts.scans - base->facts.scans, 0) + 1;
+    now->stats.scans = MAX(now->stats.scans - base->stats.scans, 0) + 1;
     cut_before(&now->times, from_ms);
     for (guint i = 0; i < now->all->len; i++) {
         struct holder *holder = now->all->pdata[i];
@@ -188,18 +187,18 @@ void holders_rebase(struct holders *now, const struct holders *base)
             cut_before(&holder->series, from_ms);
     }
     set_gains(now, base);
-    judge_all(now);
+    classify_all(now);
 }
 
 void holders_merge(struct holders *whole, const struct holders *part, GHashTable *labels)
 {
-    holders_add_facts(whole, &part->facts);
+    holders_add_stats(whole, &part->stats);
     whole->times = whole->times ? whole->times : g_array_copy(part->times);
     int64_t shift_ms = series_last(whole->times)->end_ms - series_last(part->times)->end_ms;
-    for (guint i = 0; i < part->chains->len; i++) {
-        struct chain chain = *(const struct chain *)part->chains->pdata[i];
-        chain.process = g_hash_table_lookup(labels, chain.process);
-        holders_add_chain(whole, chain);
+    for (guint i = 0; i < part->paths->len; i++) {
+        struct reference_path path = *(const struct reference_path *)part->paths->pdata[i];
+        path.process = g_hash_table_lookup(labels, path.process);
+        holders_add_path(whole, path);
     }
     for (guint i = 0; i < part->all->len; i++) {
         const struct holder *more = part->all->pdata[i];

@@ -8,7 +8,7 @@
 
 const char *const gap_names[GAPS] = {
     [GAP_CHANGED] = "changed",     [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
-    [GAP_CHAINS] = "cut_chains",   [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
+    [GAP_PATHS] = "cut_chains",    [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
     [GAP_PROCESSES] = "processes", [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
     [GAP_ROOM] = "out_of_room",    [GAP_NEAR_LIMIT] = "near_limit",
 };
@@ -31,26 +31,26 @@ static gboolean holder_equal(gconstpointer left, gconstpointer right)
     return a->hold == b->hold && g_str_equal(a->name, b->name) && g_str_equal(a->program, b->program);
 }
 
-static guint chain_hash(gconstpointer key)
+static guint path_hash(gconstpointer key)
 {
-    const struct chain *chain = key;
-    return hash_mix(g_str_hash(chain->text), g_str_hash(chain->process));
+    const struct reference_path *path = key;
+    return hash_mix(g_str_hash(path->text), g_str_hash(path->process));
 }
 
-static gboolean chain_equal(gconstpointer left, gconstpointer right)
+static gboolean path_equal(gconstpointer left, gconstpointer right)
 {
-    const struct chain *a = left, *b = right;
+    const struct reference_path *a = left, *b = right;
     return g_str_equal(a->text, b->text) && g_str_equal(a->process, b->process);
 }
 
-static guint keeper_hash(gconstpointer key)
+static guint line_holder_hash(gconstpointer key)
 {
-    return line_key_hash(key) ^ g_str_hash(((const struct keeper *)key)->name);
+    return line_key_hash(key) ^ g_str_hash(((const struct line_holder *)key)->name);
 }
 
-static gboolean keeper_equal(gconstpointer left, gconstpointer right)
+static gboolean line_holder_equal(gconstpointer left, gconstpointer right)
 {
-    const struct keeper *a = left, *b = right;
+    const struct line_holder *a = left, *b = right;
     return line_key_equal(a, b) && g_str_equal(a->name, b->name);
 }
 
@@ -65,17 +65,17 @@ struct holders *holders_new(void)
     struct holders *holders = g_rc_box_new(struct holders);
     *holders = (struct holders){
         .all = g_ptr_array_new_with_free_func(holder_free),
-        .chains = g_ptr_array_new_with_free_func(g_free),
+        .paths = g_ptr_array_new_with_free_func(g_free),
         .by_name = g_hash_table_new(holder_hash, holder_equal),
-        .by_text = g_hash_table_new(chain_hash, chain_equal),
-        .keepers = g_hash_table_new_full(keeper_hash, keeper_equal, g_free, NULL),
-        .sought_bytes = g_hash_table_new_full(line_key_hash, line_key_equal, g_free, NULL),
+        .by_text = g_hash_table_new(path_hash, path_equal),
+        .line_holders = g_hash_table_new_full(line_holder_hash, line_holder_equal, g_free, NULL),
+        .looked_up_bytes = g_hash_table_new_full(line_key_hash, line_key_equal, g_free, NULL),
         .texts = g_string_chunk_new(1 << 16),
     };
     return holders;
 }
 
-struct holders *holders_share(struct holders *holders)
+struct holders *holders_ref(struct holders *holders)
 {
     return g_rc_box_acquire(holders);
 }
@@ -83,12 +83,12 @@ struct holders *holders_share(struct holders *holders)
 static void holders_clear(gpointer pointer)
 {
     struct holders *holders = pointer;
-    g_hash_table_unref(holders->sought_bytes);
-    g_hash_table_unref(holders->keepers);
+    g_hash_table_unref(holders->looked_up_bytes);
+    g_hash_table_unref(holders->line_holders);
     g_hash_table_unref(holders->by_text);
     g_hash_table_unref(holders->by_name);
     g_clear_pointer(&holders->times, g_array_unref);
-    g_ptr_array_unref(holders->chains);
+    g_ptr_array_unref(holders->paths);
     g_ptr_array_unref(holders->all);
     g_string_chunk_free(holders->texts);
 }
@@ -134,24 +134,24 @@ struct holder *holders_add(struct holders *holders, const struct holder *holder)
     return sum;
 }
 
-void holders_add_chain(struct holders *holders, struct chain chain)
+void holders_add_path(struct holders *holders, struct reference_path path)
 {
-    struct chain *sum = g_hash_table_lookup(holders->by_text, &chain);
+    struct reference_path *sum = g_hash_table_lookup(holders->by_text, &path);
     if (!sum) {
-        sum = g_new(struct chain, 1);
-        *sum = (struct chain){keep(holders, chain.process),
-                              .text = g_string_chunk_insert(holders->texts, chain.text)};
-        g_ptr_array_add(holders->chains, sum);
+        sum = g_new(struct reference_path, 1);
+        *sum = (struct reference_path){keep(holders, path.process),
+                                       .text = g_string_chunk_insert(holders->texts, path.text)};
+        g_ptr_array_add(holders->paths, sum);
         g_hash_table_add(holders->by_text, sum);
     }
-    sum->bytes += chain.bytes;
-    sum->objects += chain.objects;
-    sum->gained_bytes += chain.gained_bytes;
+    sum->bytes += path.bytes;
+    sum->objects += path.objects;
+    sum->gained_bytes += path.gained_bytes;
 }
 
-void holders_add_facts(struct holders *holders, const struct scan_facts *more)
+void holders_add_stats(struct holders *holders, const struct scan_stats *more)
 {
-    struct scan_facts *sum = &holders->facts;
+    struct scan_stats *sum = &holders->stats;
     sum->time_us = MAX(sum->time_us, more->time_us);
     sum->seconds = MAX(sum->seconds, more->seconds);
     sum->scans = MAX(sum->scans, more->scans);
@@ -169,7 +169,7 @@ void holders_add_facts(struct holders *holders, const struct scan_facts *more)
         sum->gaps[gap] += more->gaps[gap];
 }
 
-static int most_pressing_first(gconstpointer left, gconstpointer right)
+static int most_severe_first(gconstpointer left, gconstpointer right)
 {
     const struct holder *a = *(struct holder *const *)left, *b = *(struct holder *const *)right;
     enum verdict first = MIN(a->verdict, VERDICT_LEVELLED), second = MIN(b->verdict, VERDICT_LEVELLED);
@@ -182,58 +182,60 @@ static int most_pressing_first(gconstpointer left, gconstpointer right)
 
 static int larger_first(gconstpointer left, gconstpointer right)
 {
-    const struct chain *a = *(struct chain *const *)left, *b = *(struct chain *const *)right;
+    const struct reference_path *a = *(struct reference_path *const *)left,
+                                *b = *(struct reference_path *const *)right;
     return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : strcmp(a->text, b->text);
 }
 
 void holders_rank(struct holders *holders)
 {
-    g_ptr_array_sort(holders->all, most_pressing_first);
-    g_ptr_array_sort(holders->chains, larger_first);
+    g_ptr_array_sort(holders->all, most_severe_first);
+    g_ptr_array_sort(holders->paths, larger_first);
 }
 
 bool holders_are_partial(const struct holders *holders)
 {
     for (enum gap gap = GAP_INTERRUPTED; gap < GAPS; gap++) {
-        if (holders->facts.gaps[gap])
+        if (holders->stats.gaps[gap])
             return true;
     }
     return false;
 }
 
-static void add_to_keeper(GHashTable *keepers, struct keeper more)
+static void add_to_line_holder(GHashTable *line_holders, struct line_holder more)
 {
-    struct keeper *sum = g_hash_table_lookup(keepers, &more);
+    struct line_holder *sum = g_hash_table_lookup(line_holders, &more);
     if (sum)
         sum->bytes += more.bytes;
     else
-        g_hash_table_add(keepers, g_memdup2(&more, sizeof(more)));
+        g_hash_table_add(line_holders, g_memdup2(&more, sizeof(more)));
 }
 
-void holders_note_sought(struct holders *holders, struct line_key key, double bytes)
+void holders_note_looked_up(struct holders *holders, struct line_key key, double bytes)
 {
-    add_to_keeper(holders->sought_bytes, (struct keeper){key, "", bytes});
+    add_to_line_holder(holders->looked_up_bytes, (struct line_holder){key, "", bytes});
 }
 
-void holders_note_kept(struct holders *holders, struct keeper keeper)
+void holders_note_line_holder(struct holders *holders, struct line_holder line_holder)
 {
-    keeper.name = keep(holders, keeper.name);
-    add_to_keeper(holders->keepers, keeper);
+    line_holder.name = keep(holders, line_holder.name);
+    add_to_line_holder(holders->line_holders, line_holder);
 }
 
-void holders_name_keepers(const struct holders *holders, GArray *timelines)
+void holders_name_line_holders(const struct holders *holders, GArray *timelines)
 {
     g_autoptr(GHashTable) by_key = g_hash_table_new(line_key_hash, line_key_equal);
     for (guint i = 0; i < timelines->len; i++)
         g_hash_table_add(by_key, &g_array_index(timelines, struct timeline, i));
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holders->keepers);
-    for (struct keeper *keeper; g_hash_table_iter_next(&iterator, (gpointer *)&keeper, NULL);) {
-        struct timeline *timeline = g_hash_table_lookup(by_key, keeper);
-        const struct keeper *sought = g_hash_table_lookup(holders->sought_bytes, keeper);
-        double share = sought ? MIN(keeper->bytes / sought->bytes, 1) : 0;
+    g_hash_table_iter_init(&iterator, holders->line_holders);
+    for (struct line_holder *line_holder;
+         g_hash_table_iter_next(&iterator, (gpointer *)&line_holder, NULL);) {
+        struct timeline *timeline = g_hash_table_lookup(by_key, line_holder);
+        const struct line_holder *lookup = g_hash_table_lookup(holders->looked_up_bytes, line_holder);
+        double share = lookup ? MIN(line_holder->bytes / lookup->bytes, 1) : 0;
         if (timeline && share >= MAX(KEPT_SHARE_MIN, timeline->held_share)) {
-            timeline->held_by = keeper->name;
+            timeline->held_by = line_holder->name;
             timeline->held_share = share;
         }
     }
@@ -244,9 +246,9 @@ void holders_mark(const struct holders *holders, struct marks *marks)
     if (!holders)
         return;
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holders->sought_bytes);
-    for (struct keeper *sought; g_hash_table_iter_next(&iterator, (gpointer *)&sought, NULL);)
-        mark(marks, sought->key.frame);
+    g_hash_table_iter_init(&iterator, holders->looked_up_bytes);
+    for (struct line_holder *lookup; g_hash_table_iter_next(&iterator, (gpointer *)&lookup, NULL);)
+        mark(marks, lookup->key.frame);
 }
 
 GPtrArray *listed_holders(const struct holders *holders)

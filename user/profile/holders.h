@@ -28,7 +28,7 @@ struct holder {
 };
 
 /* One line of folded stacks. */
-struct chain {
+struct reference_path {
     const char *process; /* its root's label */
     const char *text;    /* printable frames from the root on, with ";" between */
     uint64_t bytes, objects;
@@ -45,7 +45,7 @@ enum gap {
     GAP_CHANGED,
     GAP_SWAPPED,
     GAP_LAYOUT,
-    GAP_CHAINS,
+    GAP_PATHS,
     GAP_HEAPS,
     GAP_NO_POOLS,
     GAP_PROCESSES,
@@ -59,7 +59,7 @@ enum gap {
 extern const char *const gap_names[GAPS];
 extern const char *const hold_names[HOLDS];
 
-struct scan_facts {
+struct scan_stats {
     int64_t time_us;         /* of its start, since the epoch */
     double seconds;          /* that it took */
     int64_t scans;           /* so far, with this one */
@@ -74,31 +74,31 @@ struct scan_facts {
 };
 
 /* The holder of most of a line's sampled blocks. */
-struct keeper {
+struct line_holder {
     struct line_key key;
     const char *name;
     double bytes;
 };
 
 struct holders {
-    struct scan_facts facts;
-    GPtrArray *all;    /* of struct holder; once they are ranked, the most pressing first */
-    GPtrArray *chains; /* of struct chain; once they are ranked, the largest first */
-    GArray *times;     /* a series of zeros with a point for each scan; NULL before they are followed */
-    GHashTable *by_name, *by_text, *keepers, *sought_bytes;
+    struct scan_stats stats;
+    GPtrArray *all;   /* of struct holder; once they are ranked, the most pressing first */
+    GPtrArray *paths; /* of struct reference_path; once they are ranked, the largest first */
+    GArray *times;    /* a series of zeros with a point for each scan; NULL before they are followed */
+    GHashTable *by_name, *by_text, *line_holders, *looked_up_bytes;
     GStringChunk *texts;
 };
 
 struct holders *holders_new(void);
 /* Each share is freed on its own. */
-struct holders *holders_share(struct holders *holders);
+struct holders *holders_ref(struct holders *holders);
 void holders_free(struct holders *holders);
 DEFINE_SCOPED(holders)
 
 /* These copy what they are given, and add it to what has the same name. */
 struct holder *holders_add(struct holders *holders, const struct holder *holder);
-void holders_add_chain(struct holders *holders, struct chain chain);
-void holders_add_facts(struct holders *holders, const struct scan_facts *more);
+void holders_add_path(struct holders *holders, struct reference_path path);
+void holders_add_stats(struct holders *holders, const struct scan_stats *more);
 
 /* NULL if none has the same program, name and hold. */
 const struct holder *holders_find(const struct holders *holders, const struct holder *like);
@@ -113,11 +113,11 @@ GPtrArray *listed_holders(const struct holders *holders);
 bool holders_are_partial(const struct holders *holders);
 
 /* Of a line's sampled blocks, the bytes that were looked for, and those that were found under a holder. */
-void holders_note_sought(struct holders *holders, struct line_key key, double bytes);
-void holders_note_kept(struct holders *holders, struct keeper keeper);
+void holders_note_looked_up(struct holders *holders, struct line_key key, double bytes);
+void holders_note_line_holder(struct holders *holders, struct line_holder line_holder);
 
 /* Names each timeline's holder, where one has enough of its blocks. `timelines` is of struct timeline. */
-void holders_name_keepers(const struct holders *holders, GArray *timelines);
+void holders_name_line_holders(const struct holders *holders, GArray *timelines);
 
 /* The frames of the lines that were looked for. It takes NULL too. */
 void holders_mark(const struct holders *holders, struct marks *marks);

@@ -8,7 +8,7 @@ const char *const kind_names[KINDS] = {
     [KIND_MAPPED_FILE] = "mapped file",
     [KIND_OTHER_PAGES] = "other pages",
     [KIND_KEPT] = "freed, kept by allocator",
-    [KIND_UNWATCHED] = "heap, unwatched",
+    [KIND_UNTRACKED_HEAP] = "heap, unwatched",
     [KIND_OBJECTS] = "objects",
     [KIND_FIRST_GPU] = "gpu 0",
     "gpu 1",

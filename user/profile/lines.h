@@ -8,10 +8,10 @@ struct line {
     uint64_t bytes[VIEWS], live_objects, alloc_objects;
     const struct frame
         *library_frame; /* the innermost Python of its largest stack, if that is another frame */
-    const struct stack *native_stack;         /* its largest stack, if that ends in native frames */
-    unsigned processes, workers;              /* that hold a good part of it */
-    const struct process_facts *only_process; /* if that is one of several, and is known */
-    const struct timeline *timeline;          /* NULL if it has none */
+    const struct stack *native_stack;        /* its largest stack, if that ends in native frames */
+    unsigned processes, workers;             /* that hold a good part of it */
+    const struct process_info *only_process; /* if that is one of several, and is known */
+    const struct timeline *timeline;         /* NULL if it has none */
 };
 
 /* Pointers to lines: those with a timeline first, in the order of the timelines. It owns them. */

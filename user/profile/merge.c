@@ -11,9 +11,9 @@ static const char *root_label(struct snapshot *whole, const struct snapshot *par
 {
     g_autoptr(GString) label = g_string_new(process);
     if (!process)
-        g_string_printf(label, "[process %s, pid %" G_GINT64_FORMAT "]", part->watch.name, part->watch.pid);
-    if (!*whole->watch.host && *part->watch.host && label->len)
-        g_string_append_printf(g_string_truncate(label, label->len - 1), ", on %s]", part->watch.host);
+        g_string_printf(label, "[process %s, pid %" G_GINT64_FORMAT "]", part->run.name, part->run.pid);
+    if (!*whole->run.host && *part->run.host && label->len)
+        g_string_append_printf(g_string_truncate(label, label->len - 1), ", on %s]", part->run.host);
     return snapshot_keep_text(whole, label->str);
 }
 
@@ -30,18 +30,18 @@ static void add_entries(struct snapshot *whole, const struct snapshot *part)
     }
 }
 
-static struct process_facts rerooted(struct snapshot *whole, const struct snapshot *part,
-                                     struct process_facts facts)
+static struct process_info rerooted(struct snapshot *whole, const struct snapshot *part,
+                                    struct process_info stats)
 {
-    facts.root = root_label(whole, part, *facts.root ? facts.root : NULL);
-    return snapshot_keep_facts(whole, facts);
+    stats.root = root_label(whole, part, *stats.root ? stats.root : NULL);
+    return snapshot_keep_process(whole, stats);
 }
 
 static void add_processes(struct snapshot *whole, const struct snapshot *part)
 {
     for (guint i = 0; i < part->processes->len; i++) {
-        struct process_facts facts = rerooted(whole, part, *snapshot_process(part, i));
-        g_array_append_val(whole->processes, facts);
+        struct process_info stats = rerooted(whole, part, *snapshot_process(part, i));
+        g_array_append_val(whole->processes, stats);
     }
     int64_t kills = whole->kill.count + part->kill.count;
     if (part->kill.count && part->kill.time_us >= whole->kill.time_us) {
@@ -57,8 +57,8 @@ static void add_holders(struct snapshot *whole, const struct snapshot *part)
         return;
     whole->holders = whole->holders ? whole->holders : holders_new();
     g_autoptr(GHashTable) labels = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < part->holders->chains->len; i++) {
-        const char *process = ((const struct chain *)part->holders->chains->pdata[i])->process;
+    for (guint i = 0; i < part->holders->paths->len; i++) {
+        const char *process = ((const struct reference_path *)part->holders->paths->pdata[i])->process;
         if (!g_hash_table_contains(labels, process))
             g_hash_table_insert(labels, (gpointer)process, (gpointer)root_label(whole, part, process));
     }
@@ -80,7 +80,7 @@ static void add_finding(struct finding *sum, const struct finding *more)
     }
 }
 
-static void add_facts(struct line_facts *sum, const struct line_facts *more)
+static void add_stats(struct line_stats *sum, const struct line_stats *more)
 {
     sum->live_bytes += more->live_bytes;
     double share = sum->live_bytes ? more->live_bytes / sum->live_bytes : 0;
@@ -104,7 +104,7 @@ static void add_timelines(struct snapshot *whole, const struct snapshot *part, G
         const struct timeline *more = snapshot_timeline(part, i);
         if (!g_hash_table_contains(places, more)) {
             g_hash_table_insert(places, (gpointer)more, GUINT_TO_POINTER(whole->timelines->len));
-            struct timeline blank = {more->key, series_blank(whole->gauges[GAUGE_KERNEL]),
+            struct timeline blank = {more->key, series_blank(whole->gauges[GAUGE_TOTAL]),
                                      .finding.verdict = VERDICT_NONE};
             g_array_append_val(whole->timelines, blank);
         }
@@ -115,7 +115,7 @@ static void add_timelines(struct snapshot *whole, const struct snapshot *part, G
             sum->held_share = more->held_share;
         }
         series_add(sum->series, more->series, shift_ms);
-        add_facts(&sum->facts, &more->facts);
+        add_stats(&sum->stats, &more->stats);
         add_finding(&sum->finding, &more->finding);
     }
 }
@@ -124,28 +124,28 @@ static void add_figures(struct snapshot *whole, const struct snapshot *part)
 {
     whole->time_us = MAX(whole->time_us, part->time_us);
     whole->watched_seconds = fmax(whole->watched_seconds, part->watched_seconds);
-    whole->unjudged_lines += part->unjudged_lines;
+    whole->unclassified_lines += part->unclassified_lines;
     whole->is_difference |= part->is_difference;
     whole->shrunk_bytes += part->shrunk_bytes;
-    whole->outlook.bytes_per_second += part->outlook.bytes_per_second;
+    whole->forecast.bytes_per_second += part->forecast.bytes_per_second;
     whole->totals.samples += part->totals.samples;
     whole->totals.saw_allocation |= part->totals.saw_allocation;
     for (enum loss loss = 0; loss < LOSSES; loss++)
         whole->totals.losses[loss] += part->totals.losses[loss];
-    balance_add(&whole->balance, &part->balance, 1);
+    growth_breakdown_add(&whole->breakdown, &part->breakdown, 1);
 
-    struct watch *watch = &whole->watch;
-    watch->processes += part->watch.processes;
-    watch->workers += part->watch.workers;
-    watch->recordings += part->watch.recordings;
-    watch->sample_interval = MAX(watch->sample_interval, part->watch.sample_interval);
-    watch->baseline_bytes += part->watch.baseline_bytes;
-    watch->has_ended &= part->watch.has_ended;
-    watch->slowdown = fmax(watch->slowdown, part->watch.slowdown);
-    if (part->watch.guard_trips &&
-        (!watch->guard_trips || part->watch.first_trip_seconds < watch->first_trip_seconds))
-        watch->first_trip_seconds = part->watch.first_trip_seconds;
-    watch->guard_trips += part->watch.guard_trips;
+    struct run_info *run = &whole->run;
+    run->processes += part->run.processes;
+    run->workers += part->run.workers;
+    run->recordings += part->run.recordings;
+    run->sample_interval = MAX(run->sample_interval, part->run.sample_interval);
+    run->baseline_bytes += part->run.baseline_bytes;
+    run->has_ended &= part->run.has_ended;
+    run->slowdown = fmax(run->slowdown, part->run.slowdown);
+    if (part->run.tracking_stops &&
+        (!run->tracking_stops || part->run.first_stop_seconds < run->first_stop_seconds))
+        run->first_stop_seconds = part->run.first_stop_seconds;
+    run->tracking_stops += part->run.tracking_stops;
 }
 
 /* Ranks under one limit use it up together. */
@@ -154,15 +154,15 @@ static void find_nearest_limit(struct snapshot *whole, const GPtrArray *parts)
     for (guint i = 0; i < parts->len; i++) {
         const struct snapshot *part = parts->pdata[i];
         double rate = 0;
-        for (guint j = 0; j < parts->len && part->outlook.seconds_left; j++) {
+        for (guint j = 0; j < parts->len && part->forecast.seconds_left; j++) {
             const struct snapshot *other = parts->pdata[j];
-            if (g_str_equal(other->watch.host, part->watch.host) &&
-                other->limit.cgroup_id == part->limit.cgroup_id && other->outlook.seconds_left)
-                rate += other->outlook.bytes_per_second;
+            if (g_str_equal(other->run.host, part->run.host) &&
+                other->limit.cgroup_id == part->limit.cgroup_id && other->forecast.seconds_left)
+                rate += other->forecast.bytes_per_second;
         }
-        double seconds = rate ? part->outlook.seconds_left * part->outlook.bytes_per_second / rate : 0;
-        if (seconds && (!whole->outlook.seconds_left || seconds < whole->outlook.seconds_left)) {
-            whole->outlook.seconds_left = seconds;
+        double seconds = rate ? part->forecast.seconds_left * part->forecast.bytes_per_second / rate : 0;
+        if (seconds && (!whole->forecast.seconds_left || seconds < whole->forecast.seconds_left)) {
+            whole->forecast.seconds_left = seconds;
             whole->limit = part->limit;
         }
     }
@@ -171,16 +171,16 @@ static void find_nearest_limit(struct snapshot *whole, const GPtrArray *parts)
 /* A text that the parts do not agree on is left empty. */
 static void name_whole(struct snapshot *whole, const GPtrArray *parts)
 {
-    struct watch common = ((const struct snapshot *)parts->pdata[0])->watch;
+    struct run_info common = ((const struct snapshot *)parts->pdata[0])->run;
     g_autoptr(GChecksum) id = g_checksum_new(G_CHECKSUM_SHA1);
     for (guint i = 0; i < parts->len; i++) {
-        const struct watch *watch = &((const struct snapshot *)parts->pdata[i])->watch;
-        common.host = g_str_equal(common.host, watch->host) ? common.host : "";
-        common.name = g_str_equal(common.name, watch->name) ? common.name : "";
-        common.python = g_str_equal(common.python, watch->python) ? common.python : "";
-        g_checksum_update(id, (const guchar *)watch->id, (gssize)strlen(watch->id));
+        const struct run_info *run = &((const struct snapshot *)parts->pdata[i])->run;
+        common.host = g_str_equal(common.host, run->host) ? common.host : "";
+        common.name = g_str_equal(common.name, run->name) ? common.name : "";
+        common.python = g_str_equal(common.python, run->python) ? common.python : "";
+        g_checksum_update(id, (const guchar *)run->id, (gssize)strlen(run->id));
     }
-    whole->watch = (struct watch){
+    whole->run = (struct run_info){
         snapshot_keep_text(whole, g_checksum_get_string(id)), snapshot_keep_text(whole, common.host),
         snapshot_keep_text(whole, common.name), snapshot_keep_text(whole, common.python), .has_ended = true};
 }
@@ -193,7 +193,7 @@ static struct snapshot *merge_lines(const GPtrArray *parts)
     for (guint i = 1; i < parts->len; i++)
         longest = snapshot_end_ms(parts->pdata[i]) > snapshot_end_ms(longest) ? parts->pdata[i] : longest;
     for (int gauge = 0; gauge < GAUGES; gauge++)
-        snapshot_set_gauge(whole, gauge, series_blank(longest->gauges[GAUGE_KERNEL]));
+        snapshot_set_gauge(whole, gauge, series_blank(longest->gauges[GAUGE_TOTAL]));
     g_autoptr(GHashTable) places = g_hash_table_new(line_key_hash, line_key_equal);
     for (guint i = 0; i < parts->len; i++) {
         add_figures(whole, parts->pdata[i]);
@@ -219,10 +219,10 @@ struct snapshot *snapshots_merge(const GPtrArray *parts)
     }
     whole->gpu = gpu_parts->len ? merge_lines(gpu_parts) : NULL;
     for (guint i = 0; i < gpu_parts->len; i++) {
-        const struct gpu_facts *facts = &((struct snapshot *)gpu_parts->pdata[i])->gpu_facts;
-        gpu_facts_merge(&whole->gpu->gpu_facts, facts);
-        if (*facts->silence)
-            whole->gpu->gpu_facts.silence = snapshot_keep_text(whole->gpu, facts->silence);
+        const struct gpu_stats *stats = &((struct snapshot *)gpu_parts->pdata[i])->gpu_stats;
+        gpu_stats_merge(&whole->gpu->gpu_stats, stats);
+        if (*stats->no_data_reason)
+            whole->gpu->gpu_stats.no_data_reason = snapshot_keep_text(whole->gpu, stats->no_data_reason);
     }
     return whole;
 }

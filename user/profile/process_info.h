@@ -6,7 +6,7 @@
 
 #define NO_RANK (-1)
 
-struct process_facts {
+struct process_info {
     const char *root;                    /* as its entries have it; empty where they have none */
     const char *name, *host, *container; /* the last is empty outside one */
     int64_t pid, rank;
@@ -24,7 +24,7 @@ struct held_line {
 /* All but the count is about the last kill. */
 struct oom_kill {
     int64_t count, time_us;
-    struct process_facts victim;
+    struct process_info victim;
     int64_t held_bytes;                     /* of what it had gained since the attach */
     struct held_line lines[KILL_LINES_MAX]; /* the largest first; 0 bytes past the last */
 };

@@ -17,7 +17,7 @@ struct falls {
     double longest_wait_seconds;
 };
 
-static struct falls find_falls(const struct floor *lows)
+static struct falls find_falls(const struct running_min *lows)
 {
     struct falls falls = {0};
     double crest = lows->bytes[0];
@@ -40,38 +40,39 @@ static struct falls find_falls(const struct floor *lows)
 }
 
 /* What has come since the last fall may go again, unless it is far more than ever went. */
-static void leave_out_last_tooth(struct floor *floor, struct falls falls)
+static void leave_out_last_cycle(struct running_min *minimum, struct falls falls)
 {
-    double trough = floor->bytes[falls.last], trough_seconds = floor->seconds[falls.last];
-    if (!falls.count || floor->bytes[floor->count - 1] - trough > 2 * falls.deepest_bytes)
+    double trough = minimum->bytes[falls.last], trough_seconds = minimum->seconds[falls.last];
+    if (!falls.count || minimum->bytes[minimum->count - 1] - trough > 2 * falls.deepest_bytes)
         return;
-    for (guint i = falls.last; i < floor->count; i++)
-        floor->bytes[i] = trough;
-    if (floor->end - trough_seconds <= 1.5 * falls.longest_wait_seconds)
-        floor->end = trough_seconds;
+    for (guint i = falls.last; i < minimum->count; i++)
+        minimum->bytes[i] = trough;
+    if (minimum->end - trough_seconds <= 1.5 * falls.longest_wait_seconds)
+        minimum->end = trough_seconds;
 }
 
-void floor_measure(struct floor *floor, const GArray *series)
+void running_min_measure(struct running_min *minimum, const GArray *series)
 {
     const struct point *first = series_point(series, 0), *last = series_last(series);
-    *floor = (struct floor){.seconds[0] = (double)first->end_ms / 1000, .bytes[0] = (double)first->low};
+    *minimum =
+        (struct running_min){.seconds[0] = (double)first->end_ms / 1000, .bytes[0] = (double)first->low};
     for (const struct point *point = first + 1; point <= last; point++) {
-        if (point[-1].end_ms <= last->end_ms - UNSETTLED_MS || !floor->count) {
-            floor->seconds[floor->count] = (double)point[-1].end_ms / 1000;
-            floor->bytes[floor->count++] = (double)point->low;
+        if (point[-1].end_ms <= last->end_ms - UNSETTLED_MS || !minimum->count) {
+            minimum->seconds[minimum->count] = (double)point[-1].end_ms / 1000;
+            minimum->bytes[minimum->count++] = (double)point->low;
         } else {
-            floor->bytes[floor->count - 1] = fmin(floor->bytes[floor->count - 1], (double)point->low);
+            minimum->bytes[minimum->count - 1] = fmin(minimum->bytes[minimum->count - 1], (double)point->low);
         }
     }
-    floor->count = MAX(floor->count, 1);
-    floor->start = floor->seconds[0];
-    floor->end = floor->seconds[floor->count - 1];
-    struct falls falls = find_falls(floor);
-    for (guint i = floor->count - 1; i > 0; i--)
-        floor->bytes[i - 1] = fmin(floor->bytes[i - 1], floor->bytes[i]);
-    leave_out_last_tooth(floor, falls);
-    floor->deepest_fall_bytes = falls.deepest_bytes;
-    floor->falls = falls.count;
+    minimum->count = MAX(minimum->count, 1);
+    minimum->start = minimum->seconds[0];
+    minimum->end = minimum->seconds[minimum->count - 1];
+    struct falls falls = find_falls(minimum);
+    for (guint i = minimum->count - 1; i > 0; i--)
+        minimum->bytes[i - 1] = fmin(minimum->bytes[i - 1], minimum->bytes[i]);
+    leave_out_last_cycle(minimum, falls);
+    minimum->deepest_fall_bytes = falls.deepest_bytes;
+    minimum->falls = falls.count;
 }
 
 /* The `to` at which `from`, which never falls, first comes to `value`. */
@@ -85,40 +86,41 @@ static double interpolate(const double *from, const double *to, guint count, dou
     return to[i - 1] + (to[i] - to[i - 1]) * (value - from[i - 1]) / (from[i] - from[i - 1]);
 }
 
-double floor_at(const struct floor *floor, double seconds)
+double running_min_at(const struct running_min *minimum, double seconds)
 {
-    return interpolate(floor->seconds, floor->bytes, floor->count, seconds);
+    return interpolate(minimum->seconds, minimum->bytes, minimum->count, seconds);
 }
 
-double floor_reached(const struct floor *floor, double bytes)
+double running_min_reached(const struct running_min *minimum, double bytes)
 {
-    return interpolate(floor->bytes, floor->seconds, floor->count, bytes);
+    return interpolate(minimum->bytes, minimum->seconds, minimum->count, bytes);
 }
 
-static double slope(const struct floor *floor, double from_seconds)
+static double slope(const struct running_min *minimum, double from_seconds)
 {
-    double middle = (from_seconds + floor->end) / 2, products = 0, squares = 0;
+    double middle = (from_seconds + minimum->end) / 2, products = 0, squares = 0;
     for (int i = 0; i < REGRESSION_POINTS; i++) {
-        double offset = ((i + 0.5) / REGRESSION_POINTS - 0.5) * (floor->end - from_seconds);
-        products += offset * floor_at(floor, middle + offset);
+        double offset = ((i + 0.5) / REGRESSION_POINTS - 0.5) * (minimum->end - from_seconds);
+        products += offset * running_min_at(minimum, middle + offset);
         squares += offset * offset;
     }
     return products / squares;
 }
 
-struct rise floor_rise(const struct floor *floor, double from_seconds)
+struct rise running_min_rise(const struct running_min *minimum, double from_seconds)
 {
-    double bottom = floor_at(floor, from_seconds);
-    struct rise rise = {.seconds = floor->end - from_seconds, .bytes = floor_at(floor, floor->end) - bottom};
+    double bottom = running_min_at(minimum, from_seconds);
+    struct rise rise = {.seconds = minimum->end - from_seconds,
+                        .bytes = running_min_at(minimum, minimum->end) - bottom};
     if (rise.seconds <= 0 || rise.bytes <= 0)
         return (struct rise){.seconds = rise.seconds, .quiet = rise.seconds};
-    rise.first_half = floor_at(floor, from_seconds + rise.seconds / 2) - bottom;
+    rise.first_half = running_min_at(minimum, from_seconds + rise.seconds / 2) - bottom;
     rise.second_half = rise.bytes - rise.first_half;
 
     double times[LEVELS] = {0};
     rise.briefest_half = rise.seconds;
     for (int level = 0, since = 0; level < LEVELS; level++) {
-        times[level] = floor_reached(floor, bottom + rise.bytes * (level + 0.5) / LEVELS);
+        times[level] = running_min_reached(minimum, bottom + rise.bytes * (level + 0.5) / LEVELS);
         rise.longest_gap = fmax(rise.longest_gap, times[level] - times[MAX(level - 1, 0)]);
         if (level >= LEVELS / 2 - 1)
             rise.briefest_half = fmin(rise.briefest_half, times[level] - times[level - LEVELS / 2 + 1]);
@@ -128,8 +130,8 @@ struct rise floor_rise(const struct floor *floor, double from_seconds)
             rise.step_bytes = fmax(rise.step_bytes, rise.bytes * (level - since) / LEVELS);
     }
     bool is_stepped = rise.step_bytes >= rise.bytes / 8;
-    rise.bytes_per_second = is_stepped ? slope(floor, from_seconds) : rise.bytes / rise.seconds;
+    rise.bytes_per_second = is_stepped ? slope(minimum, from_seconds) : rise.bytes / rise.seconds;
     rise.lead = times[0] - from_seconds;
-    rise.quiet = floor->end - times[LEVELS - 1];
+    rise.quiet = minimum->end - times[LEVELS - 1];
     return rise;
 }

@@ -3,7 +3,7 @@
 
 #include "profile/series.h"
 
-struct floor {
+struct running_min {
     guint count;
     double seconds[SERIES_POINTS_MAX], bytes[SERIES_POINTS_MAX];
     double start, end;         /* the stretch in which it says anything about growth */
@@ -11,12 +11,12 @@ struct floor {
     unsigned falls;            /* of over half that */
 };
 
-void floor_measure(struct floor *floor, const GArray *series);
+void running_min_measure(struct running_min *minimum, const GArray *series);
 
-double floor_at(const struct floor *floor, double seconds);
+double running_min_at(const struct running_min *minimum, double seconds);
 
 /* When it first came to this many bytes. */
-double floor_reached(const struct floor *floor, double bytes);
+double running_min_reached(const struct running_min *minimum, double bytes);
 
 /* How the floor rose from some time to its end. */
 struct rise {
@@ -28,4 +28,4 @@ struct rise {
     double briefest_half;            /* the seconds in which half of it came */
 };
 
-struct rise floor_rise(const struct floor *floor, double from_seconds);
+struct rise running_min_rise(const struct running_min *minimum, double from_seconds);

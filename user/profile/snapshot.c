@@ -28,20 +28,20 @@ uint64_t totals_lost(const struct totals *totals)
     return lost;
 }
 
-int64_t balance_unexplained(const struct balance *balance)
+int64_t growth_breakdown_unexplained(const struct growth_breakdown *breakdown)
 {
-    return balance->kernel_growth -
-           (balance->held - balance->untouched - balance->older_freed + balance->kept);
+    return breakdown->total_growth -
+           (breakdown->held - breakdown->non_resident - breakdown->pre_attach_freed + breakdown->kept);
 }
 
-void balance_add(struct balance *sum, const struct balance *more, int sign)
+void growth_breakdown_add(struct growth_breakdown *sum, const struct growth_breakdown *more, int sign)
 {
     sum->age_seconds = MAX(sum->age_seconds, more->age_seconds);
     sum->is_unsettled |= more->is_unsettled;
-    sum->kernel_growth += sign * more->kernel_growth;
+    sum->total_growth += sign * more->total_growth;
     sum->held += sign * more->held;
-    sum->untouched += sign * more->untouched;
-    sum->older_freed += sign * more->older_freed;
+    sum->non_resident += sign * more->non_resident;
+    sum->pre_attach_freed += sign * more->pre_attach_freed;
     sum->kept += sign * more->kept;
     sum->ended += sign * more->ended;
     sum->files_released += sign * more->files_released;
@@ -56,11 +56,11 @@ struct snapshot *snapshot_new(void)
 {
     struct snapshot *snapshot = g_new(struct snapshot, 1);
     *snapshot = (struct snapshot){
-        .watch = {"", "", "", "", .recordings = 1},
-        .processes = g_array_new(FALSE, FALSE, sizeof(struct process_facts)),
+        .run = {"", "", "", "", .recordings = 1},
+        .processes = g_array_new(FALSE, FALSE, sizeof(struct process_info)),
         .entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
         .timelines = g_array_new(FALSE, FALSE, sizeof(struct timeline)),
-        .gpu_facts.silence = "",
+        .gpu_stats.no_data_reason = "",
         .texts = g_string_chunk_new(1 << 10),
     };
     g_array_set_clear_func(snapshot->timelines, timeline_clear);
@@ -90,13 +90,13 @@ const char *snapshot_keep_text(struct snapshot *snapshot, const char *text)
     return text ? g_string_chunk_insert_const(snapshot->texts, text) : NULL;
 }
 
-struct process_facts snapshot_keep_facts(struct snapshot *snapshot, struct process_facts facts)
+struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info stats)
 {
-    facts.root = snapshot_keep_text(snapshot, facts.root);
-    facts.name = snapshot_keep_text(snapshot, facts.name);
-    facts.host = snapshot_keep_text(snapshot, facts.host);
-    facts.container = snapshot_keep_text(snapshot, facts.container);
-    return facts;
+    stats.root = snapshot_keep_text(snapshot, stats.root);
+    stats.name = snapshot_keep_text(snapshot, stats.name);
+    stats.host = snapshot_keep_text(snapshot, stats.host);
+    stats.container = snapshot_keep_text(snapshot, stats.container);
+    return stats;
 }
 
 GHashTable *snapshot_processes_by_root(const struct snapshot *snapshot)
@@ -106,8 +106,8 @@ GHashTable *snapshot_processes_by_root(const struct snapshot *snapshot)
         g_hash_table_insert(by_root, (gpointer)snapshot_process(snapshot, i)->root,
                             snapshot_process(snapshot, i));
     for (guint i = 0; i < snapshot->processes->len; i++) {
-        const struct process_facts *own = snapshot_process(snapshot, i),
-                                   *listed = g_hash_table_lookup(by_root, own->root);
+        const struct process_info *own = snapshot_process(snapshot, i),
+                                  *listed = g_hash_table_lookup(by_root, own->root);
         if (listed && (listed->rank != own->rank || !g_str_equal(listed->container, own->container)))
             g_hash_table_remove(by_root, own->root);
     }
@@ -122,8 +122,8 @@ void snapshot_set_gauge(struct snapshot *snapshot, int gauge, GArray *series)
 
 void snapshot_set_holders(struct snapshot *snapshot, struct holders *holders)
 {
-    snapshot->holders = holders_share(holders);
-    holders_name_keepers(holders, snapshot->timelines);
+    snapshot->holders = holders_ref(holders);
+    holders_name_line_holders(holders, snapshot->timelines);
 }
 
 void snapshot_add_up(struct snapshot *snapshot)

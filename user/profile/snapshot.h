@@ -30,7 +30,7 @@ enum extra {
 
 struct entry {
     const char *process;       /* its root's label; NULL while the job has had only one process */
-    const struct stack *stack; /* NULL for KIND_KEPT and KIND_UNWATCHED */
+    const struct stack *stack; /* NULL for KIND_KEPT and KIND_UNTRACKED_HEAP */
     enum kind kind;
     uint64_t bytes[VIEWS], extras[EXTRAS];
 };
@@ -49,31 +49,31 @@ struct totals {
 uint64_t totals_lost(const struct totals *totals);
 
 /* The kernel's figure for the job beside the profile's, in bytes since attach, each term measured alone. */
-struct balance {
+struct growth_breakdown {
     double age_seconds; /* of the survey, when the snapshot was taken */
     bool is_unsettled;  /* processes came or went while the kernel's figure was added up */
-    int64_t kernel_growth, held, untouched, older_freed, kept;
+    int64_t total_growth, held, non_resident, pre_attach_freed, kept;
     /* Older memory that has gone, and that the growth leaves out: with ended processes, and pages of files.
      */
     int64_t ended, files_released;
     int64_t file_growth; /* the part of the growth that the kernel can reclaim; it is not recorded */
 };
 
-int64_t balance_unexplained(const struct balance *balance);
+int64_t growth_breakdown_unexplained(const struct growth_breakdown *breakdown);
 
 /* `sign` is 1 or -1. */
-void balance_add(struct balance *sum, const struct balance *more, int sign);
+void growth_breakdown_add(struct growth_breakdown *sum, const struct growth_breakdown *more, int sign);
 
 /* The job's own timelines. Those before these are the totals of each kind. */
 enum {
-    GAUGE_KERNEL = KINDS,
+    GAUGE_TOTAL = KINDS,
     GAUGE_UNRECLAIMABLE, /* the kernel's figure less mapped files */
-    GAUGE_OLDER_FREED,
+    GAUGE_PRE_ATTACH_FREED,
     GAUGES
 };
 
 /* What was watched, and how. */
-struct watch {
+struct run_info {
     const char *id; /* the same in each snapshot of one run */
     const char *host, *name, *python;
     int64_t pid, processes, workers, recordings;
@@ -81,12 +81,12 @@ struct watch {
     int64_t baseline_bytes; /* the kernel's figure at the attach, or at the base */
     bool has_ended;
     double slowdown; /* 0 if there is no estimate */
-    int64_t guard_trips;
-    double first_trip_seconds;
+    int64_t tracking_stops;
+    double first_stop_seconds;
 };
 
 /* Where the job is heading. Both are 0 unless it grows; the second also if no limit is known. */
-struct outlook {
+struct forecast {
     double bytes_per_second, seconds_left;
 };
 
@@ -94,26 +94,26 @@ struct outlook {
 struct snapshot {
     int64_t time_us; /* since the epoch */
     double watched_seconds;
-    struct watch watch;
+    struct run_info run;
     struct totals totals;
-    struct balance balance;
+    struct growth_breakdown breakdown;
     struct memory_limit limit;
     struct oom_kill kill;
-    GArray *processes; /* of struct process_facts */
+    GArray *processes; /* of struct process_info */
     GArray *entries;   /* of struct entry */
     GArray *timelines; /* of struct timeline; once judged, the most pressing first */
     GArray *gauges[GAUGES];
-    int64_t unjudged_lines; /* large enough, but past the limits on timelines */
-    struct outlook outlook;
+    int64_t unclassified_lines; /* large enough, but past the limits on timelines */
+    struct forecast forecast;
     bool is_difference;
     uint64_t shrunk_bytes;   /* in a difference, what the stacks that hold less than before have lost */
     struct holders *holders; /* NULL unless the job was scanned */
     /*
      * NULL unless the GPUs were watched. It has the same job and no limit, its kernel's figure is torch's,
-     * and it alone has `gpu_facts`.
+     * and it alone has `gpu_stats`.
      */
     struct snapshot *gpu;
-    struct gpu_facts gpu_facts;
+    struct gpu_stats gpu_stats;
     GStringChunk *texts;
 };
 
@@ -125,7 +125,7 @@ DEFINE_SCOPED(snapshot)
 const char *snapshot_keep_text(struct snapshot *snapshot, const char *text);
 
 /* The same, for each of their texts. */
-struct process_facts snapshot_keep_facts(struct snapshot *snapshot, struct process_facts facts);
+struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info stats);
 
 /*
  * From each root, or "" for none, to one of its processes. A root is left out if they differ in rank or
@@ -142,7 +142,7 @@ void snapshot_set_holders(struct snapshot *snapshot, struct holders *holders);
 /* Whether it is of a scan alone, with no probes and no lines. */
 static inline bool snapshot_is_only_scan(const struct snapshot *snapshot)
 {
-    return snapshot->holders && !snapshot->watch.sample_interval;
+    return snapshot->holders && !snapshot->run.sample_interval;
 }
 
 /* Sets the totals' bytes from the entries. */
@@ -153,9 +153,9 @@ static inline struct entry *snapshot_entry(const struct snapshot *snapshot, guin
     return &g_array_index(snapshot->entries, struct entry, index);
 }
 
-static inline struct process_facts *snapshot_process(const struct snapshot *snapshot, guint index)
+static inline struct process_info *snapshot_process(const struct snapshot *snapshot, guint index)
 {
-    return &g_array_index(snapshot->processes, struct process_facts, index);
+    return &g_array_index(snapshot->processes, struct process_info, index);
 }
 
 static inline struct timeline *snapshot_timeline(const struct snapshot *snapshot, guint index)
@@ -166,7 +166,7 @@ static inline struct timeline *snapshot_timeline(const struct snapshot *snapshot
 /* Where its timelines end, unless they were paused. */
 static inline int64_t snapshot_end_ms(const struct snapshot *snapshot)
 {
-    return series_last(snapshot->gauges[GAUGE_KERNEL])->end_ms;
+    return series_last(snapshot->gauges[GAUGE_TOTAL])->end_ms;
 }
 
 /* Pointers to the entries that have bytes in this view, largest first. */

@@ -22,7 +22,7 @@ struct frame {
 /* The root of pages that came without a fault. */
 #define NO_FAULT_SEEN "[no fault seen]"
 #define STACK_LOST "[stack lost]"
-/* The root of the stacks that ledger_tidy has shortened. */
+/* The root of the stacks that ledger_gc has shortened. */
 #define RARE_STACKS "[rare stacks]"
 
 struct stack {

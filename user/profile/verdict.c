@@ -14,37 +14,37 @@
 
 int64_t notable_bytes(const struct snapshot *snapshot)
 {
-    return CLAMP(2 * snapshot->watch.sample_interval, NOTABLE_BYTES_MIN, NOTABLE_BYTES_MAX);
+    return CLAMP(2 * snapshot->run.sample_interval, NOTABLE_BYTES_MIN, NOTABLE_BYTES_MAX);
 }
 
-double lifetime_seconds(const struct line_facts *facts)
+double lifetime_seconds(const struct line_stats *stats)
 {
-    return facts->freed_byte_seconds ? facts->freed_byte_seconds_squared / facts->freed_byte_seconds : 0;
+    return stats->freed_byte_seconds ? stats->freed_byte_seconds_squared / stats->freed_byte_seconds : 0;
 }
 
-bool is_overdue(const struct line_facts *facts, double age_seconds)
+bool is_overdue(const struct line_stats *stats, double age_seconds)
 {
-    return age_seconds > 1.25 * lifetime_seconds(facts);
+    return age_seconds > 1.25 * lifetime_seconds(stats);
 }
 
 /* A cache or a queue drops its oldest blocks in turn. A leak's first blocks are still there. */
-static double turnover_seconds(const struct line_facts *facts)
+static double turnover_seconds(const struct line_stats *stats)
 {
-    double lifetime = lifetime_seconds(facts);
-    double turned_bytes = lifetime ? facts->freed_byte_seconds / lifetime : 0;
-    return turned_bytes > fmax(3 * facts->overdue_bytes, facts->live_bytes / 32) ? lifetime : 0;
+    double lifetime = lifetime_seconds(stats);
+    double turned_bytes = lifetime ? stats->freed_byte_seconds / lifetime : 0;
+    return turned_bytes > fmax(3 * stats->overdue_bytes, stats->live_bytes / 32) ? lifetime : 0;
 }
 
 static struct evidence evidence_of(const struct snapshot *snapshot, const struct timeline *timeline)
 {
-    const struct line_facts *facts = &timeline->facts;
+    const struct line_stats *stats = &timeline->stats;
     struct evidence evidence = {
         .series = timeline->series,
         .notable_bytes = (double)notable_bytes(snapshot),
-        .variance_per_byte = facts->live_bytes > 0 ? facts->variance / facts->live_bytes : 0,
-        .turnover_seconds = turnover_seconds(facts),
+        .variance_per_byte = stats->live_bytes > 0 ? stats->variance / stats->live_bytes : 0,
+        .turnover_seconds = turnover_seconds(stats),
     };
-    floor_measure(&evidence.floor, timeline->series);
+    running_min_measure(&evidence.minimum, timeline->series);
     return evidence;
 }
 
@@ -71,32 +71,34 @@ static struct drop deepest_drop(const GArray *series)
     return deepest;
 }
 
-bool replaces_its_like(const struct line_facts *facts)
+bool replaces_its_like(const struct line_stats *stats)
 {
-    return facts->replacing_share >= REPLACING_SHARE_MIN && facts->live_bytes >= 2 * sqrt(facts->variance);
+    return stats->replacing_share >= REPLACING_SHARE_MIN && stats->live_bytes >= 2 * sqrt(stats->variance);
 }
 
-static bool has_levelled(const struct evidence *evidence, const struct line_facts *facts)
+static bool has_levelled(const struct evidence *evidence, const struct line_stats *stats)
 {
-    const struct floor *floor = &evidence->floor;
-    double seconds = length_seconds(evidence->series), error = sqrt(facts->variance);
-    if (seconds < JUDGED_SECONDS_MIN)
+    const struct running_min *minimum = &evidence->minimum;
+    double seconds = length_seconds(evidence->series), error = sqrt(stats->variance);
+    if (seconds < CLASSIFIED_SECONDS_MIN)
         return false;
-    if (replaces_its_like(facts))
+    if (replaces_its_like(stats))
         return true;
-    if (evidence->turnover_seconds && facts->overdue_bytes <= facts->live_bytes / 4) {
-        double from = floor->start + evidence->turnover_seconds, gain = floor_rise(floor, from).bytes;
-        if (gain <= fmax(3 * error_of_gain(evidence, from, gain), facts->live_bytes / 10))
+    if (evidence->turnover_seconds && stats->overdue_bytes <= stats->live_bytes / 4) {
+        double from = minimum->start + evidence->turnover_seconds,
+               gain = running_min_rise(minimum, from).bytes;
+        if (gain <= fmax(3 * error_of_gain(evidence, from, gain), stats->live_bytes / 10))
             return true;
     }
-    struct rise rise = floor_rise(floor, floor->start);
+    struct rise rise = running_min_rise(minimum, minimum->start);
     double slack =
-        fmax(fmax(rise.bytes / 20, floor->deepest_fall_bytes / 2), fmin(2 * error, rise.bytes / 5));
-    double quiet = floor->start + seconds - floor_reached(floor, floor->bytes[0] + rise.bytes - slack);
+        fmax(fmax(rise.bytes / 20, minimum->deepest_fall_bytes / 2), fmin(2 * error, rise.bytes / 5));
+    double quiet =
+        minimum->start + seconds - running_min_reached(minimum, minimum->bytes[0] + rise.bytes - slack);
     double needed = fmax(seconds / 3, fmax(rise.lead, 2 * rise.longest_gap));
     /* The floor leaves out the last moment, which is when the last survey comes. */
-    double latest_gain = (double)series_last(evidence->series)->mean - floor_at(floor, floor->end);
-    return latest_gain <= slack + deepest_drop(evidence->series).bytes && facts->live_bytes >= 3 * error &&
+    double latest_gain = (double)series_last(evidence->series)->mean - running_min_at(minimum, minimum->end);
+    return latest_gain <= slack + deepest_drop(evidence->series).bytes && stats->live_bytes >= 3 * error &&
            quiet >= fmin(needed, seconds / 2);
 }
 
@@ -107,16 +109,16 @@ static double late_mean(const GArray *series)
     return (double)series_over(series, middle_ms, end_ms).mean;
 }
 
-static struct finding unsure(struct finding finding, const struct evidence *evidence, enum doubt doubt)
+static struct finding inconclusive(struct finding finding, const struct evidence *evidence, enum doubt doubt)
 {
     double seconds = length_seconds(evidence->series);
     double samples = finding.error_bytes ? pow(finding.bytes / finding.error_bytes, 2) : INFINITY;
-    if (seconds < JUDGED_SECONDS_MIN)
+    if (seconds < CLASSIFIED_SECONDS_MIN)
         doubt = DOUBT_TOO_SHORT;
     else if (doubt == DOUBT_UNEVEN && samples < SAMPLES_WANTED)
         doubt = DOUBT_FEW_SAMPLES;
     double factor = doubt == DOUBT_FEW_SAMPLES ? CLAMP(SAMPLES_WANTED / samples, 3, SAMPLES_WANTED) : 3;
-    finding.verdict = VERDICT_UNSURE;
+    finding.verdict = VERDICT_INCONCLUSIVE;
     finding.doubt = doubt;
     finding.watch_seconds = fmax(factor * seconds, WATCH_SECONDS_MIN);
     finding.bytes_per_second = seconds ? finding.bytes / seconds : 0;
@@ -124,12 +126,12 @@ static struct finding unsure(struct finding finding, const struct evidence *evid
     return finding;
 }
 
-static struct finding judge_unless_growing(const struct timeline *timeline, const struct evidence *evidence,
-                                           struct finding finding)
+static struct finding classify_unless_growing(const struct timeline *timeline,
+                                              const struct evidence *evidence, struct finding finding)
 {
-    bool is_level = has_levelled(evidence, &timeline->facts);
-    double peak_error = sqrt(timeline->facts.peak_variance), mean = late_mean(timeline->series);
-    double gain = floor_rise(&evidence->floor, evidence->floor.start).bytes;
+    bool is_level = has_levelled(evidence, &timeline->stats);
+    double peak_error = sqrt(timeline->stats.peak_variance), mean = late_mean(timeline->series);
+    double gain = running_min_rise(&evidence->minimum, evidence->minimum.start).bytes;
     struct drop drop = deepest_drop(timeline->series);
     /* What an allocator keeps follows from the lines that freed it, which have their own spikes. */
     if (timeline->key.kind != KIND_KEPT && drop.bytes >= fmax(SPIKE_BYTES_MIN, 5 * peak_error) &&
@@ -145,25 +147,25 @@ static struct finding judge_unless_growing(const struct timeline *timeline, cons
         (gain < evidence->notable_bytes && finding.bytes < 3 * finding.error_bytes))
         return (struct finding){.verdict = VERDICT_NONE};
     finding.verdict = VERDICT_LEVELLED;
-    return is_level ? finding : unsure(finding, evidence, DOUBT_UNEVEN);
+    return is_level ? finding : inconclusive(finding, evidence, DOUBT_UNEVEN);
 }
 
-static struct finding judge(const struct timeline *timeline, const struct evidence *evidence,
-                            const struct older_memory *older)
+static struct finding classify(const struct timeline *timeline, const struct evidence *evidence,
+                               const struct older_memory *older)
 {
-    const struct line_facts *facts = &timeline->facts;
-    struct finding finding = {.bytes = facts->live_bytes,
-                              .error_bytes = sqrt(facts->variance),
+    const struct line_stats *stats = &timeline->stats;
+    struct finding finding = {.bytes = stats->live_bytes,
+                              .error_bytes = sqrt(stats->variance),
                               .lifetime_seconds = evidence->turnover_seconds};
     if (timeline->key.kind == KIND_MAPPED_FILE) {
         finding.verdict = finding.bytes >= evidence->notable_bytes ? VERDICT_RECLAIMABLE : VERDICT_NONE;
         return finding;
     }
     struct growth growth = find_growth(evidence, older);
-    if (!growth.bytes_per_second || (growth.may_be_replacement && replaces_its_like(facts)))
-        return judge_unless_growing(timeline, evidence, finding);
+    if (!growth.bytes_per_second || (growth.may_be_replacement && replaces_its_like(stats)))
+        return classify_unless_growing(timeline, evidence, finding);
     if (growth.may_be_replacement)
-        return unsure(finding, evidence, DOUBT_REPLACES_OLDER);
+        return inconclusive(finding, evidence, DOUBT_REPLACES_OLDER);
     return (struct finding){VERDICT_GROWING, finding.bytes, finding.error_bytes, growth.bytes_per_second,
                             .error_bytes_per_second = growth.error_bytes_per_second};
 }
@@ -171,37 +173,39 @@ static struct finding judge(const struct timeline *timeline, const struct eviden
 /* Copies and free space take nothing's place, and the unwatched heap is a net figure already. */
 static bool can_replace_older(enum kind kind)
 {
-    return kind != KIND_COPY_ON_WRITE && kind != KIND_KEPT && kind != KIND_UNWATCHED;
+    return kind != KIND_COPY_ON_WRITE && kind != KIND_KEPT && kind != KIND_UNTRACKED_HEAP;
 }
 
-static void judge_line(const struct snapshot *snapshot, struct timeline *timeline,
-                       const struct older_memory *older)
+static void classify_line(const struct snapshot *snapshot, struct timeline *timeline,
+                          const struct older_memory *older)
 {
     struct evidence evidence = evidence_of(snapshot, timeline);
-    timeline->finding = judge(timeline, &evidence, can_replace_older(timeline->key.kind) ? older : NULL);
+    timeline->finding = classify(timeline, &evidence, can_replace_older(timeline->key.kind) ? older : NULL);
 }
 
 /* First the caches are found, since the older memory that they account for casts no doubt on other lines. */
-static void judge_lines(struct snapshot *snapshot)
+static void classify_lines(struct snapshot *snapshot)
 {
-    g_autoptr(GArray) none = series_new(0, 0), caches = series_blank(snapshot->gauges[GAUGE_OLDER_FREED]);
-    struct older_memory older = {snapshot->gauges[GAUGE_OLDER_FREED], none,
-                                 (double)snapshot->watch.sample_interval};
+    g_autoptr(GArray) none = series_new(0, 0),
+                      caches = series_blank(snapshot->gauges[GAUGE_PRE_ATTACH_FREED]);
+    struct older_memory older = {snapshot->gauges[GAUGE_PRE_ATTACH_FREED], none,
+                                 (double)snapshot->run.sample_interval};
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
-        judge_line(snapshot, timeline, &older);
+        classify_line(snapshot, timeline, &older);
         if (timeline->finding.verdict == VERDICT_LEVELLED && can_replace_older(timeline->key.kind))
             series_add(caches, timeline->series, 0);
     }
     older.levelled = caches;
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
-        if (timeline->finding.verdict == VERDICT_UNSURE && timeline->finding.doubt == DOUBT_REPLACES_OLDER)
-            judge_line(snapshot, timeline, &older);
+        if (timeline->finding.verdict == VERDICT_INCONCLUSIVE &&
+            timeline->finding.doubt == DOUBT_REPLACES_OLDER)
+            classify_line(snapshot, timeline, &older);
     }
 }
 
-static int most_pressing_first(gconstpointer left, gconstpointer right)
+static int most_severe_first(gconstpointer left, gconstpointer right)
 {
     const struct finding *a = &((const struct timeline *)left)->finding;
     const struct finding *b = &((const struct timeline *)right)->finding;
@@ -214,15 +218,15 @@ static int most_pressing_first(gconstpointer left, gconstpointer right)
 
 void snapshot_rank_timelines(struct snapshot *snapshot)
 {
-    g_array_sort(snapshot->timelines, most_pressing_first);
+    g_array_sort(snapshot->timelines, most_severe_first);
     for (guint i = TIMELINES_MAX; i < snapshot->timelines->len; i++)
-        snapshot->unjudged_lines += snapshot_timeline(snapshot, i)->finding.verdict != VERDICT_NONE;
+        snapshot->unclassified_lines += snapshot_timeline(snapshot, i)->finding.verdict != VERDICT_NONE;
     g_array_set_size(snapshot->timelines, MIN(snapshot->timelines->len, TIMELINES_MAX));
 }
 
-void snapshot_judge(struct snapshot *snapshot)
+void snapshot_classify(struct snapshot *snapshot)
 {
-    judge_lines(snapshot);
+    classify_lines(snapshot);
     snapshot_rank_timelines(snapshot);
-    snapshot_look_ahead(snapshot);
+    snapshot_forecast(snapshot);
 }

@@ -17,16 +17,16 @@ int64_t notable_bytes(const struct snapshot *snapshot);
 
 /* Of its freed blocks, weighted by the time that they were held, so that temporaries do not drown the rest.
  */
-double lifetime_seconds(const struct line_facts *facts);
+double lifetime_seconds(const struct line_stats *stats);
 
 /* Whether as many older blocks of their size have gone as the line has made. */
-bool replaces_its_like(const struct line_facts *facts);
+bool replaces_its_like(const struct line_stats *stats);
 
 /* Whether a live block of this age has outlived the line's freed ones. */
-bool is_overdue(const struct line_facts *facts, double age_seconds);
+bool is_overdue(const struct line_stats *stats, double age_seconds);
 
 /* Sets each timeline's finding and the outlook, from nothing but the snapshot, and ranks the timelines. */
-void snapshot_judge(struct snapshot *snapshot);
+void snapshot_classify(struct snapshot *snapshot);
 
-/* The last step of snapshot_judge. */
+/* The last step of snapshot_classify. */
 void snapshot_rank_timelines(struct snapshot *snapshot);

@@ -1,9 +1,9 @@
 /* The tables of functions through which CPython allocates, even where it has inlined those functions. */
 #pragma once
 
-#include "shim_layout.h"
-#include "python/layout.h"
 #include "elf/binary.h"
+#include "python/layout.h"
+#include "shim_layout.h"
 
 /* PyMemAllocatorEx */
 struct allocator_table {

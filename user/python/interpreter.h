@@ -1,9 +1,9 @@
 /* The CPython in a process, found from exported symbols alone. */
 #pragma once
 
-#include "python/layout.h"
 #include "elf/modules.h"
 #include "proc/mem_reader.h"
+#include "python/layout.h"
 
 /* Every CPython exports this, whatever its version. */
 #define PYTHON_MARKER "Py_Initialize"
@@ -13,8 +13,8 @@ struct interpreter {
     const struct process *process;
     const struct module *module;
     const struct python_layout *layout;
-    uint64_t runtime;      /* address of _PyRuntime */
-    struct reader *reader; /* if there is one, objects are read through it */
+    uint64_t runtime;          /* address of _PyRuntime */
+    struct mem_reader *reader; /* if there is one, objects are read through it */
 };
 
 #define WORD ((uint64_t)sizeof(uint64_t))
@@ -22,7 +22,7 @@ struct interpreter {
 static inline bool interpreter_read(const struct interpreter *python, uint64_t address, void *out,
                                     size_t bytes)
 {
-    return python->reader ? reader_read(python->reader, address, out, bytes)
+    return python->reader ? mem_reader_read(python->reader, address, out, bytes)
                           : process_read(python->process, address, out, bytes);
 }
 

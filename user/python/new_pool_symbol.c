@@ -1,8 +1,8 @@
 #include "python/new_pool_symbol.h"
 
+#include "arch/machine.h"
 #include "pymalloc.h"
 #include "python/allocator_tables.h"
-#include "arch/machine.h"
 
 /*
  * Only the code that sets a pool up stores this field of its header. Only the code that takes a block from a

@@ -7,20 +7,20 @@
 
 /* Pools are sampled at most an eighth as sparsely as blocks. Following them all doubles the cost of object
  * churn. */
-uint32_t pools_first_thinning(uint32_t sample_interval);
+uint32_t pools_first_downsampling(uint32_t sample_interval);
 
 /* What a followed pool stands for, when one in 2^thinning is followed. */
-uint64_t pool_weight(const struct holding *pool, uint32_t used_blocks, uint32_t thinning);
+uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks, uint32_t downsampling);
 
 /* An array of struct pool_reading. It is of no use if the interpreter has begun to shut down meanwhile. It
  * stops short if the process comes near a limit on memory. */
-GArray *pools_read(const struct holdings *pools, const struct interpreter *python, uint32_t thinning);
-void pools_apply(struct holdings *pools, const GArray *readings);
+GArray *pools_read(const struct live_allocs *pools, const struct interpreter *python, uint32_t downsampling);
+void pools_apply(struct live_allocs *pools, const GArray *readings);
 
-void pools_drop_arena(struct holdings *pools, uint64_t arena, uint32_t pool_bytes);
+void pools_drop_arena(struct live_allocs *pools, uint64_t arena, uint32_t pool_bytes);
 
 /* Goes from `thinning - 1` to `thinning`: half of the pools are dropped, and the rest count double. */
-void pools_thin(struct holdings *pools, uint32_t thinning);
+void pools_downsample(struct live_allocs *pools, uint32_t downsampling);
 
 /* Marks the pages of a survey that are in a pool, of whatever age, and says how much of each is free. */
-void pools_survey(const struct process *process, struct residency *found);
+void pools_poll_pages(const struct process *process, struct residency *found);

@@ -7,7 +7,7 @@
 
 #define THREAD_NAMES_MAX 8192
 
-struct code {
+struct symbolizer_code {
     char *name, *path, *short_path;
     bool in_library;
     bool is_old; /* it was there at the last tidying */
@@ -25,7 +25,7 @@ struct symbolizer {
     GHashTable *thread_names; /* by tid, for stacks that arrive after their thread has gone */
 };
 
-static void code_free(struct code *code)
+static void symbolizer_code_free(struct symbolizer_code *code)
 {
     if (!code)
         return;
@@ -36,7 +36,7 @@ static void code_free(struct code *code)
     g_hash_table_unref(code->frames);
     g_free(code);
 }
-DEFINE_SCOPED(code)
+DEFINE_SCOPED(symbolizer_code)
 
 struct symbolizer *symbolizer_new(const struct interpreter *python, char *const *roots,
                                   struct stack_table *stacks, bool split_threads)
@@ -47,7 +47,7 @@ struct symbolizer *symbolizer_new(const struct interpreter *python, char *const 
         .stacks = stacks,
         .split_threads = split_threads,
         .roots = roots,
-        .codes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)code_free),
+        .codes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)symbolizer_code_free),
         .thread_names = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     return symbolizer;
@@ -85,8 +85,8 @@ bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_even
     struct code_summary summary = event->code;
     if (!summary.name.address)
         read_code_object(symbolizer->python, &summary);
-    scoped(code) code = g_new(struct code, 1);
-    *code = (struct code){
+    scoped(symbolizer_code) code = g_new(struct symbolizer_code, 1);
+    *code = (struct symbolizer_code){
         .name = read_str(symbolizer->python, object_of(summary.name, event->name_copy)),
         .path = read_str(symbolizer->python, object_of(summary.file, event->file_copy)),
         .first_line = (int32_t)summary.first_line,
@@ -95,7 +95,7 @@ bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_even
     };
     if (code->name && code->path && code->line_table) {
         code->short_path = shorten_path(symbolizer->roots, code->path, &code->in_library);
-        g_hash_table_insert(symbolizer->codes, GUINT_TO_POINTER(event->code.head.subject),
+        g_hash_table_insert(symbolizer->codes, GUINT_TO_POINTER(event->code.head.value),
                             g_steal_pointer(&code));
     }
     return !code_is_copied(&event->code);
@@ -108,19 +108,20 @@ void symbolizer_forget_code(struct symbolizer *symbolizer, uint32_t id)
 
 static gboolean age_code(gpointer id G_GNUC_UNUSED, gpointer value, gpointer unused G_GNUC_UNUSED)
 {
-    struct code *code = value;
+    struct symbolizer_code *code = value;
     bool was_old = code->is_old;
     code->is_old = true;
     g_hash_table_remove_all(code->frames);
     return was_old;
 }
 
-void symbolizer_tidy(struct symbolizer *symbolizer)
+void symbolizer_gc(struct symbolizer *symbolizer)
 {
     g_hash_table_foreach_remove(symbolizer->codes, age_code, NULL);
 }
 
-static const struct frame *frame_at(struct symbolizer *symbolizer, struct code *code, int32_t instruction)
+static const struct frame *frame_at(struct symbolizer *symbolizer, struct symbolizer_code *code,
+                                    int32_t instruction)
 {
     const struct frame *frame = g_hash_table_lookup(code->frames, GINT_TO_POINTER(instruction));
     if (frame)
@@ -176,7 +177,8 @@ const struct stack *symbolizer_resolve(struct symbolizer *symbolizer, const stru
     *has_gaps = false;
     for (uint32_t depth = MIN(event->depth, STACK_FRAMES_MAX); depth > 0; depth--) {
         struct code_position position = event->frames[depth - 1];
-        struct code *code = g_hash_table_lookup(symbolizer->codes, GUINT_TO_POINTER(position.code));
+        struct symbolizer_code *code =
+            g_hash_table_lookup(symbolizer->codes, GUINT_TO_POINTER(position.code));
         frames[count++] = code ? frame_at(symbolizer, code, position.instruction)
                                : stack_table_label(symbolizer->stacks, "[unreadable frame]");
         *has_gaps |= !code;

@@ -23,7 +23,7 @@ bool symbolizer_learn_code(struct symbolizer *symbolizer, const struct code_even
 void symbolizer_forget_code(struct symbolizer *symbolizer, uint32_t id);
 
 /* Forgets its frames, and all code that it learnt before the last tidying. */
-void symbolizer_tidy(struct symbolizer *symbolizer);
+void symbolizer_gc(struct symbolizer *symbolizer);
 
 /* NULL if the stack table is full. Unreadable code gives a frame that says so, and sets `has_gaps`. */
 const struct stack *symbolizer_resolve(struct symbolizer *symbolizer, const struct stack_event *event,

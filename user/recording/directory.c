@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "base/log.h"
-#include "recording/retention.h"
-#include "recording/recording.h"
+#include "base/units.h"
 #include "recording/gzip_tag.h"
+#include "recording/recording.h"
+#include "recording/retention.h"
 
 #define MOMENT_GLOB "????????T??????.???Z"
 #define MOMENT_BYTES (sizeof(MOMENT_GLOB) - 1)
@@ -18,7 +18,7 @@
 /* The next snapshot may be larger than the last. */
 #define RESERVE_FACTOR 2
 
-struct archive {
+struct snapshot_directory {
     const char *directory;
     const char *const *extensions;
     uint64_t keep_bytes;
@@ -55,18 +55,18 @@ GPtrArray *list_names(const char *directory, GError **error)
 }
 
 /* A snapshot without a tag passes for one of the run before it. */
-static void add_file(GArray *snapshots, int64_t ms, const char *path, uint64_t bytes)
+static void add_file(GArray *stored_list, int64_t ms, const char *path, uint64_t bytes)
 {
-    struct stored *last =
-        snapshots->len ? &g_array_index(snapshots, struct stored, snapshots->len - 1) : &(struct stored){0};
+    struct stored *last = stored_list->len ? &g_array_index(stored_list, struct stored, stored_list->len - 1)
+                                           : &(struct stored){0};
     if (last->time_ms != ms) {
-        g_array_append_vals(snapshots, &(struct stored){ms, .run = last->run, .oom_kills = last->oom_kills},
+        g_array_append_vals(stored_list, &(struct stored){ms, .run = last->run, .oom_kills = last->oom_kills},
                             1);
-        last = &g_array_index(snapshots, struct stored, snapshots->len - 1);
+        last = &g_array_index(stored_list, struct stored, stored_list->len - 1);
     }
     last->disk_bytes += bytes;
-    struct tag tag;
-    if (g_str_has_suffix(path, RECORDING_EXTENSION) && tag_read(path, &tag))
+    struct gzip_tag tag;
+    if (g_str_has_suffix(path, RECORDING_EXTENSION) && gzip_tag_read(path, &tag))
         *last = (struct stored){ms, last->disk_bytes, g_str_hash(tag.run), tag.held_bytes,
                                 .oom_kills = tag.oom_kills};
 }
@@ -78,94 +78,98 @@ static bool remove_if_stale_draft(const char *name, const char *path, const stru
 }
 
 /* Lists the snapshots if they are wanted, and returns the bytes of all else that counts. */
-static uint64_t take_stock(struct archive *archive, const GPtrArray *names, GArray *snapshots)
+static uint64_t take_stock(struct snapshot_directory *snapshots, const GPtrArray *names, GArray *stored_list)
 {
     struct stat status = {0};
-    stat(archive->directory, &status);
+    stat(snapshots->directory, &status);
     uint64_t other_bytes = disk_bytes(&status);
     for (guint i = 0; i < names->len; i++) {
         const char *name = names->pdata[i];
-        int64_t ms = moment_of_name(name, archive->extensions);
-        archive->newest_ms = MAX(archive->newest_ms, ms);
-        g_autofree char *path = g_build_filename(archive->directory, name, NULL);
-        if ((ms && !archive->keep_bytes) || lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        int64_t ms = moment_of_name(name, snapshots->extensions);
+        snapshots->newest_ms = MAX(snapshots->newest_ms, ms);
+        g_autofree char *path = g_build_filename(snapshots->directory, name, NULL);
+        if ((ms && !snapshots->keep_bytes) || lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
             remove_if_stale_draft(name, path, &status))
             continue;
         if (ms)
-            add_file(snapshots, ms, path, disk_bytes(&status));
+            add_file(stored_list, ms, path, disk_bytes(&status));
         else if (g_str_has_prefix(name, DRAFT_PREFIX) || g_str_has_prefix(name, LATEST_NAME "."))
             other_bytes += disk_bytes(&status);
     }
     return other_bytes;
 }
 
-static void remove_dropped(const struct archive *archive, const GPtrArray *names, const GArray *snapshots)
+static void remove_dropped(const struct snapshot_directory *snapshots, const GPtrArray *names,
+                           const GArray *stored_list)
 {
     g_autoptr(GHashTable) dropped = g_hash_table_new(g_int64_hash, g_int64_equal);
-    for (guint i = 0; i < snapshots->len; i++) {
-        struct stored *stored = &g_array_index(snapshots, struct stored, i);
+    for (guint i = 0; i < stored_list->len; i++) {
+        struct stored *stored = &g_array_index(stored_list, struct stored, i);
         if (stored->is_dropped)
             g_hash_table_add(dropped, &stored->time_ms);
     }
     for (guint i = 0; i < names->len; i++) {
-        g_autofree char *path = g_build_filename(archive->directory, names->pdata[i], NULL);
-        if (g_hash_table_contains(dropped, &(int64_t){moment_of_name(names->pdata[i], archive->extensions)}) && unlink(path) != 0)
+        g_autofree char *path = g_build_filename(snapshots->directory, names->pdata[i], NULL);
+        if (g_hash_table_contains(dropped,
+                                  &(int64_t){moment_of_name(names->pdata[i], snapshots->extensions)}) &&
+            unlink(path) != 0)
             log_line("warning: cannot remove %s: %s", path, g_strerror(errno));
     }
 }
 
 /* Counts anew, and thins if `wanted_bytes` more would not fit. */
-static void tend(struct archive *archive, uint64_t wanted_bytes)
+static void enforce_limit(struct snapshot_directory *snapshots, uint64_t wanted_bytes)
 {
-    g_autoptr(GPtrArray) names = list_names(archive->directory, NULL);
+    g_autoptr(GPtrArray) names = list_names(snapshots->directory, NULL);
     if (!names)
         return;
-    g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct stored));
-    uint64_t other_bytes = take_stock(archive, names, snapshots), keep = archive->keep_bytes;
+    g_autoptr(GArray) stored_list = g_array_new(FALSE, FALSE, sizeof(struct stored));
+    uint64_t other_bytes = take_stock(snapshots, names, stored_list), keep = snapshots->keep_bytes;
     uint64_t budget = keep - MIN(other_bytes + wanted_bytes + keep / SPARE_PARTS, keep);
-    archive->used_bytes = other_bytes + retention_thin(snapshots, wanted_bytes ? budget : UINT64_MAX);
-    remove_dropped(archive, names, snapshots);
+    snapshots->used_bytes = other_bytes + retention_prune(stored_list, wanted_bytes ? budget : UINT64_MAX);
+    remove_dropped(snapshots, names, stored_list);
 }
 
-struct archive *archive_open(const char *directory, uint64_t keep_bytes, const char *const *extensions)
+struct snapshot_directory *snapshot_directory_open(const char *directory, uint64_t keep_bytes,
+                                                   const char *const *extensions)
 {
-    struct archive *archive = g_new(struct archive, 1);
-    *archive = (struct archive){directory, extensions, .keep_bytes = keep_bytes};
-    tend(archive, 0);
-    return archive;
+    struct snapshot_directory *snapshots = g_new(struct snapshot_directory, 1);
+    *snapshots = (struct snapshot_directory){directory, extensions, .keep_bytes = keep_bytes};
+    enforce_limit(snapshots, 0);
+    return snapshots;
 }
 
-void archive_free(struct archive *archive)
+void snapshot_directory_free(struct snapshot_directory *snapshots)
 {
-    g_free(archive);
+    g_free(snapshots);
 }
 
-int64_t archive_newest_ms(const struct archive *archive)
+int64_t snapshot_directory_newest_ms(const struct snapshot_directory *snapshots)
 {
-    return archive->newest_ms;
+    return snapshots->newest_ms;
 }
 
-static void make_room(struct archive *archive, uint64_t bytes)
+static void make_room(struct snapshot_directory *snapshots, uint64_t bytes)
 {
-    if (archive->keep_bytes && archive->used_bytes + bytes > archive->keep_bytes)
-        tend(archive, bytes);
+    if (snapshots->keep_bytes && snapshots->used_bytes + bytes > snapshots->keep_bytes)
+        enforce_limit(snapshots, bytes);
 }
 
-void archive_make_room(struct archive *archive)
+void snapshot_directory_make_room(struct snapshot_directory *snapshots)
 {
-    make_room(archive, archive->snapshot_bytes ? RESERVE_FACTOR * archive->snapshot_bytes
-                                               : archive->keep_bytes / SPARE_PARTS);
+    make_room(snapshots, snapshots->snapshot_bytes ? RESERVE_FACTOR * snapshots->snapshot_bytes
+                                                   : snapshots->keep_bytes / SPARE_PARTS);
 }
 
-void archive_add(struct archive *archive, uint64_t bytes)
+void snapshot_directory_add(struct snapshot_directory *snapshots, uint64_t bytes)
 {
-    archive->snapshot_bytes = bytes;
-    archive->used_bytes += bytes;
-    make_room(archive, 1);
-    if (!archive->keep_bytes || archive->used_bytes <= archive->keep_bytes || archive->has_warned)
+    snapshots->snapshot_bytes = bytes;
+    snapshots->used_bytes += bytes;
+    make_room(snapshots, 1);
+    if (!snapshots->keep_bytes || snapshots->used_bytes <= snapshots->keep_bytes || snapshots->has_warned)
         return;
-    archive->has_warned = true;
+    snapshots->has_warned = true;
     log_line("warning: the first, the highest and the newest snapshot alone take %s, which is over --keep; "
              "raise that, or add -f pprof",
-             as_size((double)archive->used_bytes).text);
+             as_size((double)snapshots->used_bytes).text);
 }

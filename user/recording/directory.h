@@ -18,18 +18,19 @@ int64_t moment_of_name(const char *name, const char *const *extensions);
 /* In order. NULL if the directory cannot be read. */
 GPtrArray *list_names(const char *directory, GError **error);
 
-struct archive;
+struct snapshot_directory;
 
 /* Borrows the path. `keep_bytes` is 0 for no limit. It removes the drafts that a killed profiler has left. */
-struct archive *archive_open(const char *directory, uint64_t keep_bytes, const char *const *extensions);
-void archive_free(struct archive *archive);
+struct snapshot_directory *snapshot_directory_open(const char *directory, uint64_t keep_bytes,
+                                                   const char *const *extensions);
+void snapshot_directory_free(struct snapshot_directory *snapshots);
 
 /* Of the snapshots that were there at the opening; 0 if there were none. */
-int64_t archive_newest_ms(const struct archive *archive);
+int64_t snapshot_directory_newest_ms(const struct snapshot_directory *snapshots);
 
 /* Before and after each snapshot is written. `bytes` is what its files take on the disk. */
-void archive_make_room(struct archive *archive);
-void archive_add(struct archive *archive, uint64_t bytes);
+void snapshot_directory_make_room(struct snapshot_directory *snapshots);
+void snapshot_directory_add(struct snapshot_directory *snapshots, uint64_t bytes);
 
 /* A file system that allocates late, or compresses, may report few blocks at first. */
 static inline uint64_t disk_bytes(const struct stat *status)

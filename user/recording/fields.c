@@ -30,7 +30,7 @@ static json_object *field_value(enum field_type type, const void *place)
     }
 }
 
-void write_fields(json_object *object, const struct field *field, const void *owner)
+void write_fields(json_object *object, const struct schema_field *field, const void *owner)
 {
     for (; field->key; field++)
         json_object_object_add(object, field->key,
@@ -68,7 +68,8 @@ static const char *keep_printable(struct snapshot *snapshot, const char *text)
     return snapshot_keep_text(snapshot, json_object_get_string(printable));
 }
 
-static bool read_field(json_object *object, const struct field *field, void *place, struct snapshot *snapshot)
+static bool read_field(json_object *object, const struct schema_field *field, void *place,
+                       struct snapshot *snapshot)
 {
     json_object *value = json_object_object_get(object, field->key);
     switch (field->type) {
@@ -85,7 +86,8 @@ static bool read_field(json_object *object, const struct field *field, void *pla
     }
 }
 
-bool read_fields(json_object *object, const struct field *field, void *owner, struct snapshot *snapshot)
+bool read_fields(json_object *object, const struct schema_field *field, void *owner,
+                 struct snapshot *snapshot)
 {
     while (field->key && read_field(object, field, (char *)owner + field->offset, snapshot))
         field++;

@@ -21,16 +21,17 @@ enum field_type {
 };
 
 /* A list of them ends with one that has no key. */
-struct field {
+struct schema_field {
     const char *key;
     enum field_type type;
     size_t offset;
 };
 
-void write_fields(json_object *object, const struct field *field, const void *owner);
+void write_fields(json_object *object, const struct schema_field *field, const void *owner);
 
 /* Texts are kept in the snapshot. Returns false if a key is missing or damaged. */
-bool read_fields(json_object *object, const struct field *field, void *owner, struct snapshot *snapshot);
+bool read_fields(json_object *object, const struct schema_field *field, void *owner,
+                 struct snapshot *snapshot);
 
 /* Its "location" and "kind". `ids` gives each frame's location, and `frames` are the locations in order. */
 void write_line_key(json_object *object, struct line_key key, GHashTable *ids);

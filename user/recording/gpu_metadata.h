@@ -4,10 +4,10 @@
 #include "base/json.h"
 #include "profile/snapshot.h"
 
-void gpu_comment_write(json_object *object, const struct gpu_facts *facts, GHashTable *ids);
+void gpu_metadata_write(json_object *object, const struct gpu_stats *stats, GHashTable *ids);
 
 /* Returns false if it is damaged. */
-bool gpu_comment_read(json_object *object, const GPtrArray *frames, struct snapshot *gpu);
+bool gpu_metadata_read(json_object *object, const GPtrArray *frames, struct snapshot *gpu);
 
 /* The figures that the JSON has too. */
 void gpu_write_device(json_object *object, const struct gpu_device *device);

@@ -8,14 +8,14 @@
 #define HEADER_BYTES_MAX 256
 #define WORDS 4
 
-char *tag_write(const struct snapshot *snapshot, bool shows_gpu)
+char *gzip_tag_write(const struct snapshot *snapshot, bool shows_gpu)
 {
     const struct snapshot *part = shows_gpu ? snapshot->gpu : snapshot;
-    return g_strdup_printf(PROGRAM " %.63s %" G_GUINT64_FORMAT " %" G_GINT64_FORMAT, snapshot->watch.id,
-                           part->watch.baseline_bytes + part->totals.bytes[VIEW_LIVE], snapshot->kill.count);
+    return g_strdup_printf(PROGRAM " %.63s %" G_GUINT64_FORMAT " %" G_GINT64_FORMAT, snapshot->run.id,
+                           part->run.baseline_bytes + part->totals.bytes[VIEW_LIVE], snapshot->kill.count);
 }
 
-bool tag_read(const char *path, struct tag *tag)
+bool gzip_tag_read(const char *path, struct gzip_tag *tag)
 {
     uint8_t start[HEADER_BYTES_MAX], unpacked, comment[HEADER_BYTES_MAX + 1] = {0};
     scoped_fd file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

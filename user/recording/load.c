@@ -12,7 +12,7 @@ static void keep_newest(GPtrArray *snapshots, struct snapshot *snapshot)
 {
     for (guint i = 0; i < snapshots->len; i++) {
         struct snapshot *other = snapshots->pdata[i];
-        if (g_str_equal(other->watch.id, snapshot->watch.id)) {
+        if (g_str_equal(other->run.id, snapshot->run.id)) {
             bool is_newer = snapshot->watched_seconds > other->watched_seconds;
             snapshots->pdata[i] = is_newer ? snapshot : other;
             snapshot_free(is_newer ? other : snapshot);
@@ -29,7 +29,8 @@ static GPtrArray *list_files(const char *directory, GError **error)
     GPtrArray *names = all ? g_ptr_array_new_with_free_func(g_free) : NULL;
     for (guint i = all ? all->len : 0; i > 0; i--) {
         const char *name = all->pdata[i - 1];
-        if (g_str_has_suffix(name, RECORDING_EXTENSION) && !g_str_equal(name, LATEST_NAME RECORDING_EXTENSION))
+        if (g_str_has_suffix(name, RECORDING_EXTENSION) &&
+            !g_str_equal(name, LATEST_NAME RECORDING_EXTENSION))
             g_ptr_array_add(names, g_strdup(name));
     }
     return names;
@@ -89,21 +90,22 @@ static bool load_directory(GPtrArray *snapshots, const char *directory, struct s
     off_t checked_bytes = 0;
     for (guint i = 0; i < names->len; i++) {
         g_autofree char *path = g_build_filename(directory, names->pdata[i], NULL);
-        bool is_timed = moment_of_name(names->pdata[i], (const char *[]){RECORDING_EXTENSION, NULL}), is_older = is_timed && runs.run;
+        bool is_timed = moment_of_name(names->pdata[i], (const char *[]){RECORDING_EXTENSION, NULL}),
+             is_older = is_timed && runs.run;
         struct stat status = {0};
         stat(path, &status);
         if (is_older && (checked_bytes += status.st_size) > CHECKED_BYTES_MAX) {
-            struct tag tag;
-            if (tag_read(path, &tag))
+            struct gzip_tag tag;
+            if (gzip_tag_read(path, &tag))
                 note_file(&runs, path, tag.run, tag.oom_kills);
             continue;
         }
         scoped(snapshot) snapshot = read_or_warn(path, &status, stacks);
         if (snapshot && is_older)
-            note_file(&runs, path, snapshot->watch.id, snapshot->kill.count);
+            note_file(&runs, path, snapshot->run.id, snapshot->kill.count);
         if (!snapshot || is_older)
             continue;
-        runs.run = is_timed ? g_strdup(snapshot->watch.id) : runs.run;
+        runs.run = is_timed ? g_strdup(snapshot->run.id) : runs.run;
         keep_newest(snapshots, g_steal_pointer(&snapshot));
         has_any = true;
     }

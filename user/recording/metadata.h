@@ -6,16 +6,16 @@
 #include "recording/recording.h"
 
 /* `ids` maps each frame to its id. */
-char *comment_write(const struct snapshot *snapshot, const GPtrArray *frames, GHashTable *ids);
+char *metadata_write(const struct snapshot *snapshot, const GPtrArray *frames, GHashTable *ids);
 
 /* Checks that it is ours, and of a version that can be read. */
-json_object *comment_parse(const char *text, GError **error);
+json_object *metadata_parse(const char *text, GError **error);
 
 /* With empty holders and an empty part for the GPUs, if the comment has those. */
-struct snapshot *comment_new_snapshot(json_object *comment);
+struct snapshot *metadata_new_snapshot(json_object *metadata);
 
 /* Sets the frame's short path and whether it is in a library or native, from its path. */
-bool comment_describe_file(json_object *comment, struct frame *frame);
+bool metadata_describe_file(json_object *metadata, struct frame *frame);
 
 /* Into the snapshot that was made for it. Returns false if it is damaged. */
-bool comment_read(json_object *comment, const GPtrArray *frames, struct snapshot *snapshot);
+bool metadata_read(json_object *metadata, const GPtrArray *frames, struct snapshot *snapshot);

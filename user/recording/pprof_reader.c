@@ -5,8 +5,8 @@
 #include "base/arena.h"
 #include "base/text.h"
 #include "pprof.pb-c.h"
-#include "recording/metadata.h"
 #include "recording/fields.h"
+#include "recording/metadata.h"
 
 #define FIRST_CHUNK_BYTES (32U << 10)
 #define CHUNK_BYTES (1U << 20)
@@ -14,7 +14,7 @@
 #define DECODED_BYTES_MAX (2000ULL << 20)
 #define DECODING_GROWTH_MAX 64
 #define DEPTH_MAX 1024
-#define CHAIN_BYTES_MAX (64 << 10)
+#define PATH_BYTES_MAX (64 << 10)
 
 typedef struct gzFile_s GzipFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GzipFile, gzclose)
@@ -67,14 +67,14 @@ static void leave_to_arena(void *context G_GNUC_UNUSED, void *block G_GNUC_UNUSE
 {
 }
 
-struct reader {
+struct pprof_reader {
     const Pprof__Profile *profile;
-    json_object *comment;
+    json_object *metadata;
     struct stack_table *stacks;
     GPtrArray *frames;
     struct snapshot *snapshot;
     bool is_table_full;
-    uint64_t chain_bytes;
+    uint64_t path_bytes;
     const struct stack *latest[DEPTH_MAX]; /* at each depth */
 };
 
@@ -85,7 +85,7 @@ static const char *string_at(const Pprof__Profile *profile, int64_t index)
 }
 
 /* Ids count from 1, in the order of the file. */
-static const struct frame *read_frame(struct reader *reader, const Pprof__Location *location)
+static const struct frame *read_frame(struct pprof_reader *reader, const Pprof__Location *location)
 {
     const Pprof__Profile *profile = reader->profile;
     uint64_t function_id = location->n_line == 1 ? location->line[0]->function_id : 0;
@@ -100,7 +100,7 @@ static const struct frame *read_frame(struct reader *reader, const Pprof__Locati
         g_str_equal(frame.name, NATIVE_FRAMES_CUT) || g_str_equal(frame.name, NATIVE_FRAMES_LOST);
     if (!*frame.path && !frame.line)
         frame.path = NULL;
-    else if (!comment_describe_file(reader->comment, &frame))
+    else if (!metadata_describe_file(reader->metadata, &frame))
         return NULL;
     const struct frame *kept = stack_table_frame(reader->stacks, frame);
     reader->is_table_full = !kept;
@@ -117,7 +117,7 @@ static const char *label_of(const Pprof__Profile *profile, const Pprof__Sample *
 }
 
 /* Samples are written in the order of their stacks, so most of each is that of the one before. */
-static const struct stack *read_stack(struct reader *reader, const Pprof__Sample *sample)
+static const struct stack *read_stack(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
     const struct stack *stack = NULL;
     for (size_t depth = 0; depth < sample->n_location_id; depth++) {
@@ -146,7 +146,7 @@ static bool read_values(const int64_t *values, const struct sample_type *types, 
     return true;
 }
 
-static bool read_chain(struct reader *reader, const Pprof__Sample *sample, const struct stack *stack)
+static bool read_path(struct pprof_reader *reader, const Pprof__Sample *sample, const struct stack *stack)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GString) name = g_string_new(NULL);
@@ -154,25 +154,25 @@ static bool read_chain(struct reader *reader, const Pprof__Sample *sample, const
          stack = stack->caller) {
         append_printable(g_string_truncate(name, 0), stack->frame->name, ";");
         g_string_prepend(text, g_string_append(name, text->len ? ";" : "")->str);
-        if (text->len > CHAIN_BYTES_MAX)
+        if (text->len > PATH_BYTES_MAX)
             return false;
     }
-    struct chain chain = {label_of(reader->profile, sample, PROCESS_LABEL), .text = text->str};
-    reader->chain_bytes += text->len;
-    if (!chain.process || !text->len || g_str_has_prefix(text->str, PARTIAL_FRAME) ||
-        reader->chain_bytes > DECODED_BYTES_MAX ||
-        !read_values(sample->value + sample->n_value - CHAIN_TYPES, chain_types, CHAIN_TYPES, &chain) ||
-        chain.gained_bytes > chain.bytes)
+    struct reference_path path = {label_of(reader->profile, sample, PROCESS_LABEL), .text = text->str};
+    reader->path_bytes += text->len;
+    if (!path.process || !text->len || g_str_has_prefix(text->str, PARTIAL_FRAME) ||
+        reader->path_bytes > DECODED_BYTES_MAX ||
+        !read_values(sample->value + sample->n_value - PATH_TYPES, path_types, PATH_TYPES, &path) ||
+        path.gained_bytes > path.bytes)
         return false;
     /* Chains of one text are added up, and the sum must still fit a sample. */
-    chain.bytes = MIN(chain.bytes, FIGURE_MAX);
-    chain.objects = MIN(chain.objects, FIGURE_MAX);
-    chain.gained_bytes = MIN(chain.gained_bytes, FIGURE_MAX);
-    holders_add_chain(reader->snapshot->holders, chain);
+    path.bytes = MIN(path.bytes, FIGURE_MAX);
+    path.objects = MIN(path.objects, FIGURE_MAX);
+    path.gained_bytes = MIN(path.gained_bytes, FIGURE_MAX);
+    holders_add_path(reader->snapshot->holders, path);
     return true;
 }
 
-static bool read_sample(struct reader *reader, const Pprof__Sample *sample)
+static bool read_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
     const char *kind_name = label_of(reader->profile, sample, KIND_LABEL);
     int kind = index_of_name(kind_name, kind_names, KINDS);
@@ -181,12 +181,12 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample)
     if (!stack || sample->n_value != recording_value_count(reader->snapshot))
         return false;
     if (kind < 0)
-        return has_scan && g_strcmp0(kind_name, CHAIN_KIND) == 0 && read_chain(reader, sample, stack);
+        return has_scan && g_strcmp0(kind_name, REFERENCE_PATH_KIND) == 0 && read_path(reader, sample, stack);
     struct snapshot *part = kind_is_gpu(kind) ? reader->snapshot->gpu : reader->snapshot;
     if (!part)
         return false;
     struct entry entry = {snapshot_keep_text(part, label_of(reader->profile, sample, PROCESS_LABEL)),
-                          kind == KIND_KEPT || kind == KIND_UNWATCHED ? NULL : stack, .kind = kind};
+                          kind == KIND_KEPT || kind == KIND_UNTRACKED_HEAP ? NULL : stack, .kind = kind};
     bool is_whole = kind_is_gpu(kind)
                         ? read_values(sample->value + SAMPLE_TYPES, gpu_types, GPU_TYPES, &entry)
                         : read_values(sample->value, sample_types, SAMPLE_TYPES, &entry);
@@ -194,7 +194,7 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample)
     return is_whole;
 }
 
-static bool read_profile(struct reader *reader)
+static bool read_profile(struct pprof_reader *reader)
 {
     const Pprof__Profile *profile = reader->profile;
     for (size_t i = 0; i < profile->n_location; i++) {
@@ -209,19 +209,19 @@ static bool read_profile(struct reader *reader)
     }
     for (struct snapshot *part = reader->snapshot; part; part = part->gpu)
         snapshot_add_up(part);
-    return comment_read(reader->comment, reader->frames, reader->snapshot);
+    return metadata_read(reader->metadata, reader->frames, reader->snapshot);
 }
 
 static struct snapshot *read_snapshot(const Pprof__Profile *profile, struct stack_table *stacks,
                                       GError **error)
 {
     const char *text = profile->n_comment == 1 ? string_at(profile, profile->comment[0]) : NULL;
-    g_autoptr(json_object) comment = comment_parse(text ? text : "", error);
-    if (!comment)
+    g_autoptr(json_object) metadata = metadata_parse(text ? text : "", error);
+    if (!metadata)
         return NULL;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
-    scoped(snapshot) snapshot = comment_new_snapshot(comment);
-    struct reader reader = {profile, comment, stacks, frames, .snapshot = snapshot};
+    scoped(snapshot) snapshot = metadata_new_snapshot(metadata);
+    struct pprof_reader reader = {profile, metadata, stacks, frames, .snapshot = snapshot};
     if (read_profile(&reader))
         return g_steal_pointer(&snapshot);
     fail(error, reader.is_table_full ? "it has more stacks than can be read at once"

@@ -5,15 +5,15 @@
 #include <zlib.h>
 
 #include "base/arena.h"
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "pprof.pb-c.h"
-#include "recording/metadata.h"
 #include "recording/gzip_tag.h"
+#include "recording/metadata.h"
 
 #define MAPPING_ID 1
 #define ADDRESS_BITS 60
-#define VALUES_MAX (SAMPLE_TYPES + GPU_TYPES + CHAIN_TYPES)
+#define VALUES_MAX (SAMPLE_TYPES + GPU_TYPES + PATH_TYPES)
 #define HEAP_TYPES 4
 #define LABELS_MAX 5
 #define GZIP_UNIX 3
@@ -39,10 +39,10 @@ const struct sample_type gpu_types[GPU_TYPES] = {
     {"gpu_oom_space", "bytes", offsetof(struct entry, bytes[VIEW_FAILURE])},
 };
 
-const struct sample_type chain_types[CHAIN_TYPES] = {
-    {"held_space", "bytes", offsetof(struct chain, bytes)},
-    {"held_objects", "count", offsetof(struct chain, objects)},
-    {"held_gained_space", "bytes", offsetof(struct chain, gained_bytes)},
+const struct sample_type path_types[PATH_TYPES] = {
+    {"held_space", "bytes", offsetof(struct reference_path, bytes)},
+    {"held_objects", "count", offsetof(struct reference_path, objects)},
+    {"held_gained_space", "bytes", offsetof(struct reference_path, gained_bytes)},
 };
 
 struct builder {
@@ -50,7 +50,7 @@ struct builder {
     GPtrArray *strings, *samples, *locations, *functions, *frames;
     GHashTable *string_indexes, *function_ids, *location_ids;
     struct frame kind_frames[KINDS]; /* for entries that have no stack */
-    struct stack_table *chain_frames;
+    struct stack_table *path_frames;
     GHashTable *processes; /* by root */
     size_t value_count;
 };
@@ -66,12 +66,12 @@ static struct builder *builder_new(const struct snapshot *snapshot, size_t value
                               g_hash_table_new(g_str_hash, g_str_equal),
                               g_hash_table_new(NULL, NULL),
                               g_hash_table_new(NULL, NULL),
-                              .chain_frames = stack_table_new(UINT32_MAX),
+                              .path_frames = stack_table_new(UINT32_MAX),
                               snapshot_processes_by_root(snapshot),
                               value_count};
     for (enum kind kind = 0; kind < KINDS; kind++)
         builder.kind_frames[kind].name =
-            arena_copy(builder.arena, phrase("[%s]", kind_names[kind]).text, sizeof(struct phrase));
+            arena_copy(builder.arena, short_text("[%s]", kind_names[kind]).text, sizeof(struct short_text));
     g_ptr_array_add(builder.strings, "");
     g_hash_table_insert(builder.string_indexes, "", NULL);
     return g_memdup2(&builder, sizeof(builder));
@@ -80,7 +80,7 @@ static struct builder *builder_new(const struct snapshot *snapshot, size_t value
 static void builder_free(struct builder *builder)
 {
     g_hash_table_unref(builder->processes);
-    stack_table_free(builder->chain_frames);
+    stack_table_free(builder->path_frames);
     g_hash_table_unref(builder->location_ids);
     g_hash_table_unref(builder->function_ids);
     g_hash_table_unref(builder->string_indexes);
@@ -173,7 +173,7 @@ static Pprof__Label *label(struct builder *builder, const char *key, const char 
 
 /* `process` and `facts` may be NULL. */
 static void add_sample(struct builder *builder, const struct stack *innermost, const int64_t *values,
-                       const char *kind, const char *process, const struct process_facts *facts)
+                       const char *kind, const char *process, const struct process_info *info)
 {
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     size_t depth = 0;
@@ -188,27 +188,27 @@ static void add_sample(struct builder *builder, const struct stack *innermost, c
     sample.n_label = 1;
     if (process)
         labels[sample.n_label++] = label(builder, PROCESS_LABEL, process);
-    if (facts)
-        labels[sample.n_label++] = label(builder, "host", facts->host);
-    if (facts && *facts->container)
-        labels[sample.n_label++] = label(builder, "container_id", facts->container);
-    if (facts && facts->rank >= 0)
-        labels[sample.n_label++] = label(builder, "rank", phrase("%lld", (long long)facts->rank).text);
+    if (info)
+        labels[sample.n_label++] = label(builder, "host", info->host);
+    if (info && *info->container)
+        labels[sample.n_label++] = label(builder, "container_id", info->container);
+    if (info && info->rank >= 0)
+        labels[sample.n_label++] = label(builder, "rank", short_text("%lld", (long long)info->rank).text);
     sample.label = arena_copy(builder->arena, labels, sample.n_label * sizeof(void *));
     g_ptr_array_add(builder->samples, KEEP(builder, sample));
 }
 
-static const struct process_facts *facts_of(const struct builder *builder, const struct entry *entry)
+static const struct process_info *process_info_of(const struct builder *builder, const struct entry *entry)
 {
     return g_hash_table_lookup(builder->processes, entry->process ? entry->process : "");
 }
 
 static void add_entry_as(struct builder *builder, const struct entry *entry, const int64_t *values,
-                         const char *process, const struct process_facts *facts)
+                         const char *process, const struct process_info *info)
 {
     struct stack stand_in = {NULL, &builder->kind_frames[entry->kind]};
     add_sample(builder, entry->stack ? entry->stack : &stand_in, values, kind_names[entry->kind], process,
-               facts);
+               info);
 }
 
 static void add_entry(struct builder *builder, const struct entry *entry)
@@ -219,7 +219,7 @@ static void add_entry(struct builder *builder, const struct entry *entry)
         any |= values[is_gpu ? SAMPLE_TYPES + i : i] =
             *(const int64_t *)((const char *)entry + (is_gpu ? gpu_types : sample_types)[i].offset);
     if (any)
-        add_entry_as(builder, entry, values, entry->process, facts_of(builder, entry));
+        add_entry_as(builder, entry, values, entry->process, process_info_of(builder, entry));
 }
 
 /* The comment names frames too. */
@@ -235,24 +235,23 @@ static void add_part(struct builder *builder, const struct snapshot *part)
         if (part->kill.lines[i].key.frame)
             location_id(builder, part->kill.lines[i].key.frame);
     }
-    if (part->gpu_facts.failure.frame)
-        location_id(builder, part->gpu_facts.failure.frame);
+    if (part->gpu_stats.failure.frame)
+        location_id(builder, part->gpu_stats.failure.frame);
 }
 
 /* pprof shows no comment of ours, so a partial scan says so in a root. */
-static void add_chain(struct builder *builder, const struct chain *chain, bool is_partial)
+static void add_path(struct builder *builder, const struct reference_path *path, bool is_partial)
 {
     int64_t values[VALUES_MAX] = {0};
-    for (size_t i = 0; i < CHAIN_TYPES; i++)
-        values[builder->value_count - CHAIN_TYPES + i] =
-            *(const int64_t *)((const char *)chain + chain_types[i].offset);
-    g_autofree char *text = g_strconcat(is_partial ? PARTIAL_FRAME ";" : "", chain->text, NULL);
+    for (size_t i = 0; i < PATH_TYPES; i++)
+        values[builder->value_count - PATH_TYPES + i] =
+            *(const int64_t *)((const char *)path + path_types[i].offset);
+    g_autofree char *text = g_strconcat(is_partial ? PARTIAL_FRAME ";" : "", path->text, NULL);
     g_auto(GStrv) names = g_strsplit(text, ";", 0);
     const struct stack *stack = NULL;
     for (char **name = names; *name; name++)
-        stack =
-            stack_table_push(builder->chain_frames, stack, stack_table_label(builder->chain_frames, *name));
-    add_sample(builder, stack, values, CHAIN_KIND, chain->process, NULL);
+        stack = stack_table_push(builder->path_frames, stack, stack_table_label(builder->path_frames, *name));
+    add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL);
 }
 
 /* From the root on. The file is then smaller, and quicker to read. */
@@ -296,13 +295,13 @@ static Pprof__Profile start_profile(struct builder *builder, const struct snapsh
     profile.sample_type = arena_allocate(builder->arena, builder->value_count * sizeof(void *));
     profile.time_nanos = snapshot->time_us * 1000;
     profile.period_type = value_type(builder, "space", "bytes");
-    profile.period = snapshot->watch.sample_interval;
+    profile.period = snapshot->run.sample_interval;
 
     /* It tells pprof that there are no symbols to look for. */
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     mapping.id = MAPPING_ID;
     mapping.memory_limit = 1ULL << ADDRESS_BITS;
-    mapping.filename = string_index(builder, snapshot->watch.name);
+    mapping.filename = string_index(builder, snapshot->run.name);
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
     Pprof__Mapping *mappings[] = {KEEP(builder, mapping)};
     profile.n_mapping = 1;
@@ -348,8 +347,8 @@ void pprof_write_recording(FILE *out, const struct snapshot *snapshot, const str
     const struct holders *holders = snapshot->holders;
     for (const struct snapshot *part = snapshot; part; part = part->gpu)
         add_part(builder, part);
-    for (guint i = 0; holders && i < holders->chains->len; i++)
-        add_chain(builder, holders->chains->pdata[i], holders_are_partial(holders));
+    for (guint i = 0; holders && i < holders->paths->len; i++)
+        add_path(builder, holders->paths->pdata[i], holders_are_partial(holders));
 
     Pprof__Profile profile = start_profile(builder, snapshot);
     profile.duration_nanos = llround(snapshot->watched_seconds * 1e9);
@@ -358,15 +357,15 @@ void pprof_write_recording(FILE *out, const struct snapshot *snapshot, const str
     if (snapshot->gpu)
         add_types(builder, &profile, gpu_types, GPU_TYPES, options->shows_gpu ? view : SIZE_MAX);
     if (holders)
-        add_types(builder, &profile, chain_types, CHAIN_TYPES,
-                  options->shows_holders ? chain_types->offset : SIZE_MAX);
+        add_types(builder, &profile, path_types, PATH_TYPES,
+                  options->shows_holders ? path_types->offset : SIZE_MAX);
 
-    g_autofree char *text = comment_write(snapshot, builder->frames, builder->location_ids);
+    g_autofree char *text = metadata_write(snapshot, builder->frames, builder->location_ids);
     int64_t comment = builder->strings->len;
     g_ptr_array_add(builder->strings, text);
     profile.n_comment = 1;
     profile.comment = &comment;
-    g_autofree char *tag = tag_write(snapshot, options->shows_gpu);
+    g_autofree char *tag = gzip_tag_write(snapshot, options->shows_gpu);
     finish_profile(out, builder, &profile, tag);
 }
 
@@ -380,11 +379,11 @@ static void add_heap_samples(struct builder *builder, const struct snapshot *sna
     g_autoptr(GHashTable) sums = g_hash_table_new(entry_stack_hash, entry_stack_equal);
     for (guint i = 0; i < snapshot->entries->len; i++) {
         const struct entry *entry = snapshot_entry(snapshot, i);
-        const struct process_facts *facts = facts_of(builder, entry);
+        const struct process_info *info = process_info_of(builder, entry);
         int64_t live[HEAP_TYPES] = {0, 0, (int64_t)entry->extras[EXTRA_LIVE_OBJECTS],
                                     (int64_t)entry->bytes[VIEW_LIVE]};
         if (entry->bytes[VIEW_LIVE])
-            add_entry_as(builder, entry, live, facts ? facts->name : NULL, facts);
+            add_entry_as(builder, entry, live, info ? info->name : NULL, info);
         if (!entry->bytes[VIEW_ALLOC])
             continue;
         Pprof__Sample *sum = g_hash_table_lookup(sums, entry);

@@ -4,9 +4,9 @@
 
 #define OF_PROCESS(key, type, member)                                                                        \
     {                                                                                                        \
-        key, type, offsetof(struct process_facts, member)                                                    \
+        key, type, offsetof(struct process_info, member)                                                     \
     }
-static const struct field process_fields[] = {
+static const struct schema_field process_fields[] = {
     OF_PROCESS("root", FIELD_TEXT, root),
     OF_PROCESS("name", FIELD_TEXT, name),
     OF_PROCESS("host", FIELD_TEXT, host),
@@ -21,7 +21,7 @@ static const struct field process_fields[] = {
     {0},
 };
 
-static const struct field kill_fields[] = {
+static const struct schema_field kill_fields[] = {
     {"count", FIELD_INTEGER, offsetof(struct oom_kill, count)},
     {"time_us", FIELD_INTEGER, offsetof(struct oom_kill, time_us)},
     {"held_bytes", FIELD_INTEGER, offsetof(struct oom_kill, held_bytes)},
@@ -40,13 +40,13 @@ static void write_kill(json_object *object, const struct oom_kill *kill, GHashTa
     }
 }
 
-void process_comment_write(json_object *comment, const struct snapshot *snapshot, GHashTable *ids)
+void process_metadata_write(json_object *metadata, const struct snapshot *snapshot, GHashTable *ids)
 {
-    json_object *list = json_add_array(comment, "process_list");
+    json_object *list = json_add_array(metadata, "process_list");
     for (guint i = 0; i < snapshot->processes->len; i++)
         write_fields(json_append_object(list), process_fields, snapshot_process(snapshot, i));
     if (snapshot->kill.count)
-        write_kill(json_add_object(comment, "oom_kill"), &snapshot->kill, ids);
+        write_kill(json_add_object(metadata, "oom_kill"), &snapshot->kill, ids);
 }
 
 static bool read_held_line(json_object *object, const GPtrArray *frames, struct held_line *line)
@@ -70,15 +70,15 @@ static bool read_kill(json_object *object, const GPtrArray *frames, struct snaps
     return kill->count > 0 && kill->time_us >= 0;
 }
 
-bool process_comment_read(json_object *comment, const GPtrArray *frames, struct snapshot *snapshot)
+bool process_metadata_read(json_object *metadata, const GPtrArray *frames, struct snapshot *snapshot)
 {
-    json_object *list = typed_member(comment, "process_list", json_type_array);
+    json_object *list = typed_member(metadata, "process_list", json_type_array);
     for (size_t i = 0; list && i < json_object_array_length(list); i++) {
-        struct process_facts facts;
-        if (!read_fields(json_object_array_get_idx(list, i), process_fields, &facts, snapshot))
+        struct process_info info;
+        if (!read_fields(json_object_array_get_idx(list, i), process_fields, &info, snapshot))
             return false;
-        g_array_append_val(snapshot->processes, facts);
+        g_array_append_val(snapshot->processes, info);
     }
-    json_object *kill = json_object_object_get(comment, "oom_kill");
+    json_object *kill = json_object_object_get(metadata, "oom_kill");
     return list && (!kill || read_kill(kill, frames, snapshot));
 }

@@ -5,7 +5,7 @@
 #include "profile/snapshot.h"
 
 /* `ids` gives each frame's location. */
-void process_comment_write(json_object *comment, const struct snapshot *snapshot, GHashTable *ids);
+void process_metadata_write(json_object *metadata, const struct snapshot *snapshot, GHashTable *ids);
 
 /* `frames` are the locations in order. Returns false if it is damaged. */
-bool process_comment_read(json_object *comment, const GPtrArray *frames, struct snapshot *snapshot);
+bool process_metadata_read(json_object *metadata, const GPtrArray *frames, struct snapshot *snapshot);

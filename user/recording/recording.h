@@ -15,7 +15,7 @@ struct snapshot *recording_read(const char *path, struct stack_table *stacks, GE
 /* The values of a sample, in their order in the file. */
 struct sample_type {
     const char *name, *unit;
-    size_t offset; /* in struct entry, or in struct chain */
+    size_t offset; /* in struct entry, or in struct reference_path */
 };
 
 #define SAMPLE_TYPES 8
@@ -26,13 +26,13 @@ extern const struct sample_type sample_types[SAMPLE_TYPES];
 extern const struct sample_type gpu_types[GPU_TYPES];
 
 /* These come last if there is a scan. Its chains are samples of their own kind, whose other values are 0. */
-#define CHAIN_TYPES 3
-extern const struct sample_type chain_types[CHAIN_TYPES];
-#define CHAIN_KIND "held"
+#define PATH_TYPES 3
+extern const struct sample_type path_types[PATH_TYPES];
+#define REFERENCE_PATH_KIND "held"
 
 static inline size_t recording_value_count(const struct snapshot *snapshot)
 {
-    return SAMPLE_TYPES + (snapshot->gpu ? GPU_TYPES : 0) + (snapshot->holders ? CHAIN_TYPES : 0);
+    return SAMPLE_TYPES + (snapshot->gpu ? GPU_TYPES : 0) + (snapshot->holders ? PATH_TYPES : 0);
 }
 
 #define KIND_LABEL "kind"

@@ -4,7 +4,7 @@ enum worth {
     WORTH_ORDINARY,
     WORTH_CREST,
     WORTH_LANDMARK,
-    WORTH_LAST_WORD,
+    WORTH_OOM_SNAPSHOT,
     WORTH_ALWAYS
 };
 
@@ -28,7 +28,7 @@ static void weigh_between(struct standing *standing, int64_t newest_ms)
     if (own->run != before->run)
         raise_to(standing, WORTH_LANDMARK);
     if (own->run != after->run || own->oom_kills > (own->run == before->run ? before->oom_kills : 0))
-        raise_to(standing, WORTH_LAST_WORD);
+        raise_to(standing, WORTH_OOM_SNAPSHOT);
     standing->cost = standing->worth >= WORTH_LANDMARK ? (double)own->time_ms
                                                        : (double)(after->time_ms - before->time_ms) /
                                                              (double)(newest_ms - own->time_ms + 1);
@@ -85,7 +85,7 @@ static uint64_t drop_some(GArray *all, uint64_t excess_bytes)
     return dropped_bytes;
 }
 
-uint64_t retention_thin(GArray *all, uint64_t budget_bytes)
+uint64_t retention_prune(GArray *all, uint64_t budget_bytes)
 {
     uint64_t bytes = 0;
     for (guint i = 0; i < all->len; i++)

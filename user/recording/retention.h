@@ -19,4 +19,4 @@ struct stored {
  * the others, and last of all go the first, the highest and the last of each run and those of OOM kills, the
  * oldest first. The very first, the highest and the newest always stay. Returns the bytes that are left.
  */
-uint64_t retention_thin(GArray *all, uint64_t budget_bytes);
+uint64_t retention_prune(GArray *all, uint64_t budget_bytes);

@@ -5,9 +5,9 @@
 
 #define OF_SCAN(key, type, member)                                                                           \
     {                                                                                                        \
-        key, type, offsetof(struct scan_facts, member)                                                       \
+        key, type, offsetof(struct scan_stats, member)                                                       \
     }
-static const struct field scan_fields[] = {
+static const struct schema_field scan_fields[] = {
     OF_SCAN("time_us", FIELD_INTEGER, time_us),
     OF_SCAN("seconds", FIELD_REAL, seconds),
     OF_SCAN("scans", FIELD_INTEGER, scans),
@@ -28,7 +28,7 @@ static const struct field scan_fields[] = {
     {                                                                                                        \
         key, type, offsetof(struct holder, member)                                                           \
     }
-static const struct field holder_fields[] = {
+static const struct schema_field holder_fields[] = {
     OF_HOLDER("program", FIELD_TEXT, program),
     OF_HOLDER("name", FIELD_TEXT, name),
     OF_HOLDER("contents", FIELD_TEXT, contents),
@@ -45,13 +45,13 @@ static const struct field holder_fields[] = {
     {0},
 };
 
-void scan_comment_write(json_object *scan, const struct holders *holders)
+void scan_metadata_write(json_object *scan, const struct holders *holders)
 {
-    write_fields(scan, scan_fields, &holders->facts);
+    write_fields(scan, scan_fields, &holders->stats);
     json_object *gaps = json_add_object(scan, "gaps"), *list = json_add_array(scan, "holders");
     for (enum gap gap = 0; gap < GAPS; gap++)
         json_object_object_add(gaps, gap_names[gap],
-                               json_object_new_int64(recordable(holders->facts.gaps[gap])));
+                               json_object_new_int64(recordable(holders->stats.gaps[gap])));
     json_object_object_add(scan, "times", json_series(holders->times));
     g_autoptr(GPtrArray) listed = listed_holders(holders);
     for (guint i = 0; i < listed->len; i++) {
@@ -80,17 +80,17 @@ static bool read_holder(json_object *object, struct snapshot *snapshot)
     return kept->series || !json_object_object_get(object, "timeline");
 }
 
-bool scan_comment_read(json_object *scan, struct snapshot *snapshot)
+bool scan_metadata_read(json_object *scan, struct snapshot *snapshot)
 {
     struct holders *holders = snapshot->holders;
     json_object *list = typed_member(scan, "holders", json_type_array);
     holders->times = read_series(scan, "times");
     if (!list || json_object_array_length(list) > LISTED_HOLDERS_MAX || !holders->times ||
-        !read_fields(scan, scan_fields, &holders->facts, snapshot) || holders->facts.time_us < 0)
+        !read_fields(scan, scan_fields, &holders->stats, snapshot) || holders->stats.time_us < 0)
         return false;
     for (enum gap gap = 0; gap < GAPS; gap++) {
         json_object *count = json_object_object_get(json_object_object_get(scan, "gaps"), gap_names[gap]);
-        if (count && !read_integer(count, &holders->facts.gaps[gap]))
+        if (count && !read_integer(count, &holders->stats.gaps[gap]))
             return false;
     }
     for (size_t i = 0; i < json_object_array_length(list); i++) {

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "profile/snapshot.h"
 
-void scan_comment_write(json_object *scan, const struct holders *holders);
+void scan_metadata_write(json_object *scan, const struct holders *holders);
 
 /* Into the snapshot's holders. Returns false if it is damaged. */
-bool scan_comment_read(json_object *scan, struct snapshot *snapshot);
+bool scan_metadata_read(json_object *scan, struct snapshot *snapshot);

@@ -31,29 +31,29 @@ static const char *frame_text(GHashTable *texts, const struct frame *frame)
     return text;
 }
 
-void append_chain_roots(GString *out, const struct snapshot *snapshot, const struct chain *chain)
+void append_path_roots(GString *out, const struct snapshot *snapshot, const struct reference_path *path)
 {
     if (holders_are_partial(snapshot->holders))
         g_string_append(out, PARTIAL_FRAME ";");
-    if (snapshot->holders->facts.processes > 1) {
-        append_printable(out, chain->process, ";");
+    if (snapshot->holders->stats.processes > 1) {
+        append_printable(out, path->process, ";");
         g_string_append_c(out, ';');
     }
 }
 
-static void write_chains(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+static void write_paths(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
     g_autoptr(GString) roots = g_string_new(NULL);
-    for (guint i = 0; i < snapshot->holders->chains->len && !ferror(out); i++) {
-        const struct chain *chain = snapshot->holders->chains->pdata[i];
+    for (guint i = 0; i < snapshot->holders->paths->len && !ferror(out); i++) {
+        const struct reference_path *path = snapshot->holders->paths->pdata[i];
         g_string_truncate(roots, 0);
         if (options->moment)
             g_string_printf(roots, "%s;", options->moment);
-        append_chain_roots(roots, snapshot, chain);
-        if (chain->bytes > chain->gained_bytes)
-            fprintf(out, "%s%s %" PRIu64 "\n", roots->str, chain->text, chain->bytes - chain->gained_bytes);
-        if (chain->gained_bytes)
-            fprintf(out, "%s%s;" GAINED_FRAME " %" PRIu64 "\n", roots->str, chain->text, chain->gained_bytes);
+        append_path_roots(roots, snapshot, path);
+        if (path->bytes > path->gained_bytes)
+            fprintf(out, "%s%s %" PRIu64 "\n", roots->str, path->text, path->bytes - path->gained_bytes);
+        if (path->gained_bytes)
+            fprintf(out, "%s%s;" GAINED_FRAME " %" PRIu64 "\n", roots->str, path->text, path->gained_bytes);
     }
 }
 
@@ -83,5 +83,5 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot, const struc
 
 void write_folded(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
-    (options->shows_holders ? write_chains : write_stacks)(out, shown_part(snapshot, options), options);
+    (options->shows_holders ? write_paths : write_stacks)(out, shown_part(snapshot, options), options);
 }

@@ -2,65 +2,66 @@
 
 #include <math.h>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "report/report.h"
 
-static struct phrase size_of(int64_t bytes)
+static struct short_text size_of(int64_t bytes)
 {
     return as_size(fabs((double)bytes));
 }
 
 char *describe_gpus(const struct snapshot *gpu)
 {
-    const struct gpu_facts *facts = &gpu->gpu_facts;
+    const struct gpu_stats *stats = &gpu->gpu_stats;
     int count = 0;
     for (int index = 0; index < GPUS_MAX; index++)
-        count += facts->devices[index].reports > 0;
-    g_autoptr(GString) silence = g_string_new(NULL);
-    append_printable(silence, facts->silence, "");
+        count += stats->devices[index].reports > 0;
+    g_autoptr(GString) no_data_reason = g_string_new(NULL);
+    append_printable(no_data_reason, stats->no_data_reason, "");
     if (!count)
-        return g_strdup_printf("No GPU memory was seen. %s", silence->str);
+        return g_strdup_printf("No GPU memory was seen. %s", no_data_reason->str);
     GString *text = g_string_new(NULL);
-    g_string_printf(
-        text, "On %s, torch's tensors %s %s in %s%s.", count > 1 ? phrase("%d GPUs", count).text : "the GPU",
-        gpu->balance.kernel_growth < 0 ? "shrank" : "grew", size_of(gpu->balance.kernel_growth).text,
-        as_duration(gpu->watched_seconds).text, gpu->is_difference ? " since the base" : "");
-    if (gpu->outlook.bytes_per_second)
-        g_string_append_printf(text, " They %s growing by %s.", gpu->watch.has_ended ? "were" : "are",
-                               as_rate(gpu->outlook.bytes_per_second).text);
-    if (*facts->silence)
-        g_string_append_printf(text, " Not all is seen. %s", silence->str);
+    g_string_printf(text, "On %s, torch's tensors %s %s in %s%s.",
+                    count > 1 ? short_text("%d GPUs", count).text : "the GPU",
+                    gpu->breakdown.total_growth < 0 ? "shrank" : "grew",
+                    size_of(gpu->breakdown.total_growth).text, as_duration(gpu->watched_seconds).text,
+                    gpu->is_difference ? " since the base" : "");
+    if (gpu->forecast.bytes_per_second)
+        g_string_append_printf(text, " They %s growing by %s.", gpu->run.has_ended ? "were" : "are",
+                               as_rate(gpu->forecast.bytes_per_second).text);
+    if (*stats->no_data_reason)
+        g_string_append_printf(text, " Not all is seen. %s", no_data_reason->str);
     return g_string_free(text, FALSE);
 }
 
 char *describe_device(const struct snapshot *gpu, int index)
 {
-    const struct gpu_device *device = &gpu->gpu_facts.devices[index];
+    const struct gpu_device *device = &gpu->gpu_stats.devices[index];
     return g_strdup_printf("gpu %d: %s allocated of %s reserved; at most %s of %s.", index,
                            size_of(device->allocated_bytes).text, size_of(device->reserved_bytes).text,
                            size_of(device->peak_allocated_bytes).text,
                            size_of(device->peak_reserved_bytes).text);
 }
 
-char *describe_gpu_balance(const struct snapshot *gpu)
+char *describe_gpu_breakdown(const struct snapshot *gpu)
 {
-    const struct balance *balance = &gpu->balance;
-    int64_t rest = balance_unexplained(balance);
+    const struct growth_breakdown *breakdown = &gpu->breakdown;
+    int64_t rest = growth_breakdown_unexplained(breakdown);
     GString *text = g_string_new(NULL);
     g_string_printf(text, "torch: %c%s = held %s%s - older memory freed %s",
-                    balance->kernel_growth < 0 ? '-' : '+', size_of(balance->kernel_growth).text,
-                    balance->held < 0 ? "-" : "", size_of(balance->held).text,
-                    size_of(balance->older_freed).text);
+                    breakdown->total_growth < 0 ? '-' : '+', size_of(breakdown->total_growth).text,
+                    breakdown->held < 0 ? "-" : "", size_of(breakdown->held).text,
+                    size_of(breakdown->pre_attach_freed).text);
     if (rest)
         g_string_append_printf(text, " %c unexplained %s", rest < 0 ? '-' : '+', size_of(rest).text);
-    g_string_append_printf(text, ". It had %s.", size_of(gpu->watch.baseline_bytes).text);
+    g_string_append_printf(text, ". It had %s.", size_of(gpu->run.baseline_bytes).text);
     return g_string_free(text, FALSE);
 }
 
 char *describe_failure(const struct snapshot *gpu)
 {
-    const struct gpu_failure *failure = &gpu->gpu_facts.failure;
+    const struct gpu_failure *failure = &gpu->gpu_stats.failure;
     if (!failure->count)
         return NULL;
     GString *text = g_string_new(NULL);

@@ -11,7 +11,7 @@ char *describe_gpus(const struct snapshot *gpu);
 char *describe_device(const struct snapshot *gpu, int index);
 
 /* "torch: +1.20 GiB = held 1.30 GiB - older memory freed 102 MiB. It had 8.00 GiB." */
-char *describe_gpu_balance(const struct snapshot *gpu);
+char *describe_gpu_breakdown(const struct snapshot *gpu);
 
 /* NULL unless there has been an out-of-memory error. */
 char *describe_failure(const struct snapshot *gpu);

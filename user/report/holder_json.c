@@ -24,26 +24,26 @@ static void add_holder(json_object *list, const struct snapshot *snapshot, const
     json_add_sentence(object, "remedy", advice_on(holder));
 }
 
-static void add_facts(json_object *scan, const struct snapshot *snapshot)
+static void add_stats(json_object *scan, const struct snapshot *snapshot)
 {
-    const struct scan_facts *facts = &snapshot->holders->facts;
-    json_add_sentence(scan, "time", format_moment(facts->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
-    json_add_real(scan, "seconds", facts->seconds);
-    json_add_integer(scan, "scans", (double)facts->scans);
-    json_add_real(scan, "compared_seconds", facts->compared_seconds);
+    const struct scan_stats *stats = &snapshot->holders->stats;
+    json_add_sentence(scan, "time", format_moment(stats->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    json_add_real(scan, "seconds", stats->seconds);
+    json_add_integer(scan, "scans", (double)stats->scans);
+    json_add_real(scan, "compared_seconds", stats->compared_seconds);
     json_object_object_add(scan, "is_partial",
                            json_object_new_boolean(holders_are_partial(snapshot->holders)));
-    json_add_integer(scan, "processes", (double)facts->processes);
-    json_add_integer(scan, "objects", (double)facts->objects);
-    json_add_integer(scan, "bytes", (double)facts->bytes);
-    json_add_integer(scan, "resident_bytes", (double)facts->resident_bytes);
-    json_add_integer(scan, "mapped_file_bytes", (double)facts->file_bytes);
-    json_add_integer(scan, "explained_bytes", (double)facts->explained_bytes);
-    json_add_integer(scan, "inline_attribute_bytes", (double)facts->inline_bytes);
-    json_add_integer(scan, "inherited_bytes", (double)facts->inherited_bytes);
+    json_add_integer(scan, "processes", (double)stats->processes);
+    json_add_integer(scan, "objects", (double)stats->objects);
+    json_add_integer(scan, "bytes", (double)stats->bytes);
+    json_add_integer(scan, "resident_bytes", (double)stats->resident_bytes);
+    json_add_integer(scan, "mapped_file_bytes", (double)stats->file_bytes);
+    json_add_integer(scan, "explained_bytes", (double)stats->explained_bytes);
+    json_add_integer(scan, "inline_attribute_bytes", (double)stats->inline_bytes);
+    json_add_integer(scan, "inherited_bytes", (double)stats->inherited_bytes);
     json_object *gaps = json_add_object(scan, "gaps");
     for (enum gap gap = 0; gap < GAPS; gap++)
-        json_add_integer(gaps, gap_names[gap], (double)facts->gaps[gap]);
+        json_add_integer(gaps, gap_names[gap], (double)stats->gaps[gap]);
     json_add_sentence(scan, "headline", describe_scan(snapshot));
     json_add_sentence(scan, "coverage", describe_coverage(snapshot->holders));
     g_auto(GStrv) caveats = describe_gaps(snapshot);
@@ -52,10 +52,10 @@ static void add_facts(json_object *scan, const struct snapshot *snapshot)
 
 void json_add_scan(json_object *report, const struct snapshot *snapshot)
 {
-    add_facts(json_add_object(report, "scan"), snapshot);
+    add_stats(json_add_object(report, "scan"), snapshot);
     json_object *list = json_add_array(report, "holders");
     g_autoptr(GPtrArray) listed = listed_holders(snapshot->holders);
-    int64_t rest = snapshot->holders->facts.bytes;
+    int64_t rest = snapshot->holders->stats.bytes;
     for (guint i = 0; i < listed->len; i++) {
         add_holder(list, snapshot, listed->pdata[i]);
         rest -= ((const struct holder *)listed->pdata[i])->bytes;

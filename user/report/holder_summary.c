@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "report/holder_wording.h"
 
 #define ITEMS_MAX 12
@@ -12,7 +12,7 @@
 
 enum group {
     GROUP_GROWING,
-    GROUP_UNSURE,
+    GROUP_INCONCLUSIVE,
     GROUP_GRAPHS,
     GROUP_LARGEST,
 };
@@ -22,25 +22,25 @@ static const struct {
     unsigned first_rank, rank_step, detail_delay;
 } groups[] = {
     [GROUP_GROWING] = {"GROWING HOLDERS", STYLE_RED, 1, 4, 20},
-    [GROUP_UNSURE] = {"HOLDERS THAT GREW, BUT NOT STEADILY", STYLE_MAGENTA, 30, 20, 30},
+    [GROUP_INCONCLUSIVE] = {"HOLDERS THAT GREW, BUT NOT STEADILY", STYLE_MAGENTA, 30, 20, 30},
     [GROUP_GRAPHS] = {"TENSORS WITH AN AUTOGRAD GRAPH", STYLE_YELLOW, 16, 15, 16},
     [GROUP_LARGEST] = {"LARGEST HOLDERS", STYLE_GREEN, 3, 7, 21},
 };
 
 static bool belongs_to(enum group group, const struct holder *holder, const struct holders *holders)
 {
-    if (holder->verdict <= VERDICT_UNSURE)
-        return group == (holder->verdict == VERDICT_GROWING ? GROUP_GROWING : GROUP_UNSURE);
+    if (holder->verdict <= VERDICT_INCONCLUSIVE)
+        return group == (holder->verdict == VERDICT_GROWING ? GROUP_GROWING : GROUP_INCONCLUSIVE);
     if (holder->graph_tensors && holder->hold == HOLD_REFERENCE)
         return group == GROUP_GRAPHS;
-    return group == GROUP_LARGEST && holder->bytes >= holders->facts.bytes / LEAST_PARTS;
+    return group == GROUP_LARGEST && holder->bytes >= holders->stats.bytes / LEAST_PARTS;
 }
 
 static void put_clipped(struct screen *screen, const char *style, const char *text)
 {
     g_autoptr(GString) printable = g_string_new(NULL);
     append_printable(printable, text, "");
-    clip_chain(printable, screen_columns_left(screen));
+    clip_path(printable, screen_columns_left(screen));
     screen_put(screen, style, "%s", printable->str);
 }
 
@@ -64,12 +64,12 @@ static void put_curve(struct screen *screen, const char *style, const GArray *sc
 static void add_holder(struct screen *screen, const struct snapshot *snapshot, const struct holder *holder,
                        enum group group, unsigned rank)
 {
-    bool is_gain = group <= GROUP_UNSURE;
-    double percent = 100.0 * (double)holder->bytes / (double)MAX(snapshot->holders->facts.bytes, 1);
+    bool is_gain = group <= GROUP_INCONCLUSIVE;
+    double percent = 100.0 * (double)holder->bytes / (double)MAX(snapshot->holders->stats.bytes, 1);
     screen_row(screen, rank);
     screen_put(screen, STYLE_BOLD, "%11s",
-               phrase("%s%s", is_gain ? "+" : "",
-                      as_size((double)(is_gain ? holder->gained_bytes : holder->bytes)).text)
+               short_text("%s%s", is_gain ? "+" : "",
+                          as_size((double)(is_gain ? holder->gained_bytes : holder->bytes)).text)
                    .text);
     if (is_gain) {
         screen_put(screen, STYLE_PLAIN, "%18s  ",
@@ -114,9 +114,9 @@ static void add_group(struct screen *screen, const struct snapshot *snapshot, en
         shown++;
     if (!count)
         return;
-    bool is_compared = group == GROUP_LARGEST && holders->facts.scans > 1;
+    bool is_compared = group == GROUP_LARGEST && holders->stats.scans > 1;
     screen_row(screen, 0);
-    screen_put(screen, phrase(STYLE_BOLD ";%s", groups[group].style).text, "%s",
+    screen_put(screen, short_text(STYLE_BOLD ";%s", groups[group].style).text, "%s",
                is_compared ? "LEVEL HOLDERS" : groups[group].title);
     if (shown < members->len)
         screen_put(screen, STYLE_FAINT, "  %u %s in -f json or html", members->len - shown,
@@ -129,7 +129,7 @@ static void add_group(struct screen *screen, const struct snapshot *snapshot, en
 void add_growing_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff)
 {
     add_group(screen, snapshot, GROUP_GROWING, cutoff);
-    add_group(screen, snapshot, GROUP_UNSURE, cutoff);
+    add_group(screen, snapshot, GROUP_INCONCLUSIVE, cutoff);
 }
 
 void add_largest_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff)

@@ -1,7 +1,7 @@
 #include "report/holder_wording.h"
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "report/wording.h"
 
 /* A part of a holder's bytes, or of a job's, that is worth a remark. */
@@ -14,7 +14,7 @@ static const char *const gap_meanings[GAPS] = {
     [GAP_CHANGED] = "objects that changed as they were read",
     [GAP_SWAPPED] = "reads of pages that are in swap",
     [GAP_LAYOUT] = "buffers of arrays or tensors whose layout is unknown",
-    [GAP_CHAINS] = "frames past the limits on chains",
+    [GAP_PATHS] = "frames past the limits on chains",
     [GAP_HEAPS] = "the search for unreachable objects in heaps that changed",
     [GAP_NO_POOLS] = "the search for unreachable objects in processes without pools",
     [GAP_PROCESSES] = "processes that are unreadable, unsupported or past the first 1,023",
@@ -26,23 +26,23 @@ static const char *const gap_meanings[GAPS] = {
 
 char *describe_scan(const struct snapshot *snapshot)
 {
-    const struct scan_facts *facts = &snapshot->holders->facts;
+    const struct scan_stats *stats = &snapshot->holders->stats;
     GString *text = g_string_new(NULL);
-    append_job(text, &snapshot->watch);
-    bool is_many = snapshot->watch.processes > 1 && snapshot->watch.recordings == 1;
+    append_job(text, &snapshot->run);
+    bool is_many = snapshot->run.processes > 1 && snapshot->run.recordings == 1;
     g_string_append_printf(text, " %s %s%s in %s objects.", is_many ? "hold" : "holds",
                            holders_are_partial(snapshot->holders) ? "at least " : "",
-                           as_size((double)facts->bytes).text, as_count((double)facts->objects).text);
+                           as_size((double)stats->bytes).text, as_count((double)stats->objects).text);
     return g_string_free(text, FALSE);
 }
 
 char *describe_coverage(const struct holders *holders)
 {
-    const struct scan_facts *facts = &holders->facts;
-    double percent = 100.0 * (double)facts->explained_bytes / (double)MAX(facts->resident_bytes, 1);
+    const struct scan_stats *stats = &holders->stats;
+    double percent = 100.0 * (double)stats->explained_bytes / (double)MAX(stats->resident_bytes, 1);
     return g_strdup_printf("That is %.0f%% of the %s resident, of which %s are mapped files.",
-                           MIN(percent, 100), as_size((double)facts->resident_bytes).text,
-                           as_size((double)facts->file_bytes).text);
+                           MIN(percent, 100), as_size((double)stats->resident_bytes).text,
+                           as_size((double)stats->file_bytes).text);
 }
 
 static int64_t unreachable_bytes(const struct holders *holders)
@@ -57,32 +57,32 @@ static int64_t unreachable_bytes(const struct holders *holders)
 
 static void add_remarks(GPtrArray *caveats, const struct snapshot *snapshot)
 {
-    const struct scan_facts *facts = &snapshot->holders->facts;
-    double age_seconds = (double)(snapshot->time_us - facts->time_us) / G_USEC_PER_SEC - facts->seconds;
+    const struct scan_stats *stats = &snapshot->holders->stats;
+    double age_seconds = (double)(snapshot->time_us - stats->time_us) / G_USEC_PER_SEC - stats->seconds;
     if (age_seconds >= NOTABLE_AGE_SECONDS)
         g_ptr_array_add(caveats, g_strdup_printf("The holders are as of the last whole scan, %s earlier.",
                                                  as_duration(age_seconds).text));
-    if (facts->bytes - facts->explained_bytes > facts->bytes / NOTABLE_PARTS)
+    if (stats->bytes - stats->explained_bytes > stats->bytes / NOTABLE_PARTS)
         g_ptr_array_add(caveats,
                         g_strdup_printf("%s of what is held are not resident: never touched, or in swap.",
-                                        as_size((double)(facts->bytes - facts->explained_bytes)).text));
-    if (facts->inline_bytes > facts->bytes / NOTABLE_PARTS)
+                                        as_size((double)(stats->bytes - stats->explained_bytes)).text));
+    if (stats->inline_bytes > stats->bytes / NOTABLE_PARTS)
         g_ptr_array_add(
             caveats, g_strdup_printf("Instances take %s more than sys.getsizeof says, for their attributes.",
-                                     as_size((double)facts->inline_bytes).text));
-    if (facts->inherited_bytes)
+                                     as_size((double)stats->inline_bytes).text));
+    if (stats->inherited_bytes)
         g_ptr_array_add(
             caveats,
             g_strdup("A forked process counts only the objects on pages that it has made or copied."));
-    if (facts->running_processes &&
-        unreachable_bytes(snapshot->holders) > facts->bytes / NOTABLE_PARTS / NOTABLE_PARTS)
+    if (stats->running_processes &&
+        unreachable_bytes(snapshot->holders) > stats->bytes / NOTABLE_PARTS / NOTABLE_PARTS)
         g_ptr_array_add(caveats,
                         g_strdup("The job ran meanwhile, so [unreachable] can include objects that moved."));
 }
 
 GStrv describe_gaps(const struct snapshot *snapshot)
 {
-    const int64_t *gaps = snapshot->holders->facts.gaps;
+    const int64_t *gaps = snapshot->holders->stats.gaps;
     GPtrArray *caveats = g_ptr_array_new();
     g_autoptr(GString) skipped = g_string_new(NULL);
     for (int gap = GAPS - 1; gap >= 0; gap--) {
@@ -102,10 +102,10 @@ GStrv describe_gaps(const struct snapshot *snapshot)
 char *describe_holder(const struct snapshot *snapshot, const struct holder *holder)
 {
     GString *text = g_string_new(NULL);
-    if (holder->processes > 1 || !g_str_equal(holder->program, snapshot->watch.name)) {
-        g_string_printf(text, "in %s",
-                        holder->processes > 1 ? phrase("%s × ", as_count((double)holder->processes).text).text
-                                              : "");
+    if (holder->processes > 1 || !g_str_equal(holder->program, snapshot->run.name)) {
+        g_string_printf(
+            text, "in %s",
+            holder->processes > 1 ? short_text("%s × ", as_count((double)holder->processes).text).text : "");
         append_printable(text, holder->program, "");
         g_string_append(text, *holder->contents ? ": " : "");
     }
@@ -135,7 +135,7 @@ char *advice_on(const struct holder *holder)
     return g_string_free(text, FALSE);
 }
 
-char *describe_keeper(const struct timeline *timeline)
+char *describe_line_holder(const struct timeline *timeline)
 {
     if (!timeline->held_by)
         return NULL;

@@ -20,4 +20,4 @@ char *describe_holder(const struct snapshot *snapshot, const struct holder *hold
 char *advice_on(const struct holder *holder);
 
 /* "held by train.history". NULL if the line has no such holder. */
-char *describe_keeper(const struct timeline *timeline);
+char *describe_line_holder(const struct timeline *timeline);

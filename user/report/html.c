@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "report/gpu_wording.h"
 #include "recording/fields.h"
+#include "report/gpu_wording.h"
 #include "report/json.h"
 #include "report/wording.h"
 
@@ -105,20 +105,20 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot)
     write_numbers(out, "entries", entries);
 }
 
-static void write_chains(FILE *out, const struct snapshot *snapshot)
+static void write_paths(FILE *out, const struct snapshot *snapshot)
 {
-    g_autoptr(json_object) chains = json_object_new_array();
+    g_autoptr(json_object) paths = json_object_new_array();
     g_autoptr(GString) text = g_string_new(NULL);
-    for (guint i = 0; snapshot->holders && i < snapshot->holders->chains->len; i++) {
-        const struct chain *chain = snapshot->holders->chains->pdata[i];
-        append_chain_roots(g_string_truncate(text, 0), snapshot, chain);
+    for (guint i = 0; snapshot->holders && i < snapshot->holders->paths->len; i++) {
+        const struct reference_path *path = snapshot->holders->paths->pdata[i];
+        append_path_roots(g_string_truncate(text, 0), snapshot, path);
         json_object *fields = json_object_new_array();
-        json_object_array_add(fields, json_text(g_string_append(text, chain->text)->str));
-        json_object_array_add(fields, json_object_new_uint64(chain->bytes));
-        json_object_array_add(fields, json_object_new_uint64(chain->gained_bytes));
-        json_object_array_add(chains, fields);
+        json_object_array_add(fields, json_text(g_string_append(text, path->text)->str));
+        json_object_array_add(fields, json_object_new_uint64(path->bytes));
+        json_object_array_add(fields, json_object_new_uint64(path->gained_bytes));
+        json_object_array_add(paths, fields);
     }
-    write_data(out, "chains", json_compact(chains));
+    write_data(out, "chains", json_compact(paths));
 }
 
 static void add_curves(json_object *curves, const GPtrArray *lines)
@@ -131,21 +131,21 @@ static void write_report(FILE *out, const struct snapshot *snapshot, const struc
 {
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
     g_autoptr(json_object) report = json_report(snapshot, lines, options);
-    g_autofree char *balance = describe_balance(&snapshot->balance), *watch = describe_watch(snapshot);
-    json_add_text(report, "balance", balance);
-    json_add_text(report, "watch", watch);
+    g_autofree char *breakdown = describe_breakdown(&snapshot->breakdown), *run = describe_watch(snapshot);
+    json_add_text(report, "balance", breakdown);
+    json_add_text(report, "watch", run);
     json_object_object_add(report, "survey_age_seconds",
-                           json_object_new_double(snapshot->balance.age_seconds));
+                           json_object_new_double(snapshot->breakdown.age_seconds));
     json_object *kinds = json_add_object(report, "kinds"), *curves = json_add_array(report, "curves");
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
         json_object_object_add(kinds, kind_names[kind], json_series(snapshot->gauges[kind]));
-    json_object_object_add(report, "kernel", json_series(snapshot->gauges[GAUGE_KERNEL]));
+    json_object_object_add(report, "kernel", json_series(snapshot->gauges[GAUGE_TOTAL]));
     add_curves(curves, lines);
     if (snapshot->gpu) {
         json_object *gpu = json_object_object_get(report, "gpu");
         g_autoptr(GPtrArray) gpu_lines = snapshot_lines(snapshot->gpu);
         add_curves(json_add_array(gpu, "curves"), gpu_lines);
-        json_add_sentence(gpu, "balance", describe_gpu_balance(snapshot->gpu));
+        json_add_sentence(gpu, "balance", describe_gpu_breakdown(snapshot->gpu));
     }
     json_object *holder_curves = json_add_array(report, "holder_curves");
     g_autoptr(GPtrArray) listed = snapshot->holders ? listed_holders(snapshot->holders) : NULL;
@@ -161,7 +161,7 @@ void write_html(FILE *out, const struct snapshot *snapshot, const struct report_
     fprintf(out, "%s<style>\n%s</style>\n", page_markup, page_style);
     write_report(out, snapshot, options);
     write_stacks(out, snapshot);
-    write_chains(out, snapshot);
+    write_paths(out, snapshot);
     fprintf(out, "<script>\n/* d3\n%s*/\n%s</script>\n", d3_licence, d3_script);
     fprintf(out, "<script>\n/* d3-flame-graph\n%s*/\n%s</script>\n", flame_graph_licence, flame_graph_script);
     fprintf(out, "<script>\n%s</script>\n", page_script);

@@ -69,7 +69,7 @@ static void add_finding(json_object *list, const struct line *line)
     json_add_real(object, "bytes_per_second_error", finding->error_bytes_per_second);
     json_add_integer(object, "processes", MAX(line->processes, 1));
     json_add_integer(object, "spikes",
-                     finding->verdict == VERDICT_SPIKE ? fmax(line->timeline->facts.spikes, 1) : 0);
+                     finding->verdict == VERDICT_SPIKE ? fmax(line->timeline->stats.spikes, 1) : 0);
     add_real_or_null(object, "lifetime_seconds", finding->lifetime_seconds);
     add_real_or_null(object, "watch_seconds", finding->watch_seconds);
     json_add_sentence(object, "detail", describe_finding(line));
@@ -113,14 +113,14 @@ static void add_lines(json_object *report, const struct snapshot *snapshot, cons
     add_largest_lines(report, snapshot, lines, view);
 }
 
-static void add_job(json_object *job, const struct watch *watch)
+static void add_job(json_object *job, const struct run_info *run)
 {
-    json_add_text(job, "name", *watch->name ? watch->name : NULL);
-    json_add_text(job, "host", *watch->host ? watch->host : NULL);
-    json_add_text(job, "python", *watch->python ? watch->python : NULL);
-    json_add_integer(job, "processes", (double)watch->processes);
-    json_add_integer(job, "recordings", (double)watch->recordings);
-    json_object_object_add(job, "has_ended", json_object_new_boolean(watch->has_ended));
+    json_add_text(job, "name", *run->name ? run->name : NULL);
+    json_add_text(job, "host", *run->host ? run->host : NULL);
+    json_add_text(job, "python", *run->python ? run->python : NULL);
+    json_add_integer(job, "processes", (double)run->processes);
+    json_add_integer(job, "recordings", (double)run->recordings);
+    json_object_object_add(job, "has_ended", json_object_new_boolean(run->has_ended));
 }
 
 static void add_limit(json_object *parent, struct memory_limit limit)
@@ -130,29 +130,30 @@ static void add_limit(json_object *parent, struct memory_limit limit)
         return;
     json_object *object = json_add_object(parent, "limit");
     json_add_text(object, "kind",
-                  limit.cgroup_version ? phrase("cgroup v%d", (int)limit.cgroup_version).text : "machine");
+                  limit.cgroup_version ? short_text("cgroup v%d", (int)limit.cgroup_version).text
+                                       : "machine");
     json_add_integer(object, "bytes", (double)limit.bytes);
     json_add_integer(object, "headroom_bytes", (double)limit.headroom_bytes);
 }
 
 static void add_growth(json_object *report, const struct snapshot *snapshot)
 {
-    const struct balance *balance = &snapshot->balance;
-    json_add_integer(report, "growth_bytes", (double)balance->kernel_growth);
-    json_add_integer(report, "held_bytes", (double)balance->held);
-    json_add_integer(report, "untouched_bytes", (double)balance->untouched);
-    json_add_integer(report, "older_freed_bytes", (double)balance->older_freed);
-    json_add_integer(report, "kept_by_allocator_bytes", (double)balance->kept);
-    json_add_integer(report, "unexplained_bytes", (double)balance_unexplained(balance));
-    json_add_integer(report, "held_before_bytes", (double)snapshot->watch.baseline_bytes);
-    json_add_integer(report, "ended_bytes", (double)balance->ended);
-    json_add_integer(report, "files_released_bytes", (double)balance->files_released);
-    json_add_real(report, "growth_bytes_per_second", snapshot->outlook.bytes_per_second);
-    add_real_or_null(report, "seconds_to_limit", snapshot->outlook.seconds_left);
+    const struct growth_breakdown *breakdown = &snapshot->breakdown;
+    json_add_integer(report, "growth_bytes", (double)breakdown->total_growth);
+    json_add_integer(report, "held_bytes", (double)breakdown->held);
+    json_add_integer(report, "untouched_bytes", (double)breakdown->non_resident);
+    json_add_integer(report, "older_freed_bytes", (double)breakdown->pre_attach_freed);
+    json_add_integer(report, "kept_by_allocator_bytes", (double)breakdown->kept);
+    json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(breakdown));
+    json_add_integer(report, "held_before_bytes", (double)snapshot->run.baseline_bytes);
+    json_add_integer(report, "ended_bytes", (double)breakdown->ended);
+    json_add_integer(report, "files_released_bytes", (double)breakdown->files_released);
+    json_add_real(report, "growth_bytes_per_second", snapshot->forecast.bytes_per_second);
+    add_real_or_null(report, "seconds_to_limit", snapshot->forecast.seconds_left);
     add_limit(report, snapshot->limit);
 }
 
-static void add_process(json_object *object, const struct process_facts *process)
+static void add_process(json_object *object, const struct process_info *process)
 {
     json_add_text(object, "name", process->name);
     json_add_integer(object, "pid", (double)process->pid);
@@ -193,21 +194,21 @@ static void add_processes(json_object *report, const struct snapshot *snapshot)
 
 static void add_quality(json_object *report, const struct snapshot *snapshot)
 {
-    json_add_integer(report, "sample_bytes", (double)snapshot->watch.sample_interval);
+    json_add_integer(report, "sample_bytes", (double)snapshot->run.sample_interval);
     json_add_integer(report, "samples", (double)snapshot->totals.samples);
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
     json_object *losses = json_add_object(report, "losses");
     for (enum loss loss = 0; loss < LOSSES; loss++)
         json_add_integer(losses, loss_names[loss], (double)snapshot->totals.losses[loss]);
-    add_real_or_null(report, "slowdown", snapshot->watch.slowdown);
-    json_add_integer(report, "guard_trips", (double)snapshot->watch.guard_trips);
+    add_real_or_null(report, "slowdown", snapshot->run.slowdown);
+    json_add_integer(report, "guard_trips", (double)snapshot->run.tracking_stops);
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     json_add_texts(report, "caveats", caveats);
 }
 
 static void add_failure(json_object *object, const struct snapshot *gpu, const GPtrArray *lines)
 {
-    const struct gpu_failure *failure = &gpu->gpu_facts.failure;
+    const struct gpu_failure *failure = &gpu->gpu_stats.failure;
     json_add_integer(object, "count", (double)failure->count);
     json_add_sentence(object, "time", format_moment(failure->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     json_add_integer(object, "pid", (double)failure->pid);
@@ -223,27 +224,27 @@ static void add_failure(json_object *object, const struct snapshot *gpu, const G
 static void add_gpus(json_object *object, const struct snapshot *gpu, enum view view)
 {
     json_add_sentence(object, "headline", describe_gpus(gpu));
-    json_add_text(object, "silence", *gpu->gpu_facts.silence ? gpu->gpu_facts.silence : NULL);
-    json_add_integer(object, "growth_bytes", (double)gpu->balance.kernel_growth);
-    json_add_integer(object, "held_bytes", (double)gpu->balance.held);
-    json_add_integer(object, "older_freed_bytes", (double)gpu->balance.older_freed);
-    json_add_integer(object, "unexplained_bytes", (double)balance_unexplained(&gpu->balance));
-    json_add_integer(object, "held_before_bytes", (double)gpu->watch.baseline_bytes);
-    json_add_real(object, "growth_bytes_per_second", gpu->outlook.bytes_per_second);
+    json_add_text(object, "silence", *gpu->gpu_stats.no_data_reason ? gpu->gpu_stats.no_data_reason : NULL);
+    json_add_integer(object, "growth_bytes", (double)gpu->breakdown.total_growth);
+    json_add_integer(object, "held_bytes", (double)gpu->breakdown.held);
+    json_add_integer(object, "older_freed_bytes", (double)gpu->breakdown.pre_attach_freed);
+    json_add_integer(object, "unexplained_bytes", (double)growth_breakdown_unexplained(&gpu->breakdown));
+    json_add_integer(object, "held_before_bytes", (double)gpu->run.baseline_bytes);
+    json_add_real(object, "growth_bytes_per_second", gpu->forecast.bytes_per_second);
     json_object *devices = json_add_array(object, "devices");
     for (int index = 0; index < GPUS_MAX; index++) {
-        if (!gpu->gpu_facts.devices[index].reports)
+        if (!gpu->gpu_stats.devices[index].reports)
             continue;
         json_object *device = json_append_object(devices);
         json_add_integer(device, "device", index);
-        gpu_write_device(device, &gpu->gpu_facts.devices[index]);
+        gpu_write_device(device, &gpu->gpu_stats.devices[index]);
         json_add_sentence(device, "detail", describe_device(gpu, index));
     }
     g_autoptr(GPtrArray) lines = snapshot_lines(gpu);
     add_lines(object, gpu, lines, view);
     json_object_object_del(object, "reclaimable");
     json_object_object_add(object, "out_of_memory", NULL);
-    if (gpu->gpu_facts.failure.count)
+    if (gpu->gpu_stats.failure.count)
         add_failure(json_add_object(object, "out_of_memory"), gpu, lines);
 }
 
@@ -254,11 +255,11 @@ json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines
     json_add_integer(report, "schema_version", JSON_SCHEMA_VERSION);
     json_add_sentence(report, "time", format_moment(snapshot->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     json_add_real(report, "watched_seconds", snapshot->watched_seconds);
-    add_job(json_add_object(report, "job"), &snapshot->watch);
+    add_job(json_add_object(report, "job"), &snapshot->run);
     bool is_only_scan = snapshot_is_only_scan(snapshot);
     json_add_sentence(report, "headline", is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
     json_add_sentence(report, "outlook",
-                      is_only_scan ? describe_coverage(snapshot->holders) : describe_outlook(snapshot));
+                      is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
     add_growth(report, snapshot);
     add_quality(report, snapshot);
     add_processes(report, snapshot);

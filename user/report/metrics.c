@@ -1,5 +1,5 @@
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "profile/lines.h"
 #include "report/report.h"
 
@@ -34,11 +34,11 @@ static void append_label(GString *labels, const char *key, const char *value)
     g_string_append_printf(labels, "%s%s=\"%s\"", labels->len ? "," : "", key, text->str);
 }
 
-static void put_info(FILE *out, const struct watch *watch)
+static void put_info(FILE *out, const struct run_info *run)
 {
     g_autoptr(GString) labels = g_string_new(NULL);
     append_label(labels, "version", VERSION);
-    append_label(labels, "host", watch->host);
+    append_label(labels, "host", run->host);
     start_family(out, "info", "Always 1.");
     put_value(out, "info", labels->str, 1);
 }
@@ -47,18 +47,18 @@ static void put_job(FILE *out, const struct snapshot *snapshot)
 {
     put_single(out, "watched_seconds", "Time since the attach.", snapshot->watched_seconds);
     put_single(out, "held_before_bytes", "The kernel's figure for the job at the attach.",
-               (double)snapshot->watch.baseline_bytes);
+               (double)snapshot->run.baseline_bytes);
     put_single(out, "growth_bytes", "The kernel's figure for the job, less that at the attach.",
-               (double)snapshot->balance.kernel_growth);
+               (double)snapshot->breakdown.total_growth);
     put_single(out, "unexplained_bytes", "The part of the growth that the profile does not explain.",
-               (double)balance_unexplained(&snapshot->balance));
+               (double)growth_breakdown_unexplained(&snapshot->breakdown));
     put_single(out, "peak_bytes", "The most that the job has held of what it gained.",
                (double)snapshot->totals.bytes[VIEW_PEAK]);
     put_single(out, "growth_bytes_per_second", "The job's rate if it is judged to grow, else 0.",
-               snapshot->outlook.bytes_per_second);
-    if (snapshot->outlook.seconds_left)
+               snapshot->forecast.bytes_per_second);
+    if (snapshot->forecast.seconds_left)
         put_single(out, "time_to_limit_seconds", "Until the first limit on memory, while the job grows.",
-                   snapshot->outlook.seconds_left);
+                   snapshot->forecast.seconds_left);
     put_single(out, "oom_kills_total", "Processes of the job that the kernel has killed for memory.",
                (double)snapshot->kill.count);
 }
@@ -71,7 +71,7 @@ static void put_kinds(FILE *out, const struct snapshot *snapshot, enum view view
         bytes[snapshot_entry(snapshot, i)->kind] += snapshot_entry(snapshot, i)->bytes[view];
     start_family(out, name, help);
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
-        put_value(out, name, phrase("kind=\"%s\"", kind_names[kind]).text, (double)bytes[kind]);
+        put_value(out, name, short_text("kind=\"%s\"", kind_names[kind]).text, (double)bytes[kind]);
 }
 
 static void put_findings(FILE *out, const struct snapshot *snapshot)
@@ -81,23 +81,24 @@ static void put_findings(FILE *out, const struct snapshot *snapshot)
         counts[snapshot_timeline(snapshot, i)->finding.verdict]++;
     start_family(out, "findings", "Lines that have this verdict.");
     for (enum verdict verdict = 0; verdict < VERDICT_NONE; verdict++)
-        put_value(out, "findings", phrase("verdict=\"%s\"", verdict_names[verdict]).text, counts[verdict]);
+        put_value(out, "findings", short_text("verdict=\"%s\"", verdict_names[verdict]).text,
+                  counts[verdict]);
 }
 
 static void put_quality(FILE *out, const struct snapshot *snapshot)
 {
     put_single(out, "samples_total", "Blocks, pools and pages recorded.", (double)snapshot->totals.samples);
     put_single(out, "sample_interval_bytes", "The largest mean gap between samples so far.",
-               (double)snapshot->watch.sample_interval);
+               (double)snapshot->run.sample_interval);
     start_family(out, "lost_total", "What could not be recorded.");
     for (enum loss loss = 0; loss < LOSSES; loss++)
-        put_value(out, "lost_total", phrase("what=\"%s\"", loss_names[loss]).text,
+        put_value(out, "lost_total", short_text("what=\"%s\"", loss_names[loss]).text,
                   (double)snapshot->totals.losses[loss]);
     put_single(out, "guard_trips_total", "Processes whose allocator probes came out for their cost.",
-               (double)snapshot->watch.guard_trips);
-    if (snapshot->watch.slowdown)
+               (double)snapshot->run.tracking_stops);
+    if (snapshot->run.slowdown)
         put_single(out, "slowdown_ratio", "The estimate for the process that paid most.",
-                   snapshot->watch.slowdown);
+                   snapshot->run.slowdown);
 }
 
 enum group_figure {
@@ -123,13 +124,13 @@ struct group {
     int64_t figures[GROUP_FIGURES];
 };
 
-static struct group *group_of(GHashTable *groups, const struct process_facts *process)
+static struct group *group_of(GHashTable *groups, const struct process_info *process)
 {
     g_autoptr(GString) labels = g_string_new(NULL);
     append_label(labels, "process", process->name);
     append_label(labels, "host", process->host);
     append_label(labels, "container_id", process->container);
-    append_label(labels, "rank", process->rank >= 0 ? phrase("%lld", (long long)process->rank).text : "");
+    append_label(labels, "rank", process->rank >= 0 ? short_text("%lld", (long long)process->rank).text : "");
     if (!g_hash_table_contains(groups, labels->str) && g_hash_table_size(groups) >= GROUPS_MAX)
         g_string_assign(labels, OTHER_GROUP);
     if (!g_hash_table_contains(groups, labels->str))
@@ -141,8 +142,8 @@ static GHashTable *gather_groups(const struct snapshot *snapshot)
 {
     GHashTable *groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) by_root = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < snapshot->processes->len && !snapshot->watch.has_ended; i++) {
-        const struct process_facts *process = snapshot_process(snapshot, i);
+    for (guint i = 0; i < snapshot->processes->len && !snapshot->run.has_ended; i++) {
+        const struct process_info *process = snapshot_process(snapshot, i);
         struct group *group = group_of(groups, process);
         int64_t *figures = group->figures;
         figures[GROUP_COUNT]++;
@@ -179,14 +180,14 @@ static void put_groups(FILE *out, const struct snapshot *snapshot)
     }
 }
 
-static void put_gpus(FILE *out, const struct gpu_facts *facts, bool is_reserved)
+static void put_gpus(FILE *out, const struct gpu_stats *info, bool is_reserved)
 {
     const char *name = is_reserved ? "gpu_reserved_bytes" : "gpu_allocated_bytes";
     start_family(out, name, "By torch's own count.");
     for (int index = 0; index < GPUS_MAX; index++) {
-        const struct gpu_device *device = &facts->devices[index];
+        const struct gpu_device *device = &info->devices[index];
         if (device->reports)
-            put_value(out, name, phrase("device=\"%d\"", index).text,
+            put_value(out, name, short_text("device=\"%d\"", index).text,
                       (double)(is_reserved ? device->reserved_bytes : device->allocated_bytes));
     }
 }
@@ -194,7 +195,7 @@ static void put_gpus(FILE *out, const struct gpu_facts *facts, bool is_reserved)
 void write_metrics(FILE *out, const struct snapshot *snapshot,
                    const struct report_options *options G_GNUC_UNUSED)
 {
-    put_info(out, &snapshot->watch);
+    put_info(out, &snapshot->run);
     put_job(out, snapshot);
     put_kinds(out, snapshot, VIEW_LIVE, "live_bytes",
               "What the job has gained since the attach and still holds.");
@@ -204,7 +205,7 @@ void write_metrics(FILE *out, const struct snapshot *snapshot,
     put_groups(out, snapshot);
     put_quality(out, snapshot);
     if (snapshot->gpu) {
-        put_gpus(out, &snapshot->gpu->gpu_facts, false);
-        put_gpus(out, &snapshot->gpu->gpu_facts, true);
+        put_gpus(out, &snapshot->gpu->gpu_stats, false);
+        put_gpus(out, &snapshot->gpu->gpu_stats, true);
     }
 }

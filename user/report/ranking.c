@@ -1,5 +1,5 @@
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "profile/lines.h"
 #include "report/report.h"
 

@@ -18,7 +18,8 @@ GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
 
 void write_pprof(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
-    pprof_write_recording(out, snapshot, &(struct pprof_options){options->view, options->shows_gpu, options->shows_holders});
+    pprof_write_recording(out, snapshot,
+                          &(struct pprof_options){options->view, options->shows_gpu, options->shows_holders});
 }
 
 void write_heap_profile(FILE *out, const struct snapshot *snapshot, const struct report_options *options)

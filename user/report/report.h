@@ -47,7 +47,7 @@ report_writer write_heap_profile;
 report_writer write_metrics;
 
 /* Appends the roots that come before a chain's text, each with its ";". */
-void append_chain_roots(GString *out, const struct snapshot *snapshot, const struct chain *chain);
+void append_path_roots(GString *out, const struct snapshot *snapshot, const struct reference_path *path);
 
 /* The leaf over the part of a chain's bytes that the first scan did not find. */
 #define GAINED_FRAME "[gained]"

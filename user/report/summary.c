@@ -1,8 +1,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "report/gpu_wording.h"
 #include "report/holder_summary.h"
 #include "report/holder_wording.h"
@@ -28,7 +28,7 @@ static const struct section {
     unsigned first_rank, rank_step, detail_delay;
 } sections[] = {
     {"GROWING", STYLE_RED, VERDICT_GROWING, 1, 9, 6},
-    {"UNSURE", STYLE_MAGENTA, VERDICT_UNSURE, 15, 30, 35},
+    {"UNSURE", STYLE_MAGENTA, VERDICT_INCONCLUSIVE, 15, 30, 35},
     {"LEVELLED OFF", STYLE_GREEN, VERDICT_LEVELLED, 13, 30, 20},
     {"SPIKES", STYLE_YELLOW, VERDICT_SPIKE, 12, 30, 20},
     {"MAPPED FILES, WHICH THE KERNEL CAN RECLAIM", STYLE_CYAN, VERDICT_RECLAIMABLE, 23, 40, 40},
@@ -55,19 +55,19 @@ static void put_place(struct screen *screen, struct line_key key)
     screen_put(screen, STYLE_PLAIN, "%s", name->str);
 }
 
-static struct phrase pace_of(const struct timeline *timeline)
+static struct short_text pace_of(const struct timeline *timeline)
 {
     const struct finding *finding = &timeline->finding;
-    double spikes = timeline->facts.spikes;
+    double spikes = timeline->stats.spikes;
     switch (finding->verdict) {
     case VERDICT_GROWING:
         return as_rate(finding->bytes_per_second);
-    case VERDICT_UNSURE:
-        return phrase("watch %s", as_duration(finding->watch_seconds).text);
+    case VERDICT_INCONCLUSIVE:
+        return short_text("watch %s", as_duration(finding->watch_seconds).text);
     case VERDICT_SPIKE:
-        return spikes > 1 ? phrase("%s times", as_count(spikes).text) : phrase("once");
+        return spikes > 1 ? short_text("%s times", as_count(spikes).text) : short_text("once");
     default:
-        return phrase("%s", "");
+        return short_text("%s", "");
     }
 }
 
@@ -108,20 +108,21 @@ static void add_finding(struct screen *screen, const struct line *line, const st
                         unsigned rank)
 {
     const struct finding *finding = &line->timeline->finding;
-    bool is_gain = finding->verdict == VERDICT_GROWING || finding->verdict == VERDICT_UNSURE;
-    struct phrase error = as_error(finding->error_bytes, finding->bytes);
+    bool is_gain = finding->verdict == VERDICT_GROWING || finding->verdict == VERDICT_INCONCLUSIVE;
+    struct short_text error = as_error(finding->error_bytes, finding->bytes);
     screen_row(screen, rank);
     screen_put(screen, STYLE_BOLD, "%11s",
-               phrase("%s%s", is_gain ? "+" : "", as_size(finding->bytes).text).text);
+               short_text("%s%s", is_gain ? "+" : "", as_size(finding->bytes).text).text);
     screen_put(screen, STYLE_FAINT, " %s%*s", error.text, 5 - (int)MIN(text_columns(error.text), 5), "");
     screen_put(screen, STYLE_PLAIN, "%12s  ", pace_of(line->timeline).text);
     put_sparkline(screen, section->style, line->timeline->series, finding->verdict == VERDICT_SPIKE);
     screen_put(screen, STYLE_PLAIN, "  ");
     put_place(screen, line->key);
-    g_autofree char *keeper = finding->verdict == VERDICT_GROWING ? describe_keeper(line->timeline) : NULL;
-    if (keeper) {
+    g_autofree char *line_holder =
+        finding->verdict == VERDICT_GROWING ? describe_line_holder(line->timeline) : NULL;
+    if (line_holder) {
         screen_row(screen, rank);
-        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "%s", keeper);
+        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "%s", line_holder);
     }
     add_details(screen, line, rank + section->detail_delay);
     if (remedy_for(line)) {
@@ -162,7 +163,7 @@ static void add_section(struct screen *screen, const GPtrArray *lines, const str
     for (guint i = 0; i < count; i++)
         shown += rank_of(section, i, members->pdata[i], largest) < cutoff;
     screen_row(screen, RANK_ESSENTIAL);
-    screen_put(screen, phrase(STYLE_BOLD ";%s", section->style).text, "%s", section->title);
+    screen_put(screen, short_text(STYLE_BOLD ";%s", section->style).text, "%s", section->title);
     if (shown < members->len)
         screen_put(screen, STYLE_FAINT, "  %u %s in -f json or html", members->len - shown,
                    shown ? "more" : "to see");
@@ -188,9 +189,9 @@ static void add_allocators(struct screen *screen, const struct snapshot *snapsho
 }
 
 /* It never fits one row, and reads best when it is broken between two terms. */
-static void add_balance(struct screen *screen, const struct balance *balance)
+static void add_breakdown(struct screen *screen, const struct growth_breakdown *breakdown)
 {
-    g_autofree char *terms = describe_balance(balance);
+    g_autofree char *terms = describe_breakdown(breakdown);
     const char *rest = strstr(terms, "kept by") - strlen(" + ");
     screen_row(screen, RANK_ESSENTIAL);
     screen_put(screen, STYLE_FAINT, "Kernel: %.*s", (int)(rest - terms), terms);
@@ -225,7 +226,7 @@ static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPt
                                       const struct report_options *options, unsigned cutoff)
 {
     static const struct section growing_lines = {"GROWING LINES", STYLE_RED, VERDICT_GROWING, 2, 6, 60};
-    const struct scan_facts *facts = &snapshot->holders->facts;
+    const struct scan_stats *stats = &snapshot->holders->stats;
     struct screen *screen = start_screen(snapshot, options);
     g_autofree char *scan = describe_scan(snapshot), *coverage = describe_coverage(snapshot->holders);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, scan);
@@ -242,10 +243,10 @@ static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPt
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
 
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
-    screen_put(screen, STYLE_FAINT, "The scan took %s.", as_duration(facts->seconds).text);
-    if (facts->scans > 1)
-        screen_put(screen, STYLE_FAINT, " It is the last of %s in %s.", as_count((double)facts->scans).text,
-                   as_duration(facts->compared_seconds).text);
+    screen_put(screen, STYLE_FAINT, "The scan took %s.", as_duration(stats->seconds).text);
+    if (stats->scans > 1)
+        screen_put(screen, STYLE_FAINT, " It is the last of %s in %s.", as_count((double)stats->scans).text,
+                   as_duration(stats->compared_seconds).text);
     else if (snapshot_is_only_scan(snapshot))
         screen_put(screen, STYLE_FAINT, " To see which holders grow, add -d 30.");
     g_auto(GStrv) gaps = describe_gaps(snapshot);
@@ -283,9 +284,9 @@ static void add_other_side(struct screen *screen, const struct snapshot *part, c
 
 static void add_caveats(struct screen *screen, const struct snapshot *snapshot)
 {
-    g_autofree char *watch = describe_watch(snapshot);
+    g_autofree char *run = describe_watch(snapshot);
     screen_paragraph(screen, RANK_ESSENTIAL, totals_lost(&snapshot->totals) ? STYLE_YELLOW : STYLE_FAINT,
-                     watch);
+                     run);
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     for (char **caveat = caveats; *caveat; caveat++)
         screen_paragraph(screen, RANK_ESSENTIAL, STYLE_YELLOW, *caveat);
@@ -296,11 +297,11 @@ static struct screen *lay_out_gpus(const struct snapshot *snapshot, const GPtrAr
 {
     const struct snapshot *gpu = snapshot->gpu;
     struct screen *screen = start_screen(snapshot, options);
-    g_autofree char *headline = describe_gpus(gpu), *balance = describe_gpu_balance(gpu);
+    g_autofree char *headline = describe_gpus(gpu), *breakdown = describe_gpu_breakdown(gpu);
     screen_paragraph(screen, RANK_ESSENTIAL,
-                     gpu->outlook.bytes_per_second ? STYLE_BOLD ";" STYLE_RED : STYLE_BOLD, headline);
+                     gpu->forecast.bytes_per_second ? STYLE_BOLD ";" STYLE_RED : STYLE_BOLD, headline);
     for (int index = 0, shown = 0; index < GPUS_MAX; index++) {
-        if (!gpu->gpu_facts.devices[index].reports)
+        if (!gpu->gpu_stats.devices[index].reports)
             continue;
         g_autofree char *device = describe_device(gpu, index);
         screen_paragraph(screen, shown++ * RANK_DEVICE_STEP, STYLE_PLAIN, device);
@@ -311,7 +312,7 @@ static struct screen *lay_out_gpus(const struct snapshot *snapshot, const GPtrAr
         add_section(screen, lines, &sections[i], cutoff);
     add_allocators(screen, gpu, lines);
     if (gpu->totals.samples) {
-        screen_paragraph(screen, RANK_ESSENTIAL, STYLE_FAINT, balance);
+        screen_paragraph(screen, RANK_ESSENTIAL, STYLE_FAINT, breakdown);
         screen_row(screen, RANK_SPACING);
     }
     g_autofree char *growth = describe_growth(snapshot);
@@ -329,10 +330,10 @@ static struct screen *lay_out(const struct snapshot *snapshot, const GPtrArray *
     if (options->shows_gpu)
         return lay_out_gpus(snapshot, lines, options, cutoff);
     struct screen *screen = start_screen(snapshot, options);
-    g_autofree char *growth = describe_growth(snapshot), *outlook = describe_outlook(snapshot);
+    g_autofree char *growth = describe_growth(snapshot), *forecast = describe_forecast(snapshot);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, growth);
     screen_paragraph(screen, RANK_ESSENTIAL,
-                     snapshot->outlook.bytes_per_second ? STYLE_BOLD ";" STYLE_RED : STYLE_BOLD, outlook);
+                     snapshot->forecast.bytes_per_second ? STYLE_BOLD ";" STYLE_RED : STYLE_BOLD, forecast);
     screen_row(screen, RANK_SPACING);
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
         add_section(screen, lines, &sections[i], cutoff);
@@ -341,7 +342,7 @@ static struct screen *lay_out(const struct snapshot *snapshot, const GPtrArray *
     if (snapshot->gpu)
         add_other_side(screen, snapshot->gpu, describe_gpus(snapshot->gpu), "GROWING ON THE GPUS", cutoff);
 
-    add_balance(screen, &snapshot->balance);
+    add_breakdown(screen, &snapshot->breakdown);
     add_caveats(screen, snapshot);
     return screen;
 }

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "profile/verdict.h"
 #include "report/report.h"
 
@@ -21,17 +21,17 @@ static const char *plural(int64_t count, const char *ending)
     return count == 1 ? "" : ending;
 }
 
-void append_job(GString *text, const struct watch *watch)
+void append_job(GString *text, const struct run_info *run)
 {
-    append_printable(text, *watch->name ? watch->name : "The job", "");
-    if (*watch->python) {
-        append_printable(g_string_append(text, " (CPython "), watch->python, "");
+    append_printable(text, *run->name ? run->name : "The job", "");
+    if (*run->python) {
+        append_printable(g_string_append(text, " (CPython "), run->python, "");
         g_string_append_c(text, ')');
     }
-    long long others = watch->processes - 1;
-    if (watch->recordings > 1)
-        g_string_append_printf(text, ", in %lld recordings,", (long long)watch->recordings);
-    else if (others > 0 && others == watch->workers)
+    long long others = run->processes - 1;
+    if (run->recordings > 1)
+        g_string_append_printf(text, ", in %lld recordings,", (long long)run->recordings);
+    else if (others > 0 && others == run->workers)
         g_string_append_printf(text, " and %lld worker%s", others, plural(others, "s"));
     else if (others > 0)
         g_string_append_printf(text, " and %lld other process%s", others, plural(others, "es"));
@@ -40,12 +40,12 @@ void append_job(GString *text, const struct watch *watch)
 char *describe_growth(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
-    double growth = (double)snapshot->balance.kernel_growth;
-    append_job(text, &snapshot->watch);
+    double growth = (double)snapshot->breakdown.total_growth;
+    append_job(text, &snapshot->run);
     g_string_append_printf(text, " %s %s in %s%s%s.", growth < 0 ? "shrank" : "grew",
                            as_size(fabs(growth)).text, as_duration(snapshot->watched_seconds).text,
                            snapshot->is_difference ? " since the base" : "",
-                           snapshot->watch.has_ended ? ", and ended" : "");
+                           snapshot->run.has_ended ? ", and ended" : "");
     return g_string_free(text, FALSE);
 }
 
@@ -54,31 +54,32 @@ static enum verdict gravest_verdict(const struct snapshot *snapshot)
     return snapshot->timelines->len ? snapshot_timeline(snapshot, 0)->finding.verdict : VERDICT_NONE;
 }
 
-char *describe_outlook(const struct snapshot *snapshot)
+char *describe_forecast(const struct snapshot *snapshot)
 {
-    struct outlook outlook = snapshot->outlook;
+    struct forecast forecast = snapshot->forecast;
     enum verdict verdict = gravest_verdict(snapshot);
     const char *blame = verdict == VERDICT_GROWING ? "" : " No line is sure to be the cause.";
-    if (outlook.seconds_left)
-        return g_strdup_printf("At %s, the %s of %s is %s away.%s", as_rate(outlook.bytes_per_second).text,
+    if (forecast.seconds_left)
+        return g_strdup_printf("At %s, the %s of %s is %s away.%s", as_rate(forecast.bytes_per_second).text,
                                snapshot->limit.cgroup_version ? "cgroup's limit" : "machine's limit",
                                as_size((double)snapshot->limit.bytes).text,
-                               as_duration(outlook.seconds_left).text, blame);
-    if (outlook.bytes_per_second && limit_is_unreadable(snapshot->limit) && !snapshot->watch.has_ended)
+                               as_duration(forecast.seconds_left).text, blame);
+    if (forecast.bytes_per_second && limit_is_unreadable(snapshot->limit) && !snapshot->run.has_ended)
         return g_strdup_printf(
             "It is growing by %s. The time left is unknown, because its cgroup's limit cannot be read.%s",
-            as_rate(outlook.bytes_per_second).text, blame);
-    if (outlook.bytes_per_second)
-        return g_strdup_printf("It %s growing by %s.%s", snapshot->watch.has_ended ? "was" : "is",
-                               as_rate(outlook.bytes_per_second).text, blame);
-    if (verdict == VERDICT_GROWING && snapshot->balance.age_seconds > snapshot->watched_seconds / 4)
+            as_rate(forecast.bytes_per_second).text, blame);
+    if (forecast.bytes_per_second)
+        return g_strdup_printf("It %s growing by %s.%s", snapshot->run.has_ended ? "was" : "is",
+                               as_rate(forecast.bytes_per_second).text, blame);
+    if (verdict == VERDICT_GROWING && snapshot->breakdown.age_seconds > snapshot->watched_seconds / 4)
         return g_strdup("Some lines grow; the kernel's figure is too old to show it.");
     if (verdict == VERDICT_GROWING)
         return g_strdup("Some lines grow, but so far resident memory does not follow them.");
-    if (snapshot->watched_seconds < JUDGED_SECONDS_MIN)
+    if (snapshot->watched_seconds < CLASSIFIED_SECONDS_MIN)
         return g_strdup_printf("That is too short to tell whether it leaks; watch for %d s.",
                                WATCH_SECONDS_MIN);
-    return g_strdup(verdict == VERDICT_UNSURE ? "Nothing is sure to be growing yet." : "Nothing is growing.");
+    return g_strdup(verdict == VERDICT_INCONCLUSIVE ? "Nothing is sure to be growing yet."
+                                                    : "Nothing is growing.");
 }
 
 static GString *next_part(GString *text)
@@ -86,7 +87,7 @@ static GString *next_part(GString *text)
     return g_string_append(text, text->len ? ", " : "");
 }
 
-static void append_whereabouts(GString *text, const struct process_facts *process)
+static void append_identity(GString *text, const struct process_info *process)
 {
     if (process->rank >= 0)
         g_string_append_printf(next_part(text), "rank %lld", (long long)process->rank);
@@ -105,8 +106,8 @@ char *describe_kill(const struct snapshot *snapshot, bool with_largest_line)
         g_string_append_printf(text, "%s processes, the last being ", as_count((double)kill->count).text);
     append_printable(text, kill->victim.name, "");
     g_string_append_printf(text, " (pid %lld", (long long)kill->victim.pid);
-    append_whereabouts(text, &kill->victim);
-    if (!*snapshot->watch.host)
+    append_identity(text, &kill->victim);
+    if (!*snapshot->run.host)
         append_printable(g_string_append(text, ", on "), kill->victim.host, "");
     g_string_append_printf(text, ") at %s", moment);
     if (kill->victim.limit.cgroup_version && kill->victim.limit.bytes)
@@ -131,15 +132,15 @@ static void append_term(GString *text, const char *name, int64_t bytes, bool is_
                            llabs(mebibytes));
 }
 
-char *describe_balance(const struct balance *balance)
+char *describe_breakdown(const struct growth_breakdown *breakdown)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%+lld MiB = held %lld", llround((double)balance->kernel_growth / MEBIBYTE),
-                    llround((double)balance->held / MEBIBYTE));
-    append_term(text, "untouched", balance->untouched, true);
-    append_term(text, "older memory freed", balance->older_freed, true);
-    append_term(text, "kept by allocator", balance->kept, false);
-    append_term(text, "unexplained", balance_unexplained(balance), false);
+    g_string_printf(text, "%+lld MiB = held %lld", llround((double)breakdown->total_growth / MEBIBYTE),
+                    llround((double)breakdown->held / MEBIBYTE));
+    append_term(text, "untouched", breakdown->non_resident, true);
+    append_term(text, "older memory freed", breakdown->pre_attach_freed, true);
+    append_term(text, "kept by allocator", breakdown->kept, false);
+    append_term(text, "unexplained", growth_breakdown_unexplained(breakdown), false);
     return g_string_free(text, FALSE);
 }
 
@@ -148,16 +149,16 @@ char *describe_watch(const struct snapshot *snapshot)
     GString *text = g_string_new(NULL);
     g_string_printf(text, "Held %s: %s. Lost events: %s.",
                     snapshot->is_difference ? "at the base" : "before attach",
-                    as_size((double)snapshot->watch.baseline_bytes).text,
+                    as_size((double)snapshot->run.baseline_bytes).text,
                     as_count((double)totals_lost(&snapshot->totals)).text);
-    if (snapshot->watch.slowdown)
-        g_string_append_printf(text, " Slowdown: about %.1f×.", snapshot->watch.slowdown);
+    if (snapshot->run.slowdown)
+        g_string_append_printf(text, " Slowdown: about %.1f×.", snapshot->run.slowdown);
     return g_string_free(text, FALSE);
 }
 
-bool balance_is_stale(const struct snapshot *snapshot)
+bool growth_breakdown_is_stale(const struct snapshot *snapshot)
 {
-    return snapshot->watch.has_ended || snapshot->balance.age_seconds >= NOTABLE_AGE_SECONDS;
+    return snapshot->run.has_ended || snapshot->breakdown.age_seconds >= NOTABLE_AGE_SECONDS;
 }
 
 static void add_native_caveat(GPtrArray *caveats, const struct snapshot *snapshot, const char *mark,
@@ -197,44 +198,44 @@ bool has_unreadable_limit(const struct snapshot *snapshot)
     bool has_any = false;
     for (guint i = 0; i < snapshot->processes->len; i++)
         has_any |= limit_is_unreadable(snapshot_process(snapshot, i)->limit);
-    return has_any && !snapshot->watch.has_ended;
+    return has_any && !snapshot->run.has_ended;
 }
 
 GStrv describe_caveats(const struct snapshot *snapshot)
 {
     GPtrArray *caveats = g_ptr_array_new();
-    const struct watch *watch = &snapshot->watch;
-    if (watch->guard_trips)
+    const struct run_info *run = &snapshot->run;
+    if (run->tracking_stops)
         g_ptr_array_add(
             caveats,
             g_strdup_printf("Heap findings in %lld process%s end when the guard tripped, first at %s.",
-                            (long long)watch->guard_trips, plural(watch->guard_trips, "es"),
-                            as_duration(watch->first_trip_seconds).text));
+                            (long long)run->tracking_stops, plural(run->tracking_stops, "es"),
+                            as_duration(run->first_stop_seconds).text));
     if (has_unreadable_limit(snapshot))
         g_ptr_array_add(caveats, g_strdup(UNREADABLE_LIMIT_CAVEAT));
-    if (snapshot->balance.ended >= LEFT_OUT_BYTES_MIN)
+    if (snapshot->breakdown.ended >= LEFT_OUT_BYTES_MIN)
         g_ptr_array_add(caveats, g_strdup_printf("The growth leaves out %s that ended processes gave back.",
-                                                 as_size((double)snapshot->balance.ended).text));
-    if (snapshot->balance.files_released >= LEFT_OUT_BYTES_MIN)
+                                                 as_size((double)snapshot->breakdown.ended).text));
+    if (snapshot->breakdown.files_released >= LEFT_OUT_BYTES_MIN)
         g_ptr_array_add(
             caveats,
             g_strdup_printf("The growth leaves out %s of older file pages that were evicted or unmapped.",
-                            as_size((double)snapshot->balance.files_released).text));
-    if (snapshot->unjudged_lines)
+                            as_size((double)snapshot->breakdown.files_released).text));
+    if (snapshot->unclassified_lines)
         g_ptr_array_add(caveats, g_strdup_printf("There are too many lines: %s lesser ones have no verdict.",
-                                                 as_count((double)snapshot->unjudged_lines).text));
+                                                 as_count((double)snapshot->unclassified_lines).text));
     if (snapshot->shrunk_bytes >= (uint64_t)notable_bytes(snapshot))
         g_ptr_array_add(caveats,
                         g_strdup_printf("Stacks that shrank since the base, by %s in all, are left out.",
                                         as_size((double)snapshot->shrunk_bytes).text));
     add_native_caveats(caveats, snapshot);
-    if (snapshot->gpu && snapshot->gpu->unjudged_lines)
+    if (snapshot->gpu && snapshot->gpu->unclassified_lines)
         g_ptr_array_add(caveats,
                         g_strdup("There are too many lines on the GPUs: the lesser ones have no verdict."));
-    if (balance_is_stale(snapshot))
+    if (growth_breakdown_is_stale(snapshot))
         g_ptr_array_add(caveats, g_strdup_printf("The kernel's figure and the pages are as of %s earlier.",
-                                                 as_duration(snapshot->balance.age_seconds).text));
-    if (snapshot->balance.is_unsettled)
+                                                 as_duration(snapshot->breakdown.age_seconds).text));
+    if (snapshot->breakdown.is_unsettled)
         g_ptr_array_add(caveats,
                         g_strdup("The kernel's figure is rough, since processes came or went meanwhile."));
     g_ptr_array_add(caveats, NULL);
@@ -244,28 +245,28 @@ GStrv describe_caveats(const struct snapshot *snapshot)
 static bool swings(const struct line *line)
 {
     return line_verdict(line) == VERDICT_LEVELLED &&
-           line->timeline->finding.bytes > line->timeline->facts.live_bytes;
+           line->timeline->finding.bytes > line->timeline->stats.live_bytes;
 }
 
 static void append_blocks(GString *text, const struct line *line)
 {
     const struct finding *finding = &line->timeline->finding;
-    const struct line_facts *facts = &line->timeline->facts;
+    const struct line_stats *stats = &line->timeline->stats;
     if (finding->verdict == VERDICT_SPIKE) {
-        if (facts->freed_bytes)
-            g_string_append_printf(text, "held for about %s", as_duration(lifetime_seconds(facts)).text);
+        if (stats->freed_bytes)
+            g_string_append_printf(text, "held for about %s", as_duration(lifetime_seconds(stats)).text);
         return;
     }
     bool is_level = finding->verdict == VERDICT_LEVELLED;
     if (finding->lifetime_seconds) {
         g_string_append_printf(text, "entries live about %s", as_duration(finding->lifetime_seconds).text);
-    } else if (is_level && replaces_its_like(facts)) {
+    } else if (is_level && replaces_its_like(stats)) {
         g_string_append(text, "entries replace older ones");
     } else {
-        if (facts->block_bytes && !swings(line))
-            g_string_append_printf(text, "%s × %s", as_count(finding->bytes / facts->block_bytes).text,
-                                   as_size(facts->block_bytes).text);
-        if (!facts->freed_bytes)
+        if (stats->block_bytes && !swings(line))
+            g_string_append_printf(text, "%s × %s", as_count(finding->bytes / stats->block_bytes).text,
+                                   as_size(stats->block_bytes).text);
+        if (!stats->freed_bytes)
             g_string_append(next_part(text), "none freed");
     }
 }
@@ -284,7 +285,7 @@ char *describe_finding(const struct line *line)
         g_string_append_printf(next_part(text), "in rank %lld", (long long)line->only_process->rank);
     if (swings(line))
         g_string_append(next_part(text), "comes and goes");
-    if (line_verdict(line) == VERDICT_UNSURE)
+    if (line_verdict(line) == VERDICT_INCONCLUSIVE)
         g_string_append(next_part(text), doubt_names[line->timeline->finding.doubt]);
     return g_string_free(text, FALSE);
 }
@@ -295,12 +296,12 @@ char *describe_native(const struct line *line, unsigned columns)
     GString *text = g_string_new(NULL);
     for (const struct stack *call = line->native_stack; call; call = call->caller) {
         bool is_outermost = !call->caller || !call->caller->frame->is_native;
-        append_printable(g_string_assign(link, is_outermost ? "" : CHAIN_ARROW), call->frame->name, "");
+        append_printable(g_string_assign(link, is_outermost ? "" : PATH_ARROW), call->frame->name, "");
         g_string_prepend(text, link->str);
         if (is_outermost)
             break;
     }
-    clip_chain(text, columns);
+    clip_path(text, columns);
     return g_string_free(text, FALSE);
 }
 
@@ -313,7 +314,7 @@ const char *remedy_for(const struct line *line)
         [KIND_SHARED_MEMORY] = "Keep a clone of a worker's batch, and let the batch itself go.",
         [KIND_OTHER_PAGES] = "It touched them first. A private allocator may have passed them on.",
         [KIND_KEPT] = "Fragmentation. Call malloc_trim(0) now and then, or preload jemalloc.",
-        [KIND_UNWATCHED] = "For its lines, attach again with --inject, or a higher --max-slowdown.",
+        [KIND_UNTRACKED_HEAP] = "For its lines, attach again with --inject, or a higher --max-slowdown.",
     };
     if (line->key.frame && g_str_equal(line->key.frame->name, NO_FAULT_SEEN))
         return line_verdict(line) == VERDICT_GROWING

@@ -4,22 +4,22 @@
 #include "profile/lines.h"
 
 /* "train.py (CPython 3.11) and 2 workers" */
-void append_job(GString *text, const struct watch *watch);
+void append_job(GString *text, const struct run_info *run);
 
 /* "train.py (CPython 3.11) and 2 workers grew 1.73 GiB in 60 s." */
 char *describe_growth(const struct snapshot *snapshot);
 
 /* "At 29.3 MiB/s, the cgroup's limit of 16.0 GiB is 6 min away." */
-char *describe_outlook(const struct snapshot *snapshot);
+char *describe_forecast(const struct snapshot *snapshot);
 
 /* "OOM-killed at 2026-12-25 03:12:09 UTC: train.py (pid 4121, rank 3), which ...". NULL if none was. */
 char *describe_kill(const struct snapshot *snapshot, bool with_largest_line);
 
 /* "+1769 MiB = held 1783 - untouched 2 - ..." */
-char *describe_balance(const struct balance *balance);
+char *describe_breakdown(const struct growth_breakdown *breakdown);
 
 /* Whether much can have changed since the last survey. */
-bool balance_is_stale(const struct snapshot *snapshot);
+bool growth_breakdown_is_stale(const struct snapshot *snapshot);
 
 /* "Held before attach: 4.20 GiB. Lost events: 0. Slowdown: about 1.1×." */
 char *describe_watch(const struct snapshot *snapshot);

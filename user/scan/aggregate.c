@@ -1,20 +1,20 @@
 #include "scan/aggregate.h"
 
-#include "base/units.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "hash.h"
 #include "scan/tensors.h"
 
 /* What holds less is added to the frame above it. Each function of each library would be a line otherwise. */
 #define LIBRARY_BYTES_MIN (16 << 10)
 #define SHARED_BYTES_MIN 1024
-#define CHAINS_MAX 100000
+#define PATHS_MAX 100000
 
 struct amounts {
     uint64_t bytes, objects;
 };
 
-struct tally {
+struct path_totals {
     struct amounts own;
     uint64_t tree_bytes;   /* with all beneath it */
     uint64_t held_bytes;   /* the same, but only what has the same holder */
@@ -25,17 +25,17 @@ struct tally {
     uint32_t shown; /* the step that it is shown as: itself, or one above */
 };
 
-struct folding {
-    const struct routes *routes;
-    struct tally *tallies;
+struct aggregation {
+    const struct path_tree *paths;
+    struct path_totals *all_totals;
     GHashTable *shared; /* struct amounts, by route and other holder */
     struct holders *holders;
     const char *program, *process;
 };
 
-static gpointer pair_of(uint32_t route, uint32_t other)
+static gpointer pair_of(uint32_t path, uint32_t other)
 {
-    return GSIZE_TO_POINTER((uint64_t)route << 32 | other);
+    return GSIZE_TO_POINTER((uint64_t)path << 32 | other);
 }
 
 static guint pair_hash(gconstpointer pair)
@@ -65,83 +65,86 @@ static uint32_t other_holder(const struct walk *walk, const struct node *node)
     if (node->other || !parent || !parent->other)
         return node->other;
     bool is_own_holder =
-        routes_step(walk->routes, node->route)->holder != routes_step(walk->routes, parent->route)->holder;
-    return is_own_holder && routes_root_of(walk->routes, parent->other)->is_thread ? NO_ROUTE : parent->other;
+        path_tree_step(walk->paths, node->path)->holder != path_tree_step(walk->paths, parent->path)->holder;
+    return is_own_holder && path_tree_root_of(walk->paths, parent->other)->is_thread ? NO_PATH
+                                                                                     : parent->other;
 }
 
-static void tally_nodes(struct folding *folding, struct walk *walk)
+static void add_up_nodes(struct aggregation *aggregation, struct walk *walk)
 {
     for (guint i = 0; i < walk->order->len; i++) {
         struct node *node = walk_node(walk, g_array_index(walk->order, uint32_t, i));
         struct amounts amounts = {node->bytes, node->is_object && node->bytes};
         node->other = other_holder(walk, node);
-        add_amounts(&folding->tallies[node->route].own, amounts);
-        folding->tallies[node->route].step_objects +=
-            amounts.objects && !(node->traits & (REFERENCE_IS_INNER | REFERENCE_IS_DETAIL));
-        folding->tallies[node->route].inherited_objects += node->is_object && !node->bytes;
+        add_amounts(&aggregation->all_totals[node->path].own, amounts);
+        aggregation->all_totals[node->path].step_objects +=
+            amounts.objects && !(node->flags & (REFERENCE_IS_INNER | REFERENCE_IS_DETAIL));
+        aggregation->all_totals[node->path].inherited_objects += node->is_object && !node->bytes;
         if (node->other)
-            add_shared(folding->shared, pair_of(node->route, node->other), amounts);
-        walk->heap->facts.objects += (bool)node->is_object;
-        walk->heap->facts.bytes += (int64_t)amounts.bytes;
+            add_shared(aggregation->shared, pair_of(node->path, node->other), amounts);
+        walk->scan->stats.objects += (bool)node->is_object;
+        walk->scan->stats.bytes += (int64_t)amounts.bytes;
     }
 }
 
 static bool is_graph_step(const struct step *step)
 {
-    return step->sort == STEP_TYPE && g_str_has_suffix(step->label, GRAPH_LABEL);
+    return step->kind == STEP_TYPE && g_str_has_suffix(step->label, GRAPH_LABEL);
 }
 
-static void tally_upwards(struct folding *folding)
+static void add_up_towards_roots(struct aggregation *aggregation)
 {
-    for (uint32_t route = routes_end(folding->routes) - 1; route != NO_ROUTE; route--) {
-        const struct step *step = routes_step(folding->routes, route);
-        struct tally *tally = &folding->tallies[route], *above = &folding->tallies[step->parent];
-        tally->tree_bytes += tally->own.bytes;
-        tally->held_bytes += tally->own.bytes;
-        tally->has_graph |= tally->own.bytes && is_graph_step(step);
-        above->tree_bytes += tally->tree_bytes;
-        above->has_graph |= tally->has_graph;
-        if (step->holder == route)
+    for (uint32_t path = path_tree_end(aggregation->paths) - 1; path != NO_PATH; path--) {
+        const struct step *step = path_tree_step(aggregation->paths, path);
+        struct path_totals *totals = &aggregation->all_totals[path],
+                           *above = &aggregation->all_totals[step->parent];
+        totals->tree_bytes += totals->own.bytes;
+        totals->held_bytes += totals->own.bytes;
+        totals->has_graph |= totals->own.bytes && is_graph_step(step);
+        above->tree_bytes += totals->tree_bytes;
+        above->has_graph |= totals->has_graph;
+        if (step->holder == path)
             continue;
-        above->held_bytes += tally->held_bytes;
-        if (!above->heaviest || tally->held_bytes > folding->tallies[above->heaviest].held_bytes)
-            above->heaviest = route;
+        above->held_bytes += totals->held_bytes;
+        if (!above->heaviest || totals->held_bytes > aggregation->all_totals[above->heaviest].held_bytes)
+            above->heaviest = path;
     }
 }
 
-static uint32_t choose_shown(struct folding *folding, uint64_t least_bytes)
+static uint32_t choose_shown(struct aggregation *aggregation, uint64_t least_bytes)
 {
     uint32_t count = 0;
-    for (uint32_t route = NO_ROUTE + 1; route < routes_end(folding->routes); route++) {
-        const struct step *step = routes_step(folding->routes, route);
-        struct tally *tally = &folding->tallies[route];
-        uint32_t above = folding->tallies[step->parent].shown;
-        bool is_worth_it =
-            tally->tree_bytes >= MAX(least_bytes, step->is_users ? 0 : LIBRARY_BYTES_MIN) || tally->has_graph;
-        tally->shown = !step->parent || (above == step->parent && is_worth_it) ? route : above;
-        count += tally->shown == route && step->parent && tally->tree_bytes && !tally->has_graph;
+    for (uint32_t path = NO_PATH + 1; path < path_tree_end(aggregation->paths); path++) {
+        const struct step *step = path_tree_step(aggregation->paths, path);
+        struct path_totals *totals = &aggregation->all_totals[path];
+        uint32_t above = aggregation->all_totals[step->parent].shown;
+        bool is_worth_it = totals->tree_bytes >= MAX(least_bytes, step->is_users ? 0 : LIBRARY_BYTES_MIN) ||
+                           totals->has_graph;
+        totals->shown = !step->parent || (above == step->parent && is_worth_it) ? path : above;
+        count += totals->shown == path && step->parent && totals->tree_bytes && !totals->has_graph;
     }
     return count;
 }
 
 /* The way that most of a holder's bytes lie: "list → 120 list → 600,000 dict". */
-static char *describe_contents(const struct folding *folding, uint32_t holder)
+static char *describe_contents(const struct aggregation *aggregation, uint32_t holder)
 {
     GString *text = g_string_new(NULL);
-    enum step_sort before = STEP_ROOT;
-    for (uint32_t route = holder; route; route = folding->tallies[route].heaviest) {
-        const struct step *step = routes_step(folding->routes, route);
-        const struct tally *tally = &folding->tallies[route];
-        if (route != holder && !tally->has_graph &&
-            3 * tally->held_bytes < folding->tallies[step->parent].held_bytes)
+    enum step_kind before = STEP_ROOT;
+    for (uint32_t path = holder; path; path = aggregation->all_totals[path].heaviest) {
+        const struct step *step = path_tree_step(aggregation->paths, path);
+        const struct path_totals *totals = &aggregation->all_totals[path];
+        if (path != holder && !totals->has_graph &&
+            3 * totals->held_bytes < aggregation->all_totals[step->parent].held_bytes)
             break;
-        if (step->sort == STEP_TYPE)
-            g_string_append_printf(text, "%s%s%s%s", text->len ? CHAIN_ARROW : "",
-                                   tally->step_objects > 1 ? as_count((double)tally->step_objects).text : "",
-                                   tally->step_objects > 1 ? " " : "", step->label);
-        else if (step->sort == STEP_NAME && before == STEP_TYPE)
+        if (step->kind == STEP_TYPE)
+            g_string_append_printf(text, "%s%s%s%s", text->len ? PATH_ARROW : "",
+                                   totals->step_objects > 1 ? as_count((double)totals->step_objects).text
+                                                            : "",
+                                   totals->step_objects > 1 ? " " : "", step->label);
+        else if (step->kind == STEP_NAME && before == STEP_TYPE)
             g_string_append_printf(text, ".%s", step->label);
-        before = step->sort;
+        before = step->kind;
     }
     return g_string_free(text, FALSE);
 }
@@ -153,100 +156,100 @@ struct sum {
     uint64_t others_bytes;
 };
 
-static struct sum *sum_for(GHashTable *sums, const struct routes *routes, uint32_t route)
+static struct sum *sum_for(GHashTable *sums, const struct path_tree *paths, uint32_t path)
 {
-    gpointer key = GUINT_TO_POINTER(routes_step(routes, route)->holder);
+    gpointer key = GUINT_TO_POINTER(path_tree_step(paths, path)->holder);
     struct sum *sum = g_hash_table_lookup(sums, key);
     if (!sum)
         g_hash_table_insert(sums, key, sum = g_new0(struct sum, 1));
     return sum;
 }
 
-static void add_chain(struct folding *folding, uint32_t route, uint32_t other, struct amounts amounts)
+static void add_path(struct aggregation *aggregation, uint32_t path, uint32_t other, struct amounts amounts)
 {
-    g_autofree char *frames = route_frames(folding->routes, route);
-    g_autofree char *name = other ? route_name(folding->routes, other) : NULL;
+    g_autofree char *frames = path_frames(aggregation->paths, path);
+    g_autofree char *name = other ? path_name(aggregation->paths, other) : NULL;
     g_autofree char *text = g_strconcat(frames, other ? ";" ALSO_HELD_FRAME : NULL, name, "]", NULL);
-    holders_add_chain(folding->holders,
-                      (struct chain){folding->process, text, amounts.bytes, amounts.objects, 0});
+    holders_add_path(aggregation->holders,
+                     (struct reference_path){aggregation->process, text, amounts.bytes, amounts.objects, 0});
 }
 
 /* Gives them lines of their own, and takes them out of their steps. */
-static void export_shared(struct folding *folding, GHashTable *sums)
+static void export_shared(struct aggregation *aggregation, GHashTable *sums)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, folding->shared);
+    g_hash_table_iter_init(&iterator, aggregation->shared);
     gpointer pair;
     for (struct amounts *amounts; g_hash_table_iter_next(&iterator, &pair, (gpointer *)&amounts);) {
-        uint32_t route = GPOINTER_TO_SIZE(pair) >> 32, other = GPOINTER_TO_SIZE(pair);
-        struct tally *tally = &folding->tallies[route];
-        if (tally->shown != route || amounts->bytes < SHARED_BYTES_MIN)
+        uint32_t path = GPOINTER_TO_SIZE(pair) >> 32, other = GPOINTER_TO_SIZE(pair);
+        struct path_totals *totals = &aggregation->all_totals[path];
+        if (totals->shown != path || amounts->bytes < SHARED_BYTES_MIN)
             continue;
-        add_chain(folding, route, other, *amounts);
-        add_amounts(&tally->own, (struct amounts){-amounts->bytes, -amounts->objects});
-        struct sum *sum = sum_for(sums, folding->routes, route);
+        add_path(aggregation, path, other, *amounts);
+        add_amounts(&totals->own, (struct amounts){-amounts->bytes, -amounts->objects});
+        struct sum *sum = sum_for(sums, aggregation->paths, path);
         sum->holder.shared_bytes += (int64_t)amounts->bytes;
         sum->other = amounts->bytes > sum->others_bytes ? other : sum->other;
         sum->others_bytes = MAX(sum->others_bytes, amounts->bytes);
     }
 }
 
-static void add_up_holders(struct folding *folding, GHashTable *sums)
+static void add_up_holders(struct aggregation *aggregation, GHashTable *sums)
 {
-    for (uint32_t route = NO_ROUTE + 1; route < routes_end(folding->routes); route++) {
-        const struct step *step = routes_step(folding->routes, route);
-        struct tally *tally = &folding->tallies[route];
-        if (!tally->own.bytes)
+    for (uint32_t path = NO_PATH + 1; path < path_tree_end(aggregation->paths); path++) {
+        const struct step *step = path_tree_step(aggregation->paths, path);
+        struct path_totals *totals = &aggregation->all_totals[path];
+        if (!totals->own.bytes)
             continue;
-        struct holder *holder = &sum_for(sums, folding->routes, tally->shown)->holder;
-        holder->inherited_objects += (int64_t)tally->inherited_objects;
-        holder->bytes += (int64_t)tally->own.bytes;
-        holder->objects += (int64_t)tally->own.objects;
-        holder->guessed_bytes += step->is_guessed ? (int64_t)tally->own.bytes : 0;
-        holder->graph_tensors += is_graph_step(step) ? (int64_t)tally->step_objects : 0;
-        if (tally->shown != route)
-            add_amounts(&folding->tallies[tally->shown].own, tally->own);
+        struct holder *holder = &sum_for(sums, aggregation->paths, totals->shown)->holder;
+        holder->inherited_objects += (int64_t)totals->inherited_objects;
+        holder->bytes += (int64_t)totals->own.bytes;
+        holder->objects += (int64_t)totals->own.objects;
+        holder->guessed_bytes += step->is_guessed ? (int64_t)totals->own.bytes : 0;
+        holder->graph_tensors += is_graph_step(step) ? (int64_t)totals->step_objects : 0;
+        if (totals->shown != path)
+            add_amounts(&aggregation->all_totals[totals->shown].own, totals->own);
     }
 }
 
 /* Threads that run one function have holders of one name, and are still one process. */
-static void export_holders(struct folding *folding, GHashTable *sums)
+static void export_holders(struct aggregation *aggregation, GHashTable *sums)
 {
     g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, sums);
     gpointer key;
     for (struct sum *sum; g_hash_table_iter_next(&iterator, &key, (gpointer *)&sum);) {
-        uint32_t route = GPOINTER_TO_UINT(key);
-        g_autofree char *name = route_name(folding->routes, route),
-                        *contents = describe_contents(folding, route);
-        g_autofree char *other = sum->other ? route_name(folding->routes, sum->other) : g_strdup("");
+        uint32_t path = GPOINTER_TO_UINT(key);
+        g_autofree char *name = path_name(aggregation->paths, path),
+                        *contents = describe_contents(aggregation, path);
+        g_autofree char *other = sum->other ? path_name(aggregation->paths, sum->other) : g_strdup("");
         struct holder holder = sum->holder;
-        holder.program = folding->program;
+        holder.program = aggregation->program;
         holder.name = name;
-        holder.hold = routes_root_of(folding->routes, route)->hold;
+        holder.hold = path_tree_root_of(aggregation->paths, path)->hold;
         holder.contents = contents;
         holder.other = other;
-        struct holder *kept = holders_add(folding->holders, &holder);
+        struct holder *kept = holders_add(aggregation->holders, &holder);
         kept->processes += g_hash_table_add(counted, kept);
     }
 }
 
-void fold_walk(struct walk *walk, const char *program, const char *process, struct holders *holders)
+void aggregate_walk(struct walk *walk, const char *program, const char *process, struct holders *holders)
 {
-    g_autofree struct tally *tallies = g_new0(struct tally, routes_end(walk->routes));
+    g_autofree struct path_totals *all_totals = g_new0(struct path_totals, path_tree_end(walk->paths));
     g_autoptr(GHashTable) shared = g_hash_table_new_full(pair_hash, NULL, NULL, g_free);
     g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct folding folding = {walk->routes, tallies, shared, holders, program, process};
-    tally_nodes(&folding, walk);
-    tally_upwards(&folding);
-    for (uint64_t least_bytes = 1; choose_shown(&folding, least_bytes) > CHAINS_MAX;)
+    struct aggregation aggregation = {walk->paths, all_totals, shared, holders, program, process};
+    add_up_nodes(&aggregation, walk);
+    add_up_towards_roots(&aggregation);
+    for (uint64_t least_bytes = 1; choose_shown(&aggregation, least_bytes) > PATHS_MAX;)
         least_bytes = MAX(2 * least_bytes, 256);
-    add_up_holders(&folding, sums);
-    export_shared(&folding, sums);
-    for (uint32_t route = NO_ROUTE + 1; route < routes_end(walk->routes); route++) {
-        if (tallies[route].shown == route && tallies[route].own.bytes)
-            add_chain(&folding, route, NO_ROUTE, tallies[route].own);
+    add_up_holders(&aggregation, sums);
+    export_shared(&aggregation, sums);
+    for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {
+        if (all_totals[path].shown == path && all_totals[path].own.bytes)
+            add_path(&aggregation, path, NO_PATH, all_totals[path].own);
     }
-    export_holders(&folding, sums);
+    export_holders(&aggregation, sums);
 }

@@ -3,5 +3,5 @@
 
 #include "scan/walk.h"
 
-/* `program` and `process` are as in struct holder and struct chain. */
-void fold_walk(struct walk *walk, const char *program, const char *process, struct holders *holders);
+/* `program` and `process` are as in struct holder and struct reference_path. */
+void aggregate_walk(struct walk *walk, const char *program, const char *process, struct holders *holders);

@@ -36,86 +36,86 @@ struct ndarray {
 
 #define ARRAY_ITEM_BYTES_MAX 16
 
-static uint32_t form_of(struct heap *heap, uint64_t str)
+static uint32_t form_of(struct scan_context *scan, uint64_t str)
 {
-    struct text_header header = {.str_state = heap_field(heap, str, STR_STATE)};
-    return str_form(&heap->layout->frames, &header);
+    struct text_header header = {.str_state = scan_field(scan, str, STR_STATE)};
+    return str_form(&scan->layout->frames, &header);
 }
 
-uint64_t str_bytes(struct heap *heap, struct instance str)
+uint64_t str_bytes(struct scan_context *scan, struct instance str)
 {
-    uint32_t form = form_of(heap, str.address);
+    uint32_t form = form_of(scan, str.address);
     if (!str_is_compact(form))
         return str.type->basic_bytes;
-    return str_data_offset(&heap->layout->frames, form) +
-           (heap_field(heap, str.address, STR_LENGTH) + 1) * str_char_bytes(form);
+    return str_data_offset(&scan->layout->frames, form) +
+           (scan_field(scan, str.address, STR_LENGTH) + 1) * str_char_bytes(form);
 }
 
 /* Any but plain ASCII may have a copy in UTF-8, whose length and address come next after ASCII's header. */
-void explore_str(struct visitor *visitor, struct instance str)
+void traverse_str(struct visitor *visitor, struct instance str)
 {
-    struct heap *heap = visitor->heap;
-    const struct frame_layout *layout = &heap->layout->frames;
-    uint32_t form = form_of(heap, str.address);
+    struct scan_context *scan = visitor->scan;
+    const struct frame_layout *layout = &scan->layout->frames;
+    uint32_t form = form_of(scan, str.address);
     if (str_data_offset(layout, form) == layout->str_ascii_data)
         return;
-    uint64_t data = str_is_compact(form) ? 0 : heap_word(heap, str.address + layout->str_compact_data);
-    uint64_t copy = heap_word(heap, str.address + layout->str_ascii_data + WORD);
+    uint64_t data = str_is_compact(form) ? 0 : scan_word(scan, str.address + layout->str_compact_data);
+    uint64_t copy = scan_word(scan, str.address + layout->str_ascii_data + WORD);
     if (data)
-        visit_memory(visitor, data, heap_field(heap, str.address, STR_LENGTH) + 1, str_char_bytes(form));
+        visit_memory(visitor, data, scan_field(scan, str.address, STR_LENGTH) + 1, str_char_bytes(form));
     if (copy && copy != data)
-        visit_memory(visitor, copy, heap_word(heap, str.address + layout->str_ascii_data) + 1, 1);
+        visit_memory(visitor, copy, scan_word(scan, str.address + layout->str_ascii_data) + 1, 1);
 }
 
-void explore_bytearray(struct visitor *visitor, struct instance bytearray)
+void traverse_bytearray(struct visitor *visitor, struct instance bytearray)
 {
-    struct heap *heap = visitor->heap;
-    if (heap->layout->bytearray_storage != NO_FIELD)
-        visit_reference(visitor, heap_word(heap, bytearray.address + heap->layout->bytearray_storage), NULL,
+    struct scan_context *scan = visitor->scan;
+    if (scan->layout->bytearray_storage != NO_FIELD)
+        visit_reference(visitor, scan_word(scan, bytearray.address + scan->layout->bytearray_storage), NULL,
                         REFERENCE_IS_INNER);
     else
-        visit_memory(visitor, heap_field(heap, bytearray.address, BYTEARRAY_DATA),
-                     heap_field(heap, bytearray.address, BYTEARRAY_CAPACITY), 1);
+        visit_memory(visitor, scan_field(scan, bytearray.address, BYTEARRAY_DATA),
+                     scan_field(scan, bytearray.address, BYTEARRAY_CAPACITY), 1);
 }
 
 /* The size of an item follows its type code, which is a char or, in a newer array module, a pointer. */
-void explore_array(struct visitor *visitor, struct instance array)
+void traverse_array(struct visitor *visitor, struct instance array)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t description = heap_field(heap, array.address, ARRAY_DESCRIPTION);
-    uint32_t item_bytes = heap_word(heap, description) >> 32;
+    struct scan_context *scan = visitor->scan;
+    uint64_t description = scan_field(scan, array.address, ARRAY_DESCRIPTION);
+    uint32_t item_bytes = scan_word(scan, description) >> 32;
     if (!item_bytes || item_bytes > ARRAY_ITEM_BYTES_MAX)
-        item_bytes = heap_word(heap, description + WORD);
+        item_bytes = scan_word(scan, description + WORD);
     if (!item_bytes || item_bytes > ARRAY_ITEM_BYTES_MAX)
-        note_strange(heap, array.address);
+        note_strange(scan, array.address);
     else
-        visit_memory(visitor, heap_field(heap, array.address, ARRAY_DATA),
-                     heap_field(heap, array.address, ARRAY_CAPACITY), item_bytes);
+        visit_memory(visitor, scan_field(scan, array.address, ARRAY_DATA),
+                     scan_field(scan, array.address, ARRAY_CAPACITY), item_bytes);
 }
 
-void explore_string_file(struct visitor *visitor, struct instance file)
+void traverse_string_file(struct visitor *visitor, struct instance file)
 {
-    visit_memory(visitor, heap_field(visitor->heap, file.address, STRING_FILE_DATA),
-                 heap_field(visitor->heap, file.address, STRING_FILE_CAPACITY), sizeof(gunichar));
+    visit_memory(visitor, scan_field(visitor->scan, file.address, STRING_FILE_DATA),
+                 scan_field(visitor->scan, file.address, STRING_FILE_CAPACITY), sizeof(gunichar));
 }
 
 /* numpy allocates the shape and the strides as one block. */
-static bool read_ndarray(struct heap *heap, uint64_t address, struct ndarray *array)
+static bool read_ndarray(struct scan_context *scan, uint64_t address, struct ndarray *array)
 {
-    if (!interpreter_read(&heap->python, address + heap->header_bytes, array, sizeof(*array)) ||
+    if (!interpreter_read(&scan->python, address + scan->header_bytes, array, sizeof(*array)) ||
         (uint32_t)array->rank > NDARRAY_RANK_MAX || array->strides != array->shape + array->rank * WORD)
         return false;
-    return type_of(heap, array->dtype) && g_ascii_isalpha(heap_field(heap, array->dtype, DTYPE_KIND)) &&
-           (!array->base || type_of(heap, array->base));
+    return type_of(scan, array->dtype) && g_ascii_isalpha(scan_field(scan, array->dtype, DTYPE_KIND)) &&
+           (!array->base || type_of(scan, array->base));
 }
 
 /* Of an array that has no gaps, in any order. The size of an item has moved between numpy's versions. */
-static uint64_t extent_bytes(struct heap *heap, const struct ndarray *array)
+static uint64_t extent_bytes(struct scan_context *scan, const struct ndarray *array)
 {
     uint64_t extent = 0;
     for (int axis = 0; axis < array->rank; axis++) {
-        uint64_t length = heap_word(heap, array->shape + axis * WORD);
-        int64_t stride = (int64_t)heap_word(heap, array->strides + axis * WORD);
+        uint64_t length = scan_word(scan, array->shape + axis * WORD);
+        int64_t stride = (int64_t)scan_word(scan, array->strides + axis * WORD);
         if (!length || stride < 0)
             return 0;
         extent = MAX(extent, length * stride);
@@ -123,24 +123,24 @@ static uint64_t extent_bytes(struct heap *heap, const struct ndarray *array)
     return extent;
 }
 
-void explore_ndarray(struct visitor *visitor, struct instance instance)
+void traverse_ndarray(struct visitor *visitor, struct instance instance)
 {
-    struct heap *heap = visitor->heap;
+    struct scan_context *scan = visitor->scan;
     struct ndarray array;
-    if (!read_ndarray(heap, instance.address, &array)) {
-        note_strange(heap, instance.address);
+    if (!read_ndarray(scan, instance.address, &array)) {
+        note_strange(scan, instance.address);
         return;
     }
     visit_memory(visitor, array.shape, array.rank, 2 * WORD);
     visit_reference(visitor, array.dtype, NULL, REFERENCE_IS_MINOR);
-    visit_reference(visitor, array.base, heap_text(heap, "base"), 0);
+    visit_reference(visitor, array.base, scan_text(scan, "base"), 0);
     /* C++ and Rust hand over their memory in a capsule, which does not know its size. */
-    if (!(array.flags & NDARRAY_OWNS_DATA) && !has_shape(heap, array.base, SHAPE_CAPSULE))
+    if (!(array.flags & NDARRAY_OWNS_DATA) && !has_shape(scan, array.base, SHAPE_CAPSULE))
         return;
-    uint64_t bytes = extent_bytes(heap, &array);
-    if (!bytes || !heap_has_room(heap, array.data, bytes, 1))
+    uint64_t bytes = extent_bytes(scan, &array);
+    if (!bytes || !scan_has_room(scan, array.data, bytes, 1))
         return;
     visitor->buffer(visitor, (struct range){array.data, array.data + bytes}, NULL);
-    if ((char)heap_field(heap, array.dtype, DTYPE_KIND) == 'O')
+    if ((char)scan_field(scan, array.dtype, DTYPE_KIND) == 'O')
         visit_items(visitor, array.data, bytes / WORD, WORD);
 }

@@ -40,33 +40,33 @@ enum {
 
 void visit_items(struct visitor *visitor, uint64_t start, uint64_t count, uint64_t stride)
 {
-    for (uint64_t i = 0; i < count && heap_goes_on(visitor->heap); i++)
-        visit_reference(visitor, heap_word(visitor->heap, start + i * stride), NULL, 0);
+    for (uint64_t i = 0; i < count && scan_goes_on(visitor->scan); i++)
+        visit_reference(visitor, scan_word(visitor->scan, start + i * stride), NULL, 0);
 }
 
 /* The copy of a named container's storage must be newer than that of the pointer to it. */
-static bool open_storage(struct heap *heap, struct instance container, uint64_t start, uint64_t count,
+static bool open_storage(struct scan_context *scan, struct instance container, uint64_t start, uint64_t count,
                          uint64_t stride)
 {
-    if (!heap_has_room(heap, start, count, stride))
+    if (!scan_has_room(scan, start, count, stride))
         return false;
     uint64_t bytes = container.is_named ? MIN(count, QUICK_ITEMS_MAX) * stride : 0;
     for (uint64_t page = start & -(uint64_t)PAGE_BYTES; bytes && page < start + bytes; page += PAGE_BYTES)
-        reader_forget(heap->python.reader, page);
+        mem_reader_forget(scan->python.reader, page);
     return true;
 }
 
 /* Whether the container no longer has the storage that was just read. */
-static bool has_moved(struct heap *heap, struct instance container, uint64_t offset, uint64_t storage,
+static bool has_moved(struct scan_context *scan, struct instance container, uint64_t offset, uint64_t storage,
                       uint64_t count)
 {
     if (count > QUICK_ITEMS_MAX)
-        reader_refresh(heap->python.reader);
+        mem_reader_refresh(scan->python.reader);
     else if (container.is_named && count)
-        reader_forget(heap->python.reader, container.address + offset);
+        mem_reader_forget(scan->python.reader, container.address + offset);
     else
         return false;
-    return heap_word(heap, container.address + offset) != storage;
+    return scan_word(scan, container.address + offset) != storage;
 }
 
 /* `read` visits what there is now, and returns whether it stayed there. */
@@ -77,45 +77,45 @@ static void read_steadily(struct visitor *visitor, struct instance container,
         if (read(visitor, container))
             return;
     }
-    visitor->heap->facts.gaps[GAP_CHANGED]++;
+    visitor->scan->stats.gaps[GAP_CHANGED]++;
 }
 
-void explore_tuple(struct visitor *visitor, struct instance tuple)
+void traverse_tuple(struct visitor *visitor, struct instance tuple)
 {
     uint64_t items = tuple.address + tuple.type->shape_bytes,
-             count = heap_field(visitor->heap, tuple.address, 0);
-    if (heap_has_room(visitor->heap, items, count, WORD))
+             count = scan_field(visitor->scan, tuple.address, 0);
+    if (scan_has_room(visitor->scan, items, count, WORD))
         visit_items(visitor, items, count, WORD);
 }
 
 static bool read_list(struct visitor *visitor, struct instance list)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t items = heap_field(heap, list.address, LIST_ITEMS),
-             count = heap_field(heap, list.address, LIST_LENGTH);
-    if (open_storage(heap, list, items, count, WORD))
+    struct scan_context *scan = visitor->scan;
+    uint64_t items = scan_field(scan, list.address, LIST_ITEMS),
+             count = scan_field(scan, list.address, LIST_LENGTH);
+    if (open_storage(scan, list, items, count, WORD))
         visit_items(visitor, items, count, WORD);
-    return !has_moved(heap, list, heap->header_bytes + LIST_ITEMS * WORD, items, count);
+    return !has_moved(scan, list, scan->header_bytes + LIST_ITEMS * WORD, items, count);
 }
 
-void explore_list(struct visitor *visitor, struct instance list)
+void traverse_list(struct visitor *visitor, struct instance list)
 {
-    struct heap *heap = visitor->heap;
+    struct scan_context *scan = visitor->scan;
     read_steadily(visitor, list, read_list);
-    visit_memory(visitor, heap_field(heap, list.address, LIST_ITEMS),
-                 heap_field(heap, list.address, LIST_CAPACITY), WORD);
+    visit_memory(visitor, scan_field(scan, list.address, LIST_ITEMS),
+                 scan_field(scan, list.address, LIST_CAPACITY), WORD);
 }
 
 void visit_entries(struct visitor *visitor, const struct entries *entries, bool has_names)
 {
-    struct heap *heap = visitor->heap;
+    struct scan_context *scan = visitor->scan;
     has_names &= entries->count <= NAMED_ENTRIES_MAX;
-    for (uint64_t i = 0; i < entries->count && heap_goes_on(heap); i++) {
-        uint64_t value = entry_value(&heap->python, entries, i);
+    for (uint64_t i = 0; i < entries->count && scan_goes_on(scan); i++) {
+        uint64_t value = entry_value(&scan->python, entries, i);
         if (!value)
             continue;
-        uint64_t key = entry_key(&heap->python, entries, i);
-        const char *name = has_names ? name_in(heap, key) : NULL;
+        uint64_t key = entry_key(&scan->python, entries, i);
+        const char *name = has_names ? name_in(scan, key) : NULL;
         if (!entries->values)
             visit_reference(visitor, key, NULL, name ? REFERENCE_IS_MINOR | REFERENCE_IS_INNER : 0);
         visit_reference(visitor, value, name, 0);
@@ -124,83 +124,83 @@ void visit_entries(struct visitor *visitor, const struct entries *entries, bool 
 
 static bool read_dict(struct visitor *visitor, struct instance dict)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t keys = heap_word(heap, dict.address + heap->layout->dict_keys);
-    struct entries entries = dict_entries(&heap->python, dict.address);
+    struct scan_context *scan = visitor->scan;
+    uint64_t keys = scan_word(scan, dict.address + scan->layout->dict_keys);
+    struct entries entries = dict_entries(&scan->python, dict.address);
     if (!entries.slots) {
-        reader_refresh(heap->python.reader);
+        mem_reader_refresh(scan->python.reader);
         return false;
     }
-    if (open_storage(heap, dict, entries.first_key, entries.count, entries.stride))
+    if (open_storage(scan, dict, entries.first_key, entries.count, entries.stride))
         visit_entries(visitor, &entries, dict.has_names);
-    return !has_moved(heap, dict, heap->layout->dict_keys, keys, entries.count);
+    return !has_moved(scan, dict, scan->layout->dict_keys, keys, entries.count);
 }
 
-void explore_dict(struct visitor *visitor, struct instance dict)
+void traverse_dict(struct visitor *visitor, struct instance dict)
 {
-    struct heap *heap = visitor->heap;
+    struct scan_context *scan = visitor->scan;
     read_steadily(visitor, dict, read_dict);
-    struct entries entries = dict_entries(&heap->python, dict.address);
+    struct entries entries = dict_entries(&scan->python, dict.address);
     if (!visit_memory(visitor, entries.keys.start, entries.keys.end - entries.keys.start, 1))
         return;
     if (entries.values)
         visit_memory(visitor, entries.values, entries.capacity, WORD);
     if (dict.type->shape == SHAPE_ORDERED_DICT && entries.keys.start) {
-        uint64_t nodes = MIN(heap_field(heap, dict.address, DICT_LENGTH), entries.count);
+        uint64_t nodes = MIN(scan_field(scan, dict.address, DICT_LENGTH), entries.count);
         visitor->memory(visitor, (struct range){0, entries.slots * WORD + nodes * ORDER_NODE_BYTES});
     }
 }
 
 static bool read_set(struct visitor *visitor, struct instance set)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t table = heap_field(heap, set.address, SET_TABLE),
-             slots = heap_field(heap, set.address, SET_MASK) + 1;
-    if (open_storage(heap, set, table, slots, 2 * WORD))
+    struct scan_context *scan = visitor->scan;
+    uint64_t table = scan_field(scan, set.address, SET_TABLE),
+             slots = scan_field(scan, set.address, SET_MASK) + 1;
+    if (open_storage(scan, set, table, slots, 2 * WORD))
         visit_items(visitor, table, slots, 2 * WORD);
-    return !has_moved(heap, set, heap->header_bytes + SET_TABLE * WORD, table, slots);
+    return !has_moved(scan, set, scan->header_bytes + SET_TABLE * WORD, table, slots);
 }
 
-void explore_set(struct visitor *visitor, struct instance set)
+void traverse_set(struct visitor *visitor, struct instance set)
 {
     read_steadily(visitor, set, read_set);
-    uint64_t slots = heap_field(visitor->heap, set.address, SET_MASK) + 1;
+    uint64_t slots = scan_field(visitor->scan, set.address, SET_MASK) + 1;
     if (slots > SET_SMALL_SLOTS)
-        visit_memory(visitor, heap_field(visitor->heap, set.address, SET_TABLE), slots, 2 * WORD);
+        visit_memory(visitor, scan_field(visitor->scan, set.address, SET_TABLE), slots, 2 * WORD);
 }
 
-void explore_deque(struct visitor *visitor, struct instance deque)
+void traverse_deque(struct visitor *visitor, struct instance deque)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t left = heap_field(heap, deque.address, DEQUE_LENGTH);
-    uint64_t block = heap_field(heap, deque.address, DEQUE_FIRST_BLOCK);
-    uint64_t index = heap_field(heap, deque.address, DEQUE_FIRST_INDEX) % DEQUE_BLOCK_ITEMS;
+    struct scan_context *scan = visitor->scan;
+    uint64_t left = scan_field(scan, deque.address, DEQUE_LENGTH);
+    uint64_t block = scan_field(scan, deque.address, DEQUE_FIRST_BLOCK);
+    uint64_t index = scan_field(scan, deque.address, DEQUE_FIRST_INDEX) % DEQUE_BLOCK_ITEMS;
     for (;; index = 0) {
         uint64_t count = MIN(left, DEQUE_BLOCK_ITEMS - index);
         visit_memory(visitor, block, DEQUE_BLOCK_ITEMS + 2, WORD);
         visit_items(visitor, block + (1 + index) * WORD, count, WORD);
         left -= count;
-        uint64_t next = heap_word(heap, block + (1 + DEQUE_BLOCK_ITEMS) * WORD);
-        if (!left || heap->is_stopped)
+        uint64_t next = scan_word(scan, block + (1 + DEQUE_BLOCK_ITEMS) * WORD);
+        if (!left || scan->is_stopped)
             return;
         /* No chain of garbage that has links in both directions leads back into itself. */
-        if (!next || heap_word(heap, next) != block ||
-            next == heap_field(heap, deque.address, DEQUE_FIRST_BLOCK))
+        if (!next || scan_word(scan, next) != block ||
+            next == scan_field(scan, deque.address, DEQUE_FIRST_BLOCK))
             break;
         block = next;
     }
-    heap->facts.gaps[GAP_CHANGED]++;
+    scan->stats.gaps[GAP_CHANGED]++;
 }
 
 /* It has a list up to 3.12, and then a ring. */
-void explore_queue(struct visitor *visitor, struct instance queue)
+void traverse_queue(struct visitor *visitor, struct instance queue)
 {
-    struct heap *heap = visitor->heap;
-    uint64_t items = heap_field(heap, queue.address, QUEUE_ITEMS),
-             capacity = heap_field(heap, queue.address, QUEUE_CAPACITY);
-    uint64_t first = heap_field(heap, queue.address, QUEUE_NEXT_OUT),
-             count = heap_field(heap, queue.address, QUEUE_LENGTH);
-    if (heap->layout->minor < 13 || first >= capacity || count > capacity ||
+    struct scan_context *scan = visitor->scan;
+    uint64_t items = scan_field(scan, queue.address, QUEUE_ITEMS),
+             capacity = scan_field(scan, queue.address, QUEUE_CAPACITY);
+    uint64_t first = scan_field(scan, queue.address, QUEUE_NEXT_OUT),
+             count = scan_field(scan, queue.address, QUEUE_LENGTH);
+    if (scan->layout->minor < 13 || first >= capacity || count > capacity ||
         !visit_memory(visitor, items, capacity, WORD))
         return;
     uint64_t before_end = MIN(count, capacity - first);

@@ -4,12 +4,12 @@
 #include "python/dicts.h"
 #include "scan/traverse.h"
 
-void explore_tuple(struct visitor *visitor, struct instance tuple);
-void explore_list(struct visitor *visitor, struct instance list);
-void explore_dict(struct visitor *visitor, struct instance dict);
-void explore_set(struct visitor *visitor, struct instance set);
-void explore_deque(struct visitor *visitor, struct instance deque);
-void explore_queue(struct visitor *visitor, struct instance queue);
+void traverse_tuple(struct visitor *visitor, struct instance tuple);
+void traverse_list(struct visitor *visitor, struct instance list);
+void traverse_dict(struct visitor *visitor, struct instance dict);
+void traverse_set(struct visitor *visitor, struct instance set);
+void traverse_deque(struct visitor *visitor, struct instance deque);
+void traverse_queue(struct visitor *visitor, struct instance queue);
 
 /* With `has_names`, the keys name the values. */
 void visit_entries(struct visitor *visitor, const struct entries *entries, bool has_names);

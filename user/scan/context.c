@@ -14,11 +14,11 @@ static GHashTable *by_address(GDestroyNotify free_value)
     return g_hash_table_new_full(NULL, NULL, NULL, free_value);
 }
 
-struct heap *heap_new(const struct interpreter *python, const struct process *parent,
-                      char *const *source_roots, struct scan_progress *progress)
+struct scan_context *scan_context_new(const struct interpreter *python, const struct process *parent,
+                                      char *const *source_roots, struct scan_progress *progress)
 {
-    struct heap *heap = g_new(struct heap, 1);
-    *heap = (struct heap){
+    struct scan_context *scan = g_new(struct scan_context, 1);
+    *scan = (struct scan_context){
         .python = *python,
         .layout = python->layout,
         .header_bytes = python->layout->frames.object_type + WORD,
@@ -31,54 +31,54 @@ struct heap *heap_new(const struct interpreter *python, const struct process *pa
         .classes = by_address(NULL),
         .progress = progress,
     };
-    heap->python.reader = reader_new(python->process, parent);
-    heap->libraries = libraries_find(heap->python.reader);
-    for (guint i = 0; i < heap->libraries->len; i++) {
-        struct range data = g_array_index(heap->libraries, struct library, i).data;
+    scan->python.reader = mem_reader_new(python->process, parent);
+    scan->libraries = data_segments_find(scan->python.reader);
+    for (guint i = 0; i < scan->libraries->len; i++) {
+        struct range data = g_array_index(scan->libraries, struct data_segment, i).data;
         if (range_overlap(data, (struct range){python->runtime, python->runtime + 1}))
-            heap->statics = data;
+            scan->statics = data;
     }
-    return heap;
+    return scan;
 }
 
-void heap_free(struct heap *heap)
+void scan_context_free(struct scan_context *scan)
 {
-    if (!heap)
+    if (!scan)
         return;
-    g_hash_table_unref(heap->classes);
-    g_hash_table_unref(heap->codes);
-    g_hash_table_unref(heap->names);
-    g_hash_table_unref(heap->types);
-    g_string_chunk_free(heap->texts);
-    g_array_unref(heap->libraries);
-    reader_free(heap->python.reader);
-    g_free(heap);
+    g_hash_table_unref(scan->classes);
+    g_hash_table_unref(scan->codes);
+    g_hash_table_unref(scan->names);
+    g_hash_table_unref(scan->types);
+    g_string_chunk_free(scan->texts);
+    g_array_unref(scan->libraries);
+    mem_reader_free(scan->python.reader);
+    g_free(scan);
 }
 
-void heap_stop(struct heap *heap, enum gap reason)
+void scan_stop(struct scan_context *scan, enum gap reason)
 {
-    heap->facts.gaps[reason] += !heap->is_stopped;
-    heap->is_stopped = true;
+    scan->stats.gaps[reason] += !scan->is_stopped;
+    scan->is_stopped = true;
 }
 
-bool heap_goes_on(struct heap *heap)
+bool scan_goes_on(struct scan_context *scan)
 {
-    if (++heap->paces % PACES_PER_CHECK || g_get_monotonic_time() - heap->refreshed_us < FRESH_US)
-        return !heap->is_stopped;
-    heap->refreshed_us = g_get_monotonic_time();
-    reader_refresh(heap->python.reader);
-    if (g_hash_table_size(heap->names) > NAMES_CACHED_MAX)
-        g_hash_table_remove_all(heap->names);
-    if (heap->progress->is_cancelled)
-        heap_stop(heap, GAP_INTERRUPTED);
-    else if (reader_is_held_off(heap->python.reader))
-        heap_stop(heap, GAP_NEAR_LIMIT);
-    else if (!process_has_memory(heap->python.process))
-        heap_stop(heap, GAP_ENDED);
-    return !heap->is_stopped;
+    if (++scan->paces % PACES_PER_CHECK || g_get_monotonic_time() - scan->refreshed_us < FRESH_US)
+        return !scan->is_stopped;
+    scan->refreshed_us = g_get_monotonic_time();
+    mem_reader_refresh(scan->python.reader);
+    if (g_hash_table_size(scan->names) > NAMES_CACHED_MAX)
+        g_hash_table_remove_all(scan->names);
+    if (scan->progress->is_cancelled)
+        scan_stop(scan, GAP_INTERRUPTED);
+    else if (mem_reader_is_held_off(scan->python.reader))
+        scan_stop(scan, GAP_NEAR_LIMIT);
+    else if (!process_has_memory(scan->python.process))
+        scan_stop(scan, GAP_ENDED);
+    return !scan->is_stopped;
 }
 
-const char *heap_text(struct heap *heap, const char *format, ...)
+const char *scan_text(struct scan_context *scan, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -87,33 +87,33 @@ const char *heap_text(struct heap *heap, const char *format, ...)
     g_autoptr(GString) printable = g_string_new(NULL);
     append_printable(printable, text, ";");
     clip_middle(printable, NAME_BYTES_MAX);
-    return g_string_chunk_insert_const(heap->texts, printable->str);
+    return g_string_chunk_insert_const(scan->texts, printable->str);
 }
 
-const char *heap_c_text(struct heap *heap, uint64_t address)
+const char *scan_c_text(struct scan_context *scan, uint64_t address)
 {
     char text[NAME_BYTES_MAX + 1] = "";
     for (size_t i = 0; i < NAME_BYTES_MAX && (!i || text[i - 1]); i++) {
-        if (!reader_read(heap->python.reader, address + i, &text[i], 1))
+        if (!mem_reader_read(scan->python.reader, address + i, &text[i], 1))
             return NULL;
     }
-    return heap_text(heap, "%s", text);
+    return scan_text(scan, "%s", text);
 }
 
-bool heap_has_room(struct heap *heap, uint64_t start, uint64_t items, uint64_t item_bytes)
+bool scan_has_room(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes)
 {
     uint64_t bytes;
     bool has_room = (start < USER_ADDRESS_END || !items) &&
                     !__builtin_mul_overflow(items, item_bytes, &bytes) &&
                     (bytes <= UNCHECKED_BYTES_MAX ||
-                     reader_is_mapped(heap->python.reader, (struct range){start, start + bytes}));
-    heap->facts.gaps[GAP_CHANGED] += !has_room;
+                     mem_reader_is_mapped(scan->python.reader, (struct range){start, start + bytes}));
+    scan->stats.gaps[GAP_CHANGED] += !has_room;
     return has_room;
 }
 
 bool visit_memory(struct visitor *visitor, uint64_t start, uint64_t items, uint64_t item_bytes)
 {
-    bool has_room = heap_has_room(visitor->heap, start, items, item_bytes);
+    bool has_room = scan_has_room(visitor->scan, start, items, item_bytes);
     if (has_room && start && items)
         visitor->memory(visitor, (struct range){start, start + items * item_bytes});
     return has_room;

@@ -3,7 +3,7 @@
 
 #include "scan/traverse.h"
 
-struct code {
+struct scan_code {
     const char *name;
     bool in_library;
     uint32_t stack_slots;
@@ -12,20 +12,20 @@ struct code {
 };
 
 /* NULL if the frame has none. */
-const struct code *code_of_frame(struct heap *heap, uint64_t frame);
+const struct scan_code *code_of_frame(struct scan_context *scan, uint64_t frame);
 
 /* The frame object or generator that a running frame lies in; 0 if it lies in its thread's stack. */
-uint64_t owner_of_frame(struct heap *heap, uint64_t frame);
+uint64_t owner_of_frame(struct scan_context *scan, uint64_t frame);
 
 /* Of a running frame, only the variables: how much of its stack is in use is in the processor's registers. */
-void explore_frame(struct visitor *visitor, uint64_t frame, bool is_running);
+void traverse_frame(struct visitor *visitor, uint64_t frame, bool is_running);
 
 /* All of the stack that the frame may use. */
-struct range stack_of_frame(struct heap *heap, uint64_t frame);
+struct range stack_of_frame(struct scan_context *scan, uint64_t frame);
 
 /* These take a frame object or a generator. */
-const char *frame_owner_label(struct heap *heap, struct instance owner);
-uint64_t frame_owner_bytes(struct heap *heap, struct instance owner);
-void explore_frame_owner(struct visitor *visitor, struct instance owner);
+const char *frame_owner_label(struct scan_context *scan, struct instance owner);
+uint64_t frame_owner_bytes(struct scan_context *scan, struct instance owner);
+void traverse_frame_owner(struct visitor *visitor, struct instance owner);
 
-void explore_closure(struct visitor *visitor, struct instance function);
+void traverse_closure(struct visitor *visitor, struct instance function);

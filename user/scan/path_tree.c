@@ -8,15 +8,15 @@
 #define NESTING_MAX 4
 /* One tangle must not take the names from all later roots, so half of the steps are kept for short chains. */
 #define SHORT_DEPTH 6
-#define ROUTES_MAX (1U << ROUTE_BITS)
+#define PATHS_MAX (1U << PATH_BITS)
 
 struct turn {
     const char *label;
     uint32_t from, to;
-    enum step_sort sort;
+    enum step_kind kind;
 };
 
-struct routes {
+struct path_tree {
     GArray *steps, *roots;
     GHashTable *turns;
     struct arena *arena;
@@ -32,146 +32,146 @@ static guint turn_hash(gconstpointer key)
 static gboolean turn_equal(gconstpointer left, gconstpointer right)
 {
     const struct turn *a = left, *b = right;
-    return a->label == b->label && a->from == b->from && a->sort == b->sort;
+    return a->label == b->label && a->from == b->from && a->kind == b->kind;
 }
 
-struct routes *routes_new(void)
+struct path_tree *path_tree_new(void)
 {
-    struct routes *routes = g_new(struct routes, 1);
-    *routes = (struct routes){g_array_new(FALSE, TRUE, sizeof(struct step)),
-                              g_array_new(FALSE, FALSE, sizeof(struct root)),
-                              g_hash_table_new(turn_hash, turn_equal), .arena = arena_new()};
-    g_array_set_size(routes->steps, NO_ROUTE + 1);
-    return routes;
+    struct path_tree *paths = g_new(struct path_tree, 1);
+    *paths = (struct path_tree){g_array_new(FALSE, TRUE, sizeof(struct step)),
+                                g_array_new(FALSE, FALSE, sizeof(struct root)),
+                                g_hash_table_new(turn_hash, turn_equal), .arena = arena_new()};
+    g_array_set_size(paths->steps, NO_PATH + 1);
+    return paths;
 }
 
-void routes_free(struct routes *routes)
+void path_tree_free(struct path_tree *paths)
 {
-    if (!routes)
+    if (!paths)
         return;
-    arena_free(routes->arena);
-    g_hash_table_unref(routes->turns);
-    g_array_unref(routes->roots);
-    g_array_unref(routes->steps);
-    g_free(routes);
+    arena_free(paths->arena);
+    g_hash_table_unref(paths->turns);
+    g_array_unref(paths->roots);
+    g_array_unref(paths->steps);
+    g_free(paths);
 }
 
-uint32_t routes_end(const struct routes *routes)
+uint32_t path_tree_end(const struct path_tree *paths)
 {
-    return routes->steps->len;
+    return paths->steps->len;
 }
 
-struct step *routes_step(const struct routes *routes, uint32_t route)
+struct step *path_tree_step(const struct path_tree *paths, uint32_t path)
 {
-    return &g_array_index(routes->steps, struct step, route);
+    return &g_array_index(paths->steps, struct step, path);
 }
 
-const struct root *routes_root_of(const struct routes *routes, uint32_t route)
+const struct root *path_tree_root_of(const struct path_tree *paths, uint32_t path)
 {
-    return &g_array_index(routes->roots, struct root, routes_step(routes, route)->root);
+    return &g_array_index(paths->roots, struct root, path_tree_step(paths, path)->root);
 }
 
-uint64_t routes_cut(const struct routes *routes)
+uint64_t path_tree_cut(const struct path_tree *paths)
 {
-    return routes->cut;
+    return paths->cut;
 }
 
-uint32_t routes_root(struct routes *routes, struct root root, bool is_users)
+uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_users)
 {
-    uint32_t route = routes_end(routes);
-    if (route == ROUTES_MAX) {
-        routes->cut++;
-        return route - 1;
+    uint32_t path = path_tree_end(paths);
+    if (path == PATHS_MAX) {
+        paths->cut++;
+        return path - 1;
     }
-    struct step step = {root.label,         NO_ROUTE,          STEP_ROOT,           route,
-                        routes->roots->len, .is_dotted = true, .is_users = is_users};
-    g_array_append_val(routes->roots, root);
-    g_array_append_val(routes->steps, step);
-    return route;
+    struct step step = {root.label,        NO_PATH,           STEP_ROOT,           path,
+                        paths->roots->len, .is_dotted = true, .is_users = is_users};
+    g_array_append_val(paths->roots, root);
+    g_array_append_val(paths->steps, step);
+    return path;
 }
 
-/* A step to a type that the chain has taken before in the same way, or NO_ROUTE. */
-static uint32_t earlier_step(const struct routes *routes, uint32_t from, const char *label)
+/* A step to a type that the chain has taken before in the same way, or NO_PATH. */
+static uint32_t earlier_step(const struct path_tree *paths, uint32_t from, const char *label)
 {
-    const struct step *last = routes_step(routes, from);
+    const struct step *last = path_tree_step(paths, from);
     unsigned nesting = 0;
-    while (routes_step(routes, from)->sort == STEP_TYPE && nesting < NESTING_MAX)
-        from = routes_step(routes, from)->parent, nesting++;
-    for (const struct step *step = last; step->parent; step = routes_step(routes, step->parent)) {
-        const struct step *before = routes_step(routes, step->parent);
-        if (last->sort == STEP_TYPE && step->sort != STEP_TYPE)
+    while (path_tree_step(paths, from)->kind == STEP_TYPE && nesting < NESTING_MAX)
+        from = path_tree_step(paths, from)->parent, nesting++;
+    for (const struct step *step = last; step->parent; step = path_tree_step(paths, step->parent)) {
+        const struct step *before = path_tree_step(paths, step->parent);
+        if (last->kind == STEP_TYPE && step->kind != STEP_TYPE)
             break;
-        if (step->sort != STEP_TYPE || step->label != label)
+        if (step->kind != STEP_TYPE || step->label != label)
             continue;
-        bool is_same_way = before->sort == last->sort && before->label == last->label &&
-                           (last->sort == STEP_TYPE || routes_step(routes, before->parent)->label ==
-                                                           routes_step(routes, last->parent)->label);
+        bool is_same_way = before->kind == last->kind && before->label == last->label &&
+                           (last->kind == STEP_TYPE || path_tree_step(paths, before->parent)->label ==
+                                                           path_tree_step(paths, last->parent)->label);
         if (is_same_way || nesting == NESTING_MAX)
-            return step - routes_step(routes, NO_ROUTE);
+            return step - path_tree_step(paths, NO_PATH);
     }
-    return NO_ROUTE;
+    return NO_PATH;
 }
 
-static uint32_t add_step(struct routes *routes, uint32_t from, enum step_sort sort, const char *label)
+static uint32_t add_step(struct path_tree *paths, uint32_t from, enum step_kind kind, const char *label)
 {
-    struct step step = *routes_step(routes, from);
-    uint32_t route = routes_end(routes);
-    bool is_dotted = step.is_dotted && (sort == STEP_NAME || (sort == STEP_TYPE && step.sort == STEP_NAME));
-    if ((is_dotted && sort == STEP_NAME) || (sort == STEP_TYPE && step.sort == STEP_ROOT))
-        step.holder = route;
+    struct step step = *path_tree_step(paths, from);
+    uint32_t path = path_tree_end(paths);
+    bool is_dotted = step.is_dotted && (kind == STEP_NAME || (kind == STEP_TYPE && step.kind == STEP_NAME));
+    if ((is_dotted && kind == STEP_NAME) || (kind == STEP_TYPE && step.kind == STEP_ROOT))
+        step.holder = path;
     step.label = label;
     step.parent = from;
-    step.sort = sort;
+    step.kind = kind;
     step.depth++;
     step.is_dotted = is_dotted;
-    step.is_guessed |= sort == STEP_GUESS;
-    g_array_append_val(routes->steps, step);
-    return route;
+    step.is_guessed |= kind == STEP_GUESS;
+    g_array_append_val(paths->steps, step);
+    return path;
 }
 
-uint32_t routes_extend(struct routes *routes, uint32_t route, enum step_sort sort, const char *label)
+uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind kind, const char *label)
 {
-    const struct step *last = routes_step(routes, route);
-    struct turn turn = {label, route, NO_ROUTE, sort};
-    const struct turn *known = g_hash_table_lookup(routes->turns, &turn);
+    const struct step *last = path_tree_step(paths, path);
+    struct turn turn = {label, path, NO_PATH, kind};
+    const struct turn *known = g_hash_table_lookup(paths->turns, &turn);
     if (known)
         return known->to;
-    turn.to = sort == STEP_TYPE ? earlier_step(routes, route, label) : NO_ROUTE;
+    turn.to = kind == STEP_TYPE ? earlier_step(paths, path, label) : NO_PATH;
     if (!turn.to &&
-        (last->depth == DEPTH_MAX || routes_end(routes) >= ROUTES_MAX >> (last->depth >= SHORT_DEPTH))) {
-        routes->cut++;
-        return route;
+        (last->depth == DEPTH_MAX || path_tree_end(paths) >= PATHS_MAX >> (last->depth >= SHORT_DEPTH))) {
+        paths->cut++;
+        return path;
     }
-    turn.to = turn.to ? turn.to : add_step(routes, route, sort, label);
-    g_hash_table_add(routes->turns, arena_copy(routes->arena, &turn, sizeof(turn)));
+    turn.to = turn.to ? turn.to : add_step(paths, path, kind, label);
+    g_hash_table_add(paths->turns, arena_copy(paths->arena, &turn, sizeof(turn)));
     return turn.to;
 }
 
-bool routes_are_in_line(const struct routes *routes, uint32_t a, uint32_t b)
+bool path_tree_is_prefix(const struct path_tree *paths, uint32_t a, uint32_t b)
 {
     uint32_t upper = MIN(a, b), lower = MAX(a, b);
     while (lower > upper)
-        lower = routes_step(routes, lower)->parent;
+        lower = path_tree_step(paths, lower)->parent;
     return lower == upper;
 }
 
-char *route_frames(const struct routes *routes, uint32_t route)
+char *path_frames(const struct path_tree *paths, uint32_t path)
 {
-    GString *text = g_string_new(routes_step(routes, route)->label);
-    while ((route = routes_step(routes, route)->parent))
-        g_string_prepend(g_string_prepend_c(text, ';'), routes_step(routes, route)->label);
+    GString *text = g_string_new(path_tree_step(paths, path)->label);
+    while ((path = path_tree_step(paths, path)->parent))
+        g_string_prepend(g_string_prepend_c(text, ';'), path_tree_step(paths, path)->label);
     return g_string_free(text, FALSE);
 }
 
-char *route_name(const struct routes *routes, uint32_t route)
+char *path_name(const struct path_tree *paths, uint32_t path)
 {
-    const struct root *root = routes_root_of(routes, route);
-    const struct step *step = routes_step(routes, routes_step(routes, route)->holder);
-    if (step->sort != STEP_NAME)
-        return g_strjoin(" ", root->label, step->sort == STEP_TYPE ? step->label : NULL, NULL);
+    const struct root *root = path_tree_root_of(paths, path);
+    const struct step *step = path_tree_step(paths, path_tree_step(paths, path)->holder);
+    if (step->kind != STEP_NAME)
+        return g_strjoin(" ", root->label, step->kind == STEP_TYPE ? step->label : NULL, NULL);
     GString *text = g_string_new(step->label);
-    while ((step = routes_step(routes, step->parent))->sort != STEP_ROOT) {
-        if (step->sort == STEP_NAME)
+    while ((step = path_tree_step(paths, step->parent))->kind != STEP_ROOT) {
+        if (step->kind == STEP_NAME)
             g_string_prepend(g_string_prepend_c(text, '.'), step->label);
     }
     if (root->prefix)

@@ -6,10 +6,10 @@
 
 #include "profile/holders.h"
 
-#define ROUTE_BITS 20
-#define NO_ROUTE 0
+#define PATH_BITS 20
+#define NO_PATH 0
 
-enum step_sort {
+enum step_kind {
     STEP_ROOT,
     STEP_NAME,
     STEP_GUESS,
@@ -20,7 +20,7 @@ enum step_sort {
 struct step {
     const char *label;
     uint32_t parent; /* lower than its own number */
-    enum step_sort sort;
+    enum step_kind kind;
     uint32_t holder; /* this step or one above it: the end of the longest dotted name */
     uint32_t root;
     uint8_t depth;
@@ -35,28 +35,28 @@ struct root {
     bool is_thread;
 };
 
-struct routes;
+struct path_tree;
 
-struct routes *routes_new(void);
-void routes_free(struct routes *routes);
+struct path_tree *path_tree_new(void);
+void path_tree_free(struct path_tree *paths);
 
 /* Past the limits these return a shorter route, and count that. */
-uint32_t routes_root(struct routes *routes, struct root root, bool is_users);
-uint32_t routes_extend(struct routes *routes, uint32_t route, enum step_sort sort, const char *label);
-uint64_t routes_cut(const struct routes *routes);
+uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_users);
+uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind kind, const char *label);
+uint64_t path_tree_cut(const struct path_tree *paths);
 
 /* Routes are numbered from 1 to below this. */
-uint32_t routes_end(const struct routes *routes);
+uint32_t path_tree_end(const struct path_tree *paths);
 
 /* Valid until a route is added. */
-struct step *routes_step(const struct routes *routes, uint32_t route);
-const struct root *routes_root_of(const struct routes *routes, uint32_t route);
+struct step *path_tree_step(const struct path_tree *paths, uint32_t path);
+const struct root *path_tree_root_of(const struct path_tree *paths, uint32_t path);
 
 /* Whether one is the start of the other. */
-bool routes_are_in_line(const struct routes *routes, uint32_t a, uint32_t b);
+bool path_tree_is_prefix(const struct path_tree *paths, uint32_t a, uint32_t b);
 
 /* "[module train];history;list" */
-char *route_frames(const struct routes *routes, uint32_t route);
+char *path_frames(const struct path_tree *paths, uint32_t path);
 
 /* Of its holder: "train.history" */
-char *route_name(const struct routes *routes, uint32_t route);
+char *path_name(const struct path_tree *paths, uint32_t path);

@@ -2,25 +2,25 @@
 
 #include "hash.h"
 
-struct find {
+struct lookup_match {
     struct line_key key;
     uint32_t holder;
     double bytes;
 };
 
-struct sought {
+struct sample_lookup {
     const GArray *blocks;
     GHashTable *finds;
 };
 
 static guint find_hash(gconstpointer key)
 {
-    return hash_mix(line_key_hash(key), ((const struct find *)key)->holder);
+    return hash_mix(line_key_hash(key), ((const struct lookup_match *)key)->holder);
 }
 
 static gboolean find_equal(gconstpointer left, gconstpointer right)
 {
-    const struct find *a = left, *b = right;
+    const struct lookup_match *a = left, *b = right;
     return a->holder == b->holder && line_key_equal(a, b);
 }
 
@@ -37,47 +37,48 @@ static int lower_first(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-struct sought *sought_new(GArray *blocks)
+struct sample_lookup *sample_lookup_new(GArray *blocks)
 {
-    struct sought *sought = g_new(struct sought, 1);
+    struct sample_lookup *lookup = g_new(struct sample_lookup, 1);
     g_array_sort(blocks, lower_first);
-    *sought = (struct sought){blocks, g_hash_table_new_full(find_hash, find_equal, g_free, NULL)};
-    return sought;
+    *lookup = (struct sample_lookup){blocks, g_hash_table_new_full(find_hash, find_equal, g_free, NULL)};
+    return lookup;
 }
 
-void sought_free(struct sought *sought)
+void sample_lookup_free(struct sample_lookup *lookup)
 {
-    if (sought)
-        g_hash_table_unref(sought->finds);
-    g_free(sought);
+    if (lookup)
+        g_hash_table_unref(lookup->finds);
+    g_free(lookup);
 }
 
-void sought_note(struct sought *sought, struct range memory, uint32_t holder)
+void sample_lookup_note(struct sample_lookup *lookup, struct range memory, uint32_t holder)
 {
-    const GArray *blocks = sought->blocks;
+    const GArray *blocks = lookup->blocks;
     const struct sampled_block *block =
         blocks->len ? bsearch(&memory, blocks->data, blocks->len, sizeof(*block), by_place) : NULL;
     if (!block)
         return;
-    struct find find = {block->key, holder, 0}, *sum = g_hash_table_lookup(sought->finds, &find);
+    struct lookup_match find = {block->key, holder, 0}, *sum = g_hash_table_lookup(lookup->finds, &find);
     if (!sum)
-        g_hash_table_add(sought->finds, sum = g_memdup2(&find, sizeof(find)));
+        g_hash_table_add(lookup->finds, sum = g_memdup2(&find, sizeof(find)));
     /* An instance's values are part of its block, and no part of its size. */
     bool is_whole = block->key.kind != KIND_POOLED_OBJECTS;
     sum->bytes += (double)block->weight *
                   (is_whole ? 1 : (double)range_overlap(memory, block->range) / (double)block->used_bytes);
 }
 
-void sought_export(const struct sought *sought, const struct routes *routes, struct holders *holders)
+void sample_lookup_export(const struct sample_lookup *lookup, const struct path_tree *paths,
+                          struct holders *holders)
 {
-    for (guint i = 0; i < sought->blocks->len; i++) {
-        const struct sampled_block *block = &g_array_index(sought->blocks, struct sampled_block, i);
-        holders_note_sought(holders, block->key, (double)block->weight);
+    for (guint i = 0; i < lookup->blocks->len; i++) {
+        const struct sampled_block *block = &g_array_index(lookup->blocks, struct sampled_block, i);
+        holders_note_looked_up(holders, block->key, (double)block->weight);
     }
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, sought->finds);
-    for (const struct find *find; g_hash_table_iter_next(&iterator, (gpointer *)&find, NULL);) {
-        g_autofree char *name = route_name(routes, find->holder);
-        holders_note_kept(holders, (struct keeper){find->key, name, find->bytes});
+    g_hash_table_iter_init(&iterator, lookup->finds);
+    for (const struct lookup_match *find; g_hash_table_iter_next(&iterator, (gpointer *)&find, NULL);) {
+        g_autofree char *name = path_name(paths, find->holder);
+        holders_note_line_holder(holders, (struct line_holder){find->key, name, find->bytes});
     }
 }

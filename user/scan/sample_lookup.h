@@ -11,13 +11,14 @@ struct sampled_block {
     uint64_t weight;     /* the bytes that it stands for */
 };
 
-struct sought;
+struct sample_lookup;
 
 /* Borrows the blocks, an array of struct sampled_block, and sorts it. */
-struct sought *sought_new(GArray *blocks);
-void sought_free(struct sought *sought);
-DEFINE_SCOPED(sought)
+struct sample_lookup *sample_lookup_new(GArray *blocks);
+void sample_lookup_free(struct sample_lookup *lookup);
+DEFINE_SCOPED(sample_lookup)
 
-void sought_note(struct sought *sought, struct range memory, uint32_t holder);
+void sample_lookup_note(struct sample_lookup *lookup, struct range memory, uint32_t holder);
 
-void sought_export(const struct sought *sought, const struct routes *routes, struct holders *holders);
+void sample_lookup_export(const struct sample_lookup *lookup, const struct path_tree *paths,
+                          struct holders *holders);

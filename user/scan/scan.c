@@ -1,10 +1,10 @@
 #include "scan/scan.h"
 
+#include "proc/limits.h"
+#include "proc/pagemap.h"
 #include "scan/aggregate.h"
 #include "scan/roots.h"
 #include "scan/unreachable.h"
-#include "proc/limits.h"
-#include "proc/pagemap.h"
 
 #define NODES_MAX (1U << 31)
 #define SMALLEST_OBJECT_BYTES 16
@@ -28,51 +28,52 @@ static uint32_t most_nodes(const struct process *process)
 
 static void walk_all(struct walk *walk, struct main_arena main_arena)
 {
-    scoped(strays) strays = strays_new(walk, main_arena);
+    scoped(unreachable) unreachable = unreachable_new(walk, main_arena);
     scoped(roots) roots = roots_find(walk);
     if (!roots) {
-        heap_stop(walk->heap, reader_is_held_off(walk->heap->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
+        scan_stop(walk->scan, mem_reader_is_held_off(walk->scan->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
         return;
     }
     roots_walk_named(roots);
     walk->notes_others = false;
-    strays_count(strays);
+    unreachable_count(unreachable);
     roots_walk_guessed(roots);
-    strays_walk(strays);
+    unreachable_walk(unreachable);
 }
 
 /* Modules are cleared from the start of the shutdown, and what is read after an exit is empty. */
-static bool has_ended(struct heap *heap)
+static bool has_ended(struct scan_context *scan)
 {
-    const struct interpreter *python = &heap->python;
-    return process_read_word(python->process, python->runtime + heap->layout->frames.runtime_finalizing) ||
+    const struct interpreter *python = &scan->python;
+    return process_read_word(python->process, python->runtime + scan->layout->frames.runtime_finalizing) ||
            !process_has_memory(python->process);
 }
 
-bool scan_process(const struct scan_subject *subject, struct scan_progress *progress, struct holders *holders)
+bool scan_process(const struct scan_target *target, struct scan_progress *progress, struct holders *holders)
 {
-    const struct process *process = subject->python->process;
+    const struct process *process = target->python->process;
     double cpu_seconds = process_cpu_time(process).total_seconds;
-    struct resident_size size = pagemap_resident_size(process, READER_TIMEOUT_US);
-    scoped(heap) heap = heap_new(subject->python, subject->parent, subject->source_roots, progress);
-    scoped(sought) sought = sought_new(subject->sampled_blocks);
-    scoped(walk) walk = walk_new(heap, sought, most_nodes(process));
-    walk_all(walk, subject->main_arena);
-    bool is_held_off = reader_is_held_off(heap->python.reader);
-    heap->facts.gaps[GAP_NEAR_LIMIT] = is_held_off;
-    heap->facts.gaps[GAP_ENDED] |= is_held_off ? process_has_exited(process) : has_ended(heap);
-    if (heap->facts.gaps[GAP_ENDED] && subject->parent)
+    struct resident_size size = pagemap_resident_size(process, MEM_READER_TIMEOUT_US);
+    scoped(scan_context) scan =
+        scan_context_new(target->python, target->parent, target->source_roots, progress);
+    scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
+    scoped(walk) walk = walk_new(scan, lookup, most_nodes(process));
+    walk_all(walk, target->main_arena);
+    bool is_held_off = mem_reader_is_held_off(scan->python.reader);
+    scan->stats.gaps[GAP_NEAR_LIMIT] = is_held_off;
+    scan->stats.gaps[GAP_ENDED] |= is_held_off ? process_has_exited(process) : has_ended(scan);
+    if (scan->stats.gaps[GAP_ENDED] && target->parent)
         return false;
-    fold_walk(walk, subject->program, subject->label, holders);
-    sought_export(sought, walk->routes, holders);
+    aggregate_walk(walk, target->program, target->label, holders);
+    sample_lookup_export(lookup, walk->paths, holders);
 
-    struct scan_facts *facts = &heap->facts;
-    facts->processes = 1;
-    facts->running_processes = process_cpu_time(process).total_seconds > cpu_seconds;
-    facts->resident_bytes = (int64_t)(subject->parent ? size.private_bytes : size.bytes);
-    facts->file_bytes = subject->parent ? 0 : (int64_t)size.file_bytes;
-    facts->gaps[GAP_SWAPPED] = (int64_t)reader_swapped_reads(heap->python.reader);
-    facts->gaps[GAP_CHAINS] = (int64_t)routes_cut(walk->routes);
-    holders_add_facts(holders, facts);
+    struct scan_stats *stats = &scan->stats;
+    stats->processes = 1;
+    stats->running_processes = process_cpu_time(process).total_seconds > cpu_seconds;
+    stats->resident_bytes = (int64_t)(target->parent ? size.private_bytes : size.bytes);
+    stats->file_bytes = target->parent ? 0 : (int64_t)size.file_bytes;
+    stats->gaps[GAP_SWAPPED] = (int64_t)mem_reader_swapped_reads(scan->python.reader);
+    stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut(walk->paths);
+    holders_add_stats(holders, stats);
     return true;
 }

@@ -29,81 +29,81 @@ struct tensor {
 };
 
 /* From the type_info before its virtual table. NULL if it is no object of a polymorphic class. */
-static const char *class_of(struct heap *heap, uint64_t object)
+static const char *class_of(struct scan_context *scan, uint64_t object)
 {
-    uint64_t table = object % WORD ? 0 : heap_word(heap, object);
+    uint64_t table = object % WORD ? 0 : scan_word(scan, object);
     gpointer name;
-    if (g_hash_table_lookup_extended(heap->classes, GSIZE_TO_POINTER(table), NULL, &name))
+    if (g_hash_table_lookup_extended(scan->classes, GSIZE_TO_POINTER(table), NULL, &name))
         return name;
-    if (reader_sort_of(heap->python.reader, table) != MEMORY_FILE)
+    if (mem_reader_kind_of(scan->python.reader, table) != MEMORY_FILE)
         return NULL;
-    name = (gpointer)heap_c_text(heap, heap_word(heap, heap_word(heap, table - WORD) + WORD));
-    g_hash_table_insert(heap->classes, GSIZE_TO_POINTER(table), name);
+    name = (gpointer)scan_c_text(scan, scan_word(scan, scan_word(scan, table - WORD) + WORD));
+    g_hash_table_insert(scan->classes, GSIZE_TO_POINTER(table), name);
     return name;
 }
 
-static bool is_of_class(struct heap *heap, uint64_t object, const char *name)
+static bool is_of_class(struct scan_context *scan, uint64_t object, const char *name)
 {
-    return g_strcmp0(class_of(heap, object), name) == 0;
+    return g_strcmp0(class_of(scan, object), name) == 0;
 }
 
 /* Where among these words the first pointer to such an object is; 0 if there is none. */
-static uint64_t field_of_class(struct heap *heap, uint64_t start, unsigned words, const char *name)
+static uint64_t field_of_class(struct scan_context *scan, uint64_t start, unsigned words, const char *name)
 {
     for (uint64_t field = start; field < start + words * WORD; field += WORD) {
-        if (is_of_class(heap, heap_word(heap, field), name))
+        if (is_of_class(scan, scan_word(scan, field), name))
             return field;
     }
     return 0;
 }
 
 /* A TensorImpl starts with its storage and its AutogradMeta, in which grad_ is followed by grad_fn_. */
-static struct tensor read_implementation(struct heap *heap, uint64_t implementation)
+static struct tensor read_implementation(struct scan_context *scan, uint64_t implementation)
 {
-    uint64_t field = field_of_class(heap, implementation, TENSOR_WORDS, STORAGE_CLASS);
+    uint64_t field = field_of_class(scan, implementation, TENSOR_WORDS, STORAGE_CLASS);
     if (!field)
         return (struct tensor){0};
-    struct tensor tensor = {.storage = heap_word(heap, field) + field - implementation};
-    uint64_t autograd = heap_word(heap, field + WORD);
-    if (!class_of(heap, autograd))
+    struct tensor tensor = {.storage = scan_word(scan, field) + field - implementation};
+    uint64_t autograd = scan_word(scan, field + WORD);
+    if (!class_of(scan, autograd))
         return tensor;
-    uint64_t none = field_of_class(heap, autograd, AUTOGRAD_WORDS, UNDEFINED_TENSOR_CLASS);
-    uint64_t gradient = none ? none : field_of_class(heap, autograd, AUTOGRAD_WORDS, TENSOR_CLASS);
-    tensor.gradient = gradient && !none ? heap_word(heap, gradient) : 0;
-    tensor.has_graph = gradient && class_of(heap, heap_word(heap, gradient + WORD));
+    uint64_t none = field_of_class(scan, autograd, AUTOGRAD_WORDS, UNDEFINED_TENSOR_CLASS);
+    uint64_t gradient = none ? none : field_of_class(scan, autograd, AUTOGRAD_WORDS, TENSOR_CLASS);
+    tensor.gradient = gradient && !none ? scan_word(scan, gradient) : 0;
+    tensor.has_graph = gradient && class_of(scan, scan_word(scan, gradient + WORD));
     return tensor;
 }
 
-static bool is_storage(struct heap *heap, uint64_t address)
+static bool is_storage(struct scan_context *scan, uint64_t address)
 {
     struct storage storage;
-    return interpreter_read(&heap->python, address, &storage, sizeof(storage)) &&
-           reader_sort_of(heap->python.reader, storage.deleter) == MEMORY_FILE;
+    return interpreter_read(&scan->python, address, &storage, sizeof(storage)) &&
+           mem_reader_kind_of(scan->python.reader, storage.deleter) == MEMORY_FILE;
 }
 
 /* The Python object has the C++ one first, or after a flag. */
-static struct tensor read_tensor(struct heap *heap, uint64_t object)
+static struct tensor read_tensor(struct scan_context *scan, uint64_t object)
 {
-    uint64_t field = field_of_class(heap, object + heap->header_bytes, OBJECT_WORDS, TENSOR_CLASS);
+    uint64_t field = field_of_class(scan, object + scan->header_bytes, OBJECT_WORDS, TENSOR_CLASS);
     if (field)
-        return read_implementation(heap, heap_word(heap, field));
-    field = field_of_class(heap, object + heap->header_bytes, OBJECT_WORDS, STORAGE_CLASS);
+        return read_implementation(scan, scan_word(scan, field));
+    field = field_of_class(scan, object + scan->header_bytes, OBJECT_WORDS, STORAGE_CLASS);
     for (unsigned words = 2; field && words < TENSOR_WORDS; words++) {
-        if (is_storage(heap, heap_word(heap, field) + words * WORD))
-            return (struct tensor){.storage = heap_word(heap, field) + words * WORD};
+        if (is_storage(scan, scan_word(scan, field) + words * WORD))
+            return (struct tensor){.storage = scan_word(scan, field) + words * WORD};
     }
     return (struct tensor){0};
 }
 
-const char *tensor_label(struct heap *heap, struct instance instance)
+const char *tensor_label(struct scan_context *scan, struct instance instance)
 {
-    struct tensor tensor = read_tensor(heap, instance.address);
+    struct tensor tensor = read_tensor(scan, instance.address);
     bool is_elsewhere =
-        tensor.storage && is_storage(heap, tensor.storage) &&
-        (int8_t)heap_word(heap, tensor.storage + offsetof(struct storage, device)) != DEVICE_CPU;
+        tensor.storage && is_storage(scan, tensor.storage) &&
+        (int8_t)scan_word(scan, tensor.storage + offsetof(struct storage, device)) != DEVICE_CPU;
     if (!is_elsewhere && !tensor.has_graph)
         return instance.type->name;
-    return heap_text(heap, "%s%s%s", instance.type->name, is_elsewhere ? " on a device" : "",
+    return scan_text(scan, "%s%s%s", instance.type->name, is_elsewhere ? " on a device" : "",
                      tensor.has_graph ? GRAPH_LABEL : "");
 }
 
@@ -111,12 +111,12 @@ const char *tensor_label(struct heap *heap, struct instance instance)
  */
 static bool visit_lender(struct visitor *visitor, const struct storage *storage, const char *name)
 {
-    struct heap *heap = visitor->heap;
-    if (storage->context == storage->data || heap_word(heap, storage->context) != storage->data)
+    struct scan_context *scan = visitor->scan;
+    if (storage->context == storage->data || scan_word(scan, storage->context) != storage->data)
         return false;
     for (unsigned i = 1; i < CONTEXT_WORDS; i++) {
-        uint64_t word = heap_word(heap, storage->context + i * WORD);
-        if (type_if_object(heap, word)) {
+        uint64_t word = scan_word(scan, storage->context + i * WORD);
+        if (type_if_object(scan, word)) {
             visit_reference(visitor, word, name, 0);
             return true;
         }
@@ -127,22 +127,22 @@ static bool visit_lender(struct visitor *visitor, const struct storage *storage,
 /* Returns whether there is one. */
 static bool visit_storage(struct visitor *visitor, uint64_t address, const char *name)
 {
-    struct heap *heap = visitor->heap;
+    struct scan_context *scan = visitor->scan;
     struct storage storage;
-    if (!is_storage(heap, address) || !interpreter_read(&heap->python, address, &storage, sizeof(storage)))
+    if (!is_storage(scan, address) || !interpreter_read(&scan->python, address, &storage, sizeof(storage)))
         return false;
     if (storage.device == DEVICE_CPU && storage.data && storage.bytes &&
-        !visit_lender(visitor, &storage, name) && heap_has_room(heap, storage.data, storage.bytes, 1))
+        !visit_lender(visitor, &storage, name) && scan_has_room(scan, storage.data, storage.bytes, 1))
         visitor->buffer(visitor, (struct range){storage.data, storage.data + storage.bytes}, name);
     return true;
 }
 
-void explore_tensor(struct visitor *visitor, struct instance instance)
+void traverse_tensor(struct visitor *visitor, struct instance instance)
 {
-    struct heap *heap = visitor->heap;
-    struct tensor tensor = read_tensor(heap, instance.address);
+    struct scan_context *scan = visitor->scan;
+    struct tensor tensor = read_tensor(scan, instance.address);
     if (!visit_storage(visitor, tensor.storage, NULL) ||
-        (tensor.gradient && !visit_storage(visitor, read_implementation(heap, tensor.gradient).storage,
-                                           heap_text(heap, "grad"))))
-        note_strange(heap, instance.address);
+        (tensor.gradient && !visit_storage(visitor, read_implementation(scan, tensor.gradient).storage,
+                                           scan_text(scan, "grad"))))
+        note_strange(scan, instance.address);
 }

@@ -6,5 +6,5 @@
 /* The end of the label of a tensor that has a grad_fn. */
 #define GRAPH_LABEL " with autograd graph"
 
-const char *tensor_label(struct heap *heap, struct instance tensor);
-void explore_tensor(struct visitor *visitor, struct instance tensor);
+const char *tensor_label(struct scan_context *scan, struct instance tensor);
+void traverse_tensor(struct visitor *visitor, struct instance tensor);

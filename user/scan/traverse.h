@@ -11,9 +11,9 @@ struct instance {
 };
 
 /* Its frame in a chain: the name of its type, and for a few types more. */
-const char *instance_label(struct heap *heap, struct instance instance);
+const char *instance_label(struct scan_context *scan, struct instance instance);
 
-void instance_explore(struct visitor *visitor, struct instance instance);
+void traverse_instance(struct visitor *visitor, struct instance instance);
 
 /* From its header on, less what it points to. It is not checked. */
-uint64_t instance_bytes(struct heap *heap, struct instance instance);
+uint64_t instance_bytes(struct scan_context *scan, struct instance instance);

@@ -23,7 +23,7 @@
 #define UNUSED_HEADER_BITS 0xfcff00
 
 /* PyMemberDef, and T_OBJECT and T_OBJECT_EX of structmember.h. */
-struct member {
+struct type_member {
     uint64_t name;
     int32_t type;
     uint64_t offset;
@@ -42,7 +42,7 @@ enum words {
     WORDS_BARE,   /* owned, and its members' names would only lengthen the chain */
 };
 
-static const unsigned traits_of_words[] = {
+static const unsigned flags_of_words[] = {
     [WORDS_MINOR] = REFERENCE_IS_MINOR,
     [WORDS_DETAIL] = REFERENCE_IS_MINOR | REFERENCE_IS_DETAIL,
     [WORDS_BARE] = 0,
@@ -110,45 +110,45 @@ static const struct {
  * A thread's id; two bytes of flags, a mutex, the collector's bits and ob_ref_local; and ob_ref_shared with
  * its two flags.
  */
-static uint32_t free_threaded_count(struct heap *heap, uint64_t object)
+static uint32_t free_threaded_count(struct scan_context *scan, uint64_t object)
 {
-    uint64_t second = heap_word(heap, object + WORD), local = second >> 32;
-    if (heap_word(heap, object) >> ADDRESS_BITS || second & UNUSED_HEADER_BITS)
+    uint64_t second = scan_word(scan, object + WORD), local = second >> 32;
+    if (scan_word(scan, object) >> ADDRESS_BITS || second & UNUSED_HEADER_BITS)
         return 0;
-    int64_t sum = (int64_t)local + ((int64_t)heap_word(heap, object + 2 * WORD) >> 2);
+    int64_t sum = (int64_t)local + ((int64_t)scan_word(scan, object + 2 * WORD) >> 2);
     if (local == UINT32_MAX || llabs(sum - DEFERRED_COUNT) < REFERENCES_IMMORTAL)
         return REFERENCES_IMMORTAL;
     return sum > 0 && sum < REFERENCES_IMMORTAL ? sum : 0;
 }
 
-uint32_t reference_count(struct heap *heap, uint64_t object)
+uint32_t reference_count(struct scan_context *scan, uint64_t object)
 {
-    if (heap->layout->is_free_threaded)
-        return free_threaded_count(heap, object);
-    uint64_t count = heap_word(heap, object);
+    if (scan->layout->is_free_threaded)
+        return free_threaded_count(scan, object);
+    uint64_t count = scan_word(scan, object);
     /* From 3.14 the top 16 bits are flags. A free block starts with a pointer. */
-    if (count >> 32 & 0xffff || count >> 48 > (heap->layout->minor >= 14 ? UINT8_MAX : 0))
+    if (count >> 32 & 0xffff || count >> 48 > (scan->layout->minor >= 14 ? UINT8_MAX : 0))
         return 0;
     /* Four bytes of text make a large count too, where a name has taken the place of an object. */
-    bool is_immortal = heap->layout->minor >= 12 ? (int32_t)count < 0
+    bool is_immortal = scan->layout->minor >= 12 ? (int32_t)count < 0
                                                  : llabs((int64_t)count - STATIC_COUNT) < LOWEST_ADDRESS;
     return is_immortal ? REFERENCES_IMMORTAL : MIN((uint32_t)count, REFERENCES_IMMORTAL - 1);
 }
 
-static bool is_type(struct heap *heap, uint64_t address)
+static bool is_type(struct scan_context *scan, uint64_t address)
 {
-    const struct python_layout *layout = heap->layout;
-    if (address % WORD || !reference_count(heap, address))
+    const struct python_layout *layout = scan->layout;
+    if (address % WORD || !reference_count(scan, address))
         return false;
     /* C code can use a static type without readying it, as lru_cache does up to 3.9. */
-    if (!(heap_word(heap, address + layout->type_flags) & TYPE_IS_READY))
-        return heap_word(heap, address + layout->frames.object_type) == heap->type_of_types &&
-               reader_sort_of(heap->python.reader, address) == MEMORY_FILE;
+    if (!(scan_word(scan, address + layout->type_flags) & TYPE_IS_READY))
+        return scan_word(scan, address + layout->frames.object_type) == scan->type_of_types &&
+               mem_reader_kind_of(scan->python.reader, address) == MEMORY_FILE;
     for (int depth = 0; depth < METATYPES_MAX; depth++) {
-        address = heap_word(heap, address + layout->frames.object_type);
-        if (address == heap->type_of_types)
+        address = scan_word(scan, address + layout->frames.object_type);
+        if (address == scan->type_of_types)
             return true;
-        if (!(heap_word(heap, address + layout->type_flags) & TYPE_MAKES_TYPES))
+        if (!(scan_word(scan, address + layout->type_flags) & TYPE_MAKES_TYPES))
             return false;
     }
     return false;
@@ -156,9 +156,9 @@ static bool is_type(struct heap *heap, uint64_t address)
 
 /* A class may be called "frame" too, but only a type that is written in C has a dot in its name or is static.
  */
-static const struct known_type *known_as(struct heap *heap, uint64_t type, const char *name)
+static const struct known_type *known_as(struct scan_context *scan, uint64_t type, const char *name)
 {
-    if (!name || (heap_word(heap, type + heap->layout->type_flags) & TYPE_IS_ON_HEAP && !strchr(name, '.')))
+    if (!name || (scan_word(scan, type + scan->layout->type_flags) & TYPE_IS_ON_HEAP && !strchr(name, '.')))
         return NULL;
     g_autofree char *word = g_strconcat(" ", name, " ", NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(known_types); i++) {
@@ -171,7 +171,7 @@ static const struct known_type *known_as(struct heap *heap, uint64_t type, const
 
 /* A type while it is learned. */
 struct study {
-    struct heap *heap;
+    struct scan_context *scan;
     struct type type;
     GArray *fields;
     bool is_settled[FIELD_WORDS_MAX];
@@ -179,7 +179,7 @@ struct study {
 
 static bool settle(struct study *study, uint64_t offset)
 {
-    bool is_open = offset >= study->heap->header_bytes && offset % WORD == 0 &&
+    bool is_open = offset >= study->scan->header_bytes && offset % WORD == 0 &&
                    offset / WORD < FIELD_WORDS_MAX && !study->is_settled[offset / WORD];
     if (is_open)
         study->is_settled[offset / WORD] = true;
@@ -187,31 +187,31 @@ static bool settle(struct study *study, uint64_t offset)
 }
 
 /* The first that is said of a word stands. */
-static void add_field(struct study *study, uint64_t offset, struct field field)
+static void add_field(struct study *study, uint64_t offset, struct type_field field)
 {
     field.offset = offset;
     if (settle(study, offset))
         g_array_append_val(study->fields, field);
 }
 
-static void add_words(struct study *study, uint64_t start, uint64_t end, unsigned traits)
+static void add_words(struct study *study, uint64_t start, uint64_t end, unsigned flags)
 {
     for (uint64_t offset = start; offset + WORD <= MIN(end, FIELD_WORDS_MAX * WORD); offset += WORD)
-        add_field(study, offset, (struct field){.traits = traits});
+        add_field(study, offset, (struct type_field){.flags = flags});
 }
 
 static void add_members(struct study *study, uint64_t type)
 {
-    struct heap *heap = study->heap;
-    uint64_t table = heap_word(heap, type + heap->layout->type_members);
-    struct member member;
+    struct scan_context *scan = study->scan;
+    uint64_t table = scan_word(scan, type + scan->layout->type_members);
+    struct type_member member;
     for (unsigned i = 0; i < MEMBERS_MAX; i++) {
-        if (!interpreter_read(&heap->python, table + i * sizeof(member), &member, sizeof(member)) ||
+        if (!interpreter_read(&scan->python, table + i * sizeof(member), &member, sizeof(member)) ||
             !member.name)
             return;
         if (member.type == MEMBER_OBJECT || member.type == MEMBER_OBJECT_OR_ERROR)
             add_field(study, member.offset,
-                      (struct field){heap_c_text(heap, member.name), .is_declared = true});
+                      (struct type_field){scan_c_text(scan, member.name), .is_declared = true});
     }
 }
 
@@ -227,40 +227,41 @@ static uint64_t own_bytes(const struct python_layout *layout, const struct type 
 static void add_known_base(struct study *study, uint64_t base, const char *name,
                            const struct known_type *known)
 {
-    struct heap *heap = study->heap;
+    struct scan_context *scan = study->scan;
     struct type *type = &study->type;
     type->shape = known->shape;
-    type->shape_bytes = MIN(heap_word(heap, base + heap->layout->type_basic_size), type->basic_bytes);
+    type->shape_bytes = MIN(scan_word(scan, base + scan->layout->type_basic_size), type->basic_bytes);
     for (size_t i = 0; i < G_N_ELEMENTS(undeclared_fields); i++) {
         if (g_str_equal(undeclared_fields[i].type, name))
-            add_field(study, *(const __u16 *)((const char *)heap->layout + undeclared_fields[i].place),
-                      (struct field){heap_text(heap, "%s", undeclared_fields[i].name), .is_declared = true});
+            add_field(
+                study, *(const __u16 *)((const char *)scan->layout + undeclared_fields[i].place),
+                (struct type_field){scan_text(scan, "%s", undeclared_fields[i].name), .is_declared = true});
     }
     if (known->words <= WORDS_OWNED)
         add_members(study, base);
     if (known->words != WORDS_NONE)
-        add_words(study, heap->header_bytes + known->skipped_words * WORD, own_bytes(heap->layout, type),
-                  traits_of_words[known->words]);
-    bool base_has_items = heap_word(heap, base + heap->layout->type_item_size);
+        add_words(study, scan->header_bytes + known->skipped_words * WORD, own_bytes(scan->layout, type),
+                  flags_of_words[known->words]);
+    bool base_has_items = scan_word(scan, base + scan->layout->type_item_size);
     if (!base_has_items)
         add_words(study, type->shape_bytes, type->basic_bytes, REFERENCE_GUESS);
     type->has_word_items = type->shape == SHAPE_PLAIN && type->item_bytes == WORD;
-    type->item_traits = base_has_items ? 0 : REFERENCE_GUESS;
+    type->item_flags = base_has_items ? 0 : REFERENCE_GUESS;
 }
 
 static void study_bases(struct study *study)
 {
-    struct heap *heap = study->heap;
+    struct scan_context *scan = study->scan;
     uint64_t base = study->type.address;
     for (int depth = 0; base && depth < BASES_MAX; depth++) {
-        const char *name = heap_c_text(heap, heap_word(heap, base + heap->layout->type_name));
-        const struct known_type *known = known_as(heap, base, name);
+        const char *name = scan_c_text(scan, scan_word(scan, base + scan->layout->type_name));
+        const struct known_type *known = known_as(scan, base, name);
         if (known) {
             add_known_base(study, base, name, known);
             return;
         }
         add_members(study, base);
-        base = heap_word(heap, base + heap->layout->type_base);
+        base = scan_word(scan, base + scan->layout->type_base);
     }
 }
 
@@ -272,63 +273,63 @@ static uint32_t preheader_bytes(const struct python_layout *layout, uint64_t fla
     return 2 * WORD * ((flags & TYPE_IS_COLLECTED && !layout->is_free_threaded) + ((flags & managed) != 0));
 }
 
-static struct type *learn(struct heap *heap, uint64_t address)
+static struct type *learn(struct scan_context *scan, uint64_t address)
 {
-    const struct python_layout *layout = heap->layout;
-    g_autoptr(GArray) fields = g_array_new(FALSE, FALSE, sizeof(struct field));
-    struct study study = {heap, .fields = fields};
+    const struct python_layout *layout = scan->layout;
+    g_autoptr(GArray) fields = g_array_new(FALSE, FALSE, sizeof(struct type_field));
+    struct study study = {scan, .fields = fields};
     struct type *type = &study.type;
     *type = (struct type){
         .address = address,
-        .name = heap_c_text(heap, heap_word(heap, address + layout->type_name)),
-        .flags = heap_word(heap, address + layout->type_flags),
-        .basic_bytes = heap_word(heap, address + layout->type_basic_size),
-        .item_bytes = heap_word(heap, address + layout->type_item_size),
-        .dict_offset = (int64_t)heap_word(heap, address + layout->type_dict_offset),
+        .name = scan_c_text(scan, scan_word(scan, address + layout->type_name)),
+        .flags = scan_word(scan, address + layout->type_flags),
+        .basic_bytes = scan_word(scan, address + layout->type_basic_size),
+        .item_bytes = scan_word(scan, address + layout->type_item_size),
+        .dict_offset = (int64_t)scan_word(scan, address + layout->type_dict_offset),
     };
-    if (type->basic_bytes < heap->header_bytes || MAX(type->basic_bytes, type->item_bytes) > BASIC_BYTES_MAX)
+    if (type->basic_bytes < scan->header_bytes || MAX(type->basic_bytes, type->item_bytes) > BASIC_BYTES_MAX)
         return NULL;
-    type->name = type->name && *type->name ? type->name : heap_text(heap, "[unnamed type]");
+    type->name = type->name && *type->name ? type->name : scan_text(scan, "[unnamed type]");
     type->flags &= layout->minor <= 10 ? ~TYPE_HAS_MANAGED_DICT : ~0UL;
     type->preheader_bytes = preheader_bytes(layout, type->flags);
-    settle(&study, heap_word(heap, address + layout->type_weak_list_offset));
+    settle(&study, scan_word(scan, address + layout->type_weak_list_offset));
     if (type->dict_offset > 0)
         add_field(&study, type->dict_offset,
-                  (struct field){.traits = REFERENCE_NAMESPACE, .is_declared = true});
+                  (struct type_field){.flags = REFERENCE_NAMESPACE, .is_declared = true});
     study_bases(&study);
 
     type->field_count = fields->len;
-    struct type *kept = g_malloc(sizeof(*type) + fields->len * sizeof(struct field));
+    struct type *kept = g_malloc(sizeof(*type) + fields->len * sizeof(struct type_field));
     *kept = *type;
-    kept->fields = (struct field *)(kept + 1);
+    kept->fields = (struct type_field *)(kept + 1);
     for (guint i = 0; i < fields->len; i++)
-        kept->fields[i] = g_array_index(fields, struct field, i);
-    g_hash_table_insert(heap->types, GSIZE_TO_POINTER(address), kept);
+        kept->fields[i] = g_array_index(fields, struct type_field, i);
+    g_hash_table_insert(scan->types, GSIZE_TO_POINTER(address), kept);
     return kept;
 }
 
-const struct type *type_of(struct heap *heap, uint64_t object)
+const struct type *type_of(struct scan_context *scan, uint64_t object)
 {
-    if (object % WORD || object >> ADDRESS_BITS || !reference_count(heap, object))
+    if (object % WORD || object >> ADDRESS_BITS || !reference_count(scan, object))
         return NULL;
-    uint64_t address = heap_word(heap, object + heap->layout->frames.object_type);
-    const struct type *type = g_hash_table_lookup(heap->types, GSIZE_TO_POINTER(address));
+    uint64_t address = scan_word(scan, object + scan->layout->frames.object_type);
+    const struct type *type = g_hash_table_lookup(scan->types, GSIZE_TO_POINTER(address));
     if (type || address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
         return type;
-    return is_type(heap, address) ? learn(heap, address) : NULL;
+    return is_type(scan, address) ? learn(scan, address) : NULL;
 }
 
-const struct type *type_if_object(struct heap *heap, uint64_t word)
+const struct type *type_if_object(struct scan_context *scan, uint64_t word)
 {
-    const struct type *type = word >= LOWEST_ADDRESS ? type_of(heap, word) : NULL;
-    uint32_t count = type ? reference_count(heap, word) : 0;
+    const struct type *type = word >= LOWEST_ADDRESS ? type_of(scan, word) : NULL;
+    uint32_t count = type ? reference_count(scan, word) : 0;
     return count < LOWEST_ADDRESS || count == REFERENCES_IMMORTAL ? type : NULL;
 }
 
-void note_strange(struct heap *heap, uint64_t object)
+void note_strange(struct scan_context *scan, uint64_t object)
 {
-    reader_forget(heap->python.reader, object);
-    heap->facts.gaps[type_of(heap, object) ? GAP_LAYOUT : GAP_CHANGED]++;
+    mem_reader_forget(scan->python.reader, object);
+    scan->stats.gaps[type_of(scan, object) ? GAP_LAYOUT : GAP_CHANGED]++;
 }
 
 static bool is_identifier(const char *text)
@@ -339,16 +340,16 @@ static bool is_identifier(const char *text)
     return length && !text[length] && !g_ascii_isdigit(*text);
 }
 
-const char *name_in(struct heap *heap, uint64_t str)
+const char *name_in(struct scan_context *scan, uint64_t str)
 {
     gpointer name;
-    if (g_hash_table_lookup_extended(heap->names, GSIZE_TO_POINTER(str), NULL, &name))
+    if (g_hash_table_lookup_extended(scan->names, GSIZE_TO_POINTER(str), NULL, &name))
         return name;
-    const struct type *type = type_of(heap, str);
-    if (!type || type->shape != SHAPE_STR || heap_field(heap, str, 0) > NAME_BYTES_MAX)
+    const struct type *type = type_of(scan, str);
+    if (!type || type->shape != SHAPE_STR || scan_field(scan, str, 0) > NAME_BYTES_MAX)
         return NULL;
-    g_autofree char *text = read_str(&heap->python, (struct object){.address = str});
-    name = text && is_identifier(text) ? (gpointer)heap_text(heap, "%s", text) : NULL;
-    g_hash_table_insert(heap->names, GSIZE_TO_POINTER(str), name);
+    g_autofree char *text = read_str(&scan->python, (struct object){.address = str});
+    name = text && is_identifier(text) ? (gpointer)scan_text(scan, "%s", text) : NULL;
+    g_hash_table_insert(scan->names, GSIZE_TO_POINTER(str), name);
     return name;
 }

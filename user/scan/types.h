@@ -35,10 +35,10 @@ enum shape {
     SHAPES
 };
 
-struct field {
+struct type_field {
     const char *name; /* NULL if it has none */
     uint32_t offset;
-    uint16_t traits;
+    uint16_t flags;
     bool is_declared; /* or else it may hold anything */
 };
 
@@ -51,30 +51,30 @@ struct type {
     enum shape shape;
     uint32_t shape_bytes; /* the basic size of the base that has the shape */
     bool has_word_items;  /* that may be references, with these traits */
-    uint16_t item_traits;
+    uint16_t item_flags;
     uint32_t field_count;
-    struct field *fields;
+    struct type_field *fields;
 };
 
 /* NULL unless there is a live object. */
-const struct type *type_of(struct heap *heap, uint64_t object);
+const struct type *type_of(struct scan_context *scan, uint64_t object);
 
 /* The same, with more care, for a word that need not be a pointer at all. */
-const struct type *type_if_object(struct heap *heap, uint64_t word);
+const struct type *type_if_object(struct scan_context *scan, uint64_t word);
 
-static inline bool has_shape(struct heap *heap, uint64_t object, enum shape shape)
+static inline bool has_shape(struct scan_context *scan, uint64_t object, enum shape shape)
 {
-    const struct type *type = type_if_object(heap, object);
+    const struct type *type = type_if_object(scan, object);
     return type && type->shape == shape;
 }
 
 /* Counts an object whose insides make no sense, which may be because it has just been freed. */
-void note_strange(struct heap *heap, uint64_t object);
+void note_strange(struct scan_context *scan, uint64_t object);
 
 #define REFERENCES_IMMORTAL INT32_MAX
 
 /* 0 if it is dead. */
-uint32_t reference_count(struct heap *heap, uint64_t object);
+uint32_t reference_count(struct scan_context *scan, uint64_t object);
 
-/* The text of a str that could name a variable, as heap_text has it; else NULL. */
-const char *name_in(struct heap *heap, uint64_t str);
+/* The text of a str that could name a variable, as scan_text has it; else NULL. */
+const char *name_in(struct scan_context *scan, uint64_t str);

@@ -34,7 +34,7 @@ struct node *walk_find(struct walk *walk, uint64_t address)
 struct node *walk_add(struct walk *walk, uint64_t address)
 {
     if (walk->nodes->len >= walk->nodes_max) {
-        heap_stop(walk->heap, GAP_ROOM);
+        scan_stop(walk->scan, GAP_ROOM);
         return NULL;
     }
     if (!region_of(walk, address)) {
@@ -53,72 +53,72 @@ static void set_state(struct walk *walk, struct node *node, enum node_state stat
     g_array_append_val(state == NODE_CLAIMED ? walk->order : walk->offered, number);
 }
 
-static uint32_t route_by(struct walk *walk, const char *name, unsigned traits)
+static uint32_t path_by(struct walk *walk, const char *name, unsigned flags)
 {
-    if (traits & REFERENCE_IS_DETAIL)
-        return walk->route;
-    if (traits & REFERENCE_IS_GUESSED)
-        return routes_extend(walk->routes, walk->route, STEP_GUESS, "[guessed]");
-    return name ? routes_extend(walk->routes, walk->route, STEP_NAME, name) : walk->route;
+    if (flags & REFERENCE_IS_DETAIL)
+        return walk->path;
+    if (flags & REFERENCE_IS_GUESSED)
+        return path_tree_extend(walk->paths, walk->path, STEP_GUESS, "[guessed]");
+    return name ? path_tree_extend(walk->paths, walk->path, STEP_NAME, name) : walk->path;
 }
 
 /* Links back to a parent go when their holder does, and a callee's arguments when it returns. */
 static void note_other(struct walk *walk, struct node *node, const char *name)
 {
-    const struct routes *routes = walk->routes;
+    const struct path_tree *paths = walk->paths;
     if (!walk->notes_others || walk->is_current_detail || node->other || node->is_pinned ||
-        (!name && node->route == walk->route) ||
-        (routes_root_of(routes, node->route)->is_thread && routes_root_of(routes, walk->route)->is_thread))
+        (!name && node->path == walk->path) ||
+        (path_tree_root_of(paths, node->path)->is_thread && path_tree_root_of(paths, walk->path)->is_thread))
         return;
-    uint32_t route = routes_step(routes, walk->route)->is_dotted ? route_by(walk, name, 0) : walk->route;
-    uint32_t other = routes_step(routes, route)->holder;
-    if (!routes_are_in_line(routes, routes_step(routes, node->route)->holder, other))
+    uint32_t path = path_tree_step(paths, walk->path)->is_dotted ? path_by(walk, name, 0) : walk->path;
+    uint32_t other = path_tree_step(paths, path)->holder;
+    if (!path_tree_is_prefix(paths, path_tree_step(paths, node->path)->holder, other))
         node->other = other;
 }
 
 /* Returns the node if this reference has got it. */
-static struct node *reach(struct walk *walk, uint64_t address, const char *name, unsigned traits)
+static struct node *reach(struct walk *walk, uint64_t address, const char *name, unsigned flags)
 {
-    bool is_minor = traits & REFERENCE_IS_MINOR;
+    bool is_minor = flags & REFERENCE_IS_MINOR;
     struct node *node = walk_find(walk, address);
-    if (node && node->state > (is_minor ? NODE_STRAY : NODE_OFFERED)) {
+    if (node && node->state > (is_minor ? NODE_UNREACHED : NODE_OFFERED)) {
         if (!is_minor && node->state == NODE_CLAIMED)
             note_other(walk, node, name);
         return NULL;
     }
-    if (!node && traits & REFERENCE_IS_UNCHECKED && !type_if_object(walk->heap, address))
+    if (!node && flags & REFERENCE_IS_UNCHECKED && !type_if_object(walk->scan, address))
         return NULL;
-    traits |= walk->is_current_detail ? REFERENCE_IS_DETAIL : 0;
+    flags |= walk->is_current_detail ? REFERENCE_IS_DETAIL : 0;
     node = node ? node : walk_add(walk, address);
     if (!node)
         return NULL;
-    node->route = route_by(walk, name, traits);
+    node->path = path_by(walk, name, flags);
     node->parent = walk->current;
-    node->traits = traits;
+    node->flags = flags;
     set_state(walk, node, is_minor ? NODE_OFFERED : NODE_CLAIMED);
     return node;
 }
 
-static void on_reference(struct visitor *visitor, uint64_t object, const char *name, unsigned traits)
+static void on_reference(struct visitor *visitor, uint64_t object, const char *name, unsigned flags)
 {
     struct walk *walk = (struct walk *)visitor;
     if (object % WORD || object >> ADDRESS_BITS)
-        walk->heap->facts.gaps[GAP_CHANGED] += !(traits & REFERENCE_IS_UNCHECKED);
+        walk->scan->stats.gaps[GAP_CHANGED] += !(flags & REFERENCE_IS_UNCHECKED);
     else
-        reach(walk, object, name, traits);
+        reach(walk, object, name, flags);
 }
 
 static void charge(struct walk *walk, struct node *node, struct range range)
 {
-    struct scan_facts *facts = &walk->heap->facts;
+    struct scan_stats *stats = &walk->scan->stats;
     uint64_t bytes = range.end - range.start, own_bytes = walk->is_current_inherited ? 0 : bytes;
-    struct footprint footprint = range.start ? reader_measure(walk->heap->python.reader, range)
+    struct footprint footprint = range.start ? mem_reader_measure(walk->scan->python.reader, range)
                                              : (struct footprint){own_bytes, own_bytes};
     node->bytes += footprint.own_bytes;
-    facts->explained_bytes += (int64_t)footprint.resident_bytes;
-    facts->inherited_bytes += (int64_t)(bytes - footprint.own_bytes);
+    stats->explained_bytes += (int64_t)footprint.resident_bytes;
+    stats->inherited_bytes += (int64_t)(bytes - footprint.own_bytes);
     if (range.start)
-        sought_note(walk->sought, range, routes_step(walk->routes, node->route)->holder);
+        sample_lookup_note(walk->lookup, range, path_tree_step(walk->paths, node->path)->holder);
 }
 
 static void on_memory(struct visitor *visitor, struct range range)
@@ -139,14 +139,14 @@ static void on_buffer(struct visitor *visitor, struct range range, const char *n
         charge(walk, node, range);
 }
 
-struct walk *walk_new(struct heap *heap, struct sought *sought, uint32_t nodes_max)
+struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, uint32_t nodes_max)
 {
     struct walk *walk = g_new(struct walk, 1);
     *walk = (struct walk){
-        .visitor = {heap, on_reference, on_memory, on_buffer},
-        .heap = heap,
-        .routes = routes_new(),
-        .sought = sought,
+        .visitor = {scan, on_reference, on_memory, on_buffer},
+        .scan = scan,
+        .paths = path_tree_new(),
+        .lookup = lookup,
         .nodes = g_array_new(FALSE, FALSE, sizeof(struct node)),
         .order = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .offered = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
@@ -165,24 +165,24 @@ void walk_free(struct walk *walk)
     g_array_unref(walk->offered);
     g_array_unref(walk->order);
     g_array_unref(walk->nodes);
-    routes_free(walk->routes);
+    path_tree_free(walk->paths);
     g_free(walk);
 }
 
-struct visitor *walk_from(struct walk *walk, uint32_t route)
+struct visitor *walk_from(struct walk *walk, uint32_t path)
 {
     walk->current = NO_NODE;
     walk->is_current_detail = false;
-    walk->route = route;
+    walk->path = path;
     return &walk->visitor;
 }
 
-bool walk_reserve(struct walk *walk, uint64_t object, uint32_t route, unsigned traits)
+bool walk_reserve(struct walk *walk, uint64_t object, uint32_t path, unsigned flags)
 {
     struct node *node = walk_find(walk, object) ? NULL : walk_add(walk, object);
     if (node)
-        *node = (struct node){object,         NODE_RESERVED,    traits, .is_pinned = true,
-                              .route = route, .parent = NO_NODE};
+        *node =
+            (struct node){object, NODE_RESERVED, flags, .is_pinned = true, .path = path, .parent = NO_NODE};
     return node != NULL;
 }
 
@@ -191,31 +191,31 @@ void walk_release(struct walk *walk, uint64_t object)
     set_state(walk, walk_find(walk, object), NODE_CLAIMED);
 }
 
-static void explore(struct walk *walk, uint32_t number)
+static void traverse(struct walk *walk, uint32_t number)
 {
-    struct heap *heap = walk->heap;
+    struct scan_context *scan = walk->scan;
     struct node *node = walk_node(walk, number);
     if (node->address % WORD)
         return;
-    struct instance instance = {node->address, type_of(heap, node->address),
-                                .has_names = node->traits & REFERENCE_HAS_NAMES};
+    struct instance instance = {node->address, type_of(scan, node->address),
+                                .has_names = node->flags & REFERENCE_HAS_NAMES};
     /* It may be newer than the copy of its page. */
     if (!instance.type) {
-        reader_forget(heap->python.reader, instance.address);
-        instance.type = type_of(heap, instance.address);
+        mem_reader_forget(scan->python.reader, instance.address);
+        instance.type = type_of(scan, instance.address);
     }
     if (!instance.type) {
-        heap->facts.gaps[GAP_CHANGED]++;
+        scan->stats.gaps[GAP_CHANGED]++;
         return;
     }
-    uint32_t first_new_route = routes_end(walk->routes);
-    if (!(node->traits & (REFERENCE_IS_INNER | REFERENCE_IS_DETAIL)) && instance.type->shape != SHAPE_CELL)
-        node->route = routes_extend(walk->routes, node->route, STEP_TYPE, instance_label(heap, instance));
-    instance.is_named = node->route == first_new_route && routes_step(walk->routes, node->route)->is_dotted;
-    walk->is_current_detail = node->traits & REFERENCE_IS_DETAIL;
+    uint32_t first_new_path = path_tree_end(walk->paths);
+    if (!(node->flags & (REFERENCE_IS_INNER | REFERENCE_IS_DETAIL)) && instance.type->shape != SHAPE_CELL)
+        node->path = path_tree_extend(walk->paths, node->path, STEP_TYPE, instance_label(scan, instance));
+    instance.is_named = node->path == first_new_path && path_tree_step(walk->paths, node->path)->is_dotted;
+    walk->is_current_detail = node->flags & REFERENCE_IS_DETAIL;
     walk->current = number;
-    walk->route = node->route;
-    instance_explore(&walk->visitor, instance);
+    walk->path = node->path;
+    traverse_instance(&walk->visitor, instance);
 }
 
 static int lower_first(const void *left, const void *right)
@@ -243,21 +243,21 @@ static void sort_by_page(const struct walk *walk, uint32_t *numbers, uint32_t co
 
 void walk_drain(struct walk *walk)
 {
-    while (walk->explored < walk->order->len && !walk->heap->is_stopped) {
-        uint32_t count = MIN(walk->order->len - walk->explored, 1U << BATCH_BITS);
+    while (walk->traversed < walk->order->len && !walk->scan->is_stopped) {
+        uint32_t count = MIN(walk->order->len - walk->traversed, 1U << BATCH_BITS);
         if (count >= SORTED_BATCH_MIN)
-            sort_by_page(walk, &g_array_index(walk->order, uint32_t, walk->explored), count);
-        for (; count && heap_goes_on(walk->heap); count--) {
-            explore(walk, g_array_index(walk->order, uint32_t, walk->explored++));
-            if (walk->explored % PROGRESS_STEP == 0)
-                walk->heap->progress->objects += PROGRESS_STEP;
+            sort_by_page(walk, &g_array_index(walk->order, uint32_t, walk->traversed), count);
+        for (; count && scan_goes_on(walk->scan); count--) {
+            traverse(walk, g_array_index(walk->order, uint32_t, walk->traversed++));
+            if (walk->traversed % PROGRESS_STEP == 0)
+                walk->scan->progress->objects += PROGRESS_STEP;
         }
     }
 }
 
 void walk_drain_all(struct walk *walk)
 {
-    for (walk_drain(walk); walk->offered->len && !walk->heap->is_stopped; walk_drain(walk)) {
+    for (walk_drain(walk); walk->offered->len && !walk->scan->is_stopped; walk_drain(walk)) {
         for (guint i = 0; i < walk->offered->len; i++) {
             struct node *node = walk_node(walk, g_array_index(walk->offered, uint32_t, i));
             if (node->state == NODE_OFFERED)

@@ -12,13 +12,16 @@
 const uint32_t machine_pthread_key_blocks = 0x510;
 const uint32_t machine_uretprobe_syscall = 335;
 
-#define TRIAL_FUNCTION(name, instruction) ".balign 16\n" #name ": " instruction "; ret\n"
-__asm__(".pushsection .text\n" TRIAL_FUNCTION(first_trial, "nop") TRIAL_FUNCTION(second_trial, "nop")
-            TRIAL_FUNCTION(third_trial, "nop") TRIAL_FUNCTION(stepped_trial, "mov %rdi, %rax") ".popsection");
-__attribute__((visibility("hidden"))) trial_function first_trial, second_trial, third_trial, stepped_trial;
+#define TEST_FUNCTION(name, instruction) ".balign 16\n" #name ": " instruction "; ret\n"
+__asm__(".pushsection .text\n" TEST_FUNCTION(first_test_function, "nop")
+            TEST_FUNCTION(second_test_function, "nop") TEST_FUNCTION(third_test_function, "nop")
+                TEST_FUNCTION(stepped_test_function, "mov %rdi, %rax") ".popsection");
+__attribute__((visibility("hidden"))) test_function first_test_function, second_test_function,
+    third_test_function, stepped_test_function;
 
-trial_function *const machine_emulated_trials[] = {first_trial, second_trial, third_trial};
-trial_function *const machine_stepped_trial = stepped_trial;
+test_function *const machine_emulated_test_functions[] = {first_test_function, second_test_function,
+                                                          third_test_function};
+test_function *const machine_stepped_test_function = stepped_test_function;
 
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument)
 {

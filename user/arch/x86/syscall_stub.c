@@ -19,7 +19,7 @@
 
 /* The code pops this. It lies below the red zone, where a signal's frame would. */
 struct stub_frame {
-    struct system_call calls[ERRAND_CALLS_MAX]; /* the last `count` of them */
+    struct system_call calls[SYSCALL_BATCH_MAX]; /* the last `count` of them */
     uint64_t close_number, close_result;
     uint64_t wait[5], unblock[5];
     uint64_t rax, rbx, rcx, rdx, rsi, rdi, r8, r9, r10, r11, flags, rip;
@@ -46,7 +46,7 @@ __asm__(".pushsection .rodata\n"
         ".rept 2; pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; syscall; .endr\n"
         "pop %rax; pop %rbx; pop %rcx; pop %rdx; pop %rsi; pop %rdi; pop %r8; pop %r9; pop %r10; pop %r11\n"
         "popfq; ret $" G_STRINGIFY(SKIPPED_BYTES) "\n"
-        ".org syscall_stub_code + " G_STRINGIFY(ERRAND_CODE_BYTES) ", 0xcc\n"
+        ".org syscall_stub_code + " G_STRINGIFY(SYSCALL_STUB_BYTES) ", 0xcc\n"
         ".popsection");
 /* clang-format on */
 
@@ -60,9 +60,9 @@ struct syscall_stub {
 
 #define IN_FRAME(stub, member) ((stub)->frame + offsetof(struct stub_frame, member))
 
-static uint64_t first_call(const struct syscall_stub *stub, const struct errand *errand)
+static uint64_t first_call(const struct syscall_stub *stub, const struct syscall_batch *batch)
 {
-    return IN_FRAME(stub, close_number) - errand->count * sizeof(struct system_call);
+    return IN_FRAME(stub, close_number) - batch->count * sizeof(struct system_call);
 }
 
 /* The kernel restarts such a sequence after any stop, but only if the thread resumes inside it. */
@@ -90,7 +90,7 @@ static void rewind_system_call(struct stub_frame *frame, int64_t number)
     frame->rip -= SYSCALL_BYTES;
 }
 
-static bool write_frame(struct syscall_stub *stub, const struct errand *errand)
+static bool write_frame(struct syscall_stub *stub, const struct syscall_batch *batch)
 {
     struct user_regs_struct *saved = &stub->saved;
     pid_t tid = stub->tid;
@@ -119,19 +119,20 @@ static bool write_frame(struct syscall_stub *stub, const struct errand *errand)
         stub->mask,
         .wait_time = {0, WAIT_NS},
     };
-    memcpy(frame.calls + ERRAND_CALLS_MAX - errand->count, errand->calls,
-           errand->count * sizeof(errand->calls[0]));
-    g_strlcpy(frame.name, errand->memfd_name ? errand->memfd_name : "", sizeof(frame.name));
+    memcpy(frame.calls + SYSCALL_BATCH_MAX - batch->count, batch->calls,
+           batch->count * sizeof(batch->calls[0]));
+    g_strlcpy(frame.name, batch->memfd_name ? batch->memfd_name : "", sizeof(frame.name));
     rewind_system_call(&frame, (int64_t)saved->orig_rax);
     /* Unlike ptrace, this does not write to a stack's guard page. */
     struct iovec local = {&frame, sizeof(frame)}, remote = {(void *)stub->frame, sizeof(frame)};
     return process_vm_writev(tid, &local, 1, &remote, 1, 0) == sizeof(frame);
 }
 
-struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address, const struct errand *errand)
+struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address,
+                                      const struct syscall_batch *batch)
 {
     struct syscall_stub stub = {process, tid, .address = address};
-    return write_frame(&stub, errand) ? g_memdup2(&stub, sizeof(stub)) : NULL;
+    return write_frame(&stub, batch) ? g_memdup2(&stub, sizeof(stub)) : NULL;
 }
 
 void syscall_stub_free(struct syscall_stub *stub)
@@ -140,16 +141,16 @@ void syscall_stub_free(struct syscall_stub *stub)
 }
 
 /* Signals wait in the kernel meanwhile. */
-bool syscall_stub_start(const struct syscall_stub *stub, const struct errand *errand)
+bool syscall_stub_start(const struct syscall_stub *stub, const struct syscall_batch *batch)
 {
     struct user_regs_struct registers = stub->saved;
     registers.rip = stub->address;
-    registers.rsp = first_call(stub, errand);
+    registers.rsp = first_call(stub, batch);
     registers.rbx = IN_FRAME(stub, close_number);
     registers.orig_rax = -1;
     /* With no file to open, a call that fails. */
-    registers.rax = errand->memfd_name ? SYS_memfd_create : SYS_close;
-    registers.rdi = errand->memfd_name ? IN_FRAME(stub, name) : UINT64_MAX;
+    registers.rax = batch->memfd_name ? SYS_memfd_create : SYS_close;
+    registers.rdi = batch->memfd_name ? IN_FRAME(stub, name) : UINT64_MAX;
     registers.rsi = MFD_CLOEXEC | MFD_ALLOW_SEALING;
     pid_t tid = stub->tid;
     return ptrace(PTRACE_SETREGS, tid, 0, &registers) == 0 &&
@@ -162,19 +163,18 @@ bool syscall_stub_is_done(const void *context)
     return process_read_word(stub->process, IN_FRAME(stub, close_result)) != IN_PROGRESS;
 }
 
-bool syscall_stub_finish(const struct syscall_stub *stub, struct errand *errand)
+bool syscall_stub_finish(const struct syscall_stub *stub, struct syscall_batch *batch)
 {
     struct user_regs_struct registers;
     pid_t tid = stub->tid;
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers) != 0 ||
-        registers.rip - stub->address >= ERRAND_CODE_BYTES)
+        registers.rip - stub->address >= SYSCALL_STUB_BYTES)
         return false;
-    process_read(stub->process, first_call(stub, errand), errand->calls,
-                 errand->count * sizeof(errand->calls[0]));
-    errand->memfd_errno = errand->memfd_name && (int64_t)registers.r8 < 0 ? -(int)registers.r8 : 0;
-    for (errand->succeeded = 0;
-         errand->succeeded < errand->count && errand->calls[errand->succeeded].result >= 0;)
-        errand->succeeded++;
+    process_read(stub->process, first_call(stub, batch), batch->calls,
+                 batch->count * sizeof(batch->calls[0]));
+    batch->memfd_errno = batch->memfd_name && (int64_t)registers.r8 < 0 ? -(int)registers.r8 : 0;
+    for (batch->succeeded = 0; batch->succeeded < batch->count && batch->calls[batch->succeeded].result >= 0;)
+        batch->succeeded++;
     /* It stands in the kernel's signal code, which goes on to restart an interrupted call. */
     return ptrace(PTRACE_SETSIGMASK, tid, sizeof(stub->mask), &stub->mask) == 0 &&
            ptrace(PTRACE_SETREGS, tid, 0, &stub->saved) == 0;

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "elf/demangle.h"
 #include "base/descriptor.h"
-#include "inject/placement.h"
 #include "elf/debug_files.h"
-#include "elf/symtab.h"
+#include "elf/demangle.h"
 #include "elf/dwarf_lines.h"
+#include "elf/symtab.h"
+#include "inject/placement.h"
 
 #define DWARF_BYTES_MAX (64U << 20)
 #define CALLS_REMEMBERED_MAX 65536
@@ -19,8 +19,8 @@ struct code_files {
     uint64_t dwarf_bytes_left;
 };
 
-struct call {
-    struct frame_rule *rule;
+struct call_site {
+    struct cfi_rule *rule;
     GPtrArray *frames; /* NULL until they are asked for */
 };
 
@@ -30,9 +30,9 @@ struct code_file {
     char *identity, *path, *name;
     struct binary *binary;
     GHashTable *calls; /* by address */
-    struct frame_rules *rules;
-    struct function_names *names;
-    struct source_places *places;
+    struct cfi *rules;
+    struct symtab *names;
+    struct dwarf_lines *places;
 };
 
 struct code_files *code_files_new(struct stack_table *frames)
@@ -50,7 +50,7 @@ void code_files_free(struct code_files *files)
 
 static void call_free(gpointer pointer)
 {
-    struct call *call = pointer;
+    struct call_site *call = pointer;
     g_clear_pointer(&call->frames, g_ptr_array_unref);
     g_free(call->rule);
     g_free(call);
@@ -82,7 +82,7 @@ struct code_file *code_file_open(struct code_files *files, const struct process 
         return NULL;
     g_autofree char *identity = file_identity(&status);
     struct code_file *file = g_hash_table_lookup(files->by_identity, identity);
-    file = file ? code_file_share(file) : code_file_new(files, handle, identity, mapping->path);
+    file = file ? code_file_ref(file) : code_file_new(files, handle, identity, mapping->path);
     uint64_t address = 0;
     if (file && !binary_mapped_address(file->binary, mapping->file_offset, &address))
         g_clear_pointer(&file, code_file_free);
@@ -90,7 +90,7 @@ struct code_file *code_file_open(struct code_files *files, const struct process 
     return file;
 }
 
-struct code_file *code_file_share(struct code_file *file)
+struct code_file *code_file_ref(struct code_file *file)
 {
     return g_rc_box_acquire(file);
 }
@@ -100,9 +100,9 @@ static void code_file_clear(gpointer pointer)
     struct code_file *file = pointer;
     g_hash_table_remove(file->files->by_identity, file->identity);
     g_clear_pointer(&file->calls, g_hash_table_unref);
-    source_places_free(file->places);
-    function_names_free(file->names);
-    frame_rules_free(file->rules);
+    dwarf_lines_free(file->places);
+    symtab_free(file->names);
+    cfi_free(file->rules);
     binary_free(file->binary);
     g_free(file->name);
     g_free(file->path);
@@ -115,71 +115,72 @@ void code_file_free(struct code_file *file)
         g_rc_box_release_full(file, code_file_clear);
 }
 
-static struct call *call_at(struct code_file *file, uint64_t address)
+static struct call_site *call_at(struct code_file *file, uint64_t address)
 {
     if (!file->calls) {
         file->calls = g_hash_table_new_full(NULL, NULL, NULL, call_free);
-        file->rules = frame_rules_open(file->binary);
+        file->rules = cfi_open(file->binary);
     }
-    struct call *call = g_hash_table_lookup(file->calls, GSIZE_TO_POINTER(address));
+    struct call_site *call = g_hash_table_lookup(file->calls, GSIZE_TO_POINTER(address));
     if (call)
         return call;
     if (g_hash_table_size(file->calls) >= CALLS_REMEMBERED_MAX)
         g_hash_table_remove_all(file->calls);
-    call = g_new0(struct call, 1);
-    call->rule = frame_rule_at(file->rules, address);
+    call = g_new0(struct call_site, 1);
+    call->rule = cfi_rule_at(file->rules, address);
     g_hash_table_insert(file->calls, GSIZE_TO_POINTER(address), call);
     return call;
 }
 
-const struct frame_rule *code_file_rule(struct code_file *file, uint64_t address)
+const struct cfi_rule *code_file_rule(struct code_file *file, uint64_t address)
 {
     return call_at(file, address)->rule;
 }
 
-static void open_names(struct code_file *file, const struct vantage *vantage)
+static void open_names(struct code_file *file, const struct target_fs *fs)
 {
-    scoped(binary) debug = debug_file_of(file->binary, file->path, vantage);
+    scoped(binary) debug = debug_file_of(file->binary, file->path, fs);
     bool has_symbols = debug && binary_section_bytes(debug, ".symtab");
-    file->names = function_names_open(has_symbols ? debug : file->binary);
-    file->places = source_places_open(debug ? debug : file->binary, vantage, &file->files->dwarf_bytes_left);
+    file->names = symtab_open(has_symbols ? debug : file->binary);
+    file->places = dwarf_lines_open(debug ? debug : file->binary, fs, &file->files->dwarf_bytes_left);
 }
 
-static const struct frame *frame_of(const struct code_file *file, struct source_place place, uint64_t address)
+static const struct frame *frame_of(const struct code_file *file, struct source_location key,
+                                    uint64_t address)
 {
     g_autofree char *name =
-        place.function ? demangle(place.function) : g_strdup_printf("%s+0x%" PRIx64, file->name, address);
-    bool has_line = place.file && place.line > 0;
-    g_autofree char *source = has_line ? g_path_get_basename(place.file) : NULL;
+        key.function ? demangle(key.function) : g_strdup_printf("%s+0x%" PRIx64, file->name, address);
+    bool has_line = key.file && key.line > 0;
+    g_autofree char *source = has_line ? g_path_get_basename(key.file) : NULL;
     return stack_table_frame(file->files->frames,
-                             (struct frame){name, has_line ? place.file : file->path,
-                                            has_line ? source : file->name, has_line ? place.line : 0,
+                             (struct frame){name, has_line ? key.file : file->path,
+                                            has_line ? source : file->name, has_line ? key.line : 0,
                                             .in_library = true, .is_native = true});
 }
 
-const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, const struct vantage *vantage)
+const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, const struct target_fs *fs)
 {
-    struct call *call = call_at(file, address);
+    struct call_site *call = call_at(file, address);
     if (call->frames)
         return call->frames;
     call->frames = g_ptr_array_new();
-    if (g_str_has_suffix(file->name, ":" GATE_NAME))
+    if (g_str_has_suffix(file->name, ":" SHIM_NAME))
         return call->frames;
     if (!file->names)
-        open_names(file, vantage);
-    g_autoptr(GArray) places = source_places_at(file->places, address);
-    g_autofree char *symbol = function_name_at(file->names, address);
+        open_names(file, fs);
+    g_autoptr(GArray) places = dwarf_lines_at(file->places, address);
+    g_autofree char *symbol = symtab_name_at(file->names, address);
     if (symbol)
-        g_array_index(places, struct source_place, places->len - 1).function = symbol;
+        g_array_index(places, struct source_location, places->len - 1).function = symbol;
     for (guint i = 0; i < places->len; i++)
         g_ptr_array_add(call->frames,
-                        (gpointer)frame_of(file, g_array_index(places, struct source_place, i), address));
+                        (gpointer)frame_of(file, g_array_index(places, struct source_location, i), address));
     return call->frames;
 }
 
 static void mark_call(gpointer address G_GNUC_UNUSED, gpointer value, gpointer marks)
 {
-    const struct call *call = value;
+    const struct call_site *call = value;
     for (guint i = 0; call->frames && i < call->frames->len; i++)
         mark(marks, call->frames->pdata[i]);
 }

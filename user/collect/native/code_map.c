@@ -73,7 +73,7 @@ static struct listing list_stretches(const struct code_map *map)
         const struct code_stretch *known = same_in(map->newer.stretches, &stretch);
         uint32_t unloads = *map->unloads;
         if (known && known->file) {
-            stretch.file = code_file_share(known->file);
+            stretch.file = code_file_ref(known->file);
             stretch.bias = known->bias;
         } else if (mapping.inode && unloads == listing.first_unloads) {
             stretch.file = code_file_open(map->files, map->process, &mapping, &stretch.bias);
@@ -87,7 +87,7 @@ static struct listing list_stretches(const struct code_map *map)
     return listing;
 }
 
-void code_map_renew(struct code_map *map)
+void code_map_refresh(struct code_map *map)
 {
     map->listed_ns = g_get_monotonic_time() * 1000;
     struct listing listing = list_stretches(map);
@@ -127,6 +127,6 @@ const struct code_stretch *code_map_find(struct code_map *map, uint64_t address,
     const struct code_stretch *stretch = known_stretch(map, address, unloads);
     if (stretch || map->listed_ns > time_ns)
         return stretch;
-    code_map_renew(map);
+    code_map_refresh(map);
     return known_stretch(map, address, unloads);
 }

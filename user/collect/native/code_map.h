@@ -22,7 +22,7 @@ struct code_map *code_map_new(struct code_files *files, const struct process *pr
                               const volatile uint32_t *unloads);
 void code_map_free(struct code_map *map);
 
-void code_map_renew(struct code_map *map);
+void code_map_refresh(struct code_map *map);
 
 /* As of a moment and its count of unloads. NULL if that is not known. Valid until the next call. */
 const struct code_stretch *code_map_find(struct code_map *map, uint64_t address, uint32_t unloads,

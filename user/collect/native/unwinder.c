@@ -45,7 +45,7 @@ static const struct code_stretch *stretch_of(const struct unwinding *unwinding, 
 {
     const struct native_event *event = unwinding->event;
     return code_map_find(unwinding->map, address, event->native.unloads,
-                         event->allocation.block.block.born_ns);
+                         event->allocation.block.block.allocated_ns);
 }
 
 /* What lies between the caller and the function that is probed. */
@@ -58,8 +58,7 @@ static bool is_allocators_own(const struct frame *frame)
 /* Returns whether there was room. */
 static bool add_frames(struct unwinding *unwinding, const struct code_stretch *stretch, uint64_t address)
 {
-    const GPtrArray *frames =
-        code_file_frames(stretch->file, address - stretch->bias, unwinding->image->vantage);
+    const GPtrArray *frames = code_file_frames(stretch->file, address - stretch->bias, unwinding->image->fs);
     guint first = 0;
     for (guint i = 0; i < frames->len && !unwinding->count; i++)
         first = is_allocators_own(frames->pdata[i]) ? i + 1 : first;
@@ -75,29 +74,29 @@ static bool add_frames(struct unwinding *unwinding, const struct code_stretch *s
 static bool unwind(struct unwinding *unwinding)
 {
     const struct native_stack *native = &unwinding->event->native;
-    const struct program *program = unwinding->image->program;
+    const struct attach_plan *plan = unwinding->image->plan;
     struct stack_copy stack = {{native->start, native->start + (uint64_t)native->pages * PAGE_BYTES},
                                unwinding->event->stack};
     struct frame_registers registers = {.known = DWARF_PRESERVED | 1U << DWARF_STACK_POINTER |
                                                  1U << DWARF_PROGRAM_COUNTER};
     memcpy(registers.values, native->registers, sizeof(registers.values));
-    enum frame_step step = native->how == NATIVE_AT_ENTRY    ? frame_step_from_entry(stack, &registers)
-                           : native->how == NATIVE_AT_RETURN ? STEP_TO_CALLER
-                                                             : STEP_TO_INTERRUPTED;
+    enum cfi_step step = native->how == NATIVE_AT_ENTRY    ? cfi_step_from_entry(stack, &registers)
+                         : native->how == NATIVE_AT_RETURN ? STEP_TO_CALLER
+                                                           : STEP_TO_INTERRUPTED;
     /* Each step raises the stack pointer, and fails at the end of the copy. */
     for (bool is_shown = native->how != NATIVE_WITHIN; step < STEP_AT_ROOT; is_shown = true) {
         /* A call can be its function's last instruction. */
         uint64_t address = registers.values[DWARF_PROGRAM_COUNTER] - (step == STEP_TO_CALLER);
-        if (native->has_python_frames && range_overlap(program->loop, (struct range){address, address + 1}))
+        if (native->has_python_frames && range_overlap(plan->loop, (struct range){address, address + 1}))
             return true;
         const struct code_stretch *stretch = stretch_of(unwinding, address);
         if (!stretch || !stretch->file || registers.values[DWARF_STACK_POINTER] > stack.range.end)
             return false;
-        if (stretch->bias == program->python.module->bias)
+        if (stretch->bias == plan->python.module->bias)
             unwinding->count_within_interpreter = unwinding->count;
         else if (is_shown && !add_frames(unwinding, stretch, address))
             return false;
-        step = frame_step(code_file_rule(stretch->file, address - stretch->bias), stack, &registers);
+        step = cfi_step(code_file_rule(stretch->file, address - stretch->bias), stack, &registers);
         if (native->interpreter_frame && registers.values[DWARF_STACK_POINTER] > native->interpreter_frame)
             return true;
     }
@@ -118,7 +117,7 @@ const struct stack *unwinder_extend(struct unwinder *unwinder, const struct stac
 {
     struct unwinding unwinding = {event, image, .map = map};
     const struct stack *stack = NULL;
-    if (event && image->program)
+    if (event && image->plan)
         stack = unwind(&unwinding) ? python : marked(unwinder->stacks, python, NATIVE_FRAMES_CUT);
     while (stack && unwinding.count)
         stack = stack_table_push(unwinder->stacks, stack, unwinding.frames[--unwinding.count]);

@@ -1,8 +1,8 @@
 /* Puts the native frames of a copied stack beneath the Python line that called them. */
 #pragma once
 
-#include "probe/image.h"
 #include "collect/native/code_map.h"
+#include "probe/image.h"
 
 struct unwinder;
 

@@ -4,38 +4,38 @@
  */
 #pragma once
 
-#include "state.h"
 #include "downsampling.h"
+#include "state.h"
 
 /* Neighbours share a counter, so the filter is about as warm in the cache as the heap is. */
 #define FILTER_GRAIN_BITS 12
 #define TIER_GROWTH_BITS 3
-#define MARKS_BEFORE_THINNING (1 << 19)
-#define MARKS_PER_LEVEL (1 << 16)
+#define KEYS_BEFORE_DOWNSAMPLING (1 << 19)
+#define KEYS_PER_LEVEL (1 << 16)
 
 INLINE __u16 *counter_of(__u64 key)
 {
-    return &STATE->filter[(key >> FILTER_GRAIN_BITS) % (1U << GATE_FILTER_BITS)];
+    return &STATE->filter[(key >> FILTER_GRAIN_BITS) % (1U << SHIM_FILTER_BITS)];
 }
 
-INLINE bool may_be_marked(__u64 key)
+INLINE bool live_set_may_have(__u64 key)
 {
     return !likely(__atomic_load_n(counter_of(key), __ATOMIC_RELAXED) == 0);
 }
 
 INLINE __u64 *bucket_of(__u64 key, __u32 tier)
 {
-    __u32 bits = GATE_FIRST_TIER_BITS + tier * TIER_GROWTH_BITS;
-    __u32 earlier_buckets = ((1U << bits) - (1U << GATE_FIRST_TIER_BITS)) / ((1U << TIER_GROWTH_BITS) - 1);
+    __u32 bits = SHIM_FIRST_TIER_BITS + tier * TIER_GROWTH_BITS;
+    __u32 earlier_buckets = ((1U << bits) - (1U << SHIM_FIRST_TIER_BITS)) / ((1U << TIER_GROWTH_BITS) - 1);
     return STATE->buckets[earlier_buckets + (hash_mix(key, tier) >> (64 - bits))];
 }
 
-static __attribute__((noinline)) __u64 *find_mark(__u64 key)
+static __attribute__((noinline)) __u64 *live_set_find(__u64 key)
 {
     __u32 tiers_used = load(STATE->tiers_used);
-    for (__u32 tier = 0; key && tier < GATE_TIERS && tiers_used >> tier; tier++) {
+    for (__u32 tier = 0; key && tier < SHIM_TIERS && tiers_used >> tier; tier++) {
         __u64 *bucket = bucket_of(key, tier);
-        for (__u32 way = 0; way < GATE_BUCKET_KEYS; way++) {
+        for (__u32 way = 0; way < SHIM_BUCKET_KEYS; way++) {
             if (load(bucket[way]) == key)
                 return &bucket[way];
         }
@@ -47,26 +47,26 @@ static __attribute__((noinline)) __u64 *find_mark(__u64 key)
  * The set's own level of thinning, which rises as it fills and falls as it empties. At the highest level the
  * set is under half full.
  */
-INLINE __u32 thinning_level(void)
+INLINE __u32 downsampling_level(void)
 {
-    __s32 level = (load(STATE->marks) - MARKS_BEFORE_THINNING) / MARKS_PER_LEVEL;
-    return level < 0 ? 0 : level > THINNING_MAX ? THINNING_MAX : level;
+    __s32 level = (load(STATE->live_keys) - KEYS_BEFORE_DOWNSAMPLING) / KEYS_PER_LEVEL;
+    return level < 0 ? 0 : level > DOWNSAMPLING_MAX ? DOWNSAMPLING_MAX : level;
 }
 
 /* False if there is no room. */
-RARE bool mark(__u64 key)
+RARE bool live_set_add(__u64 key)
 {
-    if (may_be_marked(key) && find_mark(key))
+    if (live_set_may_have(key) && live_set_find(key))
         return true;
-    for (__u32 tier = 0; tier < GATE_TIERS; tier++) {
+    for (__u32 tier = 0; tier < SHIM_TIERS; tier++) {
         __u64 *bucket = bucket_of(key, tier);
-        for (__u32 way = 0; way < GATE_BUCKET_KEYS; way++) {
+        for (__u32 way = 0; way < SHIM_BUCKET_KEYS; way++) {
             if (load(bucket[way]) || !__sync_bool_compare_and_swap(&bucket[way], 0, key))
                 continue;
             if (!(load(STATE->tiers_used) >> tier & 1))
                 __sync_fetch_and_or(&STATE->tiers_used, 1U << tier);
             __sync_fetch_and_add(counter_of(key), 1);
-            __sync_fetch_and_add(&STATE->marks, 1);
+            __sync_fetch_and_add(&STATE->live_keys, 1);
             return true;
         }
     }
@@ -74,13 +74,13 @@ RARE bool mark(__u64 key)
 }
 
 /* Returns whether it was marked. */
-INLINE bool unmark(__u64 key)
+INLINE bool live_set_remove(__u64 key)
 {
-    __u64 *found = may_be_marked(key) ? find_mark(key) : NULL;
+    __u64 *found = live_set_may_have(key) ? live_set_find(key) : NULL;
     if (likely(!found))
         return false;
     __atomic_store_n(found, 0, __ATOMIC_RELEASE);
-    __sync_fetch_and_sub(&STATE->marks, 1);
+    __sync_fetch_and_sub(&STATE->live_keys, 1);
     /* Never below zero: the daemon may have wiped the state since the key was found. */
     __u16 count = load(*counter_of(key));
     while (count && !__atomic_compare_exchange_n(counter_of(key), &count, count - 1, false, __ATOMIC_RELAXED,

@@ -11,22 +11,22 @@
 
 extern char __ehdr_start[] __attribute__((visibility("hidden")));
 
-#define LINKS ((const struct gate_links *)(__ehdr_start + GATE_LINKS_OFFSET))
-#define STATE ((struct gate_state *)(__ehdr_start + GATE_STATE_OFFSET))
+#define LINKS ((const struct shim_links *)(__ehdr_start + SHIM_LINKS_OFFSET))
+#define STATE ((struct shim_state *)(__ehdr_start + SHIM_STATE_OFFSET))
 
 #define load(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 
 INLINE const __u8 *own_site(void)
 {
-    return LINKS->sites[STATE->orders.site % GATE_SITES];
+    return LINKS->sites[STATE->config.site % SHIM_SITES];
 }
 
-INLINE void report(union gate_report what, __u64 block, __u64 bytes)
+INLINE void report(union shim_report what, __u64 block, __u64 bytes)
 {
     ((void (*)(__u64, __u64, __u64))own_site())(what.bits, block, bytes);
 }
 
-INLINE union gate_report plain(enum gate_news news)
+INLINE union shim_report plain(enum shim_event event)
 {
-    return (union gate_report){{.news = news, .size_class = SIZE_CLASSES}};
+    return (union shim_report){{.event = event, .size_class = SIZE_CLASSES}};
 }
