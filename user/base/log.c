@@ -19,6 +19,8 @@ static GMutex lock;
 static bool status_is_shown;
 static unsigned dropped_lines;
 static char *latest_warnings[2];
+static enum log_level enabled_level;
+static gint64 started_us;
 
 struct writer *log_writer(void)
 {
@@ -37,12 +39,21 @@ static void write_text(struct writer *writer, void *text)
 /* Takes the text. With the lock held. */
 static void push(char *text, bool is_status)
 {
-    bool keeps_up = !writer_pending(log_writer());
     writer_push(log_writer(), write_text, g_strconcat(status_is_shown ? ERASE_LINE : "", text, NULL));
     status_is_shown = is_status;
     g_free(text);
+}
+
+/* Like push(), and then waits briefly for the write, unless stderr is already behind. The wait is outside the
+ * lock, so that it delays no other thread. */
+static void push_and_wait(char *text, bool is_status)
+{
+    bool keeps_up = !writer_pending(log_writer());
+    push(text, is_status);
+    g_mutex_unlock(&lock);
     if (keeps_up)
         writer_wait(log_writer(), ORDER_US);
+    g_mutex_lock(&lock);
 }
 
 static void tell_of_dropped_lines(void)
@@ -74,13 +85,41 @@ void log_line(const char *format, ...)
         return;
     }
     tell_of_dropped_lines();
-    push(g_strconcat(line->str, "\n", NULL), false);
+    push_and_wait(g_strconcat(line->str, "\n", NULL), false);
+}
+
+void log_set_level(enum log_level level)
+{
+    enabled_level = level;
+    started_us = g_get_monotonic_time();
+}
+
+void log_detail(enum log_level level, const char *format, ...)
+{
+    if (level > enabled_level)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+
+    GString *line = g_string_new(NULL);
+    g_string_printf(line, "%s: [%.3f] ", level == LOG_LEVEL_INFO ? "info" : "debug",
+                    (double)(g_get_monotonic_time() - started_us) / G_USEC_PER_SEC);
+    append_printable(line, text, "");
+    g_autofree char *whole = g_string_free(g_string_append_c(line, '\n'), FALSE);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    /* Half of the queue stays free for warnings. */
+    if (writer_pending(log_writer()) >= WAITING_LINES_MAX / 2)
+        dropped_lines++;
+    else
+        push(g_steal_pointer(&whole), false);
 }
 
 void log_text(GBytes *text)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
-    push(g_strndup(g_bytes_get_data(text, NULL), g_bytes_get_size(text)), false);
+    push_and_wait(g_strndup(g_bytes_get_data(text, NULL), g_bytes_get_size(text)), false);
 }
 
 char *log_latest_warnings(unsigned *rows)
@@ -100,14 +139,15 @@ void log_status(const char *text)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     if (!writer_pending(log_writer()))
-        push(g_strdup_printf("%s" WRAP_OFF "%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, text), true);
+        push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, text),
+                      true);
 }
 
 void log_clear_status(void)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     if (status_is_shown)
-        push(g_strdup(""), false);
+        push_and_wait(g_strdup(""), false);
 }
 
 static gpointer ask_whether_terminal(gpointer unused G_GNUC_UNUSED)

@@ -1,12 +1,13 @@
 #include "base/message_queue.h"
 
+#include <stdbool.h>
 #include <sys/eventfd.h>
 
 #define WARNINGS_REMEMBERED_MAX 1024
 
 struct message_queue {
     GAsyncQueue *queue;
-    GHashTable *warned;
+    GHashTable *warned; /* under the queue's own lock */
     int fd;
 };
 
@@ -41,9 +42,12 @@ void message_queue_post(struct message_queue *messages, const char *format, ...)
 void message_queue_warn_once(struct message_queue *messages, const char *text)
 {
     g_auto(GStrv) between_digits = g_strsplit_set(text, "0123456789", 0);
+    g_async_queue_lock(messages->queue);
     if (g_hash_table_size(messages->warned) >= WARNINGS_REMEMBERED_MAX)
         g_hash_table_remove_all(messages->warned);
-    if (g_hash_table_add(messages->warned, g_strjoinv("", between_digits)))
+    bool is_new = g_hash_table_add(messages->warned, g_strjoinv("", between_digits));
+    g_async_queue_unlock(messages->queue);
+    if (is_new)
         message_queue_post(messages, "warning: %s", text);
 }
 

@@ -74,15 +74,6 @@ struct short_text as_count(double count)
     return short_text("%s", digits->str);
 }
 
-char *format_bytes(uint64_t bytes)
-{
-    /* GLib parts number and unit with a no-break space, which defeats grep and printf's widths. */
-    g_autofree char *size = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
-    GString *plain = g_string_new(size);
-    g_string_replace(plain, "\u00a0", " ", 1);
-    return g_string_free(plain, FALSE);
-}
-
 char *format_moment(int64_t ms_since_epoch, const char *pattern)
 {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms_since_epoch / 1000);

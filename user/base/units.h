@@ -27,8 +27,5 @@ struct short_text as_duration(double seconds);
 /* "21,000" */
 struct short_text as_count(double count);
 
-/* "1.5 MiB" */
-char *format_bytes(uint64_t bytes);
-
 /* In UTC, as strftime's pattern has it, then the milliseconds and "Z". */
 char *format_moment(int64_t ms_since_epoch, const char *pattern);

@@ -21,24 +21,19 @@ static bool detach_from(struct detach_request *request, const struct process *pr
     return true;
 }
 
-/* A process's children are listed after its own gate is out, so that no fork comes too late to be found. */
+static enum tree_step visit(void *context, struct tree_node node G_GNUC_UNUSED, const struct process *process)
+{
+    struct detach_request *request = context;
+    g_autoptr(GError) error = NULL;
+    if (process && !detach_from(request, process, &error) && process_has_memory(process) &&
+        !error_is(error, ERROR_NO_PROCESS))
+        g_ptr_array_add(request->failures, g_strdup(error->message));
+    return TREE_DESCEND;
+}
+
+/* The walk lists a process's children after its shim is out, so no fork can inherit one and be missed. */
 void detach_processes(struct detach_request *request, const GArray *pids)
 {
-    g_autoptr(GArray) queue = g_array_copy((GArray *)pids);
-    g_autoptr(GArray) orphans = request->with_descendants ? process_tree_orphans() : NULL;
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < queue->len; i++) {
-        pid_t pid = g_array_index(queue, pid_t, i);
-        scoped(process) process =
-            g_hash_table_add(seen, GINT_TO_POINTER(pid)) ? process_open(pid, NULL) : NULL;
-        if (!process)
-            continue;
-        g_autoptr(GError) error = NULL;
-        if (!detach_from(request, process, &error) && process_has_memory(process) &&
-            !error_is(error, ERROR_NO_PROCESS))
-            g_ptr_array_add(request->failures, g_strdup(error->message));
-        g_autoptr(GArray) children = request->with_descendants ? process_offspring(process, orphans) : NULL;
-        if (children)
-            g_array_append_vals(queue, children->data, children->len);
-    }
+    process_tree_walk(pids, request->with_descendants ? TREE_CHILDREN_AND_ORPHANS : TREE_ROOTS_ONLY, visit,
+                      request);
 }

@@ -1,26 +1,35 @@
 #include "capture/find_python.h"
 
 #include "inject/install.h"
+#include "proc/tree.h"
 
 #define LOADING_US (G_USEC_PER_SEC * 6 / 10)
 #define RETRY_US (G_USEC_PER_SEC / 100)
 #define LETTING_GO_US G_USEC_PER_SEC
 #define YOUNG_PROCESS_SECONDS 2
 
+struct search {
+    struct module_finder *finder;
+    struct process *found;
+};
+
+static enum tree_step check_descendant(void *context, struct tree_node node, const struct process *process)
+{
+    struct search *search = context;
+    scoped(attach_plan) plan =
+        process && node.parent ? attach_plan_open(search->finder, process, NULL) : NULL;
+    search->found = plan ? process_open(node.pid, NULL) : NULL;
+    return search->found ? TREE_STOP : TREE_DESCEND;
+}
+
+/* Returns the nearest descendant that runs Python, or NULL. */
 static struct process *python_descendant(struct module_finder *finder, const struct process *ancestor)
 {
-    g_autoptr(GArray) pids = process_children(ancestor);
-    for (guint i = 0; i < pids->len && i < PROCESS_SLOTS; i++) {
-        scoped(process) process = process_open(g_array_index(pids, pid_t, i), NULL);
-        if (!process)
-            continue;
-        scoped(attach_plan) plan = attach_plan_open(finder, process, NULL);
-        if (plan)
-            return g_steal_pointer(&process);
-        g_autoptr(GArray) children = process_children(process);
-        g_array_append_vals(pids, children->data, children->len);
-    }
-    return NULL;
+    g_autoptr(GArray) roots =
+        g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(pid_t)), &ancestor->pid, 1);
+    struct search search = {finder, NULL};
+    process_tree_walk(roots, TREE_CHILDREN, check_descendant, &search);
+    return search.found;
 }
 
 struct process *find_python(struct module_finder *finder, pid_t pid, bool with_children, GError **error)

@@ -31,10 +31,10 @@ static const char *const loss_meanings[LOSSES] = {
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds)
 {
     unsigned whole = (unsigned)seconds;
-    g_autofree char *live = format_bytes(totals->bytes[VIEW_LIVE]);
+    struct short_text live = as_size((double)totals->bytes[VIEW_LIVE]);
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "%u:%02u:%02u  live %s  samples %" PRIu64 "  lost %" PRIu64, whole / 3600,
-                    whole / 60 % 60, whole % 60, live, totals->samples, totals_lost(totals));
+                    whole / 60 % 60, whole % 60, live.text, totals->samples, totals_lost(totals));
     if (slowdown.now)
         g_string_append_printf(text, "  slowdown %.1fx", slowdown.now);
     log_status(text->str);
@@ -66,10 +66,10 @@ void note_processes(const struct job_stats *stats)
         g_string_append_printf(line, "; new ones ran unprobed for %.1f ms (median), %.1f ms at most",
                                job_stats_median_gap(stats) * 1000, stats->worst_gap * 1000);
     log_line("%s", line->str);
-    g_autofree char *size = format_bytes(stats->largest_ended_bytes);
+    struct short_text size = as_size((double)stats->largest_ended_bytes);
     if (stats->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
         log_line("note: %s held %s when it ended; what has ended is only in --view peak and alloc",
-                 stats->largest_ended, size);
+                 stats->largest_ended, size.text);
 }
 
 void note_slowdown(struct slowdown slowdown)
@@ -105,7 +105,7 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
     const struct totals *totals = &snapshot->totals;
     if (totals->bytes[view])
         return;
-    g_autofree char *interval = format_bytes(snapshot->run.sample_interval);
+    struct short_text interval = as_size((double)snapshot->run.sample_interval);
     if (snapshot->is_difference)
         log_line("the result is empty: no stack has gained anything since the base");
     else if (!snapshot->run.processes)
@@ -117,7 +117,7 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
         log_line(
             "the result is empty: the target allocated too little for one sample in %s; watch for longer, "
             "or lower --sample",
-            interval);
+            interval.text);
     else
         log_line(
             "the result is empty: the target allocated nothing while it was watched; is it idle, or is the "
@@ -148,9 +148,9 @@ void note_ending(const struct snapshot *snapshot, enum view view, enum image_sta
     log_line("%s", moments[state]);
     const struct totals *totals = snapshot->gpu ? &snapshot->gpu->totals : &snapshot->totals;
     uint64_t peak = totals->bytes[VIEW_PEAK];
-    g_autofree char *size = format_bytes(peak);
+    struct short_text size = as_size((double)peak);
     if (view == VIEW_LIVE && peak >= NOTABLE_PEAK_BYTES && totals->bytes[VIEW_LIVE] < peak / 2)
-        log_line("note: by then it held far less than its peak of %s; --view %s shows that", size,
+        log_line("note: by then it held far less than its peak of %s; --view %s shows that", size.text,
                  (snapshot->gpu ? gpu_view_names : view_names)[VIEW_PEAK]);
 }
 
@@ -176,8 +176,8 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
         if (has_unreadable_limit(snapshot))
             log_line("note: " UNREADABLE_LIMIT_CAVEAT);
     }
-    g_autofree char *size = format_bytes(totals->bytes[view]);
-    log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[view], size,
+    struct short_text size = as_size((double)totals->bytes[view]);
+    log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[view], size.text,
              totals->samples, snapshot->watched_seconds, totals_lost(totals));
 }
 

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
+#include "base/duty_cycle.h"
+
 #include <event2/buffer.h>
 #include <event2/keyvalq_struct.h>
 
@@ -15,8 +17,7 @@
 #define BACKLOG 256
 #define STATUS_FORBIDDEN 403
 /* An answer is used again for this long, or for this many times as long as it took to make. */
-#define FRESH_US G_USEC_PER_SEC
-#define COOLDOWN_FACTOR 40
+static const struct duty_limit rendering_limit = {.idle_ratio = 40, .idle_us_min = G_USEC_PER_SEC};
 
 static const struct path {
     const char *path, *content_type;
@@ -31,7 +32,7 @@ static const struct path {
 
 struct answer {
     GBytes *body;
-    gint64 stale_us;
+    struct duty_cycle rendering;
 };
 
 struct server {
@@ -77,8 +78,7 @@ static void on_bell(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
     eventfd_read(fd, &(eventfd_t){0});
     gint64 started_us = g_get_monotonic_time();
     struct answer answer = {.body = make_body(server, g_async_queue_pop(server->wanted))};
-    gint64 now = g_get_monotonic_time();
-    answer.stale_us = now + MAX(FRESH_US, COOLDOWN_FACTOR * (now - started_us));
+    answer.rendering = duty_cycle_since(started_us);
     g_async_queue_push(server->made, g_memdup2(&answer, sizeof(answer)));
 }
 
@@ -86,7 +86,7 @@ static void on_bell(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
 static GBytes *fresh_body(struct server *server, const struct path *path)
 {
     struct answer *answer = &server->answers[path - paths];
-    if (g_get_monotonic_time() >= answer->stale_us && !server->is_ending) {
+    if (duty_cycle_is_due(answer->rendering, rendering_limit) && !server->is_ending) {
         g_async_queue_push(server->wanted, (gpointer)path);
         eventfd_write(server->bell_fd, 1);
         g_autofree struct answer *made = g_async_queue_pop(server->made);

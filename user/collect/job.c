@@ -396,32 +396,41 @@ static bool adopt(struct job *job, pid_t pid, const struct job_process *parent, 
                 PROCESS_SLOTS - 1);
 }
 
-static bool adopt_children(struct job *job, const struct job_process *parent, const GArray *orphans,
-                           GError **error)
+struct adoption {
+    struct job *job;
+    GError **error;
+};
+
+static struct job_process *running_with_pid(const struct job *job, pid_t pid)
 {
-    g_autoptr(GArray) children = process_offspring(parent->image->process, orphans);
-    for (guint i = 0; i < children->len; i++) {
-        pid_t pid = g_array_index(children, pid_t, i);
-        scoped(process) unless_zombie = process_open(pid, NULL);
-        if (unless_zombie && pid != getpid() && !adopt(job, pid, parent, error))
-            return false;
+    for (guint i = job->processes->len; pid && i > 0; i--) {
+        struct job_process *proc = job->processes->pdata[i - 1];
+        if ((pid_t)proc->image->start.pid == pid)
+            return proc;
     }
-    return true;
+    return NULL;
 }
 
-/* The list grows meanwhile. A parent is probed first, so that its children know it for Python. */
+static enum tree_step visit(void *context, struct tree_node node, const struct process *process)
+{
+    struct adoption *adoption = context;
+    struct job *job = adoption->job;
+    if (node.parent && process && !adopt(job, node.pid, running_with_pid(job, node.parent), adoption->error))
+        return TREE_STOP;
+    struct job_process *proc = running_with_pid(job, node.pid);
+    if (proc && proc->retry_us && !job->error)
+        try_attaching(job, proc);
+    return proc ? TREE_DESCEND : TREE_SKIP_CHILDREN;
+}
+
 static bool probe_with_children(struct job *job, guint first, bool with_children, GError **error)
 {
-    /* A cgroup lists its orphans itself. */
-    g_autoptr(GArray) orphans = with_children && !job->context->has_cgroups ? process_tree_orphans() : NULL;
-    for (guint i = first; i < job->processes->len && !job->error; i++) {
-        struct job_process *proc = job->processes->pdata[i];
-        if (proc->retry_us)
-            try_attaching(job, proc);
-        if (with_children && !adopt_children(job, proc, orphans, error))
-            return false;
-    }
-    return true;
+    g_autoptr(GArray) roots = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    for (guint i = first; i < job->processes->len; i++)
+        g_array_append_val(roots, ((struct job_process *)job->processes->pdata[i])->image->start.pid);
+    enum tree_reach reach = job->context->has_cgroups ? TREE_CHILDREN : TREE_CHILDREN_AND_ORPHANS;
+    return process_tree_walk(roots, with_children ? reach : TREE_ROOTS_ONLY, visit,
+                             &(struct adoption){job, error});
 }
 
 void job_adopt_found(struct job *job, const GArray *pids)

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "arch/x86/elf_machine.h"
+#include "base/blocking.h"
 
 /* The file is the target's, and libelf reads a section whole. */
 #define SECTION_BYTES_MAX (64U << 20)
 
 struct binary {
-    unsigned shares;
+    gatomicrefcount references;
     int fd;
     Elf *elf;
     const Elf64_Phdr *segments;
@@ -68,8 +69,9 @@ static void find_text(struct binary *binary)
 
 struct binary *binary_open(int fd)
 {
+    assert_may_block();
     scoped(binary) binary = g_new0(struct binary, 1);
-    binary->shares = 1;
+    g_atomic_ref_count_init(&binary->references);
     binary->fd = fd;
     binary->text = ranges_new();
     elf_version(EV_CURRENT);
@@ -87,13 +89,13 @@ struct binary *binary_open(int fd)
 
 struct binary *binary_ref(struct binary *binary)
 {
-    binary->shares++;
+    g_atomic_ref_count_inc(&binary->references);
     return binary;
 }
 
 void binary_free(struct binary *binary)
 {
-    if (!binary || --binary->shares)
+    if (!binary || !g_atomic_ref_count_dec(&binary->references))
         return;
     g_array_unref(binary->text);
     elf_end(binary->elf);
@@ -182,6 +184,7 @@ static struct symbol find_symbol(const struct binary *binary, Elf64_Word table_t
 
 struct symbol binary_export(const struct binary *binary, const char *name)
 {
+    assert_may_block();
     return find_symbol(binary, SHT_DYNSYM, name);
 }
 

@@ -4,6 +4,8 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "base/blocking.h"
+
 #define RULES_BYTES_MAX (128U << 20)
 #define OPERATIONS_MAX 8
 #define OPERANDS_MAX 4
@@ -32,6 +34,7 @@ struct cfi_rule {
 
 struct cfi *cfi_open(const struct binary *binary)
 {
+    assert_may_block();
     /* Without the section, libdw would read the whole file into memory to look for the rules. */
     if (!binary_has_section(binary, ".eh_frame") ||
         binary_section_bytes(binary, ".eh_frame") > RULES_BYTES_MAX)

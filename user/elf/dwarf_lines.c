@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
+#include "base/blocking.h"
 #include "elf/debug_files.h"
 
 #define NESTING_MAX 64
@@ -40,6 +41,7 @@ static struct debug_data data_of(struct binary *binary, uint64_t *budget_bytes)
 struct dwarf_lines *dwarf_lines_open(struct binary *binary, const struct target_fs *fs,
                                      uint64_t *budget_bytes)
 {
+    assert_may_block();
     struct dwarf_lines *places = g_new(struct dwarf_lines, 1);
     /* Its old form has no header that tells how large it unpacks. */
     bool is_bounded = !binary_section_bytes(binary, ".zdebug_");
@@ -127,6 +129,7 @@ static struct source_location call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
 
 GArray *dwarf_lines_at(struct dwarf_lines *places, uint64_t address)
 {
+    assert_may_block();
     GArray *found = g_array_new(FALSE, FALSE, sizeof(struct source_location));
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
     struct source_location place = {0};

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/blocking.h"
 #include "base/descriptor.h"
 #include "base/privilege.h"
 #include "proc/mappings.h"
@@ -82,6 +83,7 @@ static struct binary *mapped_binary(struct module_finder *finder, const struct p
 GPtrArray *modules_find(struct module_finder *finder, const struct process *process, GError **unreadable,
                         GError **error)
 {
+    assert_may_block();
     g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(module_free);
     g_autoptr(GString) maps = process_entry(process, "maps");
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);

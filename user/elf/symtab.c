@@ -2,6 +2,8 @@
 
 #include <gelf.h>
 
+#include "base/blocking.h"
+
 #define SYMBOLS_MAX (1U << 23)
 #define SYMBOLS_AT_A_TIME 4096
 #define NAME_BYTES_MAX 4096
@@ -54,6 +56,7 @@ static int lower_first(const void *left, const void *right)
 
 struct symtab *symtab_open(struct binary *binary)
 {
+    assert_may_block();
     Elf *elf = binary_elf(binary);
     struct symtab *names = g_new(struct symtab, 1);
     *names =

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/blocking.h"
 #include "base/privilege.h"
 #include "base/thread.h"
 
@@ -302,6 +303,7 @@ bool ptrace_stop_check(const struct process *process, GError **error)
 bool ptrace_stop_run(const struct process *process, struct ptrace_stop_request request,
                      double *paused_seconds, GError **error)
 {
+    assert_may_block();
     gint64 deadline_us = g_get_monotonic_time() + TRYING_US;
     *paused_seconds = 0;
     for (gint64 timeout_us = FIRST_TIMEOUT_US;; timeout_us = MIN(2 * timeout_us, TIMEOUT_US_MAX)) {

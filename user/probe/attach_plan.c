@@ -59,7 +59,7 @@ static struct range loop_of(const struct module *interpreter)
 struct attach_plan *attach_plan_open(struct module_finder *finder, const struct process *process,
                                      GError **error)
 {
-    scoped(attach_plan) plan = g_rc_box_new0(struct attach_plan);
+    scoped(attach_plan) plan = g_atomic_rc_box_new0(struct attach_plan);
     plan->sites = sites_new();
     plan->shim_plan = shim_plan_new();
     g_autoptr(GError) unreadable = NULL;
@@ -86,7 +86,7 @@ struct attach_plan *attach_plan_open(struct module_finder *finder, const struct 
 
 struct attach_plan *attach_plan_ref(struct attach_plan *plan)
 {
-    return g_rc_box_acquire(plan);
+    return g_atomic_rc_box_acquire(plan);
 }
 
 static void attach_plan_clear(gpointer pointer)
@@ -100,7 +100,7 @@ static void attach_plan_clear(gpointer pointer)
 void attach_plan_free(struct attach_plan *plan)
 {
     if (plan)
-        g_rc_box_release_full(plan, attach_plan_clear);
+        g_atomic_rc_box_release_full(plan, attach_plan_clear);
 }
 
 /* 0 where BPF must search the interpreter's lists for a thread. */

@@ -35,7 +35,7 @@ static double started_seconds(const struct image *image)
 struct image *image_new(uint32_t number, uint32_t slot, struct image_start start, struct process *process,
                         const struct image *source)
 {
-    struct image *image = g_rc_box_new(struct image);
+    struct image *image = g_atomic_rc_box_new(struct image);
     *image = (struct image){
         number, slot, start, process, .python.process = process, .arguments = process_arguments(process)};
     image->role = role_of(image, source);
@@ -54,7 +54,7 @@ struct image *image_new(uint32_t number, uint32_t slot, struct image_start start
 
 struct image *image_ref(struct image *image)
 {
-    return g_rc_box_acquire(image);
+    return g_atomic_rc_box_acquire(image);
 }
 
 static void image_clear(gpointer pointer)
@@ -72,7 +72,7 @@ static void image_clear(gpointer pointer)
 void image_free(struct image *image)
 {
     if (image)
-        g_rc_box_release_full(image, image_clear);
+        g_atomic_rc_box_release_full(image, image_clear);
 }
 
 void image_set_plan(struct image *image, struct attach_plan *plan)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/blocking.h"
 #include "base/descriptor.h"
 #include "base/privilege.h"
 
@@ -153,6 +154,7 @@ static void explain_refusal(pid_t pid, int cause, GError **error)
 struct uprobe_links *uprobe_links_attach(const struct probe_programs *programs, pid_t pid,
                                          const GArray *sites, uint64_t cookie_bits, GError **error)
 {
+    assert_may_block();
     scoped(uprobe_links) links = g_new(struct uprobe_links, 1);
     links->perf_links = g_ptr_array_new_with_free_func(destroy_perf_link);
     links->multi_fds = g_array_new(FALSE, FALSE, sizeof(int));
@@ -176,6 +178,7 @@ struct uprobe_links *uprobe_links_attach(const struct probe_programs *programs, 
 
 void uprobe_links_free(struct uprobe_links *links)
 {
+    assert_may_block();
     if (!links)
         return;
     g_ptr_array_unref(links->perf_links);

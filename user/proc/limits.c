@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/blocking.h"
 #include "base/text.h"
 #include "proc/memory_cgroup.h"
 
@@ -98,6 +99,7 @@ static struct limits read_limits(pid_t pid, const char *cgroups)
 
 struct memory_limit nearest_memory_limit(pid_t pid, const char *cgroups)
 {
+    assert_may_block();
     return read_limits(pid, cgroups).nearest;
 }
 

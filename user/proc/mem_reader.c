@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/descriptor.h"
+#include "base/duty_cycle.h"
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 
@@ -11,7 +12,7 @@
 #define SPANS_CACHED 8191
 #define SPAN_BYTES ((uint64_t)SPAN_PAGES * PAGE_BYTES)
 /* Listing the mappings holds up the process's own calls of mmap, so it gets a small part of the time. */
-#define LISTING_COOLDOWN_FACTOR 10
+static const struct duty_limit listing_limit = {.idle_ratio = 10};
 
 struct cached_page {
     uint64_t address, epoch;
@@ -28,7 +29,7 @@ struct mem_reader {
     GString *maps;
     GArray *mappings;
     GArray *mapped; /* ranges */
-    gint64 next_listing_us;
+    struct duty_cycle listing;
     uint64_t epoch, swapped_reads;
     uint64_t open_mapping; /* where that of `file_fd` starts */
     int file_fd;
@@ -68,8 +69,7 @@ static void list_mappings(struct mem_reader *reader)
         g_array_append_val(reader->mapped, mapping.range);
     }
     ranges_normalize(reader->mapped);
-    gint64 now = g_get_monotonic_time();
-    reader->next_listing_us = now + LISTING_COOLDOWN_FACTOR * (now - started_us);
+    reader->listing = duty_cycle_since(started_us);
 }
 
 struct mem_reader *mem_reader_new(const struct process *process, const struct process *parent)
@@ -136,7 +136,7 @@ bool mem_reader_is_mapped(struct mem_reader *reader, struct range range)
     if (range.end < range.start || range.end > USER_ADDRESS_END)
         return false;
     if (ranges_overlap(reader->mapped, range) < range.end - range.start &&
-        g_get_monotonic_time() >= reader->next_listing_us)
+        duty_cycle_is_due(reader->listing, listing_limit))
         list_mappings(reader);
     return ranges_overlap(reader->mapped, range) == range.end - range.start;
 }

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "base/blocking.h"
 #include "proc/limits.h"
 
 /* The risk is high when the room is less than this, plus what was taken lately, up to the second figure. */
@@ -107,6 +108,7 @@ bool oom_risk_await_low(struct oom_risk *risk, gint64 timeout_us)
     for (gint64 waited_us = 0; is_high(risk); waited_us += WAIT_US) {
         if (waited_us >= timeout_us)
             return false;
+        assert_may_block();
         g_usleep(WAIT_US);
     }
     return true;

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/blocking.h"
 #include "page_sampler.h"
 #include "proc/page_walk.h"
 
@@ -247,6 +248,7 @@ static int lower_first(gconstpointer left, gconstpointer right)
 
 struct residency *pagemap_poll(const struct process *process, struct page_poll_request request)
 {
+    assert_may_block();
     scoped(residency) found = residency_new();
     found->pool_bytes = request.pool_bytes;
     found->timeout_us = request.timeout_us;

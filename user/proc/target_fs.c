@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/blocking.h"
 #include "base/descriptor.h"
 
 /* After the real, effective and saved ids in /proc/PID/status. */
@@ -135,6 +136,7 @@ static FILE *open_source(const struct target_fs *fs, const char *path, double wr
 char *target_fs_read_line(const struct target_fs *fs, const char *path, int32_t line,
                           double written_by_seconds)
 {
+    assert_may_block();
     FILE *file = take_rights(fs) ? open_source(fs, path, written_by_seconds) : NULL;
     if (!file)
         return NULL;

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "base/blocking.h"
+
 /* A fork bomb must not make the list endless. */
 #define NODES_MAX 65536
 
@@ -18,8 +20,11 @@ struct orphan {
     struct lineage lineage;
 };
 
-/* A fork has its stack where its ancestors have theirs, which is a random place for each exec. */
-GArray *process_tree_orphans(void)
+/*
+ * Lists the forks on this machine whose parents have exited. Each exec puts the stack at a random address and
+ * a fork keeps it, so a fork whose stack is not where its parent's is has been given a new parent.
+ */
+static GArray *list_orphans(void)
 {
     GArray *orphans = g_array_new(FALSE, FALSE, sizeof(struct orphan));
     g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
@@ -33,7 +38,8 @@ GArray *process_tree_orphans(void)
     return orphans;
 }
 
-GArray *process_offspring(const struct process *process, const GArray *orphans)
+/* Returns the pids of its children, and of the orphans that descend from it. `orphans` may be NULL. */
+static GArray *list_children(const struct process *process, const GArray *orphans)
 {
     GArray *pids = process_children(process);
     struct lineage own = process_lineage(process);
@@ -47,31 +53,46 @@ GArray *process_offspring(const struct process *process, const GArray *orphans)
     return pids;
 }
 
-/* One that is both named and a descendant of another is listed once, as the descendant. */
-static void add_node(GArray *nodes, GHashTable *indexes, struct tree_node node)
+static void enqueue(GArray *queue, GHashTable *seen, struct tree_node node)
 {
-    gpointer index;
-    if (g_hash_table_lookup_extended(indexes, GINT_TO_POINTER(node.pid), NULL, &index)) {
-        struct tree_node *known = &g_array_index(nodes, struct tree_node, GPOINTER_TO_UINT(index));
-        known->parent = known->parent ? known->parent : node.parent;
-    } else if (node.pid != getpid() && nodes->len < NODES_MAX) {
-        g_hash_table_insert(indexes, GINT_TO_POINTER(node.pid), GUINT_TO_POINTER(nodes->len));
-        g_array_append_val(nodes, node);
-    }
+    if (node.pid != getpid() && queue->len < NODES_MAX && g_hash_table_add(seen, GINT_TO_POINTER(node.pid)))
+        g_array_append_val(queue, node);
 }
 
-GArray *process_tree_list(const GArray *pids, bool with_descendants)
+bool process_tree_walk(const GArray *roots, enum tree_reach reach, tree_visitor *visit, void *context)
+{
+    assert_may_block();
+    g_autoptr(GArray) queue = g_array_new(FALSE, FALSE, sizeof(struct tree_node));
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < roots->len; i++)
+        enqueue(queue, seen, (struct tree_node){g_array_index(roots, pid_t, i), 0});
+    g_autoptr(GArray) orphans = reach == TREE_CHILDREN_AND_ORPHANS ? list_orphans() : NULL;
+    for (guint i = 0; i < queue->len; i++) {
+        struct tree_node node = g_array_index(queue, struct tree_node, i);
+        scoped(process) process = process_open(node.pid, NULL);
+        enum tree_step step = visit(context, node, process);
+        if (step == TREE_STOP)
+            return false;
+        if (!process || step == TREE_SKIP_CHILDREN || reach == TREE_ROOTS_ONLY)
+            continue;
+        g_autoptr(GArray) children = list_children(process, orphans);
+        for (guint j = 0; j < children->len; j++)
+            enqueue(queue, seen, (struct tree_node){g_array_index(children, pid_t, j), node.pid});
+    }
+    return true;
+}
+
+static enum tree_step append_node(void *nodes, struct tree_node node,
+                                  const struct process *process G_GNUC_UNUSED)
+{
+    g_array_append_val(nodes, node);
+    return TREE_DESCEND;
+}
+
+GArray *process_tree_list(const GArray *roots, bool with_descendants)
 {
     GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct tree_node));
-    g_autoptr(GHashTable) indexes = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < pids->len; i++)
-        add_node(nodes, indexes, (struct tree_node){g_array_index(pids, pid_t, i), 0});
-    g_autoptr(GArray) orphans = with_descendants ? process_tree_orphans() : NULL;
-    for (guint i = 0; with_descendants && i < nodes->len; i++) {
-        scoped(process) process = process_open(g_array_index(nodes, struct tree_node, i).pid, NULL);
-        g_autoptr(GArray) offspring = process ? process_offspring(process, orphans) : NULL;
-        for (guint j = 0; offspring && j < offspring->len; j++)
-            add_node(nodes, indexes, (struct tree_node){g_array_index(offspring, pid_t, j), process->pid});
-    }
+    process_tree_walk(roots, with_descendants ? TREE_CHILDREN_AND_ORPHANS : TREE_ROOTS_ONLY, append_node,
+                      nodes);
     return nodes;
 }

@@ -1,19 +1,38 @@
-/* The processes of a job, as /proc shows them. */
+/* Walks the processes of a job, as /proc shows them. Any thread may call these functions. */
 #pragma once
 
 #include "proc/process.h"
 
 struct tree_node {
     pid_t pid;
-    pid_t parent; /* its nearest ancestor in the same list, or 0 */
+    pid_t parent; /* its nearest ancestor in the same walk, or 0 for a root */
 };
 
-/* For process_offspring: the forks on this machine that have lost their parents. It reads a file of every
- * process. */
-GArray *process_tree_orphans(void);
+/* Which processes a walk visits after its roots. */
+enum tree_reach {
+    TREE_ROOTS_ONLY,
+    TREE_CHILDREN, /* all descendants whose parents still run */
+    /* Also the forks whose parents have exited. Finding them reads a file of every process on the machine. */
+    TREE_CHILDREN_AND_ORPHANS,
+};
 
-/* An array of pid_t: its children, and those of the orphans that descend from it. `orphans` may be NULL. */
-GArray *process_offspring(const struct process *process, const GArray *orphans);
+enum tree_step {
+    TREE_DESCEND,
+    TREE_SKIP_CHILDREN,
+    TREE_STOP,
+};
 
-/* An array of struct tree_node for the array of pid_t, with all descendants if those are wanted. */
-GArray *process_tree_list(const GArray *pids, bool with_descendants);
+/* `process` is NULL for a zombie, or for a process that cannot be opened. It is valid only during the call.
+ */
+typedef enum tree_step tree_visitor(void *context, struct tree_node node, const struct process *process);
+
+/*
+ * Visits `roots`, an array of pid_t, and then their descendants, breadth first. Each process is visited once,
+ * and before its children are listed, so a child that it forks during the visit is still found. The profiler
+ * itself is left out, and so is every process after the first 65,536. Returns false if the visitor stopped
+ * the walk.
+ */
+bool process_tree_walk(const GArray *roots, enum tree_reach reach, tree_visitor *visit, void *context);
+
+/* Returns the nodes of a walk in a new array of struct tree_node, which the caller owns. */
+GArray *process_tree_list(const GArray *roots, bool with_descendants);

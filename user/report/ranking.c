@@ -15,8 +15,8 @@ static const char *const view_titles[VIEWS] = {
 
 static void write_row(FILE *out, uint64_t bytes, uint64_t total, const char *text)
 {
-    g_autofree char *size = format_bytes(bytes);
-    fprintf(out, "%12s %4.0f%%  %s\n", size, 100.0 * (double)bytes / (double)total, text);
+    struct short_text size = as_size((double)bytes);
+    fprintf(out, "%12s %4.0f%%  %s\n", size.text, 100.0 * (double)bytes / (double)total, text);
 }
 
 static void write_line(FILE *out, const struct line *line, enum view view, uint64_t total)
@@ -35,10 +35,10 @@ void write_ranking(FILE *out, const struct snapshot *snapshot, const struct repo
 {
     snapshot = shown_part(snapshot, options);
     uint64_t total = snapshot->totals.bytes[options->view], rest = total;
-    g_autofree char *size = format_bytes(total);
+    struct short_text size = as_size((double)total);
     if (options->moment)
         fprintf(out, "%s  ", options->moment);
-    fprintf(out, "%s %s %.1f s\n", size, view_titles[options->view], snapshot->watched_seconds);
+    fprintf(out, "%s %s %.1f s\n", size.text, view_titles[options->view], snapshot->watched_seconds);
 
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
     g_autoptr(GPtrArray) ranked = lines_ranked(lines, options->view);

@@ -1,0 +1,3 @@
+#include "base/blocking.h"
+
+_Thread_local bool blocking_is_forbidden;
