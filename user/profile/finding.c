@@ -2,11 +2,6 @@
 
 #include "hash.h"
 
-const char *const verdict_names[VERDICT_NONE] = {
-    [VERDICT_GROWING] = "growing",   [VERDICT_INCONCLUSIVE] = "unsure",     [VERDICT_SPIKE] = "spike",
-    [VERDICT_LEVELLED] = "levelled", [VERDICT_RECLAIMABLE] = "reclaimable",
-};
-
 const char *const doubt_names[DOUBTS] = {
     [DOUBT_TOO_SHORT] = "too little time",
     [DOUBT_FEW_SAMPLES] = "too few samples",

@@ -32,7 +32,10 @@ enum doubt {
     DOUBTS
 };
 
-extern const char *const verdict_names[VERDICT_NONE];
+/* Frozen keys; see keys.c. */
+extern const char *const verdict_keys[VERDICT_NONE + 1];
+extern const char *const doubt_keys[DOUBTS];
+
 extern const char *const doubt_names[DOUBTS];
 
 /* Errors are standard errors of sampling. */

@@ -6,19 +6,6 @@
 #define GRAPH_HOLDERS_MAX 64
 #define KEPT_SHARE_MIN 0.25
 
-const char *const gap_names[GAPS] = {
-    [GAP_CHANGED] = "changed",     [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
-    [GAP_PATHS] = "cut_chains",    [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
-    [GAP_PROCESSES] = "processes", [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
-    [GAP_ROOM] = "out_of_room",    [GAP_NEAR_LIMIT] = "near_limit",
-};
-
-const char *const hold_names[HOLDS] = {
-    [HOLD_REFERENCE] = "reference",
-    [HOLD_CYCLE] = "cycle",
-    [HOLD_FOREIGN] = "c_code",
-};
-
 static guint holder_hash(gconstpointer key)
 {
     const struct holder *holder = key;

@@ -56,8 +56,9 @@ enum gap {
     GAPS
 };
 
-extern const char *const gap_names[GAPS];
-extern const char *const hold_names[HOLDS];
+/* Frozen keys; see keys.c. */
+extern const char *const gap_keys[GAPS];
+extern const char *const hold_keys[HOLDS];
 
 struct scan_stats {
     int64_t time_us;         /* of its start, since the epoch */

@@ -39,9 +39,17 @@ static inline bool kind_is_allocated(enum kind kind)
     return kind == KIND_MALLOC || kind == KIND_POOLED_OBJECTS || kind == KIND_OBJECTS || kind_is_gpu(kind);
 }
 
-extern const char *const kind_names[KINDS];
-/* The host has no VIEW_FAILURE. */
-extern const char *const view_names[VIEWS], *const gpu_view_names[VIEWS];
+/* Frozen keys; see keys.c. Folded stacks show a kind as "[key]". */
+extern const char *const kind_keys[KINDS];
+/* Frozen keys; see keys.c. The host has no VIEW_FAILURE, so that key is NULL. */
+extern const char *const view_keys[VIEWS], *const gpu_view_keys[VIEWS];
 
 /* It is a view to the user, but has nothing in the ledger. */
 #define HOLDERS_VIEW "holders"
+
+/* Aliases for files that still use the earlier names of the key tables. */
+#define kind_names kind_keys
+#define view_names view_keys
+#define gpu_view_names gpu_view_keys
+#define verdict_names verdict_keys
+#define loss_names loss_keys

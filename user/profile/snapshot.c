@@ -2,12 +2,6 @@
 
 #include "hash.h"
 
-const char *const loss_names[LOSSES] = {
-    [LOSS_EVENTS] = "events", [LOSS_BLOCKS] = "blocks",       [LOSS_POOLS] = "pools",
-    [LOSS_CALLS] = "calls",   [LOSS_PROCESSES] = "processes", [LOSS_FRAMES] = "frames",
-    [LOSS_STACKS] = "stacks",
-};
-
 guint entry_stack_hash(gconstpointer key)
 {
     const struct entry *entry = key;

@@ -16,7 +16,8 @@ enum loss {
     LOSSES
 };
 
-extern const char *const loss_names[LOSSES];
+/* Frozen keys; see keys.c. */
+extern const char *const loss_keys[LOSSES];
 
 /* What an entry has besides its bytes in each view. */
 enum extra {
@@ -71,6 +72,9 @@ enum {
     GAUGE_PRE_ATTACH_FREED,
     GAUGES
 };
+
+/* Returns the frozen key of a gauge; see keys.c. */
+const char *gauge_key(int gauge);
 
 /* What was watched, and how. */
 struct run_info {

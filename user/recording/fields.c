@@ -8,9 +8,6 @@
 #define REAL_MAX 1e36
 #define POINT_FIELDS 4
 
-const char *const verdict_keys[VERDICT_NONE + 1] = {"growing",  "unsure",      "spike",
-                                                    "levelled", "reclaimable", "none"};
-
 static double recordable_real(double real)
 {
     return real > 0 ? CLAMP(real, REAL_MIN, REAL_MAX) : 0;
@@ -129,12 +126,12 @@ GArray *read_series(json_object *object, const char *key)
 void write_line_key(json_object *object, struct line_key key, GHashTable *ids)
 {
     json_add_integer(object, "location", GPOINTER_TO_UINT(g_hash_table_lookup(ids, key.frame)));
-    json_add_text(object, "kind", kind_names[key.kind]);
+    json_add_text(object, "kind", kind_keys[key.kind]);
 }
 
 bool read_line_key(json_object *object, const GPtrArray *frames, struct line_key *key)
 {
-    int kind = index_of_name(text_member(object, "kind"), kind_names, KINDS);
+    int kind = index_of_name(text_member(object, "kind"), kind_keys, KINDS);
     int64_t location;
     if (kind < 0 || !read_integer(json_object_object_get(object, "location"), &location) || location < 0 ||
         location > frames->len)

@@ -46,6 +46,3 @@ bool read_integer(json_object *value, int64_t *integer);
 json_object *typed_member(json_object *object, const char *key, json_type type);
 const char *text_member(json_object *object, const char *key);
 GArray *read_series(json_object *object, const char *key);
-
-/* The format's own words, which stay as they are when the reports are reworded. */
-extern const char *const verdict_keys[VERDICT_NONE + 1];

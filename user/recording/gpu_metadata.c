@@ -41,7 +41,7 @@ void gpu_metadata_write(json_object *object, const struct gpu_stats *stats, GHas
                 *failure = json_add_object(object, "out_of_memory");
     for (int index = 0; index < GPUS_MAX; index++) {
         if (stats->devices[index].reports)
-            gpu_write_device(json_add_object(devices, kind_names[KIND_FIRST_GPU + index]),
+            gpu_write_device(json_add_object(devices, kind_keys[KIND_FIRST_GPU + index]),
                              &stats->devices[index]);
     }
     write_fields(failure, failure_fields, &stats->failure);
@@ -61,7 +61,7 @@ bool gpu_metadata_read(json_object *object, const GPtrArray *frames, struct snap
         return false;
     stats->failure.frame = stats->failure.count ? frames->pdata[location - 1] : NULL;
     for (int index = 0; index < GPUS_MAX; index++) {
-        json_object *device = json_object_object_get(devices, kind_names[KIND_FIRST_GPU + index]);
+        json_object *device = json_object_object_get(devices, kind_keys[KIND_FIRST_GPU + index]);
         if (device && !read_fields(device, device_fields, &stats->devices[index], gpu))
             return false;
     }

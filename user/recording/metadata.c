@@ -100,16 +100,6 @@ static const struct schema_field line_holder_fields[] = {
     {0},
 };
 
-/* The format's own words, which stay as they are when the reports are reworded. */
-static const char *const doubt_keys[] = {"time", "samples", "uneven", "older"};
-static const char *const job_gauge_keys[] = {"kernel", "kernel less mapped files", "older memory freed"};
-G_STATIC_ASSERT(G_N_ELEMENTS(doubt_keys) == DOUBTS && G_N_ELEMENTS(job_gauge_keys) == GAUGES - KINDS);
-
-static const char *gauge_key(int gauge)
-{
-    return gauge < KINDS ? kind_names[gauge] : job_gauge_keys[gauge - KINDS];
-}
-
 /* A GPU has a timeline only if it was used. */
 static bool has_gauge(const struct snapshot *snapshot, int gauge)
 {

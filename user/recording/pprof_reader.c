@@ -175,7 +175,7 @@ static bool read_path(struct pprof_reader *reader, const Pprof__Sample *sample, 
 static bool read_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
     const char *kind_name = label_of(reader->profile, sample, KIND_LABEL);
-    int kind = index_of_name(kind_name, kind_names, KINDS);
+    int kind = index_of_name(kind_name, kind_keys, KINDS);
     const struct stack *stack = read_stack(reader, sample);
     bool has_scan = reader->snapshot->holders;
     if (!stack || sample->n_value != recording_value_count(reader->snapshot))

@@ -71,7 +71,7 @@ static struct builder *builder_new(const struct snapshot *snapshot, size_t value
                               value_count};
     for (enum kind kind = 0; kind < KINDS; kind++)
         builder.kind_frames[kind].name =
-            arena_copy(builder.arena, short_text("[%s]", kind_names[kind]).text, sizeof(struct short_text));
+            arena_copy(builder.arena, short_text("[%s]", kind_keys[kind]).text, sizeof(struct short_text));
     g_ptr_array_add(builder.strings, "");
     g_hash_table_insert(builder.string_indexes, "", NULL);
     return g_memdup2(&builder, sizeof(builder));
@@ -207,7 +207,7 @@ static void add_entry_as(struct builder *builder, const struct entry *entry, con
                          const char *process, const struct process_info *info)
 {
     struct stack stand_in = {NULL, &builder->kind_frames[entry->kind]};
-    add_sample(builder, entry->stack ? entry->stack : &stand_in, values, kind_names[entry->kind], process,
+    add_sample(builder, entry->stack ? entry->stack : &stand_in, values, kind_keys[entry->kind], process,
                info);
 }
 

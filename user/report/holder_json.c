@@ -7,8 +7,8 @@ static void add_holder(json_object *list, const struct snapshot *snapshot, const
 {
     json_object *object = json_append_object(list);
     json_add_text(object, "name", holder->name);
-    json_add_text(object, "verdict", holder->verdict == VERDICT_NONE ? NULL : verdict_names[holder->verdict]);
-    json_add_text(object, "held_through", hold_names[holder->hold]);
+    json_add_text(object, "verdict", holder->verdict == VERDICT_NONE ? NULL : verdict_keys[holder->verdict]);
+    json_add_text(object, "held_through", hold_keys[holder->hold]);
     json_add_text(object, "program", holder->program);
     json_add_integer(object, "processes", (double)holder->processes);
     json_add_integer(object, "bytes", (double)holder->bytes);
@@ -43,7 +43,7 @@ static void add_stats(json_object *scan, const struct snapshot *snapshot)
     json_add_integer(scan, "inherited_bytes", (double)stats->inherited_bytes);
     json_object *gaps = json_add_object(scan, "gaps");
     for (enum gap gap = 0; gap < GAPS; gap++)
-        json_add_integer(gaps, gap_names[gap], (double)stats->gaps[gap]);
+        json_add_integer(gaps, gap_keys[gap], (double)stats->gaps[gap]);
     json_add_sentence(scan, "headline", describe_scan(snapshot));
     json_add_sentence(scan, "coverage", describe_coverage(snapshot->holders));
     g_auto(GStrv) caveats = describe_gaps(snapshot);

@@ -40,9 +40,9 @@ static json_object *add_line(json_object *list, const struct line *line)
 {
     json_object *object = json_append_object(list);
     json_add_text(object, "verdict",
-                  line_verdict(line) == VERDICT_NONE ? NULL : verdict_names[line_verdict(line)]);
+                  line_verdict(line) == VERDICT_NONE ? NULL : verdict_keys[line_verdict(line)]);
     add_frame(object, line->key.frame);
-    json_add_text(object, "kind", kind_names[line->key.kind]);
+    json_add_text(object, "kind", kind_keys[line->key.kind]);
     if (line->library_frame)
         add_frame(json_add_object(object, "library"), line->library_frame);
     else
@@ -177,7 +177,7 @@ static void add_kill(json_object *object, const struct snapshot *snapshot)
     for (int i = 0; i < kill_line_count(kill); i++) {
         json_object *line = json_append_object(lines);
         add_frame(line, kill->lines[i].key.frame);
-        json_add_text(line, "kind", kind_names[kill->lines[i].key.kind]);
+        json_add_text(line, "kind", kind_keys[kill->lines[i].key.kind]);
         json_add_integer(line, "bytes", (double)kill->lines[i].bytes);
     }
 }
@@ -199,7 +199,7 @@ static void add_quality(json_object *report, const struct snapshot *snapshot)
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
     json_object *losses = json_add_object(report, "losses");
     for (enum loss loss = 0; loss < LOSSES; loss++)
-        json_add_integer(losses, loss_names[loss], (double)snapshot->totals.losses[loss]);
+        json_add_integer(losses, loss_keys[loss], (double)snapshot->totals.losses[loss]);
     add_real_or_null(report, "slowdown", snapshot->run.slowdown);
     json_add_integer(report, "guard_trips", (double)snapshot->run.tracking_stops);
     g_auto(GStrv) caveats = describe_caveats(snapshot);
@@ -265,7 +265,7 @@ json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines
     add_processes(report, snapshot);
     json_add_text(report, "view",
                   options->shows_holders ? HOLDERS_VIEW
-                                         : (options->shows_gpu ? gpu_view_names : view_names)[options->view]);
+                                         : (options->shows_gpu ? gpu_view_keys : view_keys)[options->view]);
     add_lines(report, snapshot, lines, options->shows_gpu ? VIEW_LIVE : options->view);
     if (snapshot->gpu)
         add_gpus(json_add_object(report, "gpu"), snapshot->gpu,

@@ -1,0 +1,93 @@
+/*
+ * The keys by which enumerated values are written for programs to read: in recordings, JSON reports, metric
+ * labels, the [kind] frames of folded stacks, and --view. Each table is declared beside its enum.
+ *
+ * These strings are frozen. Existing recordings contain them and users' scripts match on them, so a key may
+ * be added but never changed. The labels that people read are in report/, and can be reworded freely.
+ */
+#include <assert.h>
+
+#include "profile/snapshot.h"
+
+const char *const kind_keys[KINDS] = {
+    [KIND_MALLOC] = "malloc",
+    [KIND_POOLED_OBJECTS] = "objects, by pool",
+    [KIND_COPY_ON_WRITE] = "copy-on-write",
+    [KIND_SHARED_MEMORY] = "shared memory",
+    [KIND_MAPPED_FILE] = "mapped file",
+    [KIND_OTHER_PAGES] = "other pages",
+    [KIND_KEPT] = "freed, kept by allocator",
+    [KIND_UNTRACKED_HEAP] = "heap, unwatched",
+    [KIND_OBJECTS] = "objects",
+    [KIND_FIRST_GPU] = "gpu 0",
+    "gpu 1",
+    "gpu 2",
+    "gpu 3",
+    "gpu 4",
+    "gpu 5",
+    "gpu 6",
+    "gpu 7",
+    "gpu 8",
+    "gpu 9",
+    "gpu 10",
+    "gpu 11",
+    "gpu 12",
+    "gpu 13",
+    "gpu 14",
+    "gpu 15",
+};
+
+const char *const view_keys[VIEWS] = {
+    [VIEW_LIVE] = "live",
+    [VIEW_ALLOC] = "alloc",
+    [VIEW_PEAK] = "peak",
+};
+
+const char *const gpu_view_keys[VIEWS] = {
+    [VIEW_LIVE] = "gpu",
+    [VIEW_ALLOC] = "gpu-alloc",
+    [VIEW_PEAK] = "gpu-peak",
+    [VIEW_FAILURE] = "gpu-oom",
+};
+
+const char *const verdict_keys[VERDICT_NONE + 1] = {
+    [VERDICT_GROWING] = "growing",   [VERDICT_INCONCLUSIVE] = "unsure",     [VERDICT_SPIKE] = "spike",
+    [VERDICT_LEVELLED] = "levelled", [VERDICT_RECLAIMABLE] = "reclaimable", [VERDICT_NONE] = "none",
+};
+
+const char *const doubt_keys[DOUBTS] = {
+    [DOUBT_TOO_SHORT] = "time",
+    [DOUBT_FEW_SAMPLES] = "samples",
+    [DOUBT_UNEVEN] = "uneven",
+    [DOUBT_REPLACES_OLDER] = "older",
+};
+
+const char *const loss_keys[LOSSES] = {
+    [LOSS_EVENTS] = "events", [LOSS_BLOCKS] = "blocks",       [LOSS_POOLS] = "pools",
+    [LOSS_CALLS] = "calls",   [LOSS_PROCESSES] = "processes", [LOSS_FRAMES] = "frames",
+    [LOSS_STACKS] = "stacks",
+};
+
+const char *const gap_keys[GAPS] = {
+    [GAP_CHANGED] = "changed",     [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
+    [GAP_PATHS] = "cut_chains",    [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
+    [GAP_PROCESSES] = "processes", [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
+    [GAP_ROOM] = "out_of_room",    [GAP_NEAR_LIMIT] = "near_limit",
+};
+
+const char *const hold_keys[HOLDS] = {
+    [HOLD_REFERENCE] = "reference",
+    [HOLD_CYCLE] = "cycle",
+    [HOLD_FOREIGN] = "c_code",
+};
+
+const char *gauge_key(int gauge)
+{
+    static const char *const job_keys[GAUGES - KINDS] = {
+        [GAUGE_TOTAL - KINDS] = "kernel",
+        [GAUGE_UNRECLAIMABLE - KINDS] = "kernel less mapped files",
+        [GAUGE_PRE_ATTACH_FREED - KINDS] = "older memory freed",
+    };
+    assert(gauge >= 0 && gauge < GAUGES);
+    return gauge < KINDS ? kind_keys[gauge] : job_keys[gauge - KINDS];
+}
