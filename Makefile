@@ -33,7 +33,7 @@ PPROF := $(BUILD)/generated/pprof.pb-c
 SOURCES := $(wildcard user/*/*.c user/arch/x86/*.c user/collect/native/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*/*.c))
 SKELETON := $(BUILD)/bpf/capture.skel.h
 SHIM := $(BUILD)/shim.so
 
@@ -117,7 +117,7 @@ vmtest:
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
-tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
+tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c tests/unit/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
 
 TIDY_FLAGS = $(USER_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
@@ -127,4 +127,5 @@ tidy/%: % $(SKELETON) $(PPROF).h
 	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
+-include tests/tsan/tsan.mk
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -70,7 +70,7 @@ chmod +x "$initrd/init"
 cat >"$initrd/test" <<TEST
 export PATH=/usr/sbin:/usr/bin TMPDIR=/run/tmp
 cd $(printf %q "$PWD") && uname -sr && python3 -B -m pytest --color=no $(printf '%q ' "${tests[@]}") &&
-    python3 -B -m pytest --color=no tests/in_oom.py tests/in_lockdown.py && echo VM-PASSED
+    python3 -B -m pytest --color=no tests/guest/in_oom.py tests/guest/in_lockdown.py && echo VM-PASSED
 TEST
 (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$scratch/initrd.cpio"
 

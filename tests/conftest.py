@@ -82,18 +82,18 @@ def pytest_generate_tests(metafunc):
 
 
 UNHURRIED = {
-    "bounds",
+    "bounded_memory",
     "builds",
     "cgroups",
     "children",
     "containers",
     "doctor",
     "errors",
-    "fills",
+    "page_fills",
     "gpu",
-    "growth",
+    "job_growth",
     "holders",
-    "keeping",
+    "retention",
     "native",
     "privileges",
     "recordings",

@@ -1,0 +1,22 @@
+"""For scripts/vmtest.sh alone, and last, since a kernel cannot leave lockdown."""
+
+from pathlib import Path
+
+from harness import IN_GUEST, RELEASE, run
+from reference_stacks import MARK, assert_matches
+
+LOCKDOWN = Path("/sys/kernel/security/lockdown")
+
+
+def test_integrity_allows_a_profile_and_confidentiality_is_explained(lab):
+    assert IN_GUEST, "this would lock down a real machine"
+    target = lab.target(MARK + "def work(): mark(); return marks")
+    LOCKDOWN.write_text("integrity")
+    assert_matches(*lab.watch(target, program=RELEASE))
+    LOCKDOWN.write_text("confidentiality")
+    advice = run("doctor", program=RELEASE)
+    assert advice.returncode == 1
+    assert "FAIL  lockdown" in advice.stdout
+    result = run("--", "/bin/true", program=RELEASE)
+    assert result.returncode == 1
+    assert "lockdown" in result.stderr

@@ -1,0 +1,67 @@
+"""The job's growth depends on the job alone."""
+
+import json
+
+import pytest
+from harness import MIB, TIMEOUT, report_json, wait_for
+from page_workloads import PAGES, SIZE
+
+
+def result_of(profiler):
+    profiler.process.terminate()
+    assert profiler.process.wait(TIMEOUT) == 0, profiler.log
+    return json.loads(profiler.stdout.read_text())
+
+
+@pytest.mark.parametrize("stranger_will", ["end", "start"])
+@pytest.mark.parametrize("place", ["disk", "memory"])
+def test_a_stranger_that_shares_the_jobs_pages_changes_nothing(lab, stranger_will, place):
+    directory = lab.disk if place == "disk" else "/dev/shm"
+    reader = "kept.append(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), read(kept[0])"
+    writer = f"""
+file = tempfile.TemporaryFile(dir="{directory}")
+file.write(bytes(SIZE)), file.flush()
+def path(): return f"/proc/{{os.getpid()}}/fd/{{file.fileno()}}"
+"""
+    target = lab.target(PAGES + writer + reader)
+
+    def start_stranger():
+        return lab.target(f"{PAGES}file = open({target.call('path')!r})\n{reader}")
+
+    stranger = start_stranger() if stranger_will == "end" else None
+    profiler = lab.attach(target, "-f", "json")
+    stranger.finish() if stranger else start_stranger()
+    assert result_of(profiler)["growth_bytes"] == pytest.approx(0, abs=2 * MIB)
+
+
+def test_workers_that_end_do_not_hide_the_parents_leak(lab, link_kind):
+    source = """
+def fill(): kept.append(private()), write(kept[-1])
+workers = [fork(fill) for _ in range(2)]
+def work():
+    fill()
+    [(os.kill(worker, 9), os.wait()) for worker in workers]
+"""
+    target = lab.target(PAGES + source)
+    profiler = lab.attach(target, "-f", "json")
+    target.call()
+    result = result_of(profiler)
+    assert result["growth_bytes"] == pytest.approx(SIZE, abs=6 * MIB)
+    assert result["ended_bytes"] == pytest.approx(2 * SIZE, abs=10 * MIB)
+    assert "ended processes gave back" in " ".join(result["caveats"])
+
+
+def test_workers_that_are_replaced_are_no_growth(lab):
+    source = """
+def fill(): kept.append(private()), write(kept[-1])
+workers = [fork(fill)]
+def work(): os.kill(workers.pop(), 9), os.wait(), workers.append(fork(fill))
+"""
+    target, heap = lab.target(PAGES + source), lab.directory / "heap"
+    profiler = lab.attach(target, "-i", "0.2", "-o", heap)
+    for _ in range(3):
+        target.call()
+        count = len(list(heap.iterdir()))
+        wait_for(lambda count=count: len(list(heap.iterdir())) > count + 3, "snapshots")
+    profiler.stop()
+    assert report_json(heap)["growth_bytes"] == pytest.approx(0, abs=8 * MIB)

@@ -1,0 +1,330 @@
+"""Starts real targets and the real profiler, and reads folded stacks back."""
+
+import collections
+import contextlib
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = ROOT / "build/pyheapbpf"
+# A guest is there for its kernel, and the sanitizers are slow under emulation.
+IN_GUEST = "pyheapbpf.guest" in Path("/proc/cmdline").read_text()
+SANITIZED = RELEASE if IN_GUEST else ROOT / "build/sanitized/pyheapbpf"
+INSPECT = ROOT / "build/tests/inspect"
+NATIVE = ROOT / "build/tests/native.so"
+CUT_SHORT = ROOT / "build/tests/cut_short.so"
+SYSTEM_PYTHON = "/usr/bin/python3"
+MIB = 1 << 20
+# Only a bound on hangs. No test measures speed.
+TIMEOUT = 120
+
+# Before every target's own source. `libc` releases the GIL around each call.
+PRELUDE = """
+import ctypes, json, os, sys, threading, time
+from ctypes import c_size_t, c_void_p
+MIB = 1 << 20
+kept = []
+libc = ctypes.CDLL(None)
+for _name, _arguments in dict(malloc=1, calloc=2, realloc=2, memalign=2, aligned_alloc=2, valloc=1, pvalloc=1,
+                              reallocarray=3, free=1).items():
+    if hasattr(libc, _name):
+        getattr(libc, _name).argtypes, getattr(libc, _name).restype = [c_size_t] * _arguments, c_size_t
+libc.posix_memalign.argtypes = [c_void_p, c_size_t, c_size_t]
+"""
+
+# Only for those that name it, since it needs a glibc as new as this machine's.
+NATIVE_PRELUDE = f"""
+native = ctypes.CDLL("{NATIVE}")
+native.leak.argtypes = native.churn.argtypes = [c_size_t] * 2
+native.run_threads.argtypes = [c_size_t] * 3
+"""
+
+# For those that use tools/stress.c.
+STRESS = f"""
+stress = ctypes.CDLL("{ROOT}/build/tests/stress.so")
+for _name in "keeps_blocks_intact", "keeps_registers", "waits_in_full", "count_signal":
+    getattr(stress, _name).restype = ctypes.c_bool
+stress.keeps_blocks_intact.argtypes, stress.keeps_registers.argtypes = [c_size_t] * 2, [c_size_t]
+"""
+
+# After it: each line of input names a function to call, and its result comes back as JSON.
+SERVER = """
+if __name__ == "__main__":
+    print("ready", flush=True)
+    for _request in sys.stdin:
+        print(json.dumps(globals()[_request.strip()](), default=str), flush=True)
+"""
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def kill_tree(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)
+        children = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+        for child in "".join(children).split():
+            kill_tree(int(child))
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+@contextlib.contextmanager
+def mounted_disk(place, size):
+    place.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", place], check=True)
+    try:
+        yield place
+    finally:
+        subprocess.run(["umount", "--lazy", place], check=True)
+
+
+def compile_c(source, output, *flags, compiler="cc"):
+    command = [compiler, "-xc", "-", "-xnone", *flags, "-o", output]
+    subprocess.run(command, input=source, text=True, check=True)
+    return output
+
+
+def run(*arguments, program=SANITIZED, prefix=(), **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **options}
+    return subprocess.run([*prefix, program, *map(str, arguments)], text=True, timeout=TIMEOUT, **options)
+
+
+def on_terminal(*arguments, rows=24, **environment):
+    screen, terminal = pty.openpty()
+    subprocess.run(["stty", "rows", str(rows), "cols", "80", "-onlcr"], stdin=terminal, check=True)
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}
+    with subprocess.Popen([SANITIZED, *arguments], stdout=terminal, stderr=terminal, env=environment):
+        os.close(terminal)
+        shown = subprocess.run(["cat"], stdin=screen, capture_output=True, text=True).stdout
+    os.close(screen)
+    return shown
+
+
+def patched_code_bytes(pid):
+    """How many bytes of libc's and the interpreter's code differ from their files."""
+    count = 0
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions, offset, *_, path = line.split()
+            if "x" in permissions and re.search(r"/(libc\.so|(lib)?python3[.\dt]*(\.so)?)[.\d]*$", path):
+                start, end = (int(address, 16) for address in span.split("-"))
+                memory.seek(start)
+                loaded, stored = memory.read(end - start), Path(path).read_bytes()[int(offset, 16) :]
+                if not stored.startswith(loaded):
+                    count += sum(a != b for a, b in zip(loaded, stored, strict=False))
+    return count
+
+
+def gate_is_awake(pid):
+    """The state follows the code, and its second word is the seed."""
+    code = re.search(r"^\w+-(\w+) r-xp 0+ .*pyheapbpf-gate", Path(f"/proc/{pid}/maps").read_text(), re.M)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return code and any(os.pread(memory.fileno(), 8, int(code[1], 16) + 8))
+
+
+@dataclass
+class Stack:
+    frames: list
+    kind: str
+    bytes: int
+    process: str = ""
+
+    def has(self, function):
+        return any(re.match(rf"(.*\.)?{re.escape(function)} \(", frame) for frame in self.frames)
+
+
+class Profile:
+    def __init__(self, folded, log=""):
+        self.folded, self.log, self.stacks = folded, log, []
+        assert not folded or folded.endswith("\n")
+        for line in folded.split("\n")[:-1]:
+            stack, kind, size = re.fullmatch(r"(.+;)?\[([^];]+)\] ([1-9]\d*)", line).groups()
+            frames = (stack or "").split(";")[:-1]
+            process = frames.pop(0) if frames and re.match(r"\[(other )?process", frames[0]) else ""
+            self.stacks.append(Stack(frames, kind, int(size), process))
+
+    def latest(self):
+        """Of a stream of snapshots, the last that has any stacks."""
+        lines = [line.split(";", 1) for line in self.folded.splitlines(keepends=True)]
+        return Profile("".join(rest for moment, rest in lines if moment == lines[-1][0]), self.log)
+
+    def under(self, function, kind=None):
+        return sum(s.bytes for s in self.stacks if s.has(function) and kind in (None, s.kind))
+
+    def under_root(self, root, kind="malloc"):
+        return sum(s.bytes for s in self.stacks if s.frames[:1] == [root] and s.kind == kind)
+
+    def of_kind(self, kind):
+        return sum(stack.bytes for stack in self.stacks if stack.kind == kind)
+
+    def by_process(self, function, kind=None):
+        """The roots that have bytes under the function, and those bytes."""
+        totals = collections.Counter()
+        for stack in self.stacks:
+            if stack.has(function) and kind in (None, stack.kind):
+                totals[stack.process] += stack.bytes
+        return totals
+
+    @property
+    def balance(self):
+        """The last balance on stderr, as bytes by term, signed as they are added."""
+        kernel, terms = re.findall(r"^kernel: (\S+) MiB = ([^;\n]+)", self.log, re.M)[-1]
+        parts = re.findall(r"([+-]) ([a-z ]+) (\d+)", f"+ {terms}")
+        return {"kernel": int(kernel) * MIB} | {name: int(sign + size) * MIB for sign, name, size in parts}
+
+    def large(self, at_least=32 * MIB):
+        return [stack for stack in self.stacks if stack.bytes >= at_least and stack.frames]
+
+    @property
+    def lost(self):
+        """Less the frames of faults on the interpreter's own code, which can come while it links a frame."""
+        lost = int(re.search(r"; lost: (\d+)$", self.log, re.M)[1])
+        frames = re.findall(r"lost (\d+) samples' frames in part", self.log)
+        kinds = {stack.kind for stack in self.stacks if "[unreadable frame]" in stack.frames}
+        return lost - (int(frames[-1]) if frames and kinds <= {"mapped file"} else 0)
+
+
+class Target:
+    def __init__(self, process):
+        self.process, self.pid = process, process.pid
+        assert process.stdout.readline() == "ready\n"
+
+    def send(self, function):
+        print(function, file=self.process.stdin, flush=True)
+
+    def call(self, function="work"):
+        self.send(function)
+        return json.loads(self.process.stdout.readline())
+
+    def innermost(self):
+        """Makes `pid` that of the last in the chain of its wrappers' children."""
+        while child := Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text():
+            self.pid = int(child)
+        return self
+
+    def finish(self):
+        self.process.stdin.close()
+        return self.process.wait(TIMEOUT)
+
+
+class Profiler:
+    def __init__(self, process, stdout, stderr):
+        self.process, self.stdout, self.stderr = process, stdout, stderr
+
+    @property
+    def log(self):
+        return self.stderr.read_text()
+
+    def wait_for_log(self, pattern, times=1):
+        def found():
+            has_exited = self.process.poll() is not None
+            enough = len(re.findall(pattern, self.log, re.M)) >= times
+            assert enough or not has_exited, self.log
+            return enough
+
+        wait_for(found, pattern)
+
+    def wait(self):
+        assert self.process.wait(TIMEOUT) == 0, self.log
+        return Profile(self.stdout.read_text(), self.log)
+
+    def stop(self, stop_signal=signal.SIGINT):
+        self.process.send_signal(stop_signal)
+        return self.wait()
+
+
+class Lab:
+    """Owns a test's processes."""
+
+    def __init__(self, directory):
+        self.directory, self.processes, self.flags = directory, [], []
+        # The temporary directory may be in memory.
+        self.disk = ROOT / "build"
+
+    def spawn(self, command, **options):
+        self.processes.append(subprocess.Popen(list(map(str, command)), text=True, **options))
+        return self.processes[-1]
+
+    def script(self, source, name="target.py"):
+        path = self.directory / name
+        path.write_text(PRELUDE + NATIVE_PRELUDE * ("native." in source) + source)
+        return path
+
+    def target(self, source, python=SYSTEM_PYTHON, prefix=(), arguments=(), **options):
+        command = [*prefix, python, self.script(source + SERVER), *arguments]
+        return Target(self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options))
+
+    def start(self, *arguments, program=SANITIZED, prefix=(), **options):
+        stdout, stderr = (self.directory / f"{name}{len(self.processes)}" for name in ("stdout", "stderr"))
+        with stdout.open("w") as out, stderr.open("w") as err:
+            process = self.spawn(
+                [*prefix, program, *self.flags, *arguments], **{"stdout": out, "stderr": err, **options}
+            )
+        return Profiler(process, stdout, stderr)
+
+    def attach(self, target, *flags, **options):
+        profiler = self.start("-p", target.pid, *flags, **options)
+        profiler.wait_for_log("^attached")
+        return profiler
+
+    def profile(self, source, *flags, **target_options):
+        """Profiles one call of the source's work(). Returns the profile, and what work() returned."""
+        return self.watch(self.target(source, **target_options), *flags)
+
+    def watch(self, target, *flags, **profiler_options):
+        profiler = self.attach(target, *flags, **profiler_options)
+        truth = target.call()
+        profile = profiler.stop()
+        assert target.finish() == 0
+        return profile, truth
+
+    def close(self):
+        for process in reversed(self.processes):
+            if process.poll() is None:
+                kill_tree(process.pid)
+            with process:
+                pass
+
+
+def report(*arguments, **options):
+    """The output of a report that must succeed."""
+    result = run("report", *arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def report_json(*arguments):
+    return json.loads(report(*arguments, "-f", "json"))
+
+
+def go_pprof(*arguments):
+    result = subprocess.run(["go", "tool", "pprof", *arguments], capture_output=True, text=True, check=True)
+    assert result.stderr == ""
+    return result.stdout
+
+
+def finding_of(result, function, kind="malloc"):
+    [finding] = [f for f in result["findings"] if (f["function"], f["kind"]) == (function, kind)]
+    return finding
+
+
+def line_number(path, text):
+    [number] = [number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line]
+    return number

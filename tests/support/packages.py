@@ -1,0 +1,92 @@
+"""Finds, installs and tries the packages in build/dist."""
+
+import contextlib
+import os
+import pty
+import re
+import shutil
+import subprocess
+
+from harness import RELEASE, ROOT, SYSTEM_PYTHON, TIMEOUT, output_of, run
+from reference_stacks import EVERY_FRAME, assert_matches
+
+VERSION = (ROOT / "VERSION").read_text().strip()
+COMMANDS = "report", "doctor", "detach"
+
+
+def built(pattern):
+    [package] = (ROOT / "build/dist").glob(f"pyheapbpf[-_]{VERSION}[-_]{pattern}")
+    return package
+
+
+def pip_install(source, prefix):
+    output_of(SYSTEM_PYTHON, "-m", "venv", prefix)
+    output_of(prefix / "bin/pip", "install", "--no-index", "--no-cache-dir", source)
+    return prefix
+
+
+def unpack_deb(root):
+    output_of("dpkg-deb", "--extract", built("*.deb"), root)
+    return root / "usr"
+
+
+def copy_of_sources(lab):
+    return shutil.copytree(ROOT, lab.directory / "sources", ignore=shutil.ignore_patterns("build", ".*"))
+
+
+def assert_profiles(lab, program):
+    assert run("--version", program=program).stdout == f"pyheapbpf {VERSION}\n"
+    assert_matches(*lab.watch(lab.target(EVERY_FRAME), program=program, cwd="/"))
+
+
+def within(root):
+    """A prefix for a profiler that has that root's files, and sees this system's processes."""
+    enter = 'mount --rbind /proc "$0/proc" && mount --rbind /sys "$0/sys" && exec chroot "$0" "$@"'
+    return ["unshare", "--mount", "sh", "-c", enter, root]
+
+
+def options_in_help():
+    """Each as its short form, which may be empty, and its long one."""
+    options = re.findall(r"^  (?:(-\w),|   ) (--[\w-]+)", run("--help", program=RELEASE).stdout, re.M)
+    assert {("-p", "--pid"), ("", "--inject")} <= set(options)
+    return options
+
+
+def typed_into(lab, shell, setup, lines, **environment):
+    """The arguments that each line gave, once an interactive shell has acted on its tabs."""
+    heard = lab.directory / "heard"
+    recorder = lab.directory / "pyheapbpf"
+    recorder.write_text(f'#!/bin/sh\necho "$*" >>{heard}\n')
+    recorder.chmod(0o755)
+    env = {"PATH": f"{lab.directory}:{os.defpath}", "HOME": lab.directory, "TERM": "vt100", **environment}
+    keyboard, terminal = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    process = lab.spawn(["timeout", TIMEOUT, "setsid", "-wc", *shell], env=env, cwd=lab.directory, **streams)
+    os.close(terminal)
+    with open(keyboard, "r+b", buffering=0) as keys, contextlib.suppress(OSError):
+        keys.write("".join([f"{setup}\n", *(f"pyheapbpf {line}\n" for line in lines), "exit\n"]).encode())
+        keys.read()
+    process.wait()
+    return heard.read_text().splitlines()
+
+
+def assert_completes(lab, shell, setup, **environment):
+    (lab.directory / "recording.pb.gz").touch()
+    pid = lab.spawn(["cat"], stdin=subprocess.PIPE).pid
+    expected = {f"{long[:-1]}\t": long for _, long in options_in_help() if long != "--base"}
+    expected |= {f"{command[:-2]}\t": command for command in COMMANDS}
+    expected |= {
+        "report --ba\t": "report --base",
+        "report recor\t": "report recording.pb.gz",
+        "-o recor\t": "-o recording.pb.gz",
+        "-f pp\t": "-f pprof",
+        "--view hol\t": "--view holders",
+        "--view=gpu-o\t": "--view=gpu-oom",
+        f"doctor -p {pid}\t--inj\t": f"doctor -p {pid} --inject",
+        "detach --n\t": "detach --no-children",
+        "detach --inj\t": "detach --inj",
+        "-d 30 -- sha256su\t": "-d 30 -- sha256sum",
+        "-d 30 -- cat recor\t": "-d 30 -- cat recording.pb.gz",
+    }
+    heard = typed_into(lab, shell, setup, expected, **environment)
+    assert [line.removesuffix("=") for line in heard] == list(expected.values())

@@ -1,0 +1,195 @@
+#!/usr/bin/env python3
+"""Attaches with --inject over and over, and ends each attach at a random moment, mostly by SIGKILL.
+
+    sudo tests/support/torture.py [ROUNDS [SEED [PYTHON]]]
+
+The target has threads, forks, takes signals, and checks its own results. Needs `make test-programs`.
+"""
+
+import collections
+import contextlib
+import os
+import random
+import re
+import signal
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from harness import CUT_SHORT, MIB, RELEASE, STRESS, SYSTEM_PYTHON, TIMEOUT, Lab, patched_code_bytes, run
+
+# Only a process's first attach maps the gate, so there are many processes.
+ROUNDS_PER_TARGET = 8
+# Somewhat more than an install makes, with the threads of this target.
+PTRACE_CALLS = 200
+COUNTED = signal.SIGRTMIN + 1
+
+TARGET = (
+    STRESS
+    + f"""
+import random, signal, subprocess, traceback, zlib
+os.nice(5)
+assert stress.count_signal({COUNTED})
+"""
+    + """
+ROWS = [{"id": i, "name": "x" * (i % 700), "tags": [str(i)] * 3} for i in range(300)]
+DIGEST = zlib.crc32(json.dumps(ROWS).encode())
+
+def objects(chance): return zlib.crc32(json.dumps(json.loads(json.dumps(ROWS))).encode()) == DIGEST
+def blocks(chance): return stress.keeps_blocks_intact(chance.getrandbits(60), 100_000)
+def registers(chance): return stress.keeps_registers(500_000)
+def waits(chance): return stress.waits_in_full(chance.randrange(5), 10)
+def commands(chance): return subprocess.check_output(["/bin/echo", "well"]) == b"well\\n" and waits(chance)
+def threads(chance):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(stress.keeps_blocks_intact(1, 1000)))
+    thread.start(), thread.join()
+    return results == [True]
+def forks(chance):
+    if (child := os.fork()) == 0:
+        os._exit(0 if objects(chance) and blocks(chance) else 1)
+    assert (status := os.waitpid(child, 0)[1]) == 0, status
+    return waits(chance)
+def anything(chance): return chance.choice([objects, blocks, registers, waits, waits])(chance)
+
+WORK = [anything, objects, blocks, blocks, registers, waits, commands, threads, forks]
+laps, is_over = [0] * len(WORK), False
+
+def repeat(index):
+    chance = random.Random(f"{sys.argv[1]} {index}")
+    try:
+        while not is_over:
+            assert WORK[index](chance), WORK[index].__name__
+            assert not signal.pthread_sigmask(signal.SIG_BLOCK, []), "the signal mask"
+            laps[index] += 1
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+def advance():
+    before = laps[:]
+    while any(now == then for now, then in zip(laps, before)):
+        time.sleep(0.002)
+def interruptions(): return advance(), advance(), stress.interrupted_waits()
+def take(): kept[:] = [libc.malloc(48 * MIB)]
+def give_back(): libc.free(kept.pop())
+def settle():
+    global is_over
+    is_over = True
+    [worker.join() for worker in workers]
+    files = [os.readlink(entry) for entry in os.scandir("/proc/self/fd")]
+    return stress.counted_signals(), [name for name in files if "memfd" in name]
+
+def serve():
+    print("ready", flush=True)
+    for request in sys.stdin:
+        print(json.dumps(globals()[request.strip()]()), flush=True)
+
+workers = [threading.Thread(target=repeat, args=[index]) for index in range(1, len(WORK))]
+[thread.start() for thread in [*workers, threading.Thread(target=serve)]]
+# The first thread is the one that is borrowed for system calls, so it does a bit of everything.
+repeat(0)
+sys.exit()
+"""
+)
+
+
+@contextlib.contextmanager
+def signalled(pid):
+    """Real-time signals queue, so each must arrive."""
+    sent, is_over = [], threading.Event()
+
+    def send():
+        while not is_over.wait(0.001):
+            sent.append(os.kill(pid, COUNTED))
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield sent
+    finally:
+        is_over.set()
+        sender.join()
+
+
+def fatal_at(call):
+    return {"env": {**os.environ, "LD_PRELOAD": str(CUT_SHORT), "FATAL_PTRACE_CALL": str(call)}}
+
+
+def inject(lab, target, chance, *flags, **options):
+    sample = chance.choice(["4k", "512k"])
+    return lab.start("-p", target.pid, "--inject", "--sample", sample, *flags, program=RELEASE, **options)
+
+
+def whole_run(lab, target, chance):
+    interruptions = target.call("interruptions")
+    profiler = inject(lab, target, chance)
+    profiler.wait_for_log("^attached")
+    target.call("take")
+    profile = profiler.stop()
+    target.call("give_back")
+    assert 48 * MIB <= profile.under("take", "malloc") < 50 * MIB, profile.log
+    assert target.call("interruptions") == interruptions
+    assert "warning: a gate stays in" not in profile.log, profile.log
+    assert patched_code_bytes(target.pid) == 0
+
+
+def killed_at_a_time(lab, target, chance):
+    profiler = inject(lab, target, chance)
+    time.sleep(chance.uniform(0, 0.4))
+    profiler.process.kill()
+    assert profiler.process.wait(TIMEOUT) == -signal.SIGKILL, profiler.log
+
+
+def killed_in_ptrace(lab, target, chance):
+    """In the install or, at a higher count, in the removal. It may also get through both."""
+    call = chance.randint(1, PTRACE_CALLS * chance.choice([1, 2]))
+    profiler = inject(lab, target, chance, "-d", "0.01", **fatal_at(call))
+    status = profiler.process.wait(TIMEOUT)
+    assert status in (0, -signal.SIGKILL), profiler.log
+    return "not killed after all" if status == 0 else "killed in removal" if "live:" in profiler.log else None
+
+
+def detach(target, chance):
+    if chance.random() < 0.5:
+        run("detach", "-p", target.pid, program=RELEASE, **fatal_at(chance.randint(1, PTRACE_CALLS)))
+    result = run("detach", "-p", target.pid, program=RELEASE)
+    assert result.returncode == 0, result.stderr
+    assert patched_code_bytes(target.pid) == 0
+
+
+def torment(lab, python, chance, rounds, tally):
+    target = lab.target(TARGET, python=python, arguments=[chance.random()])
+    with signalled(target.pid) as sent:
+        for _ in range(rounds):
+            [ending] = chance.choices([whole_run, killed_at_a_time, killed_in_ptrace], [1, 1, 3])
+            tally[ending(lab, target, chance) or ending.__name__.replace("_", " ")] += 1
+            target.call("advance")
+            assert re.search(r"^TracerPid:\t0$", Path(f"/proc/{target.pid}/status").read_text(), re.M)
+            if chance.random() < 0.4:
+                detach(target, chance)
+    assert target.call("settle") == [len(sent), []]
+    assert target.finish() == 0
+
+
+def torture(rounds, seed, python=SYSTEM_PYTHON):
+    """Returns how many rounds ended in each way."""
+    tally = collections.Counter()
+    for first in range(0, rounds, ROUNDS_PER_TARGET):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Lab(Path(scratch))) as lab:
+            # A target that hangs is killed, which fails whatever was waiting for it.
+            watchdog = threading.Timer(TIMEOUT, lambda lab=lab: lab.processes[0].kill())
+            watchdog.start()
+            try:
+                chance = random.Random(f"{seed} {first}")
+                torment(lab, python, chance, min(ROUNDS_PER_TARGET, rounds - first), tally)
+            finally:
+                watchdog.cancel()
+    return tally
+
+
+if __name__ == "__main__":
+    rounds, seed, python = [*sys.argv[1:], *["2000", "1", SYSTEM_PYTHON][len(sys.argv) - 1 :]]
+    print(*(f"{count:5} {ending}" for ending, count in torture(int(rounds), seed, python).items()), sep="\n")
