@@ -1,15 +1,20 @@
+/* The entry point: parses the command line, runs one command, and prints its error if it fails. */
 #include <fcntl.h>
 
 #include "base/log.h"
 #include "cli/detach_command.h"
 #include "cli/doctor_command.h"
+#include "cli/help.h"
 #include "cli/profile_command.h"
 #include "cli/report_command.h"
 #include "cli/scan_command.h"
 
 #define EXIT_USAGE 2
 
-/* A closed standard stream would lend its number to the next file opened. This one refuses writes too. */
+/*
+ * Opens /dev/null in place of any standard stream that is closed, because the next file to be opened would
+ * otherwise get its number. It is opened read-only, so that writes to the stream still fail.
+ */
 static void fill_closed_streams(void)
 {
     int fd;
@@ -19,9 +24,29 @@ static void fill_closed_streams(void)
     close_fd(&fd);
 }
 
+/* Returns the exit status. */
+static int run_command(const struct options *options, GError **error)
+{
+    log_set_level(options->log_level);
+    log_info("pyheapbpf " VERSION " is running as process %d", getpid());
+    switch (options->action) {
+    case ACTION_SCAN:
+        return scan_command(options, error);
+    case ACTION_REPORT:
+        return report_command(options, error);
+    case ACTION_DETACH:
+        return detach_command(options, error);
+    case ACTION_DOCTOR:
+        return doctor_command(options);
+    default:
+        return profile_command(options, error);
+    }
+}
+
 int main(int argc, char **argv)
 {
     fill_closed_streams();
+    /* The first call caches the answer. A later isatty() could block if stderr's file system hangs. */
     log_is_terminal();
     g_autoptr(GError) error = NULL;
     struct options options;
@@ -29,19 +54,11 @@ int main(int argc, char **argv)
     if (!options_parse(&options, argc, argv, &error))
         status = EXIT_USAGE;
     else if (options.wants_help)
-        fputs(options_help, stdout);
+        fputs(help_text(options.action), stdout);
     else if (options.wants_version)
         puts("pyheapbpf " VERSION);
-    else if (options.action == ACTION_SCAN)
-        status = scan_command(&options, &error);
-    else if (options.action == ACTION_REPORT)
-        status = report_command(&options, &error);
-    else if (options.action == ACTION_DETACH)
-        status = detach_command(&options, &error);
-    else if (options.action == ACTION_DOCTOR)
-        status = doctor_command(&options);
     else
-        status = profile_command(&options, &error);
+        status = run_command(&options, &error);
     if (error)
         log_line("pyheapbpf: %s", error->message);
     log_flush();

@@ -22,13 +22,14 @@ _pyheapbpf() {
     -d | --duration | -i | --interval | --sample | --keep | --listen) ;;
     *)
         case $((cword > 1)):${words[1]}:$cur in
-        1:report:-*) choices='--output --format --view --base --help' ;;
+        1:report:-*) choices='--output --format --view --base --verbose --help' ;;
         1:report:*) _filedir ;;
-        1:doctor:*) choices='--pid --inject --help' ;;
-        1:detach:*) choices='--pid --no-children --help' ;;
+        1:doctor:*) choices='--pid --inject --verbose --help' ;;
+        1:detach:*) choices='--pid --no-children --verbose --help' ;;
         *)
             choices='--pid --cgroup --duration --interval --output --keep --listen --format --view --inject
-                --native --sample --threads --merge-workers --no-children --max-slowdown --help --version'
+                --native --sample --threads --merge-workers --no-children --max-slowdown
+                --verbose --help --version'
             ((cword > 1)) || choices+=' report doctor detach'
             ;;
         esac

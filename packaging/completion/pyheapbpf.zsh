@@ -1,16 +1,19 @@
 #compdef pyheapbpf
 
-# zsh's own _pids lists only those of this terminal.
+# zsh's own _pids lists only the processes of this terminal.
 _pyheapbpf_pids() {
     local -a processes=(${(f)"$(ps -eo pid=,comm= | sed -E 's/^ *([0-9]+) +/\1:/')"})
     _describe process processes
 }
 
 local -a common pid inject no_children result
-common=('(- *)'{-h,--help}'[show the options]')
+common=(
+    '(- *)'{-h,--help}'[show the options]'
+    '*'{-v,--verbose}'[log each step; twice for debugging detail]'
+)
 pid=('*'{-p+,--pid=}'[a process that is Python, or whose children are]:process:_pyheapbpf_pids')
-inject=('--inject[put a gate of code into the target: far cheaper]')
-no_children=('--no-children[only the processes that are named]')
+inject=('--inject[load allocator hooks into the program, for less overhead]')
+no_children=('--no-children[leave out child processes]')
 result=(
     '(-o --output)'{-o+,--output=}'[write to this file, or with -i into this directory]:path:_files'
     '(-f --format)'{-f+,--format=}'[the format of the result]:format:(folded summary json html pprof)'
@@ -35,25 +38,26 @@ fi
 
 case $command in
 report)
-    _arguments $common $result '*--base=[only what came after this snapshot]:snapshot:_files' '*:recording:_files'
+    _arguments $common $result '*--base=[show only what changed since this snapshot]:snapshot:_files' \
+        '*:recording:_files'
     ;;
 doctor) _arguments $common $pid $inject ;;
 detach) _arguments $common $pid $no_children ;;
 *)
     local -a first
-    ((CURRENT > 2)) || first=('1:command:((report\:"read recordings" doctor\:"say what works here"
-        detach\:"take out a gate that was left in"))')
+    ((CURRENT > 2)) || first=('1:command:((report\:"read saved recordings" doctor\:"check whether profiling would work"
+        detach\:"remove hooks that a killed --inject run left"))')
     _arguments $common $pid $inject $no_children $result $first \
         '*--cgroup=[every Python process in this cgroup]:cgroup:_directories' \
         '(-d --duration)'{-d+,--duration=}'[stop after this time]:time (30s, 5m, 2h)' \
         '(-i --interval)'{-i+,--interval=}'[write a snapshot this often]:time (30s, 5m, 2h)' \
-        '--keep=[thin out old snapshots to stay under this size]:size (512MiB, 1GiB)' \
+        '--keep=[delete old snapshots to stay under this size]:size (512MiB, 1GiB)' \
         '--listen=[serve the report, metrics and profiles]:address (PORT, HOST\:PORT)' \
         '--native[add the C, C++ and Rust frames]' \
-        '--sample=[mean bytes between samples]:size (4096, 512k)' \
-        '--threads[give each thread its own root]' \
-        '--merge-workers[give child processes of one name one root]' \
-        '--max-slowdown=[the most that a process may be slowed]:ratio:(off)' \
+        '--sample=[average bytes between sampled allocations]:size (4096, 512k)' \
+        '--threads[show each thread separately]' \
+        '--merge-workers[combine child processes that have the same name]' \
+        '--max-slowdown=[stop tracking a process that is slowed more than this]:ratio:(off)' \
         '(- *)'{-V,--version}'[show the version]'
     ;;
 esac

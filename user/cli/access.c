@@ -21,7 +21,7 @@ bool access_init(struct access *access, bool is_loopback, GError **error)
 {
     uint8_t random[TOKEN_BYTES];
     if (getrandom(random, sizeof(random), 0) != sizeof(random))
-        return fail(error, "cannot draw a token for --listen: %s", g_strerror(errno));
+        return fail(error, "cannot generate an access token for --listen: %s", g_strerror(errno));
     const struct passwd *sudo_account = sudo_user();
     *access = (struct access){is_loopback, sudo_account ? sudo_account->pw_uid : getuid(), ""};
     for (size_t i = 0; i < sizeof(random); i++)

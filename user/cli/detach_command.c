@@ -16,9 +16,10 @@ int detach_command(const struct options *options, GError **error)
     struct detach_request request = {finder, with_children, .failures = failures};
     detach_processes(&request, options->pids);
     if (request.removed)
-        log_line("the gate is out of %u %s", request.removed, request.removed == 1 ? "process" : "processes");
+        log_line("removed the injected allocator hooks from %u %s", request.removed,
+                 request.removed == 1 ? "process" : "processes");
     else if (!failures->len)
-        log_line("there was no gate to take out");
+        log_line("found no injected allocator hooks to remove");
     for (guint i = 0; i < failures->len; i++)
         log_line("pyheapbpf: %s", (const char *)failures->pdata[i]);
     return failures->len ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -13,17 +13,16 @@
 #define GROWING_HOLDERS_MAX 5
 
 static const char *const loss_meanings[LOSSES] = {
-    [LOSS_EVENTS] =
-        "events: the ring buffer was full; live bytes were rebuilt from the kernel's map, but alloc "
-        "and peak may be off; raise --sample",
-    [LOSS_BLOCKS] =
-        "blocks: they came faster than room could be made for them, so they are left out; raise --sample",
+    [LOSS_EVENTS] = "events: the profiler fell behind the job; live memory was recounted, but --view alloc "
+                    "and peak may be off; raise --sample",
+    [LOSS_BLOCKS] = "blocks: the table of sampled allocations was full, so they are left out; raise --sample",
     [LOSS_POOLS] = "pools of small objects: they could not be read or stored, so they are left out",
-    [LOSS_CALLS] =
-        "allocator calls: the kernel could not follow them, so their blocks may be missing or stale",
+    [LOSS_CALLS] = "allocator calls: the kernel could not trace them, so some allocations may be missing, or "
+                   "counted after they were freed",
     [LOSS_PROCESSES] =
         "processes: the job had more than 1023 at once, so they and their children are left out",
-    [LOSS_FRAMES] = "samples' frames in part: their code could not be read, and shows as [unreadable frame]",
+    [LOSS_FRAMES] =
+        "samples' function names: their code objects could not be read, so they show as [unreadable frame]",
     [LOSS_STACKS] = "samples' stacks: an event was lost or the table of stacks was full, so they show as "
                     "[stack lost]; raise --sample",
 };
@@ -43,15 +42,16 @@ void note_status(const struct totals *totals, struct slowdown slowdown, double s
 void note_breakdown(const struct snapshot *snapshot)
 {
     const struct growth_breakdown *breakdown = &snapshot->breakdown;
-    g_autofree char *terms = describe_breakdown(breakdown);
-    g_autoptr(GString) line = g_string_append(g_string_new("kernel: "), terms);
+    g_autofree char *terms = describe_breakdown(breakdown, true);
+    g_autoptr(GString) line = g_string_append(g_string_new("memory use changed by "), terms);
     if (growth_breakdown_is_stale(snapshot))
-        g_string_append_printf(line, "; this and the pages are as of %.2f s earlier", breakdown->age_seconds);
+        g_string_append_printf(line, "; this and the page counts were read %.2f s earlier",
+                               breakdown->age_seconds);
     if (breakdown->ended >= NOTABLE_PEAK_BYTES)
-        g_string_append_printf(line, "; ended processes gave back %s besides",
+        g_string_append_printf(line, "; processes that exited also released %s",
                                as_size((double)breakdown->ended).text);
     if (breakdown->is_unsettled)
-        g_string_append(line, "; rough, since processes came or went meanwhile");
+        g_string_append(line, "; approximate, because processes started or exited while it was read");
     log_line("%s", line->str);
 }
 
@@ -63,23 +63,24 @@ void note_processes(const struct job_stats *stats)
     g_string_printf(line, "processes: %" PRIu64 " at attach, %" PRIu64 " started, %" PRIu64 " ended",
                     stats->at_attach, stats->started, stats->ended);
     if (stats->gap_count)
-        g_string_append_printf(line, "; new ones ran unprobed for %.1f ms (median), %.1f ms at most",
+        g_string_append_printf(line, "; new ones ran untracked for %.1f ms (median), %.1f ms at most",
                                job_stats_median_gap(stats) * 1000, stats->worst_gap * 1000);
     log_line("%s", line->str);
     struct short_text size = as_size((double)stats->largest_ended_bytes);
     if (stats->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
-        log_line("note: %s held %s when it ended; what has ended is only in --view peak and alloc",
-                 stats->largest_ended, size.text);
+        log_line(
+            "note: %s held %s when it ended; processes that have ended appear only in --view peak and alloc",
+            stats->largest_ended, size.text);
 }
 
 void note_slowdown(struct slowdown slowdown)
 {
     if (slowdown.overall)
-        log_line("slowdown: about %.2fx in process %d, which paid most for its probes", slowdown.overall,
+        log_line("slowdown: about %.2fx in process %d, which was slowed the most", slowdown.overall,
                  slowdown.overall_pid);
     if (slowdown.stops)
-        log_line("warning: the allocator probes came out of %u process%s, the first at %.0f s; "
-                 "heap findings there are as of then",
+        log_line("warning: allocation tracking was turned off in %u process%s, first at %.0f s, because it "
+                 "exceeded --max-slowdown; later heap growth there has no line; try --inject",
                  slowdown.stops, slowdown.stops == 1 ? "" : "es", slowdown.first_stop_seconds);
 }
 
@@ -107,17 +108,17 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
         return;
     struct short_text interval = as_size((double)snapshot->run.sample_interval);
     if (snapshot->is_difference)
-        log_line("the result is empty: no stack has gained anything since the base");
+        log_line("the result is empty: no stack has gained anything since the --base snapshot");
     else if (!snapshot->run.processes)
         log_line("the result is empty: no Python has run in the cgroup");
     else if (totals->samples)
         log_line(
-            "the result is empty: all that was sampled has been freed again; --view alloc or peak shows it");
+            "the result is empty: everything that was sampled has been freed; --view alloc or peak shows it");
     else if (totals->saw_allocation)
-        log_line(
-            "the result is empty: the target allocated too little for one sample in %s; watch for longer, "
-            "or lower --sample",
-            interval.text);
+        log_line("the result is empty: the target allocated too little to be sampled (one sample per %s); "
+                 "watch for longer, "
+                 "or lower --sample",
+                 interval.text);
     else
         log_line(
             "the result is empty: the target allocated nothing while it was watched; is it idle, or is the "
@@ -140,7 +141,7 @@ void note_ending(const struct snapshot *snapshot, enum view view, enum image_sta
     static const char *const moments[] = {
         [IMAGE_SHUT_DOWN] = "the target exited; the result is as of the start of the interpreter's shutdown",
         [IMAGE_EXITING] = "the target exited or was killed; the result is as of its last moment",
-        [IMAGE_REPLACED] = "the target ran another program in its place; the result is as of that exec",
+        [IMAGE_REPLACED] = "the target started another program (exec); the result is as of that moment",
         [IMAGE_GONE] = "the target exited; the result is as of its last moment",
     };
     if (state == IMAGE_RUNNING)
@@ -151,7 +152,7 @@ void note_ending(const struct snapshot *snapshot, enum view view, enum image_sta
     struct short_text size = as_size((double)peak);
     if (view == VIEW_LIVE && peak >= NOTABLE_PEAK_BYTES && totals->bytes[VIEW_LIVE] < peak / 2)
         log_line("note: by then it held far less than its peak of %s; --view %s shows that", size.text,
-                 (snapshot->gpu ? gpu_view_names : view_names)[VIEW_PEAK]);
+                 (snapshot->gpu ? gpu_view_keys : view_keys)[VIEW_PEAK]);
 }
 
 void note_native(const struct snapshot *snapshot)
@@ -166,10 +167,10 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
     const struct totals *totals = &snapshot->totals;
     note_why_empty(snapshot, view);
     if (!has_summary && has_pooled_bytes(snapshot, view))
-        log_line("note: [%s] is approximate: each 16 KiB pool goes to the line that opened it, so a line "
-                 "that churns objects can be blamed for those that a line near it keeps; --inject sees each "
-                 "object, and --view holders who keeps it",
-                 kind_names[KIND_POOLED_OBJECTS]);
+        log_line("note: [%s] is approximate: small Python objects are attributed in pools of 16 KiB, so a "
+                 "line that creates many short-lived objects can be blamed for those that a nearby line "
+                 "keeps; --inject tracks each object, and --view holders shows which variable keeps it",
+                 kind_keys[KIND_POOLED_OBJECTS]);
     if (!has_summary) {
         note_breakdown(snapshot);
         note_native(snapshot);
@@ -177,7 +178,7 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
             log_line("note: " UNREADABLE_LIMIT_CAVEAT);
     }
     struct short_text size = as_size((double)totals->bytes[view]);
-    log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_names[view], size.text,
+    log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_keys[view], size.text,
              totals->samples, snapshot->watched_seconds, totals_lost(totals));
 }
 

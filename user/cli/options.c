@@ -16,59 +16,6 @@
 #define KEEP_BYTES_MAX 0x1p60
 #define LONGEST_SECONDS (3650.0 * 86400)
 
-const char options_help[] =
-    "pyheapbpf shows which lines of a running Python program take memory and keep it.\n"
-    "\n"
-    "  sudo pyheapbpf -p PID -d 30                     is it leaking, and where?\n"
-    "  sudo pyheapbpf -p PID -d 30 -o heap.html        the same, with flame graphs\n"
-    "  sudo pyheapbpf -p PID -d 30 | flamegraph.pl --countname bytes > heap.svg\n"
-    "  sudo pyheapbpf -p PID --view holders            who keeps what it has already?\n"
-    "  sudo pyheapbpf -p PID -i 5m -o heap/            a snapshot every 5 minutes\n"
-    "  sudo pyheapbpf --cgroup PATH -i 5m -o heap/ --keep 1G --listen 9464\n"
-    "  pyheapbpf report heap/                          the verdicts on that recording\n"
-    "  sudo pyheapbpf -o heap.folded -- venv/bin/python train.py\n"
-    "\n"
-    "Usage: pyheapbpf -p PID [options]        attach to a process and its children\n"
-    "       pyheapbpf --cgroup PATH [options] follow each Python in a container, pod,\n"
-    "                                         unit or Slurm job, present and future\n"
-    "       pyheapbpf [options] -- COMMAND    launch one, as the user who called sudo\n"
-    "       pyheapbpf report PATH... [-o, -f, --view, --base]\n"
-    "                                         read recordings, and merge them\n"
-    "       pyheapbpf doctor [-p PID] [--inject]\n"
-    "                                         what works here, and what to fix\n"
-    "       pyheapbpf detach -p PID           take out a gate that was left in\n"
-    "\n"
-    "  -p, --pid PID        a process that runs CPython 3.8 to 3.15, or whose\n"
-    "                       children do; several as 4121,4122\n"
-    "  -d, --duration T     stop after T (30, 0.5, 30s, 5m, 2h); else at Ctrl-C,\n"
-    "                       SIGTERM or the target's exit\n"
-    "  -i, --interval T     write a snapshot every T; SIGUSR1 writes one now\n"
-    "  -o, --output PATH    write to this file; with -i, into this directory\n"
-    "      --keep SIZE      thin old snapshots, to keep that directory under SIZE\n"
-    "      --listen ADDR    serve the HTML report, /metrics and /debug/pprof/heap at\n"
-    "                       a PORT of loopback, or at IP:PORT\n"
-    "  -f, --format F       folded (the default), summary (that of a terminal), json,\n"
-    "                       html or pprof; a file's name can tell it too\n"
-    "      --inject         pause the target for a moment and put a gate of code into\n"
-    "                       it: far cheaper, and small objects get their own lines\n"
-    "      --view V         live: gained since attach and still held (the default)\n"
-    "                       alloc: all that was allocated, freed or not\n"
-    "                       peak: what was held when the total was highest\n"
-    "                       holders: the variables that keep objects alive, of any\n"
-    "                       age; one scan, or with -d or -i also which of them grow\n"
-    "                       gpu: torch's CUDA memory by line and device; also\n"
-    "                       gpu-alloc, gpu-peak, and gpu-oom for its last failure\n"
-    "      --native         add the C, C++ and Rust frames beneath each line\n"
-    "      --sample BYTES   mean bytes between samples (512k); 1 takes every block\n"
-    "      --threads        give each thread its own root\n"
-    "      --merge-workers  give child processes of one name one root\n"
-    "      --no-children    watch only the processes that are named\n"
-    "      --max-slowdown X take the allocator probes out of a process that they\n"
-    "                       slow over X times for 30 s (1.5; with -d, warn); or off\n"
-    "      --base PATH      report only what came after this earlier snapshot\n"
-    "  -h, --help           show this text\n"
-    "  -V, --version        show the version\n";
-
 enum {
     OPTION_VIEW = 256,
     OPTION_SAMPLE,
@@ -84,7 +31,7 @@ enum {
     OPTION_LISTEN,
 };
 
-#define SHORT_OPTIONS ":p:d:i:o:f:hV"
+#define SHORT_OPTIONS ":p:d:i:o:f:vhV"
 
 static const struct option long_options[] = {
     {"pid", required_argument, NULL, 'p'},
@@ -104,6 +51,7 @@ static const struct option long_options[] = {
     {"cgroup", required_argument, NULL, OPTION_CGROUP},
     {"keep", required_argument, NULL, OPTION_KEEP},
     {"listen", required_argument, NULL, OPTION_LISTEN},
+    {"verbose", no_argument, NULL, 'v'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -167,8 +115,8 @@ static bool parse_keep(const char *text, uint64_t *keep_bytes, GError **error)
 static bool parse_view(const char *text, struct options *options, GError **error)
 {
     g_autofree char *name = g_ascii_strdown(text, -1);
-    int gpu_view = index_of_name(name, gpu_view_names, VIEWS);
-    int view = gpu_view >= 0 ? gpu_view : index_of_name(name, view_names, VIEWS);
+    int gpu_view = index_of_name(name, gpu_view_keys, VIEWS);
+    int view = gpu_view >= 0 ? gpu_view : index_of_name(name, view_keys, VIEWS);
     options->shows_gpu = options->settings.bpf.watches_gpus = gpu_view >= 0;
     options->has_view = true;
     options->shows_holders = g_str_equal(name, HOLDERS_VIEW);
@@ -238,6 +186,9 @@ static bool parse_option(struct options *options, int option, const char *typed,
                     "--listen got \"%s\"; give a port, such as 9464, or an IP address with one, as in "
                     "0.0.0.0:9464",
                     optarg);
+    case 'v':
+        options->log_level = MIN(options->log_level + 1, LOG_LEVEL_DEBUG);
+        return true;
     case 'h':
         options->wants_help = true;
         return true;
@@ -268,14 +219,16 @@ static bool parse_target(struct options *options, char *const *rest, bool follow
     if (!has_cgroups && !has_processes)
         return fail(error, "nothing to profile; give -p PID, --cgroup PATH or -- COMMAND, and see --help");
     if (options->keep_bytes && !(options->interval_seconds && options->output))
-        return fail(error, "--keep thins the snapshots of a directory; give -i and -o DIRECTORY too");
+        return fail(error, "--keep limits the size of a snapshot directory; give -i and -o DIRECTORY too");
     if (!options->shows_holders || options->duration_seconds || options->interval_seconds)
         return true;
     options->action = ACTION_SCAN;
     if (options->listen.length)
-        return fail(error, "one scan ends before --listen could serve it; give -i too");
+        return fail(
+            error, "--view holders alone scans once and exits, so --listen would serve nothing; give -i too");
     if (options->settings.bpf.unwinds)
-        return fail(error, "one scan has no stacks for --native to add to; give -d or -i too");
+        return fail(error,
+                    "--view holders alone records no stacks for --native to add to; give -d or -i too");
     return !options->command ||
            fail(error, "a command holds nothing when it starts; give -d or -i with --view holders");
 }
@@ -303,7 +256,7 @@ static bool parse_report(struct options *options, int argc, char *const *argv, G
         if (option == 1)
             g_ptr_array_add(options->recordings, optarg);
         else if (option != OPTION_VIEW && option != OPTION_BASE &&
-                 (option > CHAR_MAX || !strchr("ofh:?", option)))
+                 (option > CHAR_MAX || !strchr("ofvh:?", option)))
             return fail(error, "%s is for profiling, and means nothing to a report; see --help", argv[at]);
         else if (!parse_option(options, option, argv[at], error))
             return false;
@@ -311,8 +264,9 @@ static bool parse_report(struct options *options, int argc, char *const *argv, G
     for (; optind < argc; optind++)
         g_ptr_array_add(options->recordings, argv[optind]);
     if (!options->wants_help && !options->recordings->len)
-        return fail(error,
-                    "nothing to report on; give a directory that -i and -o have filled, or a .pb.gz file");
+        return fail(
+            error,
+            "nothing to report on; give a directory that was recorded with -i and -o, or a .pb.gz file");
     return options->wants_help || choose_format(options, error);
 }
 
@@ -321,7 +275,7 @@ static bool parse_detach(struct options *options, int argc, char *const *argv, G
     int at = optind;
     for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1;
          at = optind) {
-        if (option != OPTION_NO_CHILDREN && (option > CHAR_MAX || !strchr("ph:?", option)))
+        if (option != OPTION_NO_CHILDREN && (option > CHAR_MAX || !strchr("pvh:?", option)))
             return fail(error, "%s means nothing to detach; give -p PID, and perhaps --no-children",
                         argv[at]);
         if (!parse_option(options, option, argv[at], error))

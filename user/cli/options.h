@@ -1,6 +1,7 @@
 /* The command line. */
 #pragma once
 
+#include "base/log.h"
 #include "capture/capture.h"
 #include "cli/address.h"
 #include "report/formats.h"
@@ -16,6 +17,7 @@ enum action {
 struct options {
     enum action action;
     bool wants_help, wants_version;
+    enum log_level log_level;                  /* from -v and -vv */
     GPtrArray *recordings, *bases;             /* paths, for a report */
     GArray *pids;                              /* of pid_t; empty when launching, and with --cgroup */
     char *const *command;                      /* NULL when attaching */
@@ -30,8 +32,6 @@ struct options {
     bool has_view;      /* from --view */
     struct capture_settings settings;
 };
-
-extern const char options_help[];
 
 /* The options point into argv. */
 bool options_parse(struct options *options, int argc, char *const *argv, GError **error);

@@ -246,7 +246,8 @@ bool output_admits(struct output *output, bool is_urgent)
     if (output->pending < (is_urgent ? WAITING_SNAPSHOTS_MAX : 1))
         return true;
     if (!output->skipped++)
-        log_line("warning: snapshots are skipped while %s has not taken the one before", name_of(output));
+        log_line("warning: skipping snapshots, because the previous one is still being written to %s",
+                 name_of(output));
     return false;
 }
 
@@ -274,7 +275,7 @@ bool output_wait_briefly(struct output *output, unsigned stop_requests)
     if (!is_stalled(output))
         return true;
     if (!stop_requests && !output->has_told_of_wait && output->options->action == ACTION_PROFILE)
-        log_line("note: the probes are out; waiting for %s to take the result", name_of(output));
+        log_line("note: detached from the target; still writing the result to %s", name_of(output));
     output->has_told_of_wait = true;
     return !stop_requests;
 }
@@ -283,10 +284,11 @@ bool output_finish(struct output *output, GError **error)
 {
     unsigned missing = output->skipped + output->failed;
     if (missing)
-        log_line("warning: %u snapshot%s not written; each later one holds all since the attach", missing,
-                 missing == 1 ? " was" : "s were");
+        log_line(
+            "warning: %u snapshot%s not written; each later one still covers everything since the attach",
+            missing, missing == 1 ? " was" : "s were");
     if (output->pending)
-        return fail(error, "stopped before %s had taken the result; check its reader or its disk",
+        return fail(error, "stopped before the result was written to %s; check its reader or its disk",
                     name_of(output));
     if (output->last_error)
         g_propagate_error(error, g_error_copy(output->last_error));

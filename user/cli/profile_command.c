@@ -353,7 +353,7 @@ static struct snapshot *last_snapshot(struct run *run)
         scanner_cancel(run->scanner);
     if (await_scan(run->scanner) && !is_over) {
         if (run->was_stopped)
-            log_line("scanning once more; stop it again to have the scan before");
+            log_line("scanning once more; press Ctrl-C again to use the previous scan instead");
         start_scan(run, g_steal_pointer(&sampled_blocks));
         await_scan(run->scanner);
     }
@@ -424,7 +424,7 @@ static int part_with_command(struct run *run)
     bool must_stay = has_terminal() && (run->was_interrupted || sudo_user());
     if (!error_is(run->error, ERROR_CLOSED_PIPE))
         log_line(must_stay ? "waiting for the command, process %d, which shares this terminal"
-                           : "the command goes on as process %d",
+                           : "the command is still running as process %d",
                  launch_pid(run->launch));
     if (!must_stay)
         return 0;
@@ -437,7 +437,7 @@ static int part_with_command(struct run *run)
 static void explain_no_python(const struct options *options, GError **error)
 {
     if (!options->command)
-        fail(error, "the target's Python ended before it could be probed; attach while it runs");
+        fail(error, "the target's Python exited before pyheapbpf could attach; attach while it runs");
     else if (options->settings.bpf.follow_children)
         fail(error, "%s never ran Python; give a command that does", options->command[0]);
     else

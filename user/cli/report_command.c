@@ -31,23 +31,24 @@ static bool subtract(struct snapshot *snapshot, const struct snapshot *base, con
                     "); each run counts from its own attach, so give an earlier file of that run",
                     snapshot->run.name, snapshot->run.pid);
     if (base->is_difference || snapshot->is_difference)
-        return fail(error,
-                    "a recording is a difference already; give --base and two files of the run itself");
-    if (base->watched_seconds >= snapshot->watched_seconds)
         return fail(
             error,
-            "the base is at %.1f s of the run and the recording at %.1f s; give an earlier file as --base",
-            base->watched_seconds, snapshot->watched_seconds);
+            "one of the recordings was itself written with --base; give two of the run's original snapshots");
+    if (base->watched_seconds >= snapshot->watched_seconds)
+        return fail(error,
+                    "the --base snapshot is at %.1f s of the run and the recording at %.1f s; give an "
+                    "earlier file as --base",
+                    base->watched_seconds, snapshot->watched_seconds);
     if (options->shows_holders &&
         (!base->holders || holders_are_partial(base->holders) || holders_are_partial(snapshot->holders)))
         return fail(error,
                     "a partial scan cannot be compared with another; give other files, or leave out --base");
     if (options->shows_gpu && !base->gpu)
-        return fail(error, "the base has no GPU memory; give an earlier file of the same run");
+        return fail(error, "the --base snapshot has no GPU memory; give an earlier file of the same run");
     const struct snapshot *shown = options->shows_gpu ? snapshot->gpu : snapshot,
                           *earlier = options->shows_gpu ? base->gpu : base;
     if (options->view == VIEW_PEAK && shown->totals.bytes[VIEW_PEAK] <= earlier->totals.bytes[VIEW_PEAK])
-        return fail(error, "the peak came before the base; leave out --base, or use another view");
+        return fail(error, "the peak came before the --base snapshot; leave out --base, or use another view");
     snapshot_subtract(snapshot, base);
     return true;
 }

@@ -69,7 +69,8 @@ static bool scan_once(const struct options *options, GError **error)
     allow_many_descriptors();
     scoped(scanner) scanner = scanner_new(options->settings.merges_workers);
     scanner_start(scanner, process_tree_list(pids, options->settings.bpf.follow_children), NULL);
-    log_line("attached to process %d; scanning its objects, while it runs on", g_array_index(pids, pid_t, 0));
+    log_line("attached to process %d; scanning its objects while it keeps running",
+             g_array_index(pids, pid_t, 0));
     bool is_whole = await_scan(scanner);
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);

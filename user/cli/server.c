@@ -147,7 +147,8 @@ static void respond(struct server *server, struct evhttp_request *request)
     /* Go's runtime would answer with the change over that time, and the totals must not pass for that. */
     else if (parameters && g_hash_table_contains(parameters, "seconds"))
         refuse(request, HTTP_BADREQUEST,
-               "profiles cover all since the attach; leave out seconds=, and subtract two");
+               "each profile covers everything since the attach; leave out seconds=, and subtract an earlier "
+               "profile with pprof -base");
     else if (!fresh_body(server, path))
         refuse(request, HTTP_SERVUNAVAIL, "the profiler is stopping");
     else

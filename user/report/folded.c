@@ -77,7 +77,7 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot, const struc
         }
         for (guint depth = frames->len; depth > 0; depth--)
             fputs_unlocked(frame_text(texts, frames->pdata[depth - 1]), out);
-        fprintf(out, "[%s] %" PRIu64 "\n", kind_names[entry->kind], entry->bytes[options->view]);
+        fprintf(out, "[%s] %" PRIu64 "\n", kind_keys[entry->kind], entry->bytes[options->view]);
     }
 }
 

@@ -11,6 +11,11 @@ static struct short_text size_of(int64_t bytes)
     return as_size(fabs((double)bytes));
 }
 
+static struct short_text signed_size_of(int64_t bytes)
+{
+    return short_text("%c%s", bytes < 0 ? '-' : '+', size_of(bytes).text);
+}
+
 char *describe_gpus(const struct snapshot *gpu)
 {
     const struct gpu_stats *stats = &gpu->gpu_stats;
@@ -26,19 +31,19 @@ char *describe_gpus(const struct snapshot *gpu)
                     count > 1 ? short_text("%d GPUs", count).text : "the GPU",
                     gpu->breakdown.total_growth < 0 ? "shrank" : "grew",
                     size_of(gpu->breakdown.total_growth).text, as_duration(gpu->watched_seconds).text,
-                    gpu->is_difference ? " since the base" : "");
+                    gpu->is_difference ? " since the --base snapshot" : "");
     if (gpu->forecast.bytes_per_second)
         g_string_append_printf(text, " They %s growing by %s.", gpu->run.has_ended ? "were" : "are",
                                as_rate(gpu->forecast.bytes_per_second).text);
     if (*stats->no_data_reason)
-        g_string_append_printf(text, " Not all is seen. %s", no_data_reason->str);
+        g_string_append_printf(text, " Some GPU memory is not tracked. %s", no_data_reason->str);
     return g_string_free(text, FALSE);
 }
 
 char *describe_device(const struct snapshot *gpu, int index)
 {
     const struct gpu_device *device = &gpu->gpu_stats.devices[index];
-    return g_strdup_printf("gpu %d: %s allocated of %s reserved; at most %s of %s.", index,
+    return g_strdup_printf("gpu %d: %s allocated of %s reserved; peak %s of %s.", index,
                            size_of(device->allocated_bytes).text, size_of(device->reserved_bytes).text,
                            size_of(device->peak_allocated_bytes).text,
                            size_of(device->peak_reserved_bytes).text);
@@ -47,15 +52,17 @@ char *describe_device(const struct snapshot *gpu, int index)
 char *describe_gpu_breakdown(const struct snapshot *gpu)
 {
     const struct growth_breakdown *breakdown = &gpu->breakdown;
-    int64_t rest = growth_breakdown_unexplained(breakdown);
+    int64_t unexplained = growth_breakdown_unexplained(breakdown);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "torch: %c%s = held %s%s - older memory freed %s",
-                    breakdown->total_growth < 0 ? '-' : '+', size_of(breakdown->total_growth).text,
-                    breakdown->held < 0 ? "-" : "", size_of(breakdown->held).text,
-                    size_of(breakdown->pre_attach_freed).text);
-    if (rest)
-        g_string_append_printf(text, " %c unexplained %s", rest < 0 ? '-' : '+', size_of(rest).text);
-    g_string_append_printf(text, ". It had %s.", size_of(gpu->run.baseline_bytes).text);
+    g_string_printf(text, "Breakdown of %s: %s new and still held",
+                    signed_size_of(breakdown->total_growth).text, signed_size_of(breakdown->held).text);
+    if (breakdown->pre_attach_freed)
+        g_string_append_printf(text, ", -%s freed from before the attach",
+                               size_of(breakdown->pre_attach_freed).text);
+    if (unexplained)
+        g_string_append_printf(text, ", %s unexplained", signed_size_of(unexplained).text);
+    g_string_append_printf(text, ". Tensors held %s at the %s.", size_of(gpu->run.baseline_bytes).text,
+                           gpu->is_difference ? "--base snapshot" : "attach");
     return g_string_free(text, FALSE);
 }
 

@@ -117,7 +117,7 @@ static void add_group(struct screen *screen, const struct snapshot *snapshot, en
     bool is_compared = group == GROUP_LARGEST && holders->stats.scans > 1;
     screen_row(screen, 0);
     screen_put(screen, short_text(STYLE_BOLD ";%s", groups[group].style).text, "%s",
-               is_compared ? "LEVEL HOLDERS" : groups[group].title);
+               is_compared ? "HOLDERS THAT ARE NOT GROWING" : groups[group].title);
     if (shown < members->len)
         screen_put(screen, STYLE_FAINT, "  %u %s in -f json or html", members->len - shown,
                    shown ? "more" : "to see");

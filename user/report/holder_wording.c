@@ -14,13 +14,13 @@ static const char *const gap_meanings[GAPS] = {
     [GAP_CHANGED] = "objects that changed as they were read",
     [GAP_SWAPPED] = "reads of pages that are in swap",
     [GAP_LAYOUT] = "buffers of arrays or tensors whose layout is unknown",
-    [GAP_PATHS] = "frames past the limits on chains",
+    [GAP_PATHS] = "steps of reference paths that are too long or too many",
     [GAP_HEAPS] = "the search for unreachable objects in heaps that changed",
-    [GAP_NO_POOLS] = "the search for unreachable objects in processes without pools",
+    [GAP_NO_POOLS] = "the search for unreachable objects in processes that do not use pymalloc",
     [GAP_PROCESSES] = "processes that are unreadable, unsupported or past the first 1,023",
     [GAP_INTERRUPTED] = "The scan was interrupted",
     [GAP_ENDED] = "The target ended during the scan, or had not started",
-    [GAP_ROOM] = "The scan stopped at the limit on its own memory",
+    [GAP_ROOM] = "The scan stopped because the profiler itself was short of memory",
     [GAP_NEAR_LIMIT] = "The scan stopped because the job was about to run out of memory",
 };
 
@@ -40,7 +40,7 @@ char *describe_coverage(const struct holders *holders)
 {
     const struct scan_stats *stats = &holders->stats;
     double percent = 100.0 * (double)stats->explained_bytes / (double)MAX(stats->resident_bytes, 1);
-    return g_strdup_printf("That is %.0f%% of the %s resident, of which %s are mapped files.",
+    return g_strdup_printf("That is %.0f%% of its %s of resident memory; mapped files take %s.",
                            MIN(percent, 100), as_size((double)stats->resident_bytes).text,
                            as_size((double)stats->file_bytes).text);
 }
@@ -60,12 +60,14 @@ static void add_remarks(GPtrArray *caveats, const struct snapshot *snapshot)
     const struct scan_stats *stats = &snapshot->holders->stats;
     double age_seconds = (double)(snapshot->time_us - stats->time_us) / G_USEC_PER_SEC - stats->seconds;
     if (age_seconds >= NOTABLE_AGE_SECONDS)
-        g_ptr_array_add(caveats, g_strdup_printf("The holders are as of the last whole scan, %s earlier.",
-                                                 as_duration(age_seconds).text));
+        g_ptr_array_add(
+            caveats, g_strdup_printf("The holders come from the last complete scan, %s before this snapshot.",
+                                     as_duration(age_seconds).text));
     if (stats->bytes - stats->explained_bytes > stats->bytes / NOTABLE_PARTS)
-        g_ptr_array_add(caveats,
-                        g_strdup_printf("%s of what is held are not resident: never touched, or in swap.",
-                                        as_size((double)(stats->bytes - stats->explained_bytes)).text));
+        g_ptr_array_add(
+            caveats,
+            g_strdup_printf("%s of this is allocated but not resident: never written to, or in swap.",
+                            as_size((double)(stats->bytes - stats->explained_bytes)).text));
     if (stats->inline_bytes > stats->bytes / NOTABLE_PARTS)
         g_ptr_array_add(
             caveats, g_strdup_printf("Instances take %s more than sys.getsizeof says, for their attributes.",
@@ -73,11 +75,12 @@ static void add_remarks(GPtrArray *caveats, const struct snapshot *snapshot)
     if (stats->inherited_bytes)
         g_ptr_array_add(
             caveats,
-            g_strdup("A forked process counts only the objects on pages that it has made or copied."));
+            g_strdup("A forked process counts only the objects that it no longer shares with its parent."));
     if (stats->running_processes &&
         unreachable_bytes(snapshot->holders) > stats->bytes / NOTABLE_PARTS / NOTABLE_PARTS)
-        g_ptr_array_add(caveats,
-                        g_strdup("The job ran meanwhile, so [unreachable] can include objects that moved."));
+        g_ptr_array_add(
+            caveats,
+            g_strdup("The job ran during the scan, so [unreachable] may include objects still in use."));
 }
 
 GStrv describe_gaps(const struct snapshot *snapshot)
@@ -120,17 +123,18 @@ char *advice_on(const struct holder *holder)
     if (holder->graph_tensors && holder->hold == HOLD_FOREIGN)
         return g_strdup("Saved for a backward pass. Some tensor keeps their autograd graph alive.");
     if (holder->graph_tensors)
-        return g_strdup("Its autograd graph may be huge, and is not counted. Keep loss.item().");
+        return g_strdup("Its autograd graph is not counted and may be huge. Store loss.item().");
     if (holder->hold == HOLD_CYCLE)
-        return g_strdup("Cycles that wait for the collector. gc.collect() should free them.");
+        return g_strdup("Garbage in reference cycles. gc.collect() should free it.");
     if (holder->hold == HOLD_FOREIGN)
-        return g_strdup("C code holds these, or has lost its references to them.");
+        return g_strdup("No Python variable refers to these. C code holds them or leaked them.");
     if (holder->inherited_objects > holder->objects / NOTABLE_PARTS / NOTABLE_PARTS)
-        return g_strdup("Reading a parent's objects copies their pages. Keep the data in arrays.");
+        return g_strdup("Forked workers copy the objects they read. Keep the data in arrays.");
     if (holder->shared_bytes <= holder->bytes / NOTABLE_PARTS)
         return NULL;
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "Cutting it leaves %s, also held by ", as_size((double)holder->shared_bytes).text);
+    g_string_printf(text, "If you drop it, %s stays alive through ",
+                    as_size((double)holder->shared_bytes).text);
     append_printable(text, holder->other, "");
     return g_string_free(text, FALSE);
 }

@@ -3,6 +3,7 @@
 #include "recording/fields.h"
 #include "report/gpu_wording.h"
 #include "report/json.h"
+#include "report/labels.h"
 #include "report/wording.h"
 
 /* The Makefile lists these files too. */
@@ -127,20 +128,34 @@ static void add_curves(json_object *curves, const GPtrArray *lines)
         json_object_array_add(curves, json_series(((const struct line *)lines->pdata[i])->timeline->series));
 }
 
+/* Maps each kind's key, and the name of each frame that has a label, to the text that people read. */
+static void add_labels(json_object *report)
+{
+    json_object *kinds = json_add_object(report, "kind_labels");
+    for (enum kind kind = 0; kind < KINDS; kind++)
+        json_add_text(kinds, kind_keys[kind], kind_label(kind));
+    json_object *frames = json_add_object(report, "frame_labels");
+    for (size_t i = 0; placeholder_frame(i); i++)
+        json_add_text(frames, placeholder_frame(i),
+                      frame_label(&(struct frame){.name = placeholder_frame(i)}));
+}
+
 static void write_report(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
     g_autoptr(json_object) report = json_report(snapshot, lines, options);
-    g_autofree char *breakdown = describe_breakdown(&snapshot->breakdown), *run = describe_watch(snapshot);
+    g_autofree char *breakdown = describe_breakdown(&snapshot->breakdown, false),
+                    *run = describe_watch(snapshot);
     json_add_text(report, "balance", breakdown);
     json_add_text(report, "watch", run);
     json_object_object_add(report, "survey_age_seconds",
                            json_object_new_double(snapshot->breakdown.age_seconds));
     json_object *kinds = json_add_object(report, "kinds"), *curves = json_add_array(report, "curves");
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
-        json_object_object_add(kinds, kind_names[kind], json_series(snapshot->gauges[kind]));
+        json_object_object_add(kinds, kind_keys[kind], json_series(snapshot->gauges[kind]));
     json_object_object_add(report, "kernel", json_series(snapshot->gauges[GAUGE_TOTAL]));
     add_curves(curves, lines);
+    add_labels(report);
     if (snapshot->gpu) {
         json_object *gpu = json_object_object_get(report, "gpu");
         g_autoptr(GPtrArray) gpu_lines = snapshot_lines(snapshot->gpu);

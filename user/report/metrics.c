@@ -39,27 +39,31 @@ static void put_info(FILE *out, const struct run_info *run)
     g_autoptr(GString) labels = g_string_new(NULL);
     append_label(labels, "version", VERSION);
     append_label(labels, "host", run->host);
-    start_family(out, "info", "Always 1.");
+    start_family(out, "info", "Always 1. The labels give the profiler's version and the host.");
     put_value(out, "info", labels->str, 1);
 }
 
 static void put_job(FILE *out, const struct snapshot *snapshot)
 {
-    put_single(out, "watched_seconds", "Time since the attach.", snapshot->watched_seconds);
-    put_single(out, "held_before_bytes", "The kernel's figure for the job at the attach.",
+    put_single(out, "watched_seconds", "Time since the profiler attached.", snapshot->watched_seconds);
+    put_single(out, "held_before_bytes",
+               "The job's memory use (resident plus swap) when the profiler attached.",
                (double)snapshot->run.baseline_bytes);
-    put_single(out, "growth_bytes", "The kernel's figure for the job, less that at the attach.",
+    put_single(out, "growth_bytes",
+               "The change in the job's memory use (resident plus swap) since the profiler attached.",
                (double)snapshot->breakdown.total_growth);
     put_single(out, "unexplained_bytes", "The part of the growth that the profile does not explain.",
                (double)growth_breakdown_unexplained(&snapshot->breakdown));
-    put_single(out, "peak_bytes", "The most that the job has held of what it gained.",
+    put_single(out, "peak_bytes",
+               "The most memory allocated since the attach that the job has held at one time.",
                (double)snapshot->totals.bytes[VIEW_PEAK]);
-    put_single(out, "growth_bytes_per_second", "The job's rate if it is judged to grow, else 0.",
+    put_single(out, "growth_bytes_per_second", "The job's rate of growth, or 0 if it is not growing.",
                snapshot->forecast.bytes_per_second);
     if (snapshot->forecast.seconds_left)
-        put_single(out, "time_to_limit_seconds", "Until the first limit on memory, while the job grows.",
+        put_single(out, "time_to_limit_seconds",
+                   "Estimated time until the job reaches a memory limit. Absent unless the job is growing.",
                    snapshot->forecast.seconds_left);
-    put_single(out, "oom_kills_total", "Processes of the job that the kernel has killed for memory.",
+    put_single(out, "oom_kills_total", "Processes of the job that the OOM killer has ended.",
                (double)snapshot->kill.count);
 }
 
@@ -71,7 +75,7 @@ static void put_kinds(FILE *out, const struct snapshot *snapshot, enum view view
         bytes[snapshot_entry(snapshot, i)->kind] += snapshot_entry(snapshot, i)->bytes[view];
     start_family(out, name, help);
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
-        put_value(out, name, short_text("kind=\"%s\"", kind_names[kind]).text, (double)bytes[kind]);
+        put_value(out, name, short_text("kind=\"%s\"", kind_keys[kind]).text, (double)bytes[kind]);
 }
 
 static void put_findings(FILE *out, const struct snapshot *snapshot)
@@ -79,25 +83,28 @@ static void put_findings(FILE *out, const struct snapshot *snapshot)
     unsigned counts[VERDICT_NONE + 1] = {0};
     for (guint i = 0; i < snapshot->timelines->len; i++)
         counts[snapshot_timeline(snapshot, i)->finding.verdict]++;
-    start_family(out, "findings", "Lines that have this verdict.");
+    start_family(out, "findings", "The number of source lines that have this verdict.");
     for (enum verdict verdict = 0; verdict < VERDICT_NONE; verdict++)
-        put_value(out, "findings", short_text("verdict=\"%s\"", verdict_names[verdict]).text,
-                  counts[verdict]);
+        put_value(out, "findings", short_text("verdict=\"%s\"", verdict_keys[verdict]).text, counts[verdict]);
 }
 
 static void put_quality(FILE *out, const struct snapshot *snapshot)
 {
-    put_single(out, "samples_total", "Blocks, pools and pages recorded.", (double)snapshot->totals.samples);
-    put_single(out, "sample_interval_bytes", "The largest mean gap between samples so far.",
+    put_single(out, "samples_total", "Allocations, object pools and pages that were sampled.",
+               (double)snapshot->totals.samples);
+    put_single(out, "sample_interval_bytes",
+               "The mean number of bytes between samples, at its highest so far.",
                (double)snapshot->run.sample_interval);
-    start_family(out, "lost_total", "What could not be recorded.");
+    start_family(out, "lost_total", "Items that the profiler could not record, by type.");
     for (enum loss loss = 0; loss < LOSSES; loss++)
-        put_value(out, "lost_total", short_text("what=\"%s\"", loss_names[loss]).text,
+        put_value(out, "lost_total", short_text("what=\"%s\"", loss_keys[loss]).text,
                   (double)snapshot->totals.losses[loss]);
-    put_single(out, "guard_trips_total", "Processes whose allocator probes came out for their cost.",
+    put_single(out, "guard_trips_total",
+               "Processes in which allocation tracking was turned off because it exceeded --max-slowdown.",
                (double)snapshot->run.tracking_stops);
     if (snapshot->run.slowdown)
-        put_single(out, "slowdown_ratio", "The estimate for the process that paid most.",
+        put_single(out, "slowdown_ratio",
+                   "Estimated slowdown of the process that was slowed the most; 1 means none.",
                    snapshot->run.slowdown);
 }
 
@@ -112,11 +119,14 @@ enum group_figure {
 
 static const char *const group_families[GROUP_FIGURES][2] = {
     [GROUP_COUNT] = {"processes", "Running processes of this name, container and rank."},
-    [GROUP_RESIDENT] = {"process_resident_bytes", "The kernel's figure for them."},
-    [GROUP_LIVE] = {"process_live_bytes", "What they have gained since the attach and still hold."},
+    [GROUP_RESIDENT] = {"process_resident_bytes", "The memory use (resident plus swap) of these processes."},
+    [GROUP_LIVE] = {"process_live_bytes",
+                    "Memory that these processes have gained since the attach and still hold."},
     [GROUP_LIMIT] = {"process_limit_bytes",
-                     "The nearest limit on their memory: a cgroup's, or the machine's."},
-    [GROUP_HEADROOM] = {"process_headroom_bytes", "What is free or reclaimable under that limit."},
+                     "The memory limit that these processes are closest to: a cgroup's or the machine's."},
+    [GROUP_HEADROOM] =
+        {"process_headroom_bytes",
+         "Memory that is free or reclaimable under the limit that these processes are closest to."},
 };
 
 /* Processes that differ only in their id, which as a label would have no bound. */
@@ -183,7 +193,10 @@ static void put_groups(FILE *out, const struct snapshot *snapshot)
 static void put_gpus(FILE *out, const struct gpu_stats *info, bool is_reserved)
 {
     const char *name = is_reserved ? "gpu_reserved_bytes" : "gpu_allocated_bytes";
-    start_family(out, name, "By torch's own count.");
+    start_family(out, name,
+                 is_reserved
+                     ? "GPU memory that torch's allocator has reserved, as in torch.cuda.memory_reserved()."
+                     : "GPU memory that tensors occupy, as in torch.cuda.memory_allocated().");
     for (int index = 0; index < GPUS_MAX; index++) {
         const struct gpu_device *device = &info->devices[index];
         if (device->reports)
@@ -198,9 +211,9 @@ void write_metrics(FILE *out, const struct snapshot *snapshot,
     put_info(out, &snapshot->run);
     put_job(out, snapshot);
     put_kinds(out, snapshot, VIEW_LIVE, "live_bytes",
-              "What the job has gained since the attach and still holds.");
+              "Memory that the job has gained since the attach and still holds, by kind.");
     put_kinds(out, snapshot, VIEW_ALLOC, "allocated_bytes_total",
-              "All that it has allocated since the attach.");
+              "Memory that the job has allocated since the attach, freed or not, by kind.");
     put_findings(out, snapshot);
     put_groups(out, snapshot);
     put_quality(out, snapshot);

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/lines.h"
+#include "report/labels.h"
 #include "report/report.h"
 
 #define LINES_SHOWN 10
@@ -9,8 +10,8 @@
 static const char *const view_titles[VIEWS] = {
     [VIEW_LIVE] = "gained and still held after",
     [VIEW_ALLOC] = "allocated, freed or not, in",
-    [VIEW_PEAK] = "held at the peak of",
-    [VIEW_FAILURE] = "held at the last out-of-memory error of",
+    [VIEW_PEAK] = "held at the peak, in a run of",
+    [VIEW_FAILURE] = "held at the last out-of-memory error, in a run of",
 };
 
 static void write_row(FILE *out, uint64_t bytes, uint64_t total, const char *text)
@@ -23,10 +24,13 @@ static void write_line(FILE *out, const struct line *line, enum view view, uint6
 {
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GString) kind = g_string_new(NULL);
-    if (line->key.frame)
-        append_frame(text, line->key.frame);
-    if (line->key.kind != KIND_MALLOC)
-        g_string_printf(kind, "%s[%s]", line->key.frame ? "  " : "", kind_names[line->key.kind]);
+    const struct frame *frame = line->key.frame;
+    if (frame && frame->path)
+        append_frame(text, frame);
+    else
+        append_printable(text, frame ? frame_label(frame) : kind_label(line->key.kind), "");
+    if (frame && line->key.kind != KIND_MALLOC)
+        g_string_printf(kind, "  # %s", kind_short_label(line->key.kind));
     clip_middle(text, TEXT_COLUMNS - kind->len);
     write_row(out, line->bytes[view], total, g_string_append(text, kind->str)->str);
 }
@@ -47,7 +51,8 @@ void write_ranking(FILE *out, const struct snapshot *snapshot, const struct repo
         write_line(out, line, options->view, total);
         rest -= line->bytes[options->view];
     }
-    g_autofree char *more = g_strdup_printf("%u more", ranked->len - LINES_SHOWN);
+    g_autofree char *more = g_strdup_printf("%u more line%s", ranked->len - LINES_SHOWN,
+                                            ranked->len == LINES_SHOWN + 1 ? "" : "s");
     if (rest)
         write_row(out, rest, total, more);
 }

@@ -6,6 +6,7 @@
 #include "report/gpu_wording.h"
 #include "report/holder_summary.h"
 #include "report/holder_wording.h"
+#include "report/labels.h"
 #include "report/wording.h"
 
 #define ITEMS_MAX 10
@@ -28,7 +29,7 @@ static const struct section {
     unsigned first_rank, rank_step, detail_delay;
 } sections[] = {
     {"GROWING", STYLE_RED, VERDICT_GROWING, 1, 9, 6},
-    {"UNSURE", STYLE_MAGENTA, VERDICT_INCONCLUSIVE, 15, 30, 35},
+    {"INCONCLUSIVE: WATCH FOR LONGER", STYLE_MAGENTA, VERDICT_INCONCLUSIVE, 15, 30, 35},
     {"LEVELLED OFF", STYLE_GREEN, VERDICT_LEVELLED, 13, 30, 20},
     {"SPIKES", STYLE_YELLOW, VERDICT_SPIKE, 12, 30, 20},
     {"MAPPED FILES, WHICH THE KERNEL CAN RECLAIM", STYLE_CYAN, VERDICT_RECLAIMABLE, 23, 40, 40},
@@ -38,10 +39,7 @@ static const struct section {
 static void put_place(struct screen *screen, struct line_key key)
 {
     g_autoptr(GString) name = g_string_new(NULL);
-    if (key.frame)
-        append_printable(name, key.frame->name, "");
-    else
-        g_string_printf(name, "[%s]", kind_names[key.kind]);
+    append_printable(name, key.frame ? frame_label(key.frame) : kind_label(key.kind), "");
     g_string_replace(name, ".<locals>", "", 0);
     if (key.frame && key.frame->path) {
         g_autoptr(GString) place = g_string_new(NULL);
@@ -179,7 +177,7 @@ static void add_allocators(struct screen *screen, const struct snapshot *snapsho
         double bytes = (double)line->bytes[VIEW_ALLOC];
         if (!i) {
             screen_row(screen, RANK_ALLOCATORS);
-            screen_put(screen, STYLE_BOLD, "ALLOCATES MOST");
+            screen_put(screen, STYLE_BOLD, "ALLOCATES MOST, FREED OR NOT");
         }
         screen_row(screen, RANK_ALLOCATORS + i * RANK_ALLOCATOR_STEP);
         screen_put(screen, STYLE_BOLD, "%13s", as_rate(bytes / snapshot->watched_seconds).text);
@@ -188,15 +186,11 @@ static void add_allocators(struct screen *screen, const struct snapshot *snapsho
     }
 }
 
-/* It never fits one row, and reads best when it is broken between two terms. */
 static void add_breakdown(struct screen *screen, const struct growth_breakdown *breakdown)
 {
-    g_autofree char *terms = describe_breakdown(breakdown);
-    const char *rest = strstr(terms, "kept by") - strlen(" + ");
-    screen_row(screen, RANK_ESSENTIAL);
-    screen_put(screen, STYLE_FAINT, "Kernel: %.*s", (int)(rest - terms), terms);
-    screen_row(screen, RANK_ESSENTIAL);
-    screen_put(screen, STYLE_FAINT, "       %s.", rest);
+    g_autofree char *terms = describe_breakdown(breakdown, false);
+    g_autofree char *sentence = g_strdup_printf("Breakdown of %s.", terms);
+    screen_paragraph(screen, RANK_ESSENTIAL, STYLE_FAINT, sentence);
 }
 
 static struct screen *start_screen(const struct snapshot *snapshot, const struct report_options *options)
@@ -214,7 +208,8 @@ static struct screen *start_screen(const struct snapshot *snapshot, const struct
          i++) {
         screen_row(screen, i * RANK_FAILURE_STEP);
         screen_put(screen, STYLE_BOLD, "%11s", as_size((double)lines[i].bytes).text);
-        screen_put(screen, STYLE_FAINT, " %-18s ", lines[i].key.frame ? kind_names[lines[i].key.kind] : "");
+        screen_put(screen, STYLE_FAINT, " %-*s ", KIND_SHORT_LABEL_COLUMNS,
+                   lines[i].key.frame ? kind_short_label(lines[i].key.kind) : "");
         put_place(screen, lines[i].key);
     }
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
@@ -266,7 +261,7 @@ static void add_failure(struct screen *screen, const struct snapshot *gpu, const
         const struct line *line = largest->pdata[i];
         screen_row(screen, 1 + i * RANK_FAILURE_STEP);
         screen_put(screen, STYLE_BOLD, "%11s", as_size((double)line->bytes[VIEW_FAILURE]).text);
-        screen_put(screen, STYLE_FAINT, " held then on %-6s  ", kind_names[line->key.kind]);
+        screen_put(screen, STYLE_FAINT, " held then on %-6s  ", kind_short_label(line->key.kind));
         put_place(screen, line->key);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/verdict.h"
+#include "report/labels.h"
 #include "report/report.h"
 
 #define MEBIBYTE (1 << 20)
@@ -44,7 +45,7 @@ char *describe_growth(const struct snapshot *snapshot)
     append_job(text, &snapshot->run);
     g_string_append_printf(text, " %s %s in %s%s%s.", growth < 0 ? "shrank" : "grew",
                            as_size(fabs(growth)).text, as_duration(snapshot->watched_seconds).text,
-                           snapshot->is_difference ? " since the base" : "",
+                           snapshot->is_difference ? " since the --base snapshot" : "",
                            snapshot->run.has_ended ? ", and ended" : "");
     return g_string_free(text, FALSE);
 }
@@ -58,12 +59,13 @@ char *describe_forecast(const struct snapshot *snapshot)
 {
     struct forecast forecast = snapshot->forecast;
     enum verdict verdict = gravest_verdict(snapshot);
-    const char *blame = verdict == VERDICT_GROWING ? "" : " No line is sure to be the cause.";
+    const char *blame =
+        verdict == VERDICT_GROWING ? "" : " No line is clearly the cause yet; watch for longer.";
     if (forecast.seconds_left)
-        return g_strdup_printf("At %s, the %s of %s is %s away.%s", as_rate(forecast.bytes_per_second).text,
-                               snapshot->limit.cgroup_version ? "cgroup's limit" : "machine's limit",
-                               as_size((double)snapshot->limit.bytes).text,
-                               as_duration(forecast.seconds_left).text, blame);
+        return g_strdup_printf(
+            "At %s, it will reach the %s of %s in %s.%s", as_rate(forecast.bytes_per_second).text,
+            snapshot->limit.cgroup_version ? "cgroup's limit" : "machine's limit",
+            as_size((double)snapshot->limit.bytes).text, as_duration(forecast.seconds_left).text, blame);
     if (forecast.bytes_per_second && limit_is_unreadable(snapshot->limit) && !snapshot->run.has_ended)
         return g_strdup_printf(
             "It is growing by %s. The time left is unknown, because its cgroup's limit cannot be read.%s",
@@ -72,14 +74,15 @@ char *describe_forecast(const struct snapshot *snapshot)
         return g_strdup_printf("It %s growing by %s.%s", snapshot->run.has_ended ? "was" : "is",
                                as_rate(forecast.bytes_per_second).text, blame);
     if (verdict == VERDICT_GROWING && snapshot->breakdown.age_seconds > snapshot->watched_seconds / 4)
-        return g_strdup("Some lines grow; the kernel's figure is too old to show it.");
+        return g_strdup("Some lines are growing; the last reading of total memory is too old to show it.");
     if (verdict == VERDICT_GROWING)
-        return g_strdup("Some lines grow, but so far resident memory does not follow them.");
+        return g_strdup("Some lines are growing, but so far the job's resident memory is not.");
     if (snapshot->watched_seconds < CLASSIFIED_SECONDS_MIN)
         return g_strdup_printf("That is too short to tell whether it leaks; watch for %d s.",
                                WATCH_SECONDS_MIN);
-    return g_strdup(verdict == VERDICT_INCONCLUSIVE ? "Nothing is sure to be growing yet."
-                                                    : "Nothing is growing.");
+    return g_strdup(verdict == VERDICT_INCONCLUSIVE
+                        ? "Nothing is clearly growing yet; watch for longer to be sure."
+                        : "Nothing is growing.");
 }
 
 static GString *next_part(GString *text)
@@ -116,31 +119,44 @@ char *describe_kill(const struct snapshot *snapshot, bool with_largest_line)
     g_string_append_printf(text, ". It had gained %s", as_size((double)kill->held_bytes).text);
     const struct held_line *largest = &kill->lines[0];
     if (with_largest_line && largest->bytes) {
-        g_string_append_printf(text, ", %s of it as [%s]", as_size((double)largest->bytes).text,
-                               kind_names[largest->key.kind]);
+        g_string_append_printf(text, ", %s of it as %s", as_size((double)largest->bytes).text,
+                               kind_label(largest->key.kind));
         if (largest->key.frame)
             append_frame(g_string_append(text, " in "), largest->key.frame);
     }
     return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
-static void append_term(GString *text, const char *name, int64_t bytes, bool is_subtracted)
+static long long in_mebibytes(int64_t bytes)
 {
-    /* A term that is 0 keeps the sign that it has in the equation. */
-    long long mebibytes = llround((double)bytes / MEBIBYTE);
-    g_string_append_printf(text, " %c %s %lld", (mebibytes < 0) != is_subtracted ? '-' : '+', name,
-                           llabs(mebibytes));
+    return llround((double)bytes / MEBIBYTE);
 }
 
-char *describe_breakdown(const struct growth_breakdown *breakdown)
+char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zeros)
 {
+    const struct {
+        const char *meaning;
+        int64_t bytes;
+        bool is_subtracted;
+    } terms[] = {
+        {"new and still held", breakdown->held, false},
+        {"allocated but not resident", breakdown->non_resident, true},
+        {"freed from before the attach", breakdown->pre_attach_freed, true},
+        {"kept by the allocator", breakdown->kept, false},
+        {"unexplained", growth_breakdown_unexplained(breakdown), false},
+    };
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%+lld MiB = held %lld", llround((double)breakdown->total_growth / MEBIBYTE),
-                    llround((double)breakdown->held / MEBIBYTE));
-    append_term(text, "untouched", breakdown->non_resident, true);
-    append_term(text, "older memory freed", breakdown->pre_attach_freed, true);
-    append_term(text, "kept by allocator", breakdown->kept, false);
-    append_term(text, "unexplained", growth_breakdown_unexplained(breakdown), false);
+    g_string_printf(text, "%+lld MiB:", in_mebibytes(breakdown->total_growth));
+    for (size_t i = 0; i < G_N_ELEMENTS(terms); i++) {
+        long long mebibytes = in_mebibytes(terms[i].bytes);
+        /* The first term is always there, so that the list is never empty. */
+        if (i && !mebibytes && !with_zeros)
+            continue;
+        /* A term that is 0 keeps its usual sign. */
+        g_string_append_printf(text, "%s %c%lld %s", i ? "," : "",
+                               (mebibytes < 0) != terms[i].is_subtracted ? '-' : '+', llabs(mebibytes),
+                               terms[i].meaning);
+    }
     return g_string_free(text, FALSE);
 }
 
@@ -148,7 +164,7 @@ char *describe_watch(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "Held %s: %s. Lost events: %s.",
-                    snapshot->is_difference ? "at the base" : "before attach",
+                    snapshot->is_difference ? "at the --base snapshot" : "before attach",
                     as_size((double)snapshot->run.baseline_bytes).text,
                     as_count((double)totals_lost(&snapshot->totals)).text);
     if (snapshot->run.slowdown)
@@ -174,14 +190,16 @@ static void add_native_caveat(GPtrArray *caveats, const struct snapshot *snapsho
     }
     if (bytes > snapshot->totals.bytes[VIEW_LIVE] / NOTABLE_PARTS)
         g_ptr_array_add(caveats,
-                        g_strdup_printf("%s have %s: %s.", as_size((double)bytes).text, mark, cause));
+                        g_strdup_printf("The native stacks of %s are incomplete, and are marked %s: %s.",
+                                        as_size((double)bytes).text, mark, cause));
 }
 
 static void add_native_caveats(GPtrArray *caveats, const struct snapshot *snapshot)
 {
     for (const struct snapshot *part = snapshot; part; part = part->gpu) {
-        add_native_caveat(caveats, part, NATIVE_FRAMES_CUT, "their stacks could not be followed to the end");
-        add_native_caveat(caveats, part, NATIVE_FRAMES_LOST, "the profiler fell behind, or had no room");
+        add_native_caveat(caveats, part, NATIVE_FRAMES_CUT, "they could not be unwound to the end");
+        add_native_caveat(caveats, part, NATIVE_FRAMES_LOST,
+                          "the profiler fell behind or ran out of room; raise --sample");
     }
 }
 
@@ -208,36 +226,45 @@ GStrv describe_caveats(const struct snapshot *snapshot)
     if (run->tracking_stops)
         g_ptr_array_add(
             caveats,
-            g_strdup_printf("Heap findings in %lld process%s end when the guard tripped, first at %s.",
+            g_strdup_printf("Allocation tracking was turned off in %lld process%s, first at %s, because it "
+                            "exceeded --max-slowdown. Later heap growth there has no line; try --inject.",
                             (long long)run->tracking_stops, plural(run->tracking_stops, "es"),
                             as_duration(run->first_stop_seconds).text));
     if (has_unreadable_limit(snapshot))
         g_ptr_array_add(caveats, g_strdup(UNREADABLE_LIMIT_CAVEAT));
     if (snapshot->breakdown.ended >= LEFT_OUT_BYTES_MIN)
-        g_ptr_array_add(caveats, g_strdup_printf("The growth leaves out %s that ended processes gave back.",
-                                                 as_size((double)snapshot->breakdown.ended).text));
+        g_ptr_array_add(
+            caveats, g_strdup_printf(
+                         "Processes that exited also released %s, which is not subtracted from the growth.",
+                         as_size((double)snapshot->breakdown.ended).text));
     if (snapshot->breakdown.files_released >= LEFT_OUT_BYTES_MIN)
         g_ptr_array_add(
             caveats,
-            g_strdup_printf("The growth leaves out %s of older file pages that were evicted or unmapped.",
-                            as_size((double)snapshot->breakdown.files_released).text));
+            g_strdup_printf(
+                "%s of file pages were also evicted or unmapped, which is not subtracted from the growth.",
+                as_size((double)snapshot->breakdown.files_released).text));
     if (snapshot->unclassified_lines)
-        g_ptr_array_add(caveats, g_strdup_printf("There are too many lines: %s lesser ones have no verdict.",
-                                                 as_count((double)snapshot->unclassified_lines).text));
+        g_ptr_array_add(
+            caveats, g_strdup_printf("There are too many lines to classify: %s smaller ones have no verdict.",
+                                     as_count((double)snapshot->unclassified_lines).text));
     if (snapshot->shrunk_bytes >= (uint64_t)notable_bytes(snapshot))
-        g_ptr_array_add(caveats,
-                        g_strdup_printf("Stacks that shrank since the base, by %s in all, are left out.",
-                                        as_size((double)snapshot->shrunk_bytes).text));
+        g_ptr_array_add(
+            caveats,
+            g_strdup_printf("Stacks that shrank since the --base snapshot, by %s in all, are left out.",
+                            as_size((double)snapshot->shrunk_bytes).text));
     add_native_caveats(caveats, snapshot);
     if (snapshot->gpu && snapshot->gpu->unclassified_lines)
-        g_ptr_array_add(caveats,
-                        g_strdup("There are too many lines on the GPUs: the lesser ones have no verdict."));
+        g_ptr_array_add(
+            caveats, g_strdup("There are too many GPU lines to classify: the smaller ones have no verdict."));
     if (growth_breakdown_is_stale(snapshot))
-        g_ptr_array_add(caveats, g_strdup_printf("The kernel's figure and the pages are as of %s earlier.",
-                                                 as_duration(snapshot->breakdown.age_seconds).text));
+        g_ptr_array_add(
+            caveats,
+            g_strdup_printf("Total memory use and page counts were last read %s before this snapshot.",
+                            as_duration(snapshot->breakdown.age_seconds).text));
     if (snapshot->breakdown.is_unsettled)
-        g_ptr_array_add(caveats,
-                        g_strdup("The kernel's figure is rough, since processes came or went meanwhile."));
+        g_ptr_array_add(
+            caveats,
+            g_strdup("Total memory use is approximate: processes started or exited while it was read."));
     g_ptr_array_add(caveats, NULL);
     return (GStrv)g_ptr_array_free(caveats, FALSE);
 }
@@ -277,7 +304,9 @@ char *describe_finding(const struct line *line)
     if (line->key.kind == KIND_MALLOC || kind_is_gpu(line->key.kind))
         append_blocks(text, line);
     if (line->key.kind != KIND_MALLOC && line->key.frame)
-        g_string_prepend(g_string_prepend(text, text->len ? ", " : ""), kind_names[line->key.kind]);
+        g_string_prepend(g_string_prepend(text, text->len ? ", " : ""), kind_label(line->key.kind));
+    if (line->key.kind == KIND_POOLED_OBJECTS && line->key.frame)
+        g_string_append(text, " (line approximate)");
     if (line->processes > 1)
         g_string_append_printf(text, "%sin %u %s", text->len ? " " : "", line->processes,
                                line->workers == line->processes ? "workers" : "processes");
@@ -286,7 +315,7 @@ char *describe_finding(const struct line *line)
     if (swings(line))
         g_string_append(next_part(text), "comes and goes");
     if (line_verdict(line) == VERDICT_INCONCLUSIVE)
-        g_string_append(next_part(text), doubt_names[line->timeline->finding.doubt]);
+        g_string_append(next_part(text), doubt_label(line->timeline->finding.doubt));
     return g_string_free(text, FALSE);
 }
 
@@ -308,17 +337,17 @@ char *describe_native(const struct line *line, unsigned columns)
 const char *remedy_for(const struct line *line)
 {
     static const char *const remedies[KINDS] = {
-        [KIND_POOLED_OBJECTS] = "Approximate: a line that runs near this one may be keeping the objects.",
+        [KIND_POOLED_OBJECTS] = "A nearby line may be the one that keeps these. Try --inject to be sure.",
         [KIND_OBJECTS] = "Another line may have reused and kept these. Try --view holders.",
-        [KIND_COPY_ON_WRITE] = "Reading Python objects copies their pages. Keep the data in arrays.",
-        [KIND_SHARED_MEMORY] = "Keep a clone of a worker's batch, and let the batch itself go.",
-        [KIND_OTHER_PAGES] = "It touched them first. A private allocator may have passed them on.",
+        [KIND_COPY_ON_WRITE] = "Forked workers copy the objects they read. Keep the data in arrays.",
+        [KIND_SHARED_MEMORY] = "To keep part of a DataLoader batch, keep a .clone() of that part.",
+        [KIND_OTHER_PAGES] = "This line only touched the memory first. Other code may be keeping it.",
         [KIND_KEPT] = "Fragmentation. Call malloc_trim(0) now and then, or preload jemalloc.",
-        [KIND_UNTRACKED_HEAP] = "For its lines, attach again with --inject, or a higher --max-slowdown.",
+        [KIND_UNTRACKED_HEAP] = "To see the lines, attach again with --inject or a higher --max-slowdown.",
     };
     if (line->key.frame && g_str_equal(line->key.frame->name, NO_FAULT_SEEN))
         return line_verdict(line) == VERDICT_GROWING
-                   ? "The kernel supplied these unasked, as it does when it makes huge pages."
+                   ? "Often caused by transparent huge pages. Try turning those off."
                    : NULL;
     if (line->key.frame && g_str_equal(line->key.frame->name, STACK_LOST))
         return line_verdict(line) == VERDICT_GROWING

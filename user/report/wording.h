@@ -16,7 +16,7 @@ char *describe_forecast(const struct snapshot *snapshot);
 char *describe_kill(const struct snapshot *snapshot, bool with_largest_line);
 
 /* "+1769 MiB = held 1783 - untouched 2 - ..." */
-char *describe_breakdown(const struct growth_breakdown *breakdown);
+char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zeros);
 
 /* Whether much can have changed since the last survey. */
 bool growth_breakdown_is_stale(const struct snapshot *snapshot);
@@ -47,5 +47,6 @@ bool remedy_doubts_blame(const struct line *line);
 GPtrArray *busiest_allocators(const struct snapshot *snapshot, const GPtrArray *lines);
 
 #define UNREADABLE_LIMIT_CAVEAT                                                                              \
-    "No mount shows the job's memory cgroup, so its limit is unknown; mount the host's /sys/fs/cgroup."
+    "The job's memory limit is unknown, because its cgroup is not visible from here; mount the host's "      \
+    "/sys/fs/cgroup."
 bool has_unreadable_limit(const struct snapshot *snapshot);

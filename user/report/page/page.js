@@ -16,7 +16,14 @@ const FINDINGS_AT_FIRST = 6;
 const ROWS_AT_A_TIME = 12;
 const findings = [...report.findings, ...report.reclaimable];
 
-// Figures
+// Labels. The data has the same keys as the JSON output, and people read these in their place.
+
+const FRAME_LABELS = new Map(Object.entries(report.frame_labels));
+const kindLabel = kind => report.kind_labels[kind];
+const frameLabel = name => FRAME_LABELS.get(name) ?? name;
+const verdictLabel = verdict => verdict === "unsure" ? "inconclusive" : verdict;
+
+// Numbers
 
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 
@@ -81,7 +88,7 @@ function showHeader() {
   const losses = Object.entries(report.losses).filter(([, count]) => count)
     .map(([name, count]) => `Lost ${count.toLocaleString("en")} ${name}, so some figures may be off.`);
   d3.select("#caveats").selectAll("li").data([...scan?.caveats ?? [], ...losses, ...report.caveats]).join("li").text(text => text);
-  d3.select("#balance").text(`Kernel: ${report.balance}.\n${report.watch}`);
+  d3.select("#balance").text(`Breakdown of ${report.balance}.\n${report.watch}`);
   d3.select("#theme").on("click", () => {
     const style = document.documentElement.style;
     const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -108,7 +115,7 @@ function paceOf(finding) {
 
 function showFinding(list, finding, curve) {
   const row = list.append("article").attr("class", `finding ${finding.verdict}`);
-  row.append("span").attr("class", "verdict").text(finding.verdict);
+  row.append("span").attr("class", "verdict").text(verdictLabel(finding.verdict));
   const figures = row.append("div");
   const isGain = finding.verdict === "growing" || finding.verdict === "unsure";
   const amount = figures.append("div").attr("class", "size").text(`${isGain ? "+" : ""}${size(finding.bytes)} `);
@@ -121,7 +128,7 @@ function showFinding(list, finding, curve) {
   const place = about.append("button").attr("class", "place").attr("title", "Show its stacks")
     .on("click", () => findInStacks(finding));
   if (finding.file !== null) place.append("b").text(`${finding.file}:${finding.line} `);
-  place.append("span").text(finding.function ?? `[${finding.kind}]`);
+  place.append("span").text(finding.function === null ? kindLabel(finding.kind) : frameLabel(finding.function));
   const detail = [finding.detail, library && `in ${frameText(library.function, library.file, library.line)}`];
   about.append("small").text(detail.filter(Boolean).map(text => ` · ${text}`).join(""));
   if (finding.source) about.append("code").attr("title", finding.source).text(finding.source);
@@ -141,7 +148,7 @@ function showFindings(id, findings, curves, count = FINDINGS_AT_FIRST) {
   const chosen = new Set(d3.sort(findings.keys(), i => !isFirst(findings[i], i), i => -findings[i].bytes).slice(0, count));
   const list = d3.select(`#${id}`).text("");
   findings.forEach((finding, index) => chosen.has(index) && showFinding(list, finding, curves[index]));
-  if (!findings.length) list.append("p").text("No line gained or held enough to be worth a verdict.");
+  if (!findings.length) list.append("p").text("No line gained or held enough memory to report.");
   d3.select(`#all-${id}`).property("hidden", findings.length <= count)
     .text(`Show all ${findings.length}`).on("click", () => showFindings(id, findings, curves, findings.length));
 }
@@ -158,7 +165,8 @@ function showGpus() {
 
 function showHolder(holder, index) {
   const row = d3.select("#holders").append("article").attr("class", `finding ${holder.verdict ?? "levelled"}`);
-  row.append("span").attr("class", "verdict").text(holder.verdict ?? (scan.scans > 1 ? "" : share(holder.bytes, scan.bytes)));
+  row.append("span").attr("class", "verdict")
+    .text(verdictLabel(holder.verdict) ?? (scan.scans > 1 ? "" : share(holder.bytes, scan.bytes)));
   const figures = row.append("div"), isGain = holder.verdict === "growing" || holder.verdict === "unsure";
   figures.append("div").attr("class", "size").text(isGain ? `+${size(holder.gained_bytes)}` : size(holder.bytes));
   figures.append("small").text(holder.verdict === "growing" ? rate(holder.bytes_per_second) : "");
@@ -166,7 +174,7 @@ function showHolder(holder, index) {
   else row.append("span");
 
   const about = row.append("div");
-  about.append("button").attr("class", "place").attr("title", "Show its chains")
+  about.append("button").attr("class", "place").attr("title", "Show its reference paths")
     .on("click", () => showInFlame(holder.name.startsWith("[") ? holder.name.split("]")[0] : holder.name.split(".").at(-1), "holders"))
     .append("b").text(holder.name);
   about.append("small").text([holder.detail, isGain && `${size(holder.bytes)} in all`].filter(Boolean).map(text => ` · ${text}`).join(""));
@@ -185,21 +193,22 @@ function showHolders(count) {
 // Timeline
 
 const kernel = points(report.kernel);
-const layers = KINDS.map((kind, index) => ({ kind, colour: KIND_COLOURS[index], series: points(report.kinds[kind]) }))
+const layers = KINDS.map((kind, index) =>
+  ({ label: kindLabel(kind), colour: KIND_COLOURS[index], series: points(report.kinds[kind]) }))
   .filter(layer => layer.series.some(point => point.high > 0));
 
 function showLegend(seconds) {
   const legend = d3.select("#legend").text("");
   legend.append("span").text(`At ${duration(seconds)}:`);
-  for (const { kind, colour, series } of [{ kind: "kernel's figure", series: kernel }, ...layers]) {
+  for (const { label, colour, series } of [{ label: "total memory use", series: kernel }, ...layers]) {
     const item = legend.append("span");
     item.append("i").classed("kernel", !colour).style("background", colour);
-    item.append("span").text(kind);
+    item.append("span").text(label);
     item.append("b").text(size(pointAt(series, seconds).mean));
   }
   const extremes = legend.append("span");
   extremes.append("i").style("background", "var(--faint)").style("opacity", .25);
-  extremes.append("span").text("brief highs");
+  extremes.append("span").text("short peaks");
 }
 
 function stackedMoments() {
@@ -357,7 +366,8 @@ function gatherLines() {
     const { name = null, file = null, line } = frames[entry.blamed] ?? {}, kind = KINDS[entry.kind];
     const key = keyOf(name, file, line, kind), finding = judged.get(key);
     if (!lines.has(key)) lines.set(key, {
-      place: file === null ? "" : `${file}:${line}`, name: name ?? "", kind, verdict: finding?.verdict ?? "",
+      place: file === null ? "" : `${file}:${line}`, name: frameLabel(name ?? ""), kind: kindLabel(kind),
+      verdict: verdictLabel(finding?.verdict ?? ""), verdictClass: finding?.verdict ?? "",
       rate: finding?.verdict === "growing" ? finding.bytes_per_second : 0, live: 0, alloc: 0, peak: 0,
     });
     for (const view in VIEWS) lines.get(key)[view] += entry[view];
@@ -375,7 +385,8 @@ function drawTable() {
     .filter(line => `${line.place} ${line.name} ${line.kind} ${line.verdict}`.toLowerCase().includes(term))
     .sort((a, b) => !a[key] - !b[key] || (isDescending ? -1 : 1) * compare(a[key], b[key]));
   d3.selectAll("#lines th").attr("aria-sort", column => column.key !== key ? null : isDescending ? "descending" : "ascending");
-  d3.select("#lines tbody").selectAll("tr").data(lines.slice(0, table.rows)).join("tr").attr("class", line => line.verdict)
+  d3.select("#lines tbody").selectAll("tr").data(lines.slice(0, table.rows)).join("tr")
+    .attr("class", line => line.verdictClass)
     .selectAll("td").data(line => COLUMNS.map(column => ({ ...column, value: line[column.key] }))).join("td")
     .attr("class", cell => cell.format ? "number" : cell.key === "verdict" ? "verdict" : null)
     .text(cell => !cell.format ? cell.value : cell.value ? cell.format(cell.value) : "");

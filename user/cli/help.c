@@ -1,0 +1,138 @@
+#include "cli/help.h"
+
+/* Each line of help fits in 80 columns. */
+/* clang-format off */
+#define COMMON_OPTIONS \
+    "  -v, --verbose        log each step on stderr; -vv adds debugging detail\n" \
+    "  -h, --help           show this text\n"
+
+static const char main_help[] =
+    "pyheapbpf finds the lines of a running Python program that allocate memory and\n"
+    "keep it. The program needs no restart and no change.\n"
+    "\n"
+    "Examples:\n"
+    "  sudo pyheapbpf -p PID -d 30                find leaks, watching for 30 seconds\n"
+    "  sudo pyheapbpf -p PID -d 30 -o heap.html   the same, with flame graphs\n"
+    "  sudo pyheapbpf -p PID --view holders       show which variables hold memory\n"
+    "  sudo pyheapbpf -p PID -i 5m -o heap/       record a snapshot every 5 minutes\n"
+    "  pyheapbpf report heap/                     summarize that recording\n"
+    "  sudo pyheapbpf -- venv/bin/python train.py start a program and profile it\n"
+    "\n"
+    "Usage:\n"
+    "  pyheapbpf -p PID [options]          profile a process and its children\n"
+    "  pyheapbpf --cgroup PATH [options]   profile a container, pod or Slurm job\n"
+    "  pyheapbpf [options] -- COMMAND      start COMMAND as the user who ran sudo\n"
+    "  pyheapbpf report PATH... [options]  read saved recordings\n"
+    "  pyheapbpf doctor [-p PID]           check whether profiling would work\n"
+    "  pyheapbpf detach -p PID             clean up after a killed --inject run\n"
+    "\n"
+    "What to profile:\n"
+    "  -p, --pid PID        a process that runs CPython 3.8 to 3.15, or whose\n"
+    "                       children do; give several as 4121,4122\n"
+    "      --cgroup PATH    instead of -p: every Python process in this cgroup,\n"
+    "                       including those that start later\n"
+    "      --no-children    leave out the children of the processes that you name\n"
+    "  -d, --duration TIME  stop after TIME (30, 0.5, 30s, 5m, 2h); by default, stop\n"
+    "                       at Ctrl-C, at SIGTERM or when the program exits\n"
+    "\n"
+    "What to show:\n"
+    "      --view VIEW      live: memory gained since attaching and still held\n"
+    "                         (the default)\n"
+    "                       alloc: everything that was allocated, freed or not\n"
+    "                       peak: what was held when the total was highest\n"
+    "                       holders: the variables that keep objects alive, even\n"
+    "                         from before attaching; add -d or -i to see which grow\n"
+    "                       gpu: torch's CUDA memory, by line and device\n"
+    "                       gpu-alloc, gpu-peak: like alloc and peak, for the GPU\n"
+    "                       gpu-oom: what was held at the last CUDA out of memory\n"
+    "      --native         add the C, C++ and Rust frames beneath each Python line\n"
+    "      --threads        show each thread separately in the flame graph\n"
+    "      --merge-workers  combine child processes that have the same name\n"
+    "      --base PATH      for report: show only what changed since this snapshot\n"
+    "\n"
+    "Where to write it:\n"
+    "  -o, --output PATH    write to this file or, with -i, into this directory\n"
+    "  -f, --format FORMAT  summary, html, json, pprof or folded (for flamegraph.pl);\n"
+    "                       by default the extension of -o decides, and otherwise it\n"
+    "                       is summary on a terminal and folded anywhere else\n"
+    "  -i, --interval TIME  write a snapshot every TIME; SIGUSR1 writes one at once\n"
+    "      --keep SIZE      delete old snapshots to keep the directory under SIZE\n"
+    "      --listen ADDR    serve the HTML report, /metrics and /debug/pprof/heap\n"
+    "                       over HTTP, at PORT (this machine only) or IP:PORT\n"
+    "\n"
+    "Overhead and accuracy:\n"
+    "      --inject         pause the program briefly and load allocator hooks into\n"
+    "                       it; this slows it much less than the default read-only\n"
+    "                       mode, and tracks small Python objects one by one\n"
+    "      --sample SIZE    record one allocation per SIZE bytes on average (default\n"
+    "                       512k); 1 records every allocation\n"
+    "      --max-slowdown X stop tracking the allocations of a process that has run\n"
+    "                       more than X times slower for 30 s; off sets no limit\n"
+    "                       (default 1.5, which with -d only gives a warning)\n"
+    "\n"
+    "Other options:\n"
+    COMMON_OPTIONS
+    "  -V, --version        show the version\n"
+    "\n"
+    "For more, run `pyheapbpf report --help` (or doctor, detach) or `man pyheapbpf`.\n";
+
+static const char report_help[] =
+    "pyheapbpf report reads saved recordings and writes a result from them. It does\n"
+    "not need root.\n"
+    "\n"
+    "Examples:\n"
+    "  pyheapbpf report heap/                     summarize the newest snapshot\n"
+    "  pyheapbpf report heap/ -o heap.html        the same, with flame graphs\n"
+    "  pyheapbpf report rank0/ rank1/             merge several recordings\n"
+    "  pyheapbpf report new.pb.gz --base old.pb.gz\n"
+    "\n"
+    "Usage: pyheapbpf report PATH... [options]\n"
+    "\n"
+    "Each PATH is a .pb.gz file, or a directory that was recorded with -i and -o.\n"
+    "\n"
+    "  -o, --output PATH    write to this file\n"
+    "  -f, --format FORMAT  summary, html, json, pprof or folded (for flamegraph.pl);\n"
+    "                       by default the extension of -o decides, and otherwise it\n"
+    "                       is summary on a terminal and folded anywhere else\n"
+    "      --view VIEW      live, alloc or peak; or, if they were recorded, holders,\n"
+    "                       gpu, gpu-alloc, gpu-peak or gpu-oom\n"
+    "      --base PATH      show only what changed since this earlier snapshot of\n"
+    "                       the same run\n"
+    COMMON_OPTIONS;
+
+static const char doctor_help[] =
+    "pyheapbpf doctor checks whether profiling would work on this machine, and says\n"
+    "how to fix each problem that it finds. It exits with status 1 if attaching would\n"
+    "fail. Run it the way you would run the profiler, which usually means with sudo.\n"
+    "\n"
+    "Usage: pyheapbpf doctor [-p PID] [options]\n"
+    "\n"
+    "  -p, --pid PID        also check this process; give several as 4121,4122\n"
+    "      --inject         check whether --inject would work\n"
+    COMMON_OPTIONS;
+
+static const char detach_help[] =
+    "pyheapbpf detach removes the allocator hooks that --inject loaded into a\n"
+    "process. pyheapbpf removes them itself when it exits, so you need this command\n"
+    "only if it was killed (for example with SIGKILL) or could not remove them.\n"
+    "\n"
+    "Usage: pyheapbpf detach -p PID [options]\n"
+    "\n"
+    "  -p, --pid PID        the process to clean up; give several as 4121,4122\n"
+    "      --no-children    leave its child processes as they are\n"
+    COMMON_OPTIONS;
+/* clang-format on */
+
+const char *help_text(enum action action)
+{
+    switch (action) {
+    case ACTION_REPORT:
+        return report_help;
+    case ACTION_DOCTOR:
+        return doctor_help;
+    case ACTION_DETACH:
+        return detach_help;
+    default:
+        return main_help;
+    }
+}
