@@ -18,12 +18,12 @@ static const struct need {
     {CAP_BPF, CAP_SYS_ADMIN, "BPF", NULL, false},
     {CAP_PERFMON, CAP_SYS_ADMIN, "PERFMON", NULL, false},
     {CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN, "CHECKPOINT_RESTORE", NULL, false},
-    {CAP_SYS_PTRACE, NO_STAND_IN, "SYS_PTRACE", "other users' processes", false},
-    {CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, "DAC_READ_SEARCH", "other users' processes", false},
-    {CAP_DAC_OVERRIDE, NO_STAND_IN, "DAC_OVERRIDE", "--inject into other users' processes", true},
-    {CAP_SYS_ADMIN, NO_STAND_IN, "SYS_ADMIN", "exact page counts", false},
-    {CAP_SETUID, NO_STAND_IN, "SETUID", "source lines", false},
-    {CAP_SETGID, NO_STAND_IN, "SETGID", "source lines", false},
+    {CAP_SYS_PTRACE, NO_STAND_IN, "SYS_PTRACE", "profile other users' processes", false},
+    {CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, "DAC_READ_SEARCH", "profile other users' processes", false},
+    {CAP_DAC_OVERRIDE, NO_STAND_IN, "DAC_OVERRIDE", "use --inject on other users' processes", true},
+    {CAP_SYS_ADMIN, NO_STAND_IN, "SYS_ADMIN", "count pages exactly", false},
+    {CAP_SETUID, NO_STAND_IN, "SETUID", "show source lines", false},
+    {CAP_SETGID, NO_STAND_IN, "SETGID", "show source lines", false},
 };
 
 static bool is_met(const struct need *need, bool injects)
@@ -36,10 +36,11 @@ static void report_missing(GArray *checks, GStrv names, GStrv losses)
 {
     g_autofree char *list = g_strjoinv(", ", names);
     g_autofree char *flags = g_strjoinv(" --cap-add=", names);
-    g_autofree char *lost = g_strjoinv(", ", losses);
-    struct check *check = doctor_result_add(
-        checks, "privileges", *lost ? OUTCOME_NOTE : OUTCOME_FAILED, "lacks the capabilities %s%s%s; %s",
-        list, *lost ? ", and so: " : "", lost, geteuid() ? privilege_advice() : "grant them");
+    g_autofree char *lost = g_strjoinv(" or ", losses);
+    struct check *check =
+        doctor_result_add(checks, "privileges", *lost ? OUTCOME_NOTE : OUTCOME_FAILED,
+                          "pyheapbpf lacks the capabilities %s%s%s; %s", list, *lost ? ", so it cannot " : "",
+                          lost, geteuid() ? privilege_advice() : "grant them");
     check->docker = g_strdup_printf("--cap-add=%s", flags);
     check->kubernetes = g_strdup_printf("securityContext.capabilities.add: [%s]", list);
 }
@@ -54,9 +55,8 @@ static bool check_capabilities(GArray *checks, bool are_vital, bool injects)
         if (is_met(need, injects) || are_vital != !need->loss)
             continue;
         g_strv_builder_add(names, need->name);
-        g_autofree char *loss = g_strconcat("no ", need->loss, NULL);
         if (g_strcmp0(need->loss, last_loss) != 0)
-            g_strv_builder_add(losses, loss);
+            g_strv_builder_add(losses, need->loss);
         last_loss = need->loss;
     }
     g_auto(GStrv) missing = g_strv_builder_end(names);
@@ -72,14 +72,14 @@ static bool check_privileges(GArray *checks, bool injects)
     if (!is_in_first_user_namespace()) {
         check_set_container_fix(
             doctor_result_add(checks, "privileges", OUTCOME_FAILED,
-                              "in a user namespace, where no capability allows BPF; run it "
-                              "on the host, which sees into every container"),
-            "--userns=host, with a daemon that is not rootless", "hostUsers: true");
+                              "pyheapbpf is in a user namespace, where the kernel does not allow BPF; run it "
+                              "on the host, from where it can profile any container"),
+            "--userns=host, with a Docker daemon that is not rootless", "hostUsers: true");
         return false;
     }
     bool lacks_vital = check_capabilities(checks, true, injects);
     if (!check_capabilities(checks, false, injects) && !lacks_vital)
-        doctor_result_add(checks, "privileges", OUTCOME_OK, "has every capability that it can use");
+        doctor_result_add(checks, "privileges", OUTCOME_OK, "pyheapbpf has every capability that it needs");
     return !lacks_vital;
 }
 
@@ -110,13 +110,13 @@ static void check_lockdown(GArray *checks)
     g_autofree char *modes = NULL;
     g_file_get_contents("/sys/kernel/security/lockdown", &modes, NULL, NULL);
     if (modes && strstr(modes, "[confidentiality]"))
-        doctor_result_add(
-            checks, "lockdown", OUTCOME_FAILED,
-            "the confidentiality mode forbids BPF to read the kernel; boot with lockdown=integrity");
+        doctor_result_add(checks, "lockdown", OUTCOME_FAILED,
+                          "the kernel is locked down in confidentiality mode, which stops BPF programs from "
+                          "reading kernel memory; boot with lockdown=integrity");
     else
         doctor_result_add(checks, "lockdown", OUTCOME_OK, "%s",
-                          !modes                         ? "none that can be seen from here"
-                          : strstr(modes, "[integrity]") ? "integrity, which allows this"
+                          !modes ? "none detected (cannot read /sys/kernel/security/lockdown)"
+                          : strstr(modes, "[integrity]") ? "integrity mode, which allows profiling"
                                                          : "none");
 }
 
@@ -131,10 +131,9 @@ static void check_seccomp(GArray *checks)
     if (prctl(PR_GET_SECCOMP) == 0)
         doctor_result_add(checks, "seccomp", OUTCOME_OK, "no filter on pyheapbpf");
     else
-        blame_seccomp(
-            doctor_result_add(checks, "seccomp", OUTCOME_NOTE,
-                              "pyheapbpf is under a filter, so --inject refuses a target that has one "
-                              "too; run it without the filter"));
+        blame_seccomp(doctor_result_add(checks, "seccomp", OUTCOME_NOTE,
+                                        "pyheapbpf runs under a seccomp filter, so --inject will refuse any "
+                                        "process that also has one; run pyheapbpf without the filter"));
 }
 
 static void check_probes(GArray *checks, struct bpf_handle *bpf, struct bpf_settings settings)
@@ -150,12 +149,15 @@ static void check_probes(GArray *checks, struct bpf_handle *bpf, struct bpf_sett
                                     "securityContext.capabilities.add: [SYS_ADMIN]");
     } else if (!probe_timer_was_hit(timer)) {
         doctor_result_add(checks, "probes", OUTCOME_FAILED,
-                          "probes go in and never fire; use a real Linux kernel, and not a sandbox's");
+                          "the kernel accepts probes but never runs them; use a real Linux kernel, not one "
+                          "that a sandbox emulates");
     } else {
         doctor_result_add(
-            checks, "probes", OUTCOME_OK, "%s links: a hit costs %.2f µs, or %.1f µs if stepped",
-            link_kind_names[bpf_handle_probe_programs(bpf)->kind], 1e6 * costs.seconds[COUNTER_CALLS],
-            1e6 * (costs.seconds[COUNTER_CALLS] + costs.seconds[COUNTER_STEPS]));
+            checks, "probes", OUTCOME_OK,
+            "each probed call costs %.2f µs, or %.1f µs if the kernel has to single-step it (%s links)",
+            1e6 * costs.seconds[COUNTER_CALLS],
+            1e6 * (costs.seconds[COUNTER_CALLS] + costs.seconds[COUNTER_STEPS]),
+            link_kind_names[bpf_handle_probe_programs(bpf)->kind]);
     }
     probe_timer_free(timer);
     attach_state_free(attach);
@@ -173,7 +175,7 @@ struct bpf_handle *check_host(GArray *checks, struct bpf_settings settings)
     g_autoptr(GError) error = NULL;
     struct bpf_handle *bpf = bpf_handle_load(settings, &error);
     if (bpf) {
-        doctor_result_add(checks, "BPF", OUTCOME_OK, "the programs load");
+        doctor_result_add(checks, "BPF", OUTCOME_OK, "the kernel accepts pyheapbpf's BPF programs");
         check_probes(checks, bpf, settings);
         return bpf;
     }

@@ -35,7 +35,7 @@ static void report_mode(GArray *checks, const char *mode, bool is_wanted, GError
     if (error)
         doctor_result_add(checks, mode, is_wanted ? OUTCOME_FAILED : OUTCOME_NOTE, "%s", error->message);
     else
-        doctor_result_add(checks, mode, OUTCOME_OK, "nothing stands in the way");
+        doctor_result_add(checks, mode, OUTCOME_OK, "this mode would work");
     g_clear_error(&error);
 }
 
@@ -52,7 +52,7 @@ void check_target(GArray *checks, pid_t pid, const struct bpf_handle *bpf, struc
     if (process->pid == pid)
         doctor_result_add(checks, "process", OUTCOME_OK, "%d can be read", pid);
     else
-        doctor_result_add(checks, "process", OUTCOME_OK, "%d is not Python, but %d below it is", pid,
+        doctor_result_add(checks, "process", OUTCOME_OK, "%d is not Python, but its descendant %d is", pid,
                           process->pid);
     doctor_result_add(checks, "interpreter", OUTCOME_OK, "CPython %s in %s", plan->python.layout->name,
                       plan->python.module->path);

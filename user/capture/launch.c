@@ -73,8 +73,8 @@ struct launch *launch_start(struct launch_request request, GError **error)
     struct launch *launch = g_new(struct launch, 1);
     *launch = (struct launch){.name = name, .pid = pid, .channel = g_steal_fd(&ours)};
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0) {
-        fail(error, "cannot hold %s at its start: ptrace: %s; start it yourself and use -p PID", name,
-             g_strerror(errno));
+        fail(error, "cannot pause %s at its start: ptrace: %s; start it yourself and attach with -p PID",
+             name, g_strerror(errno));
         launch_abort(launch);
         launch_free(launch);
         return NULL;

@@ -124,13 +124,19 @@ static bool check_suitable(const struct shim *shim, GError **error)
 {
     pid_t pid = shim->process->pid;
     if (shim->plan->unhookable)
-        return fail(error, "%s in process %d cannot be led to the gate safely; use another allocator",
+        return fail(error,
+                    "--inject cannot safely hook the function %s in process %d; run the job with another "
+                    "malloc library",
                     shim->plan->unhookable, pid);
     if (!shim->plan->cave.address)
-        return fail(error, "the code of process %d has no %d bytes to spare; use another build of Python",
+        return fail(error,
+                    "process %d has no room in the code of Python or of its allocators for the %d bytes that "
+                    "--inject needs; use another build of Python",
                     pid, SYSCALL_STUB_BYTES);
     if (machine_has_shadow_stack(shim->process))
-        return fail(error, "process %d has a shadow stack, which the gate would break; run it without one",
+        return fail(error,
+                    "process %d has a shadow stack (Intel CET), which the injected allocator hooks would "
+                    "break; run the job without one",
                     pid);
     scoped_fd memory = process_open_entry(shim->process, "mem", O_WRONLY);
     return memory >= 0 ||
@@ -145,7 +151,9 @@ static bool draw(struct shim *shim, GError **error)
                        ? linked_shim_new(shim->plan, &placement)
                        : NULL;
     if (!shim->linked)
-        fail(error, "process %d has no free addresses near its allocator; restart it", shim->process->pid);
+        fail(error,
+             "process %d has no free address range near its allocator for the injected code; restart the job",
+             shim->process->pid);
     return shim->linked != NULL;
 }
 
@@ -215,7 +223,7 @@ struct shim *shim_install(const struct shim_plan *plan, const struct process *pr
     g_autoptr(GError) failure = NULL;
     if (put_in(shim, &failure))
         return g_steal_pointer(&shim);
-    fail(error, "%s, or leave out --inject, and it is only read", failure->message);
+    fail(error, "%s, or leave out --inject to profile the process read-only", failure->message);
     return NULL;
 }
 
@@ -245,8 +253,8 @@ bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interva
     uint64_t address = shim->info.state.start, seed_offset = offsetof(struct shim_config, seed);
     return (process_write(shim->process, address, &config, seed_offset) &&
             process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed))) ||
-           fail(error, "cannot wake the gate in process %d: %s; try again", shim->process->pid,
-                g_strerror(errno));
+           fail(error, "cannot enable the injected allocator hooks in process %d: %s; try again",
+                shim->process->pid, g_strerror(errno));
 }
 
 bool shim_is_intact(const struct shim *shim)

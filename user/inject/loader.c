@@ -28,7 +28,8 @@ static bool explain(const struct syscall_batch *batch, pid_t pid, GError **error
     int cause = batch->memfd_errno ? batch->memfd_errno : (int)-failed->result;
     const char *name = batch->memfd_errno ? "memfd_create" : failed->number == SYS_mmap ? "mmap" : "madvise";
     return fail_as(error, cause == EEXIST ? ERROR_BUSY : ERROR_FAILED,
-                   "%s failed in process %d: %s; check its limits in /proc/%d/limits and its security policy",
+                   "cannot set up the injected code, because %s failed in process %d: %s; check its limits "
+                   "in /proc/%d/limits and its security policy",
                    name, pid, g_strerror(cause), pid);
 }
 
@@ -44,7 +45,8 @@ static struct binary *fill(const struct process *process, const struct linked_sh
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         file = binary_open(g_steal_fd(&fd));
     if (!file)
-        fail(error, "cannot hand the gate to process %d: %s; try again", process->pid, g_strerror(errno));
+        fail(error, "cannot copy the injected code into process %d: %s; try again", process->pid,
+             g_strerror(errno));
     return file;
 }
 

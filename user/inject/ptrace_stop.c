@@ -57,28 +57,34 @@ static GString *thread_status(const struct process *process, pid_t tid)
 
 static bool refuse_traced(pid_t pid, pid_t tracer, GError **error)
 {
-    return fail(error, "process %d is being traced by process %d; end that first", pid, tracer);
+    return fail(
+        error,
+        "process %d is being traced by process %d, which may be a debugger or strace; end the tracer first",
+        pid, tracer);
 }
 
 static bool refuse_filtered(pid_t pid, int cause, GError **error)
 {
-    return fail(error,
-                "process %d has a seccomp filter that cannot be suspended: %s; that takes CAP_SYS_ADMIN, and "
-                "no filter on pyheapbpf itself",
-                pid, g_strerror(cause));
+    return fail(
+        error,
+        "process %d has a seccomp filter that cannot be suspended: %s; run pyheapbpf with CAP_SYS_ADMIN and "
+        "with no seccomp filter of its own (for example, from outside the container)",
+        pid, g_strerror(cause));
 }
 
 static bool refuse_forbidden(pid_t pid, int cause, GError **error)
 {
     return fail(error,
-                "cannot stop process %d: ptrace: %s; that takes CAP_SYS_PTRACE, and a ptrace_scope below 3",
+                "cannot pause process %d: ptrace: %s; run pyheapbpf with CAP_SYS_PTRACE and with the sysctl "
+                "kernel.yama.ptrace_scope below 3",
                 pid, g_strerror(cause));
 }
 
 static bool refuse_unstopped(const struct ptrace_stop *stop, GError **error)
 {
     return fail_as(error, ERROR_BUSY,
-                   "a thread of process %d does not stop; try again once it is out of the kernel",
+                   "cannot pause process %d, because one of its threads does not stop (it may be waiting for "
+                   "a disk); try again later",
                    stop->process->pid);
 }
 
@@ -91,7 +97,7 @@ static bool explain_refusal(const struct ptrace_stop *stop, pid_t tid, int cause
     if (cause == ESRCH || strchr("ZX", *state))
         return true;
     if (tracer_in(status) == gettid())
-        return fail_as(error, ERROR_BUSY, "process %d is running exec; try again", pid);
+        return fail_as(error, ERROR_BUSY, "process %d is starting another program (exec); try again", pid);
     if (tracer_in(status))
         return refuse_traced(pid, tracer_in(status), error);
     return (stop->suspends_seccomp ? refuse_filtered : refuse_forbidden)(pid, cause, error);
@@ -200,8 +206,8 @@ static bool stop_all(struct attempt *attempt)
             g_array_remove_index(stop->threads, i - 1);
     }
     return (stop->threads->len && process_has_memory(stop->process)) ||
-           fail_as(&attempt->error, ERROR_NO_PROCESS, "process %d has ended, or run exec",
-                   stop->process->pid);
+           fail_as(&attempt->error, ERROR_NO_PROCESS,
+                   "process %d has exited or has started another program (exec)", stop->process->pid);
 }
 
 /* The kernel lets go of those that never stopped as this thread ends. */

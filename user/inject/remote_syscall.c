@@ -36,7 +36,8 @@ bool remote_syscall_run(struct syscall_batch *batch, struct ptrace_stop *stop, c
         syscall_stub_finish(stub, batch) &&
         ptrace_stop_write(stop, cave->address, cave->original, SYSCALL_STUB_BYTES))
         return true;
-    return fail_as(error, ERROR_BUSY,
-                   "no thread of process %d could be borrowed for a system call; try again",
-                   stop->process->pid);
+    return fail_as(
+        error, ERROR_BUSY,
+        "no thread of process %d could run the system calls that add or remove the injected code; try again",
+        stop->process->pid);
 }

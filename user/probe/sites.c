@@ -98,10 +98,11 @@ static bool add_function(struct sites *sites, const struct binary *binary, struc
                   (union site_info){{.role = function.role, .is_stepped = !point.emulated}}))
         return false;
     if (!point.emulated && function.is_common)
-        g_ptr_array_add(sites->caveats,
-                        g_strdup_printf("%s starts with no instruction that the kernel emulates, "
-                                        "so each call of it will cost several times more",
-                                        function.name));
+        g_ptr_array_add(
+            sites->caveats,
+            g_strdup_printf("the kernel has to single-step the probe on %s, so tracking each call of it will "
+                            "cost several times more than usual; use --inject to avoid this cost",
+                            function.name));
     return true;
 }
 
@@ -157,8 +158,8 @@ void sites_add_libc(struct sites *sites, const struct binary *libc)
     if (!add_function(sites, libc, (struct named_function){"mremap", PROBE_MREMAP, false},
                       binary_export(libc, "mremap")))
         g_ptr_array_add(sites->caveats,
-                        g_strdup("this C library's mremap cannot be probed, so the pages that "
-                                 "it moves will lose their lines"));
+                        g_strdup("this C library's mremap cannot be probed, so memory that mremap moves will "
+                                 "not be attributed to the line that allocated it"));
 }
 
 void sites_add_python(struct sites *sites, const struct interpreter *python)
@@ -170,10 +171,11 @@ void sites_add_python(struct sites *sites, const struct interpreter *python)
     if (!sites->sees_pools)
         g_ptr_array_add(
             sites->caveats,
-            g_strdup_printf("the %sobjects of this build cannot be seen from outside, so their pages "
-                            "are shown as [other pages], on the line that touched them first, which may be "
-                            "innocent; use --inject to see each one",
-                            python->layout->is_free_threaded ? "" : "small "));
+            g_strdup_printf(
+                "the %sobjects of this Python build cannot be tracked read-only, so their memory is shown as "
+                "[other pages] (memory not traced to an allocation) and attributed to the line that first "
+                "touched each page, which may not be the line that leaks; use --inject to track each object",
+                python->layout->is_free_threaded ? "" : "small "));
     add_function(sites, binary, (struct named_function){"code_dealloc", PROBE_FREE_CODE, false},
                  (struct symbol){.address = interpreter_code_destructor(python)});
     /* The shutdown collects garbage before it clears the modules. */

@@ -82,16 +82,19 @@ void torch_check_backend(struct torch *torch, const struct process *process)
 const char *torch_no_data_reason(enum torch_state state)
 {
     static const char *const sentences[] = {
-        [TORCH_ABSENT] = "The job has not loaded torch, whose allocator is the only one that is followed.",
-        [TORCH_WITHOUT_CUDA] = "The job's torch has no CUDA.",
-        [TORCH_WITH_CUDA] =
-            "torch has CUDA, ROCm or XPU, and has reported nothing of a GPU since the attach.",
-        [TORCH_TOO_OLD] = "The job's torch is too old to report its GPU totals; use a newer one.",
-        [TORCH_UNCACHED] =
-            "With PYTORCH_NO_CUDA_MEMORY_CACHING torch reports nothing; start the job without it.",
-        [TORCH_ASYNCHRONOUS] =
-            "torch's cudaMallocAsync back end reports nothing; start the job with backend:native.",
-        [TORCH_PLUGGED] = "A pluggable allocator has replaced torch's own, and reports nothing.",
+        [TORCH_ABSENT] =
+            "The job has not loaded torch, and only GPU memory from torch's allocator is tracked.",
+        [TORCH_WITHOUT_CUDA] = "The job's torch was built without GPU support (CUDA, ROCm or XPU).",
+        [TORCH_WITH_CUDA] = "The job's torch supports CUDA, ROCm or XPU, but has reported no GPU allocation "
+                            "since the attach.",
+        [TORCH_TOO_OLD] =
+            "The job's torch is too old to report its GPU memory; use a newer version of torch.",
+        [TORCH_UNCACHED] = "torch reports no GPU allocations while PYTORCH_NO_CUDA_MEMORY_CACHING is set; "
+                           "start the job without it.",
+        [TORCH_ASYNCHRONOUS] = "torch's cudaMallocAsync back end reports no GPU allocations; start the job "
+                               "with PYTORCH_CUDA_ALLOC_CONF=backend:native.",
+        [TORCH_PLUGGED] =
+            "A pluggable allocator has replaced torch's own GPU allocator, and it reports no allocations.",
     };
     return sentences[state];
 }

@@ -147,7 +147,7 @@ static void explain_refusal(pid_t pid, int cause, GError **error)
 {
     bool is_denied = (cause == EPERM || cause == EACCES) && !has_capability(CAP_SYS_ADMIN);
     fail(error, "cannot place probes in process %d: %s; %s", pid, g_strerror(cause),
-         is_denied ? "on this kernel that takes CAP_SYS_ADMIN"
+         is_denied ? "run pyheapbpf with CAP_SYS_ADMIN, which this kernel requires for probes"
                    : "check that it is still running, and that the kernel has CONFIG_UPROBE_EVENTS");
 }
 

@@ -34,12 +34,14 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
 {
     int go[2];
     if (pipe2(go, O_CLOEXEC) != 0)
-        return fail(error, "cannot test return probes: %s; try again", g_strerror(errno));
+        return fail(error, "cannot test whether probes are safe under a seccomp filter: %s; try again",
+                    g_strerror(errno));
     scoped_fd go_reader = go[0];
     scoped_fd go_writer = go[1];
     pid_t child = fork();
     if (child < 0)
-        return fail(error, "cannot test return probes: %s; try again", g_strerror(errno));
+        return fail(error, "cannot test whether probes are safe under a seccomp filter: %s; try again",
+                    g_strerror(errno));
     if (child == 0) {
         close_fd(&go_writer);
         run_test_child(go_reader);
@@ -55,8 +57,8 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
     if (!links || (started && status == 0))
         return links != NULL;
     return fail(error,
-                "process %d has a seccomp filter, which on this kernel could kill it at a return probe; "
-                "upgrade to Linux 6.12.14 or 6.13.3, or run it without the filter",
+                "process %d has a seccomp filter, and on this kernel the filter could kill it when a probed "
+                "function returns; upgrade to Linux 6.12.14 or 6.13.3, or run the job without the filter",
                 target);
 }
 
@@ -66,8 +68,8 @@ bool uretprobe_check_process(struct uretprobe_check *known, const struct probe_p
     /* Return probes learned of shadow stacks in 6.11; session links are the nearest later feature. */
     if (machine_has_shadow_stack(process) && programs->kind != LINK_SESSION)
         return fail(error,
-                    "process %d has a shadow stack, which return probes on this kernel could break; "
-                    "upgrade to Linux 6.13, or run it without one",
+                    "process %d has a shadow stack (Intel CET), and on this kernel it could crash when a "
+                    "probed function returns; upgrade to Linux 6.13, or run the job without a shadow stack",
                     process->pid);
     g_autofree char *seccomp = process_status(process, "Seccomp");
     if (g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED)
