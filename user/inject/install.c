@@ -1,10 +1,12 @@
 #include "inject/install.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 
+#include "base/log.h"
 #include "base/privilege.h"
 #include "inject/loader.h"
 #include "inject/patches.h"
@@ -14,9 +16,9 @@ struct shim {
     const struct process *process;
     struct address_gaps *gaps;
     struct linked_shim *linked;
-    struct binary *file; /* NULL while the process has no gate of this build */
+    struct binary *file; /* NULL while the process has no shim of this build */
     struct shim_info info;
-    bool has_old_gaps;
+    bool gaps_are_stale; /* an attempt to map the shim has already used `gaps` */
 };
 
 static bool refuse_second_profiler(const struct process *process, GError **error)
@@ -44,7 +46,10 @@ static bool has_contents(const struct binary *file, const GByteArray *contents)
            memcmp(found, contents->data, contents->len) == 0;
 }
 
-/* Only reads. */
+/*
+ * Returns a new handle, and only reads the process. If the process already maps a shim with exactly the
+ * contents that this build would give it, the handle's `linked` and `file` refer to that shim.
+ */
 static struct shim *shim_find(const struct shim_plan *plan, const struct process *process)
 {
     struct shim *shim = g_new(struct shim, 1);
@@ -71,6 +76,7 @@ void shim_free(struct shim *shim)
     g_free(shim);
 }
 
+/* Returns the writes that would install `wanted`, or that would remove every shim if it is NULL. */
 static struct patch_set *read_patch_set(const struct shim *shim, const struct linked_shim *wanted)
 {
     return patch_set_read(shim->plan, shim->process, shim->gaps->shim_code, wanted);
@@ -78,8 +84,8 @@ static struct patch_set *read_patch_set(const struct shim *shim, const struct li
 
 static bool is_patched(const struct shim *shim)
 {
-    scoped(patch_set) way_out = read_patch_set(shim, NULL);
-    return way_out->patches->len;
+    scoped(patch_set) removal = read_patch_set(shim, NULL);
+    return removal->patches->len;
 }
 
 bool shim_is_installed(const struct shim_plan *plan, const struct process *process)
@@ -88,7 +94,10 @@ bool shim_is_installed(const struct shim_plan *plan, const struct process *proce
     return is_patched(shim);
 }
 
-/* Zeros if it has never been awake. */
+/*
+ * Returns the config that the shim has in the process. It is all zeros if the shim has never been enabled, or
+ * if its state has been wiped since.
+ */
 static struct shim_config read_config(const struct shim *shim)
 {
     struct shim_config config = {0};
@@ -97,6 +106,9 @@ static struct shim_config read_config(const struct shim *shim)
     return config;
 }
 
+/*
+ * A uprobe replaces the first byte of its site with a breakpoint, so that byte shows whether one is attached.
+ */
 static bool check_unused(const struct shim *shim, GError **error)
 {
     struct shim_config config = read_config(shim);
@@ -112,7 +124,8 @@ bool shim_check_unused(const struct shim_plan *plan, const struct process *proce
     return check_unused(shim, error);
 }
 
-static bool check_code(const struct shim *shim, const struct patch_set *patch_set, GError **error)
+static bool check_no_foreign_patches(const struct shim *shim, const struct patch_set *patch_set,
+                                     GError **error)
 {
     return !patch_set->has_foreign_code ||
            fail(error,
@@ -120,7 +133,7 @@ static bool check_code(const struct shim *shim, const struct patch_set *patch_se
                 shim->process->pid);
 }
 
-static bool check_suitable(const struct shim *shim, GError **error)
+static bool check_supported(const struct shim *shim, GError **error)
 {
     pid_t pid = shim->process->pid;
     if (shim->plan->unhookable)
@@ -143,7 +156,8 @@ static bool check_suitable(const struct shim *shim, GError **error)
            fail(error, "cannot write to process %d: %s; %s", pid, g_strerror(errno), privilege_advice());
 }
 
-static bool draw(struct shim *shim, GError **error)
+/* Chooses addresses for a new shim, and links it for them. */
+static bool place_and_link(struct shim *shim, GError **error)
 {
     struct placement placement = {0};
     linked_shim_free(shim->linked);
@@ -159,14 +173,17 @@ static bool draw(struct shim *shim, GError **error)
 
 static bool map_shim(struct shim *shim, struct ptrace_stop *stop, GError **error)
 {
-    /* The list of mappings is long, so it is read during the halt only if an earlier try has failed. */
-    if (shim->has_old_gaps) {
+    /*
+     * Reading /proc/PID/maps can be slow, so it is read again during the pause only if an earlier attempt has
+     * failed.
+     */
+    if (shim->gaps_are_stale) {
         address_gaps_free(shim->gaps);
         shim->gaps = address_gaps_read(shim->process);
-        if (!draw(shim, error))
+        if (!place_and_link(shim, error))
             return false;
     }
-    shim->has_old_gaps = true;
+    shim->gaps_are_stale = true;
     shim->file = loader_map(stop, shim->plan, shim->linked, error);
     if (!shim->file)
         return false;
@@ -179,39 +196,44 @@ static bool map_shim(struct shim *shim, struct ptrace_stop *stop, GError **error
     return true;
 }
 
-static void note_objects(struct shim *shim, const struct patch_set *patch_set)
+static void record_object_coverage(struct shim *shim, const struct patch_set *patch_set)
 {
-    shim->info.sees_objects = patch_set->reaches_objects;
-    shim->info.misses_objects = !patch_set->reaches_objects && !patch_set->objects_are_blocks;
+    shim->info.sees_objects = patch_set->covers_object_tables;
+    shim->info.misses_objects = !patch_set->covers_object_tables && !patch_set->objects_use_malloc;
 }
 
-static bool install(struct ptrace_stop *stop, void *context, GError **error)
+static bool install_while_stopped(struct ptrace_stop *stop, void *context, GError **error)
 {
     struct shim *shim = context;
+    /* A shim that an earlier profiler enabled still holds that profiler's samples. */
     if (read_config(shim).sample_interval && !loader_wipe(stop, shim->plan, shim->linked, error))
         return false;
     if (!shim->file && !map_shim(shim, stop, error))
         return false;
     scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
-    note_objects(shim, patch_set);
-    return check_code(shim, patch_set, error) && patch_set_apply(patch_set, stop, error);
+    record_object_coverage(shim, patch_set);
+    return check_no_foreign_patches(shim, patch_set, error) && patch_set_apply(patch_set, stop, error);
 }
 
-static bool put_in(struct shim *shim, GError **error)
+static bool check_and_install(struct shim *shim, GError **error)
 {
     scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
-    if (!check_suitable(shim, error) || !check_code(shim, patch_set, error))
+    if (!check_supported(shim, error) || !check_no_foreign_patches(shim, patch_set, error))
         return false;
-    note_objects(shim, patch_set);
-    bool needs_calls = !shim->file || read_config(shim).sample_interval;
-    if (!shim->file && !draw(shim, error))
+    record_object_coverage(shim, patch_set);
+    bool needs_system_calls = !shim->file || read_config(shim).sample_interval;
+    if (!shim->file && !place_and_link(shim, error))
         return false;
-    if ((needs_calls || patch_set->patches->len) &&
-        !ptrace_stop_run(shim->process, (struct ptrace_stop_request){install, shim, needs_calls},
+    if ((needs_system_calls || patch_set->patches->len) &&
+        !ptrace_stop_run(shim->process,
+                         (struct ptrace_stop_request){install_while_stopped, shim, needs_system_calls},
                          &shim->info.paused_seconds, error))
         return false;
+    assert(shim->file && shim->linked);
     shim->info.file = shim->file;
     shim->info.state = placement_state(&shim->linked->placement);
+    log_info("process %d has the injected hooks at %#" G_GINT64_MODIFIER "x, after a pause of %.1f ms",
+             shim->process->pid, shim->linked->placement.base, 1000 * shim->info.paused_seconds);
     return true;
 }
 
@@ -221,7 +243,7 @@ struct shim *shim_install(const struct shim_plan *plan, const struct process *pr
     if (!check_unused(shim, error))
         return NULL;
     g_autoptr(GError) failure = NULL;
-    if (put_in(shim, &failure))
+    if (check_and_install(shim, &failure))
         return g_steal_pointer(&shim);
     fail(error, "%s, or leave out --inject to profile the process read-only", failure->message);
     return NULL;
@@ -232,8 +254,8 @@ bool shim_check_can_install(const struct shim_plan *plan, const struct process *
     scoped_fd lock = shim_lock(process, false, error);
     scoped(shim) shim = shim_find(plan, process);
     scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
-    return lock >= 0 && check_unused(shim, error) && check_suitable(shim, error) &&
-           check_code(shim, patch_set, error) && (shim->file || draw(shim, error)) &&
+    return lock >= 0 && check_unused(shim, error) && check_supported(shim, error) &&
+           check_no_foreign_patches(shim, patch_set, error) && (shim->file || place_and_link(shim, error)) &&
            ptrace_stop_check(process, error);
 }
 
@@ -251,6 +273,7 @@ bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interva
 {
     struct shim_config config = {site, sample_interval, (uint64_t)g_random_int() << 32 | g_random_int() | 1};
     uint64_t address = shim->info.state.start, seed_offset = offsetof(struct shim_config, seed);
+    /* A nonzero seed is what enables the shim, so it is written after the rest of the config. */
     return (process_write(shim->process, address, &config, seed_offset) &&
             process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed))) ||
            fail(error, "cannot enable the injected allocator hooks in process %d: %s; try again",
@@ -260,7 +283,7 @@ bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interva
 bool shim_is_intact(const struct shim *shim)
 {
     scoped(patch_set) patch_set = read_patch_set(shim, shim->linked);
-    return !patch_set->patches->len && patch_set->reaches_objects >= shim->info.sees_objects;
+    return !patch_set->patches->len && patch_set->covers_object_tables >= shim->info.sees_objects;
 }
 
 static bool unpatch(struct ptrace_stop *stop, void *context, GError **error)
@@ -275,14 +298,20 @@ static bool unpatch_and_wipe(struct ptrace_stop *stop, void *context, GError **e
     return unpatch(stop, context, error) && loader_wipe(stop, shim->plan, shim->linked, error);
 }
 
-bool shim_remove(const struct shim_plan *plan, const struct process *process, bool *was_in, GError **error)
+bool shim_remove(const struct shim_plan *plan, const struct process *process, bool *was_installed,
+                 GError **error)
 {
     scoped(shim) shim = shim_find(plan, process);
-    *was_in =
+    *was_installed =
         is_patched(shim) || read_config(shim).sample_interval || code_cave_is_in_use(&plan->cave, process);
+    if (*was_installed)
+        log_info("removing the injected hooks from process %d", process->pid);
     double paused_seconds;
-    /* A seccomp filter that has come since may keep the state from being wiped. */
-    return !*was_in ||
+    /*
+     * Wiping the state takes a system call, which a seccomp filter added since the install may rule out. The
+     * second attempt then only removes the patches.
+     */
+    return !*was_installed ||
            ptrace_stop_run(process, (struct ptrace_stop_request){unpatch_and_wipe, shim, true},
                            &paused_seconds, NULL) ||
            ptrace_stop_run(process, (struct ptrace_stop_request){unpatch, shim, false}, &paused_seconds,

@@ -1,5 +1,6 @@
 #include "inject/linker.h"
 
+#include <assert.h>
 #include <elf.h>
 #include <string.h>
 
@@ -11,7 +12,8 @@ enum shim_entry {
     SHIM_ENTRIES(ENTRY_NUMBER)
 };
 
-static const enum shim_entry stand_ins[] = {
+/* The function of the shim that wraps each kind of allocator function. */
+static const enum shim_entry wrappers[] = {
     [PROBE_MALLOC] = ENTRY_shim_malloc,
     [PROBE_CALLOC] = ENTRY_shim_calloc,
     [PROBE_REALLOC] = ENTRY_shim_realloc,
@@ -22,8 +24,11 @@ static const enum shim_entry stand_ins[] = {
     [PROBE_FREE] = ENTRY_shim_free,
 };
 
-/* An island is a row of these. */
-struct berth {
+/*
+ * A trampoline area is an array of these. A hooked function jumps to `code`, which passes the address of
+ * `hook` to the shim's wrapper as a fourth argument.
+ */
+struct trampoline {
     uint8_t code[DETOUR_CODE_BYTES];
     struct shim_hook hook;
 };
@@ -31,6 +36,7 @@ struct berth {
 G_STATIC_ASSERT(sizeof(struct shim_links) <= SHIM_STATE_OFFSET - SHIM_LINKS_OFFSET);
 G_STATIC_ASSERT(SHIM_SITES == PROCESS_SLOTS);
 
+/* The shim's ELF entry point is a table of 32-bit distances from that table to each of its functions. */
 static uint64_t entry_address(const struct placement *placement, enum shim_entry entry)
 {
     uint64_t table = ((const Elf64_Ehdr *)shim_elf)->e_entry;
@@ -44,6 +50,10 @@ uint64_t linked_shim_site_offset(uint32_t site)
     return SHIM_LINKS_OFFSET + offsetof(struct shim_links, sites[site % SHIM_SITES]);
 }
 
+/*
+ * Links the wrappers for one of CPython's allocator tables. A free-threaded build has different functions in
+ * each table, so each has its own wrappers. Other builds share the wrappers for pymalloc.
+ */
 static void add_table(struct linked_shim *linked, const struct shim_plan *plan, int table,
                       struct shim_hook *hooks)
 {
@@ -70,20 +80,22 @@ static void add_code(struct linked_shim *linked, const struct shim_plan *plan)
                sizeof(links->sites[site]));
 }
 
-static bool add_berth(struct linked_shim *linked, const struct hook *hook, unsigned number)
+static bool add_trampoline(struct linked_shim *linked, const struct hook *hook, unsigned number)
 {
     const struct placement *placement = &linked->placement;
-    uint64_t offset = number * sizeof(struct berth),
+    uint64_t offset = number * sizeof(struct trampoline),
              address = placement->trampoline_areas[hook->area] + offset;
     struct detour_code code;
-    if (!placement->trampoline_areas[hook->area] || offset + sizeof(struct berth) > TRAMPOLINE_AREA_BYTES ||
-        !detour_assemble(&hook->detour, address, entry_address(placement, stand_ins[hook->role]),
-                         address + offsetof(struct berth, hook), &code))
+    if (!placement->trampoline_areas[hook->area] ||
+        offset + sizeof(struct trampoline) > TRAMPOLINE_AREA_BYTES ||
+        !detour_assemble(&hook->detour, address, entry_address(placement, wrappers[hook->role]),
+                         address + offsetof(struct trampoline, hook), &code))
         return false;
-    struct berth *berth = (struct berth *)(linked->file->data + trampoline_area_offset(hook->area) + offset);
-    memcpy(berth->code, code.bytes, sizeof(berth->code));
-    berth->hook =
-        (struct shim_hook){code.original, hook->attempt, hook->is_glibc ? FAMILY_GLIBC : FAMILY_OTHER};
+    struct trampoline *trampoline =
+        (struct trampoline *)(linked->file->data + trampoline_area_offset(hook->area) + offset);
+    memcpy(trampoline->code, code.bytes, sizeof(trampoline->code));
+    trampoline->hook = (struct shim_hook){code.original, hook->nothrow_function,
+                                          hook->is_glibc ? FAMILY_GLIBC : FAMILY_OTHER};
     g_array_append_val(linked->detours, code);
     return true;
 }
@@ -97,10 +109,11 @@ struct linked_shim *linked_shim_new(const struct shim_plan *plan, const struct p
     *linked = (struct linked_shim){*placement, g_byte_array_new_take(g_malloc0(bytes), bytes),
                                    .detours = g_array_new(FALSE, FALSE, sizeof(struct detour_code))};
     add_code(linked, plan);
-    unsigned berths[TRAMPOLINE_AREAS_MAX] = {0};
+    unsigned trampolines_used[TRAMPOLINE_AREAS_MAX] = {0};
     for (guint i = 0; i < plan->hooks->len; i++) {
         const struct hook *hook = &g_array_index(plan->hooks, struct hook, i);
-        if (!add_berth(linked, hook, berths[hook->area]++))
+        assert(hook->area < plan->anchors->len);
+        if (!add_trampoline(linked, hook, trampolines_used[hook->area]++))
             return NULL;
     }
     return g_steal_pointer(&linked);

@@ -1,29 +1,32 @@
 #include "inject/loader.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-/* The state and the code, the islands, and two pieces of advice. */
+/* One batch maps the code, the state and every trampoline area, and calls madvise twice. */
 G_STATIC_ASSERT(2 + TRAMPOLINE_AREAS_MAX + 2 <= SYSCALL_BATCH_MAX);
 
-static void add_call(struct syscall_batch *batch, long number, struct range range, int how, int flags,
-                     uint64_t offset)
+static void add_call(struct syscall_batch *batch, long number, struct range range, int protection_or_advice,
+                     int flags, uint64_t offset)
 {
-    batch->calls[batch->count++] =
-        (struct system_call){number, {range.start, range.end - range.start, how, flags}, offset, 0};
+    assert(batch->count < SYSCALL_BATCH_MAX);
+    batch->calls[batch->count++] = (struct system_call){
+        number, {range.start, range.end - range.start, protection_or_advice, flags}, offset, 0};
 }
 
-static void add_code(struct syscall_batch *batch, uint64_t address, uint64_t bytes, uint64_t offset)
+static void add_code_mapping(struct syscall_batch *batch, uint64_t address, uint64_t bytes, uint64_t offset)
 {
     add_call(batch, SYS_mmap, (struct range){address, address + bytes}, PROT_READ | PROT_EXEC,
              MAP_PRIVATE | MAP_FIXED_NOREPLACE, offset);
 }
 
-static bool explain(const struct syscall_batch *batch, pid_t pid, GError **error)
+static bool report_failed_call(const struct syscall_batch *batch, pid_t pid, GError **error)
 {
+    assert(batch->succeeded < batch->count);
     const struct system_call *failed = &batch->calls[batch->succeeded];
     int cause = batch->memfd_errno ? batch->memfd_errno : (int)-failed->result;
     const char *name = batch->memfd_errno ? "memfd_create" : failed->number == SYS_mmap ? "mmap" : "madvise";
@@ -33,8 +36,13 @@ static bool explain(const struct syscall_batch *batch, pid_t pid, GError **error
                    name, pid, g_strerror(cause), pid);
 }
 
-/* Only a file that is in memory, empty and nameless: a process that shares the mappings could swap them. */
-static struct binary *fill(const struct process *process, const struct linked_shim *linked, GError **error)
+/*
+ * Writes the shim into the memfd that the process has just mapped, and seals it. Another process that shares
+ * the address space could have replaced the mapping with one of any file, so this writes only to a file that
+ * is in memory, is empty and has no name.
+ */
+static struct binary *fill_memfd(const struct process *process, const struct linked_shim *linked,
+                                 GError **error)
 {
     scoped_fd fd = placement_open(&linked->placement, process, O_RDWR);
     struct stat status;
@@ -50,7 +58,8 @@ static struct binary *fill(const struct process *process, const struct linked_sh
     return file;
 }
 
-static void unmap(const struct syscall_batch *done, struct ptrace_stop *stop, const struct shim_plan *plan)
+static void undo_mappings(const struct syscall_batch *done, struct ptrace_stop *stop,
+                          const struct shim_plan *plan)
 {
     struct syscall_batch batch = {0};
     for (const struct system_call *call = done->calls; call < done->calls + done->succeeded; call++) {
@@ -61,29 +70,33 @@ static void unmap(const struct syscall_batch *done, struct ptrace_stop *stop, co
     remote_syscall_run(&batch, stop, &plan->cave, NULL);
 }
 
-/* The file is filled last, and a gate whose file is empty is never used. */
+/*
+ * The memfd is filled last, and a shim whose file is empty is never used. So if the profiler dies part of the
+ * way through, the mappings that it leaves are harmless.
+ */
 struct binary *loader_map(struct ptrace_stop *stop, const struct shim_plan *plan,
                           const struct linked_shim *linked, GError **error)
 {
     const struct placement *placement = &linked->placement;
     struct range state = placement_state(placement);
     struct syscall_batch batch = {.memfd_name = SHIM_NAME};
-    add_code(&batch, placement->base, SHIM_STATE_OFFSET, 0);
+    add_code_mapping(&batch, placement->base, SHIM_STATE_OFFSET, 0);
     for (guint area = 0; area < plan->anchors->len; area++)
-        add_code(&batch, placement->trampoline_areas[area], TRAMPOLINE_AREA_BYTES,
-                 trampoline_area_offset(area));
+        add_code_mapping(&batch, placement->trampoline_areas[area], TRAMPOLINE_AREA_BYTES,
+                         trampoline_area_offset(area));
     add_call(&batch, SYS_mmap, state, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_FIXED_NOREPLACE | MAP_ANONYMOUS | MAP_NORESERVE, 0);
+    /* A forked child gets a state of zeros, so its shim starts disabled. */
     add_call(&batch, SYS_madvise, state, MADV_WIPEONFORK, 0, 0);
     unsigned needed = batch.count;
-    /* It fails on a kernel that has no huge pages. */
+    /* This last call is optional, because it fails on a kernel that has no transparent huge pages. */
     add_call(&batch, SYS_madvise, state, MADV_NOHUGEPAGE, 0, 0);
     if (!remote_syscall_run(&batch, stop, &plan->cave, error))
         return NULL;
-    bool is_mapped = batch.succeeded >= needed || explain(&batch, stop->process->pid, error);
-    struct binary *file = is_mapped ? fill(stop->process, linked, error) : NULL;
+    bool is_mapped = batch.succeeded >= needed || report_failed_call(&batch, stop->process->pid, error);
+    struct binary *file = is_mapped ? fill_memfd(stop->process, linked, error) : NULL;
     if (!file)
-        unmap(&batch, stop, plan);
+        undo_mappings(&batch, stop, plan);
     return file;
 }
 
@@ -94,5 +107,5 @@ bool loader_wipe(struct ptrace_stop *stop, const struct shim_plan *plan, const s
     if (linked)
         add_call(&batch, SYS_madvise, placement_state(&linked->placement), MADV_DONTNEED, 0, 0);
     return remote_syscall_run(&batch, stop, &plan->cave, error) &&
-           (batch.succeeded == batch.count || explain(&batch, stop->process->pid, error));
+           (batch.succeeded == batch.count || report_failed_call(&batch, stop->process->pid, error));
 }

@@ -3,15 +3,18 @@
 #include <errno.h>
 #include <string.h>
 
-/* tracemalloc over a debug hook makes two. */
+/*
+ * The most wrappers that are followed to reach an allocator table. tracemalloc on top of a debug hook makes
+ * two.
+ */
 #define WRAPPERS_MAX 4
 
 struct patch {
     uint64_t address;
     size_t bytes;
     uint8_t before[sizeof(uint64_t)], after[sizeof(uint64_t)];
-    const struct detour *detour; /* for a jump that goes in, with its code; else NULL */
-    const struct detour_code *code;
+    const struct detour *detour;    /* NULL for a table entry */
+    const struct detour_code *code; /* the trampoline, if this patch installs a jump; else NULL */
 };
 
 struct patch_reader {
@@ -27,7 +30,8 @@ static bool is_shim(const struct patch_reader *reader, uint64_t address)
     return ranges_overlap(reader->shim_code, (struct range){address, address + 1});
 }
 
-static void want(struct patch_reader *reader, struct patch patch, const void *before, const void *after)
+static void add_if_different(struct patch_reader *reader, struct patch patch, const void *before,
+                             const void *after)
 {
     if (memcmp(before, after, patch.bytes) == 0)
         return;
@@ -36,6 +40,7 @@ static void want(struct patch_reader *reader, struct patch patch, const void *be
     g_array_append_val(reader->patch_set->patches, patch);
 }
 
+/* Adds the patch for one allocator function: the jump to `code`, or the original bytes if `code` is NULL. */
 static void read_function(struct patch_reader *reader, const struct detour *detour,
                           const struct detour_code *code)
 {
@@ -50,14 +55,15 @@ static void read_function(struct patch_reader *reader, const struct detour *deto
                           .code = code};
     bool is_ours = is_shim(reader, detour_jump_target(jump, patch.address));
     if (code || is_ours)
-        want(reader, patch, jump, code ? code->jump : original);
+        add_if_different(reader, patch, jump, code ? code->jump : original);
     if (is_ours)
         memcpy(jump, original, DETOUR_JUMP_BYTES);
     reader->patch_set->has_foreign_code |= memcmp(found, detour->original, detour->moved_bytes) != 0;
 }
 
-static bool is_bottom(const struct patch_reader *reader, const struct allocator_table *table,
-                      const uint64_t *originals)
+/* Returns whether every entry of the table is either the allocator's own function or a shim's wrapper. */
+static bool is_innermost_table(const struct patch_reader *reader, const struct allocator_table *table,
+                               const uint64_t *originals)
 {
     for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
         uint64_t address = table->functions[function];
@@ -68,9 +74,12 @@ static bool is_bottom(const struct patch_reader *reader, const struct allocator_
 }
 
 /*
- * The gate goes in at the bottom, next to the allocator itself, so that a wrapper which saves and restores
- * the table keeps it in. A wrapper's context is the table that it has saved: tracemalloc's at once, a debug
- * hook's after a word.
+ * Adds the patches for one of CPython's allocator tables. Returns false if the build's own allocator is not
+ * found behind it.
+ *
+ * The shim goes into the innermost table, next to the allocator itself, so that a wrapper which saves and
+ * restores the table keeps the shim in place. A wrapper's context holds the table that it saved: at offset 0
+ * for tracemalloc, and one word in for a debug hook. Both offsets are searched, breadth first.
  */
 static bool read_table(struct patch_reader *reader, int index)
 {
@@ -80,13 +89,13 @@ static bool read_table(struct patch_reader *reader, int index)
         struct allocator_table table;
         if (!process_read(reader->process, candidates[next], &table, sizeof(table)))
             continue;
-        reader->patch_set->objects_are_blocks |= table.functions[OBJECT_MALLOC] == reader->plan->raw_malloc;
-        if (is_bottom(reader, &table, originals)) {
+        reader->patch_set->objects_use_malloc |= table.functions[OBJECT_MALLOC] == reader->plan->raw_malloc;
+        if (is_innermost_table(reader, &table, originals)) {
             const uint64_t *wanted = reader->linked ? reader->linked->table_functions[index] : originals;
             for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
                 uint64_t word = candidates[next] + offsetof(struct allocator_table, functions[function]);
-                want(reader, (struct patch){word, .bytes = sizeof(word)}, &table.functions[function],
-                     &wanted[function]);
+                add_if_different(reader, (struct patch){word, .bytes = sizeof(word)},
+                                 &table.functions[function], &wanted[function]);
             }
             return true;
         }
@@ -102,13 +111,14 @@ struct patch_set *patch_set_read(const struct shim_plan *plan, const struct proc
                                  const GArray *shim_code, const struct linked_shim *linked)
 {
     struct patch_set *patch_set = g_new(struct patch_set, 1);
-    *patch_set = (struct patch_set){g_array_new(FALSE, FALSE, sizeof(struct patch)), .reaches_objects = true};
+    *patch_set =
+        (struct patch_set){g_array_new(FALSE, FALSE, sizeof(struct patch)), .covers_object_tables = true};
     struct patch_reader reader = {plan, process, shim_code, linked, patch_set};
     for (guint i = 0; i < plan->hooks->len; i++)
         read_function(&reader, &g_array_index(plan->hooks, struct hook, i).detour,
                       linked ? &g_array_index(linked->detours, struct detour_code, i) : NULL);
     for (int table = 0; table < HOOKED_TABLES; table++)
-        patch_set->reaches_objects &= read_table(&reader, table);
+        patch_set->covers_object_tables &= read_table(&reader, table);
     return patch_set;
 }
 
@@ -120,9 +130,12 @@ void patch_set_free(struct patch_set *patch_set)
     g_free(patch_set);
 }
 
-/* The copies of the instructions work whether or not the jump goes in. */
-static bool move_threads_aside(const struct patch *patch, const struct ptrace_stop *stop,
-                               const GArray *points)
+/*
+ * A thread may be about to resume in the middle of the instructions that a jump overwrites. This moves each
+ * such thread to the same instruction in the trampoline's copy. The copy works whether or not the jump is
+ * written afterwards, so the move never needs to be undone.
+ */
+static bool relocate_threads(const struct patch *patch, const struct ptrace_stop *stop, const GArray *points)
 {
     for (guint i = 0; i < points->len; i++) {
         const struct resume_point *point = &g_array_index(points, struct resume_point, i);
@@ -144,7 +157,7 @@ bool patch_set_apply(const struct patch_set *patch_set, const struct ptrace_stop
         const struct patch *patch = &patches[done];
         if (patch->code && !points)
             points = ptrace_stop_resume_points(stop);
-        if ((patch->code && (!points || !move_threads_aside(patch, stop, points))) ||
+        if ((patch->code && (!points || !relocate_threads(patch, stop, points))) ||
             !ptrace_stop_write(stop, patch->address, patch->after, patch->bytes))
             break;
     }

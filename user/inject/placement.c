@@ -5,14 +5,20 @@
 #include "base/descriptor.h"
 #include "proc/mappings.h"
 
-/* Above any vm.mmap_min_addr in use. */
+/* This is above any value of vm.mmap_min_addr that is used in practice. */
 #define LOWEST_ADDRESS (1U << 20)
-/* A stack has at least 128 MiB to itself, whatever its limit, and the kernel maps nothing else there. */
-#define ROOMY_STACK_BYTES (64U << 20)
-/* The kernel fills a gap from its top, so this far down a place is still free a moment later. */
+/*
+ * A gap below the main stack is used only if it is this large. The kernel sets aside at least 128 MiB for the
+ * stack, whatever its limit, and maps nothing else there.
+ */
+#define STACK_GAP_BYTES_MIN (64U << 20)
+/*
+ * The kernel places new mappings at the top of a gap. The shim goes this far below the top, so that its
+ * addresses are still free when it is mapped a moment later.
+ */
 #define MARGIN_BYTES (256ULL << 20)
 
-static void note_shim(struct address_gaps *gaps, const struct mapping *mapping)
+static void add_shim_mapping(struct address_gaps *gaps, const struct mapping *mapping)
 {
     ranges_add(gaps->shim_code, mapping->range);
     guint index = 0;
@@ -31,11 +37,14 @@ static void note_shim(struct address_gaps *gaps, const struct mapping *mapping)
     }
 }
 
-/* The heap grows up into a gap and the stack down, so an island keeps to the far side from those. */
-static void note_gap(struct address_gaps *gaps, struct range gap, const char *name_above)
+/*
+ * Records where trampoline areas could go in one gap. The heap grows up into a gap and the stack grows down
+ * into one, so the areas go at the far end: the bottom of the gap below the stack, and the top of any other.
+ */
+static void add_gap(struct address_gaps *gaps, struct range gap, const char *name_above)
 {
     bool is_under_stack = g_str_equal(name_above, "[stack]");
-    if (g_str_equal(name_above, "[heap]") || gap.end < gap.start + (is_under_stack ? ROOMY_STACK_BYTES : 0))
+    if (g_str_equal(name_above, "[heap]") || gap.end < gap.start + (is_under_stack ? STACK_GAP_BYTES_MIN : 0))
         return;
     if (!is_under_stack && !g_str_equal(name_above, "[vsyscall]") &&
         gap.end - gap.start > gaps->widest_gap.end - gaps->widest_gap.start)
@@ -44,7 +53,7 @@ static void note_gap(struct address_gaps *gaps, struct range gap, const char *na
                              taken + TRAMPOLINE_AREA_BYTES <= gap.end - gap.start;
          taken += TRAMPOLINE_AREA_BYTES) {
         uint64_t address = is_under_stack ? gap.start + taken : gap.end - TRAMPOLINE_AREA_BYTES - taken;
-        g_array_append_val(gaps->vacancies, address);
+        g_array_append_val(gaps->free_areas, address);
     }
 }
 
@@ -52,14 +61,14 @@ struct address_gaps *address_gaps_read(const struct process *process)
 {
     struct address_gaps *gaps = g_new(struct address_gaps, 1);
     *gaps = (struct address_gaps){g_array_new(FALSE, TRUE, sizeof(struct placement)), ranges_new(),
-                                  .vacancies = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+                                  .free_areas = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
     g_autoptr(GString) maps = process_entry(process, "maps");
-    char *rest = maps->str;
+    char *unparsed = maps->str;
     uint64_t free_from = LOWEST_ADDRESS;
-    for (struct mapping mapping; mappings_next(&rest, &mapping);) {
+    for (struct mapping mapping; mappings_next(&unparsed, &mapping);) {
         if (mapping.is_executable && g_str_equal(mapping.path, "/memfd:" SHIM_NAME " (deleted)"))
-            note_shim(gaps, &mapping);
-        note_gap(gaps, (struct range){free_from, mapping.range.start}, mapping.path);
+            add_shim_mapping(gaps, &mapping);
+        add_gap(gaps, (struct range){free_from, mapping.range.start}, mapping.path);
         free_from = MAX(free_from, mapping.range.end);
     }
     return gaps;
@@ -71,28 +80,28 @@ void address_gaps_free(struct address_gaps *gaps)
         return;
     g_array_unref(gaps->shims);
     g_array_unref(gaps->shim_code);
-    g_array_unref(gaps->vacancies);
+    g_array_unref(gaps->free_areas);
     g_free(gaps);
 }
 
 bool address_gaps_place_shim(const struct address_gaps *gaps, const struct shim_plan *plan,
                              struct placement *placement)
 {
-    g_autoptr(GArray) vacancies = g_array_copy(gaps->vacancies);
+    g_autoptr(GArray) free_areas = g_array_copy(gaps->free_areas);
     for (guint area = 0; area < plan->anchors->len; area++) {
-        uint64_t anchor = g_array_index(plan->anchors, uint64_t, area), least = DETOUR_REACH_BYTES;
+        uint64_t anchor = g_array_index(plan->anchors, uint64_t, area), least_distance = DETOUR_REACH_BYTES;
         guint nearest = 0;
-        for (guint i = 0; i < vacancies->len; i++) {
-            uint64_t address = g_array_index(vacancies, uint64_t, i);
-            if (MAX(address, anchor) - MIN(address, anchor) < least) {
-                least = MAX(address, anchor) - MIN(address, anchor);
+        for (guint i = 0; i < free_areas->len; i++) {
+            uint64_t address = g_array_index(free_areas, uint64_t, i);
+            if (MAX(address, anchor) - MIN(address, anchor) < least_distance) {
+                least_distance = MAX(address, anchor) - MIN(address, anchor);
                 nearest = i;
             }
         }
-        if (least == DETOUR_REACH_BYTES || area == TRAMPOLINE_AREAS_MAX)
+        if (least_distance == DETOUR_REACH_BYTES || area == TRAMPOLINE_AREAS_MAX)
             return false;
-        placement->trampoline_areas[area] = g_array_index(vacancies, uint64_t, nearest);
-        g_array_remove_index(vacancies, nearest);
+        placement->trampoline_areas[area] = g_array_index(free_areas, uint64_t, nearest);
+        g_array_remove_index(free_areas, nearest);
     }
     placement->base = gaps->widest_gap.end - MARGIN_BYTES - SHIM_BYTES;
     return gaps->widest_gap.end - gaps->widest_gap.start >= SHIM_BYTES + 2 * MARGIN_BYTES;

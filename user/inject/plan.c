@@ -19,21 +19,28 @@ void shim_plan_free(struct shim_plan *plan)
     g_free(plan);
 }
 
+/*
+ * If the plan has no code cave yet, this takes the end of the last page of the module's code, if that is
+ * unused.
+ */
 static void find_code_cave(struct shim_plan *plan, const struct module *module)
 {
     struct range slack = binary_code_slack(module->binary);
     struct code_cave cave = {.address = slack.end - sizeof(cave.original) + module->bias};
     if (plan->cave.address || slack.end - slack.start < sizeof(cave.original))
         return;
-    /* Past the end of the file, a page has zeros. */
+    /* A short read is fine: the part of a page that lies past the end of the file is mapped as zeros. */
     uint64_t offset = binary_file_offset(module->binary, slack.start - 1) + 1 + slack.end - slack.start;
     if (pread(binary_fd(module->binary), cave.original, sizeof(cave.original),
               (off_t)(offset - sizeof(cave.original))) >= 0)
         plan->cave = cave;
 }
 
-/* mimalloc's own nothrow forms can throw, where it was built as C. */
-static uint64_t attempt_for(const struct module *module, const char *operator_name)
+/*
+ * Returns a function that allocates like the given operator new but returns NULL on failure, or 0 if there is
+ * none. mimalloc's nothrow operators can still throw if it was built as C, so its C functions are preferred.
+ */
+static uint64_t find_nothrow_function(const struct module *module, const char *operator_name)
 {
     bool is_aligned = strstr(operator_name, "align_val_t");
     uint64_t mimalloc = module_export(module, is_aligned ? "mi_malloc_aligned" : "mi_malloc");
@@ -56,12 +63,13 @@ void shim_plan_add_allocator(struct shim_plan *plan, const struct module *module
     for (const struct named_function *function = allocator_functions; function->name; function++) {
         struct symbol symbol = binary_export(module->binary, function->name);
         struct hook hook = {.role = function->role, .is_glibc = is_glibc, .area = plan->anchors->len};
-        hook.attempt = symbol.address && hook.role == PROBE_NEW ? attempt_for(module, function->name) : 0;
+        hook.nothrow_function =
+            symbol.address && hook.role == PROBE_NEW ? find_nothrow_function(module, function->name) : 0;
         if (!symbol.address || is_hooked(plan, symbol.address + module->bias) ||
             (is_glibc && glibc_forwards_to_free(function->name)))
             continue;
         if (detour_plan(&hook.detour, module->binary, symbol, module->bias) &&
-            (hook.role != PROBE_NEW || hook.attempt))
+            (hook.role != PROBE_NEW || hook.nothrow_function))
             g_array_append_val(plan->hooks, hook);
         else
             plan->unhookable = function->name;
@@ -89,10 +97,14 @@ void shim_plan_add_python(struct shim_plan *plan, const struct interpreter *pyth
         }
         tables[table] = address + bias;
     }
+    /* With the GIL, both tables share one set of wrappers, so they must hold the same functions. */
     if (!plan->is_free_threaded && memcmp(functions[0], functions[1], sizeof(functions[0])) != 0)
         return;
     memcpy(plan->tables, tables, sizeof(tables));
-    /* A build without pymalloc has malloc in all three. */
+    /*
+     * A build without pymalloc has malloc in all three tables, and the hook on malloc already sees its
+     * objects.
+     */
     if (functions[0][OBJECT_MALLOC] != plan->raw_malloc)
         memcpy(plan->table_functions, functions, sizeof(functions));
 }

@@ -1,5 +1,6 @@
 #include "inject/ptrace_stop.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -10,16 +11,25 @@
 #include <sys/wait.h>
 
 #include "base/blocking.h"
+#include "base/log.h"
 #include "base/privilege.h"
 #include "base/thread.h"
 
-/* A thread that waits for a disk, or for a processor, holds up the others only for this long. */
+/*
+ * How long an attempt waits for all threads to stop. A thread that is waiting for a disk or a processor keeps
+ * the others paused only this long. The timeout doubles with each attempt, up to the maximum.
+ */
 #define FIRST_TIMEOUT_US 8000
 #define TIMEOUT_US_MAX 500000
-#define TRYING_US (5LL * G_USEC_PER_SEC)
-/* For one that is let run, in a cgroup that is frozen, say. It can finish without us. */
-#define RUNNING_US (2LL * G_USEC_PER_SEC)
-/* With more threads than this, those that are asleep are held where they are. */
+#define RETRY_LIMIT_US (5LL * G_USEC_PER_SEC)
+/*
+ * How long ptrace_stop_let_run() waits. The thread may be unable to run, for example in a frozen cgroup.
+ * Giving up is safe, because the system call stub finishes without the profiler.
+ */
+#define RUN_TIMEOUT_US (2LL * G_USEC_PER_SEC)
+/*
+ * In a process with more threads than this, sleeping threads are left in their system calls and not stopped.
+ */
 #define STOPPED_THREADS_MAX 64
 #define POLL_US 20
 #define REAP_PERIOD_US 20000
@@ -27,12 +37,14 @@
 struct attempt {
     struct ptrace_stop stop;
     struct ptrace_stop_request request;
-    gint64 timeout_us, stopped_us, paused_us;
+    gint64 timeout_us;
+    gint64 stopped_us; /* the monotonic time at which the pause began; 0 if it has not */
+    gint64 paused_us;  /* the length of the pause */
     GError *error;
-    GAsyncQueue *done;
+    GAsyncQueue *done; /* the tracer thread pushes its thread id here when it finishes */
 };
 
-static pid_t tracer_in(const GString *status)
+static pid_t parse_tracer_pid(const GString *status)
 {
     g_autofree char *tracer = status_field(status, "TracerPid");
     return (pid_t)g_ascii_strtoll(tracer, NULL, 10);
@@ -41,7 +53,7 @@ static pid_t tracer_in(const GString *status)
 pid_t ptrace_stop_tracer(const struct process *process)
 {
     g_autoptr(GString) status = process_entry(process, "status");
-    return tracer_in(status);
+    return parse_tracer_pid(status);
 }
 
 static struct stopped_thread *thread_at(const struct ptrace_stop *stop, guint index)
@@ -63,7 +75,7 @@ static bool refuse_traced(pid_t pid, pid_t tracer, GError **error)
         pid, tracer);
 }
 
-static bool refuse_filtered(pid_t pid, int cause, GError **error)
+static bool refuse_seccomp(pid_t pid, int cause, GError **error)
 {
     return fail(
         error,
@@ -88,19 +100,26 @@ static bool refuse_unstopped(const struct ptrace_stop *stop, GError **error)
                    stop->process->pid);
 }
 
-/* Returns true if the thread has merely ended. */
-static bool explain_refusal(const struct ptrace_stop *stop, pid_t tid, int cause, GError **error)
+/*
+ * Handles a failed PTRACE_SEIZE. Returns true if the thread has simply exited, and otherwise sets `error` to
+ * the reason.
+ */
+static bool check_seize_failure(const struct ptrace_stop *stop, pid_t tid, int cause, GError **error)
 {
     pid_t pid = stop->process->pid;
     g_autoptr(GString) status = thread_status(stop->process, tid);
     g_autofree char *state = status_field(status, "State");
     if (cause == ESRCH || strchr("ZX", *state))
         return true;
-    if (tracer_in(status) == gettid())
+    /*
+     * A thread that calls exec takes over the leader's id, so a new id can name a thread that is already
+     * seized.
+     */
+    if (parse_tracer_pid(status) == gettid())
         return fail_as(error, ERROR_BUSY, "process %d is starting another program (exec); try again", pid);
-    if (tracer_in(status))
-        return refuse_traced(pid, tracer_in(status), error);
-    return (stop->suspends_seccomp ? refuse_filtered : refuse_forbidden)(pid, cause, error);
+    if (parse_tracer_pid(status))
+        return refuse_traced(pid, parse_tracer_pid(status), error);
+    return (stop->suspends_seccomp ? refuse_seccomp : refuse_forbidden)(pid, cause, error);
 }
 
 static bool is_known(const struct ptrace_stop *stop, pid_t tid)
@@ -112,7 +131,8 @@ static bool is_known(const struct ptrace_stop *stop, pid_t tid)
     return false;
 }
 
-static bool seize_new(struct attempt *attempt, const GArray *tids)
+/* Seizes the listed threads that are not yet traced, and then interrupts them. Returns false on a refusal. */
+static bool seize_new_threads(struct attempt *attempt, const GArray *tids)
 {
     struct ptrace_stop *stop = &attempt->stop;
     guint known = stop->threads->len;
@@ -123,9 +143,9 @@ static bool seize_new(struct attempt *attempt, const GArray *tids)
             (known && is_known(stop, thread.tid)))
             continue;
         thread.has_exited = ptrace(PTRACE_SEIZE, thread.tid, 0, options) != 0;
-        if (thread.has_exited && !explain_refusal(stop, thread.tid, errno, &attempt->error))
+        if (thread.has_exited && !check_seize_failure(stop, thread.tid, errno, &attempt->error))
             return false;
-        /* Its id may have passed to a stranger since it was listed. */
+        /* The thread may have exited since it was listed, and another process may have been given its id. */
         thread.has_exited |= tgkill(stop->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
         g_array_append_val(stop->threads, thread);
     }
@@ -138,8 +158,8 @@ static bool seize_new(struct attempt *attempt, const GArray *tids)
     return true;
 }
 
-/* Returns whether it has stopped or ended. */
-static bool has_settled(struct stopped_thread *thread)
+/* Updates the thread's state without waiting, and returns whether it has stopped or exited. */
+static bool poll_stopped_or_exited(struct stopped_thread *thread)
 {
     if (thread->is_stopped || thread->has_exited)
         return true;
@@ -152,22 +172,28 @@ static bool has_settled(struct stopped_thread *thread)
     return true;
 }
 
-static guint count_unsettled(const struct ptrace_stop *stop)
+static guint count_running(const struct ptrace_stop *stop)
 {
     guint count = 0;
     for (guint i = 0; i < stop->threads->len; i++)
-        count += !has_settled(thread_at(stop, i));
+        count += !poll_stopped_or_exited(thread_at(stop, i));
     return count;
 }
 
-/* A listing can pass over threads while others end, so it is checked against the kernel's count. */
-static bool lists_all(const struct process *process, const GArray *tids)
+/*
+ * Reading /proc/PID/task can skip threads while other threads exit, so this checks the listing against the
+ * kernel's thread count, which is the directory's link count minus two.
+ */
+static bool is_complete_listing(const struct process *process, const GArray *tids)
 {
     struct stat directory;
     return fstatat(process->directory_fd, "task", &directory, 0) == 0 && directory.st_nlink == tids->len + 2;
 }
 
-/* The first thread is always stopped, so that the work has one to use. */
+/*
+ * In a process with many threads, holds the sleeping ones in their system calls. The first live thread is
+ * left out, so that it is stopped and the work has a thread to use.
+ */
 static bool hold_sleepers(struct attempt *attempt)
 {
     struct ptrace_stop *stop = &attempt->stop;
@@ -183,19 +209,23 @@ static bool hold_sleepers(struct attempt *attempt)
            refuse_unstopped(stop, &attempt->error);
 }
 
+/*
+ * Stops every thread that is not held asleep. A running thread can start others, so this lists the threads
+ * again until a listing shows no new one.
+ */
 static bool stop_all(struct attempt *attempt)
 {
     struct ptrace_stop *stop = &attempt->stop;
     for (bool is_complete = false; !is_complete && process_has_memory(stop->process);) {
         guint known = stop->threads->len;
         g_autoptr(GArray) tids = process_threads(stop->process);
-        if (!seize_new(attempt, tids))
+        if (!seize_new_threads(attempt, tids))
             return false;
-        is_complete = known == stop->threads->len && lists_all(stop->process, tids);
+        is_complete = known == stop->threads->len && is_complete_listing(stop->process, tids);
         bool is_late = false;
         for (; !is_complete && !is_late; g_usleep(POLL_US)) {
             is_late = g_get_monotonic_time() - attempt->stopped_us > attempt->timeout_us;
-            if (!count_unsettled(stop))
+            if (!count_running(stop))
                 break;
         }
         if (is_late)
@@ -210,29 +240,38 @@ static bool stop_all(struct attempt *attempt)
                    "process %d has exited or has started another program (exec)", stop->process->pid);
 }
 
-/* The kernel lets go of those that never stopped as this thread ends. */
+/*
+ * Detaches the stopped threads. Those that never stopped cannot be detached here; the kernel detaches them
+ * when the tracer thread exits.
+ */
 static void release_all(struct attempt *attempt)
 {
     for (guint i = 0; i < attempt->stop.threads->len; i++) {
         struct stopped_thread *thread = thread_at(&attempt->stop, i);
-        if (has_settled(thread) && thread->is_stopped)
+        if (poll_stopped_or_exited(thread) && thread->is_stopped)
             ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->signal);
     }
     attempt->paused_us = attempt->stopped_us ? g_get_monotonic_time() - attempt->stopped_us : 0;
 }
 
-/* Whatever failed then, the next try finds that the process has gone. */
+/*
+ * Returns whether the process was killed during the pause. The work's error is misleading in that case, so
+ * the caller retries, and the next attempt reports that the process has exited.
+ */
 static bool was_killed(const struct ptrace_stop *stop)
 {
     siginfo_t cause;
     return ptrace(PTRACE_GETSIGINFO, thread_at(stop, 0)->tid, 0, &cause) != 0;
 }
 
-static gpointer trace(gpointer context)
+static gpointer run_tracer(gpointer context)
 {
     struct attempt *attempt = context;
     thread_block_signals();
-    /* Or each thread that is released could take this one's processor while the others still wait. */
+    /*
+     * Without real-time priority, each thread that is released could preempt this one while the others are
+     * still stopped.
+     */
     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     prctl(PR_SET_TIMERSLACK, 1);
     if (hold_sleepers(attempt) && stop_all(attempt) &&
@@ -244,7 +283,10 @@ static gpointer trace(gpointer context)
     return NULL;
 }
 
-/* An exec waits until the threads that it has killed are reaped, and PTRACE_SEIZE waits for the exec. */
+/*
+ * Reaps traced threads that have exited, to prevent a deadlock. An exec in the target waits until the threads
+ * that it killed are reaped, and the tracer thread's PTRACE_SEIZE waits for that exec.
+ */
 static void reap_threads(const struct process *process)
 {
     g_autoptr(GArray) tids = process_threads(process);
@@ -262,15 +304,15 @@ static void make_attempt(struct attempt *attempt)
     *sleepers = (struct sleeping_threads){g_hash_table_new(NULL, NULL),
                                           g_array_new(FALSE, FALSE, sizeof(struct resume_point))};
     attempt->done = g_async_queue_new();
-    GThread *tracer = g_thread_new("tracer", trace, attempt);
+    GThread *tracer = g_thread_new("tracer", run_tracer, attempt);
     gpointer tracer_id;
     while (!(tracer_id = g_async_queue_timeout_pop(attempt->done, REAP_PERIOD_US)))
         reap_threads(attempt->stop.process);
     g_thread_join(tracer);
-    /* A join returns a little before the thread has let go of what it traces. */
+    /* The join returns shortly before the kernel has detached the tracer thread's remaining tracees. */
     while (tgkill(getpid(), GPOINTER_TO_INT(tracer_id), 0) == 0)
         g_usleep(POLL_US);
-    /* A sleeper that has woken meanwhile has had to wait until now. */
+    /* A sleeping thread that woke during the pause stayed stopped until the tracer thread had exited. */
     if (g_hash_table_size(sleepers->tids) && attempt->stopped_us)
         attempt->paused_us = g_get_monotonic_time() - attempt->stopped_us;
     g_hash_table_unref(sleepers->tids);
@@ -296,12 +338,12 @@ bool ptrace_stop_check(const struct process *process, GError **error)
     g_autoptr(GArray) tids = process_threads(process);
     for (guint i = 0; i < tids->len; i++) {
         g_autoptr(GString) status = thread_status(process, g_array_index(tids, pid_t, i));
-        if (tracer_in(status))
-            return refuse_traced(process->pid, tracer_in(status), error);
+        if (parse_tracer_pid(status))
+            return refuse_traced(process->pid, parse_tracer_pid(status), error);
     }
     if (has_seccomp(process) && (!has_capability(CAP_SYS_ADMIN) || prctl(PR_GET_SECCOMP) != 0))
-        return refuse_filtered(process->pid, EPERM, error);
-    /* It fails with ESRCH, for a process that is not traced, unless the call itself is forbidden. */
+        return refuse_seccomp(process->pid, EPERM, error);
+    /* On a process that is not traced this call fails with ESRCH, unless ptrace itself is forbidden. */
     return ptrace(PTRACE_GETSIGINFO, process->pid, 0, NULL) == 0 || errno == ESRCH ||
            refuse_forbidden(process->pid, errno, error);
 }
@@ -310,7 +352,7 @@ bool ptrace_stop_run(const struct process *process, struct ptrace_stop_request r
                      double *paused_seconds, GError **error)
 {
     assert_may_block();
-    gint64 deadline_us = g_get_monotonic_time() + TRYING_US;
+    gint64 deadline_us = g_get_monotonic_time() + RETRY_LIMIT_US;
     *paused_seconds = 0;
     for (gint64 timeout_us = FIRST_TIMEOUT_US;; timeout_us = MIN(2 * timeout_us, TIMEOUT_US_MAX)) {
         struct attempt attempt = {
@@ -326,14 +368,16 @@ bool ptrace_stop_run(const struct process *process, struct ptrace_stop_request r
             g_propagate_error(error, attempt.error);
             return false;
         }
+        log_debug("retrying the pause of process %d: %s", process->pid, attempt.error->message);
         g_error_free(attempt.error);
         g_usleep(timeout_us);
     }
 }
 
-/* Through ptrace, because a kernel can be set to refuse writes to code through /proc. */
+/* This uses ptrace because a kernel can be configured to refuse writes to code through /proc/PID/mem. */
 bool ptrace_stop_write(const struct ptrace_stop *stop, uint64_t address, const void *data, size_t bytes)
 {
+    assert(stop->threads->len > 0);
     pid_t tid = thread_at(stop, 0)->tid;
     for (size_t done = 0; done < bytes; done += sizeof(long)) {
         errno = 0;
@@ -358,20 +402,20 @@ GArray *ptrace_stop_resume_points(const struct ptrace_stop *stop)
 bool ptrace_stop_let_run(const struct ptrace_stop *stop, struct stopped_thread *thread,
                          bool (*is_done)(const void *context), const void *context)
 {
-    gint64 deadline_us = g_get_monotonic_time() + RUNNING_US;
-    for (bool is_recalled = false;
+    gint64 deadline_us = g_get_monotonic_time() + RUN_TIMEOUT_US;
+    for (bool was_interrupted = false;
          !thread->has_exited && !process_has_exited(stop->process) && g_get_monotonic_time() < deadline_us;
          g_usleep(POLL_US)) {
-        bool is_settled = has_settled(thread), has_finished = is_done(context);
-        if (is_settled && has_finished)
+        bool is_stopped_or_exited = poll_stopped_or_exited(thread), has_finished = is_done(context);
+        if (is_stopped_or_exited && has_finished)
             return thread->is_stopped;
         if (thread->is_stopped && thread->signal && thread->signal != SIGSTOP)
             return false;
         if (thread->is_stopped) {
             ptrace(PTRACE_CONT, thread->tid, 0, (long)thread->signal);
             thread->is_stopped = false;
-        } else if (has_finished && !is_recalled) {
-            is_recalled = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+        } else if (has_finished && !was_interrupted) {
+            was_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
         }
     }
     return false;

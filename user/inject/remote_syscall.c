@@ -9,8 +9,11 @@ bool code_cave_is_in_use(const struct code_cave *cave, const struct process *pro
            memcmp(found, cave->original, sizeof(found)) != 0;
 }
 
-/* After a profiler was killed, a thread may still be on its way home. */
-static bool is_in_use(const struct ptrace_stop *stop, const struct code_cave *cave)
+/*
+ * After a profiler was killed, a thread may still be running the stub that it left. The cave must not be
+ * overwritten until that thread is out.
+ */
+static bool may_have_thread_in_cave(const struct ptrace_stop *stop, const struct code_cave *cave)
 {
     if (!code_cave_is_in_use(cave, stop->process))
         return false;
@@ -27,7 +30,8 @@ bool remote_syscall_run(struct syscall_batch *batch, struct ptrace_stop *stop, c
 {
     scoped(syscall_stub) stub = NULL;
     struct stopped_thread *thread = NULL;
-    for (guint i = is_in_use(stop, cave) ? stop->threads->len : 0; i < stop->threads->len && !stub; i++) {
+    for (guint i = may_have_thread_in_cave(stop, cave) ? stop->threads->len : 0;
+         i < stop->threads->len && !stub; i++) {
         thread = &g_array_index(stop->threads, struct stopped_thread, i);
         stub = thread->signal ? NULL : syscall_stub_new(stop->process, thread->tid, cave->address, batch);
     }

@@ -1,26 +1,33 @@
 /*
- * The set of sampled blocks that are alive, so that only their frees are reported. It takes no lock: only the
- * thread that has a block in hand adds or removes it. A filter of counters answers for nearly all others.
+ * The set of sampled blocks that are still allocated. The shim reports a free only if the block is in this
+ * set. Any thread of the target may use it, and it takes no lock: a key is added or removed only by the
+ * thread that is allocating or freeing that block.
+ *
+ * The set is a hash table in several tiers, and a key goes into the first tier whose bucket has room. A
+ * counting filter in front of it rules out nearly all blocks that were not sampled with a single load.
  */
 #pragma once
 
 #include "downsampling.h"
 #include "state.h"
 
-/* Neighbours share a counter, so the filter is about as warm in the cache as the heap is. */
+/*
+ * All blocks in the same 4 KiB share a counter, so the filter has about the same cache locality as the heap.
+ */
 #define FILTER_GRAIN_BITS 12
 #define TIER_GROWTH_BITS 3
 #define KEYS_BEFORE_DOWNSAMPLING (1 << 19)
 #define KEYS_PER_LEVEL (1 << 16)
 
-INLINE __u16 *counter_of(__u64 key)
+INLINE __u16 *filter_counter(__u64 key)
 {
     return &STATE->filter[(key >> FILTER_GRAIN_BITS) % (1U << SHIM_FILTER_BITS)];
 }
 
+/* Returns false if the key is certainly not in the set. */
 INLINE bool live_set_may_have(__u64 key)
 {
-    return !likely(__atomic_load_n(counter_of(key), __ATOMIC_RELAXED) == 0);
+    return !likely(__atomic_load_n(filter_counter(key), __ATOMIC_RELAXED) == 0);
 }
 
 INLINE __u64 *bucket_of(__u64 key, __u32 tier)
@@ -30,6 +37,7 @@ INLINE __u64 *bucket_of(__u64 key, __u32 tier)
     return STATE->buckets[earlier_buckets + (hash_mix(key, tier) >> (64 - bits))];
 }
 
+/* Returns the slot that holds the key, or NULL. */
 static __attribute__((noinline)) __u64 *live_set_find(__u64 key)
 {
     __u32 tiers_used = load(STATE->tiers_used);
@@ -44,8 +52,8 @@ static __attribute__((noinline)) __u64 *live_set_find(__u64 key)
 }
 
 /*
- * The set's own level of thinning, which rises as it fills and falls as it empties. At the highest level the
- * set is under half full.
+ * Returns the shim's own downsampling level, which rises as the set fills and falls as it empties. The set is
+ * still less than half full when the level reaches its maximum.
  */
 INLINE __u32 downsampling_level(void)
 {
@@ -53,8 +61,8 @@ INLINE __u32 downsampling_level(void)
     return level < 0 ? 0 : level > DOWNSAMPLING_MAX ? DOWNSAMPLING_MAX : level;
 }
 
-/* False if there is no room. */
-RARE bool live_set_add(__u64 key)
+/* Adds the key, unless it is already there. Returns false if its bucket is full in every tier. */
+COLD bool live_set_add(__u64 key)
 {
     if (live_set_may_have(key) && live_set_find(key))
         return true;
@@ -65,7 +73,7 @@ RARE bool live_set_add(__u64 key)
                 continue;
             if (!(load(STATE->tiers_used) >> tier & 1))
                 __sync_fetch_and_or(&STATE->tiers_used, 1U << tier);
-            __sync_fetch_and_add(counter_of(key), 1);
+            __sync_fetch_and_add(filter_counter(key), 1);
             __sync_fetch_and_add(&STATE->live_keys, 1);
             return true;
         }
@@ -73,7 +81,7 @@ RARE bool live_set_add(__u64 key)
     return false;
 }
 
-/* Returns whether it was marked. */
+/* Removes the key, and returns whether it was in the set. */
 INLINE bool live_set_remove(__u64 key)
 {
     __u64 *found = live_set_may_have(key) ? live_set_find(key) : NULL;
@@ -81,10 +89,12 @@ INLINE bool live_set_remove(__u64 key)
         return false;
     __atomic_store_n(found, 0, __ATOMIC_RELEASE);
     __sync_fetch_and_sub(&STATE->live_keys, 1);
-    /* Never below zero: the daemon may have wiped the state since the key was found. */
-    __u16 count = load(*counter_of(key));
-    while (count && !__atomic_compare_exchange_n(counter_of(key), &count, count - 1, false, __ATOMIC_RELAXED,
-                                                 __ATOMIC_RELAXED))
+    /*
+     * The counter must not go below zero, and the profiler may have wiped the state since the key was found.
+     */
+    __u16 count = load(*filter_counter(key));
+    while (count && !__atomic_compare_exchange_n(filter_counter(key), &count, count - 1, false,
+                                                 __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         ;
     return true;
 }

@@ -1,12 +1,18 @@
 /*
- * The code that runs inside a target. It calls nothing but the allocators that it stands in front of, takes
- * no lock, and leaves errno and the vector registers alone. No unwinder in there knows its frames, so
- * whatever can throw is reached by a jump.
+ * The shim: the allocator wrappers that --inject places in a target. Each wrapper passes its call on to the
+ * real allocator, decides whether to sample the block, and reports sampled blocks and their frees to BPF.
+ *
+ * This code runs on any thread of the target. It calls nothing but the allocators that it wraps, takes no
+ * lock, and leaves errno and the vector registers alone. The target's unwinder does not know the shim's
+ * frames, so any function that can throw is reached by a tail call.
  */
 #include "live_set.h"
 #include "threads.h"
 
-/* One type for all, so that any can jump to any other with its arguments as they are. */
+/*
+ * Every wrapper has the same type, so that any of them can tail-call another, or the real allocator, with its
+ * arguments unchanged. `first` to `third` are the arguments of the wrapped function.
+ */
 #define PARAMETERS __u64 first, __u64 second, __u64 third, const struct shim_hook *hook
 #define ARGUMENTS first, second, third, hook
 typedef __u64 function(PARAMETERS);
@@ -18,11 +24,17 @@ SHIM_ENTRIES(DECLARE)
 #define DISTANCE(name) ".long " #name " - shim_entries\n"
 __asm__(".pushsection .text\n.globl shim_entries\nshim_entries:\n" SHIM_ENTRIES(DISTANCE) ".popsection");
 
-/* Tells an object from a block of malloc's, since the object allocator hands large ones on to that. */
+/*
+ * This bit is set in the live set's key for a Python object. It keeps that key apart from the key of a malloc
+ * block at the same address, since the object allocator passes large requests on to malloc.
+ */
 #define OBJECT_KEY 1
 
-/* 0 unless it is glibc's, and large enough to be counted. */
-INLINE __u64 large_chunk(__u64 block, const struct shim_hook *hook)
+/*
+ * Returns the size field of the block's chunk header, if the block is glibc's and is large enough to be
+ * counted by size class. Otherwise returns 0.
+ */
+INLINE __u64 large_chunk_header(__u64 block, const struct shim_hook *hook)
 {
     __u64 header = block && hook->family == FAMILY_GLIBC ? ((const __u64 *)block)[-1] : 0;
     return header >> CLASSED_BITS_MIN ? header : 0;
@@ -35,8 +47,11 @@ static __attribute__((noinline)) void count_chunk(const struct shim_thread *thre
         __sync_fetch_and_add(&STATE->chunks_gained[(thread - STATE->threads) % CLASS_STRIPES][class], change);
 }
 
-/* The count of the block's class goes with it, so BPF has both as of the same moment. */
-RARE void report_chunk(union shim_report what, __u64 block, __u64 bytes, __u64 header)
+/*
+ * Reports an event together with the change in the chunk count of the block's size class, so that BPF has
+ * both as of the same moment.
+ */
+COLD void report_chunk(union shim_report what, __u64 block, __u64 bytes, __u64 header)
 {
     what.is_mapped = (header & CHUNK_IS_MAPPED) != 0;
     what.size_class = size_class(header & ~CHUNK_ALIGNMENT_MASK);
@@ -47,14 +62,14 @@ RARE void report_chunk(union shim_report what, __u64 block, __u64 bytes, __u64 h
     report(what, block, bytes);
 }
 
-/* Marks a sampled block, unless it is thinned out. Returns what to report about it. */
-RARE union shim_report admit(struct shim_thread *thread, __u64 key, __u64 bytes, enum shim_event event)
+/* Adds a sampled block to the live set, unless downsampling drops it. Returns what to report about it. */
+COLD union shim_report track_sample(struct shim_thread *thread, __u64 key, __u64 bytes, enum shim_event event)
 {
     __u32 level = downsampling_level();
     __u32 halvings = level ? downsampling_halvings(bytes, STATE->config.sample_interval, level) : 0;
     if (halvings && !survives_downsampling(thread->sampler.seed, ++thread->sampler.draws, 0, halvings))
-        return plain(SHIM_NOT_SAMPLED);
-    union shim_report what = plain(live_set_add(key) ? event : SHIM_OVERFLOWED);
+        return simple_report(SHIM_NOT_SAMPLED);
+    union shim_report what = simple_report(live_set_add(key) ? event : SHIM_OVERFLOWED);
     what.halvings = halvings;
     return what;
 }
@@ -62,25 +77,28 @@ RARE union shim_report admit(struct shim_thread *thread, __u64 key, __u64 bytes,
 INLINE void after_allocation(struct shim_thread *thread, __u64 block, __u64 bytes,
                              const struct shim_hook *hook)
 {
-    leave(thread);
+    leave_allocator(thread);
     if (!block)
         return;
-    __u64 header = large_chunk(block, hook);
+    __u64 header = large_chunk_header(block, hook);
     if (header)
         count_chunk(thread, header, 1);
     enum shim_event event = hook->family == FAMILY_OBJECTS ? SHIM_OBJECT_ALLOCATED : SHIM_ALLOCATED;
     union shim_report what =
         may_be_sampled(thread, bytes, STATE->config.sample_interval - 1ULL) && is_sampled(thread, bytes)
-            ? admit(thread, block, bytes, event)
-            : plain(SHIM_NOT_SAMPLED);
+            ? track_sample(thread, block, bytes, event)
+            : simple_report(SHIM_NOT_SAMPLED);
     if (what.event != SHIM_NOT_SAMPLED || (header & CHUNK_IS_MAPPED && bytes >= MAPPED_BLOCK_BYTES_MIN))
         report_chunk(what, block, bytes, header);
 }
 
-/* Returns false, and has done nothing, if the call is not to be counted. */
+/*
+ * Calls `allocator`, and counts the block that it returns. Returns false, without calling it, if this call
+ * must not be counted.
+ */
 INLINE bool allocate(__u64 *block, __u64 bytes, __u64 allocator, PARAMETERS)
 {
-    struct shim_thread *thread = enter();
+    struct shim_thread *thread = enter_allocator();
     if (!thread)
         return false;
     *block = call(allocator);
@@ -88,7 +106,7 @@ INLINE bool allocate(__u64 *block, __u64 bytes, __u64 allocator, PARAMETERS)
     return true;
 }
 
-static __attribute__((noinline)) __u64 malloc_with_care(PARAMETERS)
+static __attribute__((noinline)) __u64 malloc_slow_path(PARAMETERS)
 {
     __u64 block;
     if (allocate(&block, first, hook->original, ARGUMENTS))
@@ -96,12 +114,15 @@ static __attribute__((noinline)) __u64 malloc_with_care(PARAMETERS)
     TAIL return call(hook->original);
 }
 
-/* A known malloc calls no other of these, so a small block that is not sampled needs nothing afterwards. */
+/*
+ * The malloc of glibc or of CPython calls no other hooked function, so a small block that is not sampled
+ * needs no check for nested calls and no work afterwards.
+ */
 __u64 shim_malloc(PARAMETERS)
 {
-    if (hook->family != FAMILY_OTHER && !preferred_thread()->frame && is_counted_quickly(first))
+    if (hook->family != FAMILY_OTHER && !preferred_thread()->frame && try_fast_path(first))
         TAIL return call(hook->original);
-    TAIL return malloc_with_care(ARGUMENTS);
+    TAIL return malloc_slow_path(ARGUMENTS);
 }
 
 __u64 shim_calloc(PARAMETERS)
@@ -122,7 +143,7 @@ __u64 shim_memalign(PARAMETERS)
 
 __u64 shim_posix_memalign(PARAMETERS)
 {
-    struct shim_thread *thread = enter();
+    struct shim_thread *thread = enter_allocator();
     if (!thread)
         TAIL return call(hook->original);
     __u64 failure = call(hook->original);
@@ -130,6 +151,10 @@ __u64 shim_posix_memalign(PARAMETERS)
     return failure;
 }
 
+/*
+ * Tries the non-throwing equivalent first. If that fails, the real operator new runs by a tail call, and may
+ * throw.
+ */
 __u64 shim_new(PARAMETERS)
 {
     __u64 block;
@@ -140,58 +165,68 @@ __u64 shim_new(PARAMETERS)
 
 __u64 shim_realloc(PARAMETERS)
 {
-    struct shim_thread *thread = enter();
+    struct shim_thread *thread = enter_allocator();
     if (!thread)
         TAIL return call(hook->original);
-    __u64 header = large_chunk(first, hook);
-    /* Told now: by the time realloc returns, another thread may have been given the address. */
-    bool was_marked = live_set_remove(first);
-    if (was_marked)
-        report(plain(SHIM_REALLOCATING), first, 0);
+    __u64 header = large_chunk_header(first, hook);
+    /*
+     * Report the old block before the call: by the time realloc returns, another thread may have been given
+     * its address.
+     */
+    bool was_tracked = live_set_remove(first);
+    if (was_tracked)
+        report(simple_report(SHIM_REALLOCATING), first, 0);
     __u64 block = call(hook->original);
-    /* NULL is a failure that leaves the block alone, unless the new size was 0. */
+    /* NULL means that realloc failed and left the old block allocated, unless the new size was 0. */
     bool is_released = block || !second;
     if (header && is_released)
         count_chunk(thread, header, -1);
-    if (was_marked)
-        report_chunk(plain(!is_released && live_set_add(first) ? SHIM_NOT_REALLOCATED : SHIM_REALLOCATED),
-                     first, 0, header);
+    if (was_tracked)
+        report_chunk(
+            simple_report(!is_released && live_set_add(first) ? SHIM_NOT_REALLOCATED : SHIM_REALLOCATED),
+            first, 0, header);
     after_allocation(thread, block, second, hook);
     return block;
 }
 
-static __attribute__((noinline)) __u64 free_with_care(PARAMETERS)
+static __attribute__((noinline)) __u64 free_slow_path(PARAMETERS)
 {
-    __u64 header = large_chunk(first, hook);
+    __u64 header = large_chunk_header(first, hook);
     struct shim_thread *thread = header ? current_thread() : NULL;
     if (thread && !is_nested(thread))
         count_chunk(thread, header, -1);
     if (live_set_remove(first))
-        report_chunk(plain(SHIM_FREED), first, 0, header);
+        report_chunk(simple_report(SHIM_FREED), first, 0, header);
     TAIL return call(hook->original);
 }
 
 __u64 shim_free(PARAMETERS)
 {
-    if (live_set_may_have(first) || large_chunk(first, hook))
-        TAIL return free_with_care(ARGUMENTS);
+    if (live_set_may_have(first) || large_chunk_header(first, hook))
+        TAIL return free_slow_path(ARGUMENTS);
     TAIL return call(hook->original);
 }
 
-/* The functions in CPython's tables get a context first, and no hook. */
+/*
+ * The wrappers below go into CPython's allocator tables. CPython passes them a context as their first
+ * argument, and no hook.
+ */
 
-/* A free-threaded build's allocator is led like any malloc. It has no use for its context. */
+/*
+ * A free-threaded build's object allocator is wrapped like any malloc: WITHOUT_CONTEXT drops the context
+ * argument, and this function puts one back. That allocator ignores its context, so the value is 0.
+ */
 __u64 shim_with_context(PARAMETERS)
 {
     third = second, second = first, first = 0;
     TAIL return call(hook->attempt);
 }
 
-#define WITHOUT_CONTEXT(name, stand_in, table, entry)                                                        \
+#define WITHOUT_CONTEXT(name, wrapper, table, entry)                                                         \
     __u64 name(PARAMETERS)                                                                                   \
     {                                                                                                        \
         first = second, second = third, hook = &LINKS->tables[table][entry];                                 \
-        TAIL return stand_in(ARGUMENTS);                                                                     \
+        TAIL return wrapper(ARGUMENTS);                                                                      \
     }
 #define WHOLE_TABLE(name, table)                                                                             \
     WITHOUT_CONTEXT(name##_malloc, shim_malloc, table, OBJECT_MALLOC)                                        \
@@ -201,11 +236,14 @@ __u64 shim_with_context(PARAMETERS)
 WHOLE_TABLE(shim_first_table, 0)
 WHOLE_TABLE(shim_second_table, 1)
 
-/* The other builds have pymalloc in both tables. */
+/* Builds with the GIL have pymalloc in both tables, so the first table's functions serve both. */
 #define PYMALLOC(entry) LINKS->tables[0][entry].attempt
 
-/* The calling thread, if this object is sampled. Larger ones are counted as they pass through malloc. */
-INLINE struct shim_thread *thread_that_samples(__u64 bytes)
+/*
+ * Returns the calling thread's slot if this object is sampled, and otherwise NULL. Objects that are too large
+ * for pymalloc are counted when they reach malloc.
+ */
+INLINE struct shim_thread *thread_if_sampled(__u64 bytes)
 {
     struct shim_thread *thread = bytes <= SMALL_OBJECT_BYTES_MAX ? current_thread() : NULL;
     return thread && may_be_sampled(thread, bytes, thread->quick_bytes_max) && is_sampled(thread, bytes)
@@ -215,16 +253,16 @@ INLINE struct shim_thread *thread_that_samples(__u64 bytes)
 
 INLINE __u64 report_object(struct shim_thread *thread, __u64 object, __u64 bytes)
 {
-    union shim_report what =
-        object ? admit(thread, object | OBJECT_KEY, bytes, SHIM_OBJECT_ALLOCATED) : plain(SHIM_NOT_SAMPLED);
+    union shim_report what = object ? track_sample(thread, object | OBJECT_KEY, bytes, SHIM_OBJECT_ALLOCATED)
+                                    : simple_report(SHIM_NOT_SAMPLED);
     if (what.event != SHIM_NOT_SAMPLED)
         report(what, object, bytes);
     return object;
 }
 
-static __attribute__((noinline)) __u64 object_malloc_with_care(PARAMETERS)
+static __attribute__((noinline)) __u64 object_malloc_slow_path(PARAMETERS)
 {
-    struct shim_thread *thread = thread_that_samples(second);
+    struct shim_thread *thread = thread_if_sampled(second);
     if (!thread)
         TAIL return call(PYMALLOC(OBJECT_MALLOC));
     return report_object(thread, call(PYMALLOC(OBJECT_MALLOC)), second);
@@ -232,45 +270,51 @@ static __attribute__((noinline)) __u64 object_malloc_with_care(PARAMETERS)
 
 __u64 shim_object_malloc(PARAMETERS)
 {
-    if (is_counted_quickly(second))
+    if (try_fast_path(second))
         TAIL return call(PYMALLOC(OBJECT_MALLOC));
-    TAIL return object_malloc_with_care(ARGUMENTS);
+    TAIL return object_malloc_slow_path(ARGUMENTS);
 }
 
 __u64 shim_object_calloc(PARAMETERS)
 {
-    struct shim_thread *thread = thread_that_samples(second * third);
+    struct shim_thread *thread = thread_if_sampled(second * third);
     if (!thread)
         TAIL return call(PYMALLOC(OBJECT_CALLOC));
     return report_object(thread, call(PYMALLOC(OBJECT_CALLOC)), second * third);
 }
 
-/* The interpreter's lock keeps the old address from being given out before this returns. */
+/*
+ * The old object can be reported after the call, because the GIL keeps its address from being reused before
+ * this returns.
+ */
 __u64 shim_object_realloc(PARAMETERS)
 {
-    struct shim_thread *thread = thread_that_samples(third);
+    struct shim_thread *thread = thread_if_sampled(third);
     if (!thread && !live_set_may_have(second))
         TAIL return call(PYMALLOC(OBJECT_REALLOC));
     __u64 calls_before = thread ? thread->calls : 0;
     __u64 object = call(PYMALLOC(OBJECT_REALLOC));
     if (object && live_set_remove(second | OBJECT_KEY))
-        report(plain(SHIM_FREED), second, 0);
-    /* A block that came from malloc stays there, however small it gets, and has just been counted there. */
+        report(simple_report(SHIM_FREED), second, 0);
+    /*
+     * pymalloc leaves a block that came from malloc with malloc, however small it becomes. In that case
+     * `calls` has changed, and shim_realloc() has already counted the block.
+     */
     if (thread && thread->calls == calls_before)
         report_object(thread, object, third);
     return object;
 }
 
-static __attribute__((noinline)) __u64 free_object_with_care(PARAMETERS)
+static __attribute__((noinline)) __u64 object_free_slow_path(PARAMETERS)
 {
     if (live_set_remove(second | OBJECT_KEY))
-        report(plain(SHIM_FREED), second, 0);
+        report(simple_report(SHIM_FREED), second, 0);
     TAIL return call(PYMALLOC(OBJECT_FREE));
 }
 
 __u64 shim_object_free(PARAMETERS)
 {
     if (live_set_may_have(second))
-        TAIL return free_object_with_care(ARGUMENTS);
+        TAIL return object_free_slow_path(ARGUMENTS);
     TAIL return call(PYMALLOC(OBJECT_FREE));
 }

@@ -1,4 +1,8 @@
-/* What the gate keeps for each thread. It has no thread-local storage, and hears of no thread's end. */
+/*
+ * The shim's state for each thread of the target, and the decision to sample a block. The shim has no
+ * thread-local storage and is not told when a thread exits, so it keeps a fixed hash table of slots, keyed by
+ * the thread pointer.
+ */
 #pragma once
 
 #include "arch/x86/thread_pointer.h"
@@ -7,7 +11,7 @@
 #define THREAD_SLOTS (1U << SHIM_THREAD_BITS)
 #define SLOTS_TRIED 8
 #define SMALL_OBJECT_BYTES_MAX 512
-/* More stack than an allocator uses before it calls itself. */
+/* This is more stack than an allocator function uses before it calls another allocator function. */
 #define NESTED_CALL_STACK_BYTES 4096
 
 INLINE __u32 preferred_slot(__u64 owner)
@@ -15,13 +19,16 @@ INLINE __u32 preferred_slot(__u64 owner)
     return owner * 0x9e3779b97f4a7c15ULL >> (64 - SHIM_THREAD_BITS);
 }
 
-/* The calling thread's, if its `owner` says so. */
+/*
+ * Returns the slot that the calling thread hashes to. It belongs to this thread only if its `owner` matches.
+ */
 INLINE struct shim_thread *preferred_thread(void)
 {
     return &STATE->threads[preferred_slot(thread_pointer())];
 }
 
-RARE struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u64 seed)
+/* Gives the slot to the calling thread, with a new sampler, and reports the thread's first block to BPF. */
+COLD struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u64 seed)
 {
     __u32 interval = STATE->config.sample_interval;
     thread->frame = 0;
@@ -29,29 +36,30 @@ RARE struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u
     sampler_start(&thread->sampler, seed + __atomic_add_fetch(&STATE->threads_met, 1, __ATOMIC_RELAXED),
                   interval);
     thread->owner = owner;
-    report(plain(SHIM_NOT_SAMPLED), 0, 0);
+    report(simple_report(SHIM_NOT_SAMPLED), 0, 0);
     return thread;
 }
 
 /*
- * When all slots within reach are taken, one is taken over. Its owner has most likely ended. If not, it only
- * starts a new sampler, which changes no block's chance.
+ * Returns the calling thread's slot, and claims one if it has none. If all the slots that it tries are taken,
+ * it takes one over. The previous owner has most likely exited. If it has not, it only has to start a new
+ * sampler, which does not change any block's probability of being sampled.
  */
 static __attribute__((noinline)) struct shim_thread *find_thread(__u64 seed)
 {
     __u64 owner = thread_pointer();
-    struct shim_thread *vacant = NULL;
+    struct shim_thread *free_slot = NULL;
     for (__u32 step = 0; step < SLOTS_TRIED; step++) {
         struct shim_thread *thread = &STATE->threads[(preferred_slot(owner) + step) % THREAD_SLOTS];
         if (thread->owner == owner)
             return thread;
-        vacant = vacant || thread->owner ? vacant : thread;
+        free_slot = free_slot || thread->owner ? free_slot : thread;
     }
     __u32 victim = (preferred_slot(owner) + load(STATE->threads_met) % SLOTS_TRIED) % THREAD_SLOTS;
-    return claim_slot(vacant ? vacant : &STATE->threads[victim], owner, seed);
+    return claim_slot(free_slot ? free_slot : &STATE->threads[victim], owner, seed);
 }
 
-/* NULL while the gate is asleep. */
+/* Returns the calling thread's slot, or NULL if it has none and the shim is disabled. */
 INLINE struct shim_thread *current_thread(void)
 {
     struct shim_thread *thread = preferred_thread();
@@ -61,14 +69,21 @@ INLINE struct shim_thread *current_thread(void)
     return seed ? find_thread(seed) : NULL;
 }
 
-/* By the stack, so that a call which was left by longjmp does not hide the later ones. */
+/*
+ * Returns whether this call comes from inside another allocator call. It compares stack addresses instead of
+ * keeping a flag, so that a call which was left by longjmp does not hide all later calls.
+ */
 INLINE bool is_nested(const struct shim_thread *thread)
 {
     return thread->frame - (__u64)__builtin_frame_address(0) - 1 < NESTED_CALL_STACK_BYTES;
 }
 
-/* NULL if this call is not to be counted: realloc and memalign call malloc, and the outer stands for both. */
-INLINE struct shim_thread *enter(void)
+/*
+ * Marks the thread as being inside an allocator call, and returns its slot. Returns NULL if the call must not
+ * be counted, because the shim is disabled or the call is nested. For example, realloc and memalign call
+ * malloc, and only the outer call is counted.
+ */
+INLINE struct shim_thread *enter_allocator(void)
 {
     struct shim_thread *thread = current_thread();
     if (!thread || is_nested(thread))
@@ -78,23 +93,30 @@ INLINE struct shim_thread *enter(void)
     return thread;
 }
 
-INLINE void leave(struct shim_thread *thread)
+INLINE void leave_allocator(struct shim_thread *thread)
 {
     thread->frame = 0;
 }
 
-/* A probe shows as a breakpoint. Once it has gone, each thread that comes here finds the gate asleep. */
+/*
+ * Returns whether the profiler's uprobe is still attached, which shows as a breakpoint at the site. If it has
+ * gone, this disables the shim and gives up the thread's slot. Every other thread does the same at its next
+ * sample.
+ */
 INLINE bool is_probed(struct shim_thread *thread)
 {
     __u64 seed = load(STATE->config.seed);
-    if (seed && *(const volatile __u8 *)own_site() != EMPTY_FUNCTION_START)
+    if (seed && *(const volatile __u8 *)probe_site() != EMPTY_FUNCTION_START)
         return true;
     __atomic_compare_exchange_n(&STATE->config.seed, &seed, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     thread->owner = 0;
     return false;
 }
 
-/* False only for a block that is surely not sampled, and has then been counted. */
+/*
+ * The quick part of the sampling decision. Returns false if the block is certainly not sampled, and has then
+ * subtracted its size from the sampler. After true, the caller must ask is_sampled().
+ */
 INLINE bool may_be_sampled(struct shim_thread *thread, __u64 bytes, __u64 quick_bytes_max)
 {
     if (!likely(bytes <= quick_bytes_max && bytes <= thread->sampler.bytes_left))
@@ -103,15 +125,18 @@ INLINE bool may_be_sampled(struct shim_thread *thread, __u64 bytes, __u64 quick_
     return false;
 }
 
-/* True for most small blocks: those that are not sampled, in a thread that has its home slot. */
-INLINE bool is_counted_quickly(__u64 bytes)
+/*
+ * Returns true if the block is not sampled and has been counted by the sampler, so that nothing is left to
+ * do. That holds for most small blocks, in a thread that owns its preferred slot.
+ */
+INLINE bool try_fast_path(__u64 bytes)
 {
     struct shim_thread *thread = preferred_thread();
     return likely(thread->owner == thread_pointer()) &&
            !may_be_sampled(thread, bytes, thread->quick_bytes_max);
 }
 
-RARE bool is_sampled(struct shim_thread *thread, __u64 bytes)
+COLD bool is_sampled(struct shim_thread *thread, __u64 bytes)
 {
     return sampler_takes(&thread->sampler, bytes, STATE->config.sample_interval) && bytes &&
            is_probed(thread);
