@@ -10,14 +10,14 @@ static bool detach_from(struct detach_request *request, const struct process *pr
         process_borrows_memory(process) ? NULL : attach_plan_open(request->finder, process, NULL);
     if (!plan)
         return true;
-    GError **if_taken = request->passes_over_others ? NULL : error;
-    scoped_fd lock = shim_lock(process, false, if_taken);
-    if (lock < 0 || !shim_check_unused(plan->shim_plan, process, if_taken))
-        return request->passes_over_others;
-    bool was_in = false;
-    if (!shim_remove(plan->shim_plan, process, &was_in, error))
+    GError **lock_error = request->skips_locked ? NULL : error;
+    scoped_fd lock = shim_lock(process, false, lock_error);
+    if (lock < 0 || !shim_check_unused(plan->shim_plan, process, lock_error))
+        return request->skips_locked;
+    bool was_installed = false;
+    if (!shim_remove(plan->shim_plan, process, &was_installed, error))
         return false;
-    request->removed += was_in;
+    request->removed += was_installed;
     return true;
 }
 
@@ -31,7 +31,10 @@ static enum tree_step visit(void *context, struct tree_node node G_GNUC_UNUSED, 
     return TREE_DESCEND;
 }
 
-/* The walk lists a process's children after its shim is out, so no fork can inherit one and be missed. */
+/*
+ * The walk lists a process's children only after its shim has been removed, so a child that inherits the shim
+ * cannot be missed.
+ */
 void detach_processes(struct detach_request *request, const GArray *pids)
 {
     process_tree_walk(pids, request->with_descendants ? TREE_CHILDREN_AND_ORPHANS : TREE_ROOTS_ONLY, visit,

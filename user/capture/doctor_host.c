@@ -7,29 +7,33 @@
 #include "base/privilege.h"
 #include "probe/probe_cost.h"
 
-#define NO_STAND_IN (-1)
+#define NO_ALTERNATIVE (-1)
 
+/*
+ * The capabilities that the profiler uses. Rows with the same loss must be adjacent, so that it is named
+ * once.
+ */
 static const struct need {
-    int capability, stand_in;
+    int capability, alternative; /* either one is enough */
     const char *name;
-    const char *loss; /* without it; NULL if nothing works */
-    bool is_for_shim;
+    const char *loss; /* what the profiler cannot do without it; NULL if the capability is required */
+    bool is_for_shim; /* only --inject needs it */
 } needs[] = {
     {CAP_BPF, CAP_SYS_ADMIN, "BPF", NULL, false},
     {CAP_PERFMON, CAP_SYS_ADMIN, "PERFMON", NULL, false},
     {CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN, "CHECKPOINT_RESTORE", NULL, false},
-    {CAP_SYS_PTRACE, NO_STAND_IN, "SYS_PTRACE", "profile other users' processes", false},
+    {CAP_SYS_PTRACE, NO_ALTERNATIVE, "SYS_PTRACE", "profile other users' processes", false},
     {CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, "DAC_READ_SEARCH", "profile other users' processes", false},
-    {CAP_DAC_OVERRIDE, NO_STAND_IN, "DAC_OVERRIDE", "use --inject on other users' processes", true},
-    {CAP_SYS_ADMIN, NO_STAND_IN, "SYS_ADMIN", "count pages exactly", false},
-    {CAP_SETUID, NO_STAND_IN, "SETUID", "show source lines", false},
-    {CAP_SETGID, NO_STAND_IN, "SETGID", "show source lines", false},
+    {CAP_DAC_OVERRIDE, NO_ALTERNATIVE, "DAC_OVERRIDE", "use --inject on other users' processes", true},
+    {CAP_SYS_ADMIN, NO_ALTERNATIVE, "SYS_ADMIN", "count pages exactly", false},
+    {CAP_SETUID, NO_ALTERNATIVE, "SETUID", "show source lines", false},
+    {CAP_SETGID, NO_ALTERNATIVE, "SETGID", "show source lines", false},
 };
 
 static bool is_met(const struct need *need, bool injects)
 {
     return (need->is_for_shim && !injects) || has_capability(need->capability) ||
-           (need->stand_in != NO_STAND_IN && has_capability(need->stand_in));
+           (need->alternative != NO_ALTERNATIVE && has_capability(need->alternative));
 }
 
 static void report_missing(GArray *checks, GStrv names, GStrv losses)
@@ -45,14 +49,14 @@ static void report_missing(GArray *checks, GStrv names, GStrv losses)
     check->kubernetes = g_strdup_printf("securityContext.capabilities.add: [%s]", list);
 }
 
-/* Returns whether any is missing. */
-static bool check_capabilities(GArray *checks, bool are_vital, bool injects)
+/* Checks either the required capabilities or the optional ones. Returns whether any of them is missing. */
+static bool check_capabilities(GArray *checks, bool are_required, bool injects)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_autoptr(GStrvBuilder) losses = g_strv_builder_new();
     const char *last_loss = NULL;
     for (const struct need *need = needs; need < needs + G_N_ELEMENTS(needs); need++) {
-        if (is_met(need, injects) || are_vital != !need->loss)
+        if (is_met(need, injects) || are_required != !need->loss)
             continue;
         g_strv_builder_add(names, need->name);
         if (g_strcmp0(need->loss, last_loss) != 0)
@@ -66,7 +70,7 @@ static bool check_capabilities(GArray *checks, bool are_vital, bool injects)
     return *missing;
 }
 
-/* Returns whether they are enough to try BPF. */
+/* Returns whether the profiler has enough privileges to try loading BPF. */
 static bool check_privileges(GArray *checks, bool injects)
 {
     if (!is_in_first_user_namespace()) {
@@ -77,10 +81,10 @@ static bool check_privileges(GArray *checks, bool injects)
             "--userns=host, with a Docker daemon that is not rootless", "hostUsers: true");
         return false;
     }
-    bool lacks_vital = check_capabilities(checks, true, injects);
-    if (!check_capabilities(checks, false, injects) && !lacks_vital)
+    bool lacks_required = check_capabilities(checks, true, injects);
+    if (!check_capabilities(checks, false, injects) && !lacks_required)
         doctor_result_add(checks, "privileges", OUTCOME_OK, "pyheapbpf has every capability that it needs");
-    return !lacks_vital;
+    return !lacks_required;
 }
 
 static bool check_kernel(GArray *checks)
@@ -120,7 +124,7 @@ static void check_lockdown(GArray *checks)
                                                          : "none");
 }
 
-static void blame_seccomp(struct check *check)
+static void suggest_no_seccomp(struct check *check)
 {
     check_set_container_fix(check, "--security-opt seccomp=unconfined",
                             "securityContext.seccompProfile.type: Unconfined");
@@ -131,9 +135,10 @@ static void check_seccomp(GArray *checks)
     if (prctl(PR_GET_SECCOMP) == 0)
         doctor_result_add(checks, "seccomp", OUTCOME_OK, "no filter on pyheapbpf");
     else
-        blame_seccomp(doctor_result_add(checks, "seccomp", OUTCOME_NOTE,
-                                        "pyheapbpf runs under a seccomp filter, so --inject will refuse any "
-                                        "process that also has one; run pyheapbpf without the filter"));
+        suggest_no_seccomp(
+            doctor_result_add(checks, "seccomp", OUTCOME_NOTE,
+                              "pyheapbpf runs under a seccomp filter, so --inject will refuse any "
+                              "process that also has one; run pyheapbpf without the filter"));
 }
 
 static void check_probes(GArray *checks, struct bpf_handle *bpf, struct bpf_settings settings)
@@ -181,6 +186,6 @@ struct bpf_handle *check_host(GArray *checks, struct bpf_settings settings)
     }
     struct check *check = doctor_result_add(checks, "BPF", OUTCOME_FAILED, "%s", error->message);
     if (prctl(PR_GET_SECCOMP) != 0)
-        blame_seccomp(check);
+        suggest_no_seccomp(check);
     return NULL;
 }

@@ -1,5 +1,7 @@
 #include "capture/doctor_result.h"
 
+#include <assert.h>
+
 static void check_clear(gpointer pointer)
 {
     struct check *check = pointer;
@@ -28,6 +30,7 @@ struct check *doctor_result_add(GArray *checks, const char *topic, enum outcome 
 
 void check_set_container_fix(struct check *check, const char *docker, const char *kubernetes)
 {
+    assert(!check->docker && !check->kubernetes);
     check->docker = g_strdup(docker);
     check->kubernetes = g_strdup(kubernetes);
 }

@@ -29,7 +29,10 @@ static void check_allocators(GArray *checks, const struct attach_plan *plan, boo
         doctor_result_add(checks, "allocator", OUTCOME_NOTE, "%s", (char *)plan->sites->caveats->pdata[i]);
 }
 
-/* Takes the error. */
+/*
+ * Adds the result for one mode, and frees `error`. An error is only a note if the user did not ask for that
+ * mode.
+ */
 static void report_mode(GArray *checks, const char *mode, bool is_wanted, GError *error)
 {
     if (error)

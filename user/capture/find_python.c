@@ -1,11 +1,12 @@
 #include "capture/find_python.h"
 
+#include "base/log.h"
 #include "inject/install.h"
 #include "proc/tree.h"
 
-#define LOADING_US (G_USEC_PER_SEC * 6 / 10)
+#define LOADING_TIMEOUT_US (G_USEC_PER_SEC * 6 / 10)
 #define RETRY_US (G_USEC_PER_SEC / 100)
-#define LETTING_GO_US G_USEC_PER_SEC
+#define OTHER_PROFILER_TIMEOUT_US G_USEC_PER_SEC
 #define YOUNG_PROCESS_SECONDS 2
 
 struct search {
@@ -34,7 +35,7 @@ static struct process *python_descendant(struct module_finder *finder, const str
 
 struct process *find_python(struct module_finder *finder, pid_t pid, bool with_children, GError **error)
 {
-    for (gint64 deadline = g_get_monotonic_time() + LOADING_US;; g_usleep(RETRY_US)) {
+    for (gint64 deadline = g_get_monotonic_time() + LOADING_TIMEOUT_US;; g_usleep(RETRY_US)) {
         g_autoptr(GError) failure = NULL;
         scoped(process) process = check_proc_is_ours(&failure) ? process_open(pid, &failure) : NULL;
         scoped(attach_plan) plan = process ? attach_plan_open(finder, process, &failure) : NULL;
@@ -42,8 +43,10 @@ struct process *find_python(struct module_finder *finder, pid_t pid, bool with_c
             return g_steal_pointer(&process);
         bool may_change = process && error_is(failure, ERROR_NOT_PYTHON);
         struct process *descendant = may_change && with_children ? python_descendant(finder, process) : NULL;
-        if (descendant)
+        if (descendant) {
+            log_info("process %d is not Python, but its descendant %d is", pid, descendant->pid);
             return descendant;
+        }
         if (!may_change || process_age_seconds(process) >= YOUNG_PROCESS_SECONDS ||
             g_get_monotonic_time() > deadline) {
             g_propagate_error(error, g_steal_pointer(&failure));
@@ -52,12 +55,15 @@ struct process *find_python(struct module_finder *finder, pid_t pid, bool with_c
     }
 }
 
-/* Another profiler may just have been killed. If it stays, the refusal comes when the process is probed. */
+/*
+ * Waits for another profiler to release the process, since one that has just been killed takes a moment to
+ * exit. If it stays, the attach reports that later.
+ */
 static void await_other_profiler(const struct process *process, const struct attach_plan *plan,
                                  bool can_share)
 {
-    for (gint64 deadline = g_get_monotonic_time() + LETTING_GO_US; g_get_monotonic_time() < deadline;
-         g_usleep(RETRY_US)) {
+    for (gint64 deadline = g_get_monotonic_time() + OTHER_PROFILER_TIMEOUT_US;
+         g_get_monotonic_time() < deadline; g_usleep(RETRY_US)) {
         scoped_fd lock = shim_lock(process, can_share, NULL);
         if (lock >= 0 && (can_share || shim_check_unused(plan->shim_plan, process, NULL)))
             return;

@@ -11,24 +11,26 @@
 
 #include "arch/machine.h"
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "base/sudo_user.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define SHELL_SIGNAL_BASE 128
-/* For a program that never protects its relocations. */
+/* The most system call stops to wait for an mprotect, since a program may never protect its relocations. */
 #define RELOCATION_STOPS_MAX 2000
 
 struct launch {
     const char *name;
     pid_t pid;
-    int channel; /* tells the child to go, and brings back the errno of a failed start */
-    bool is_loading, is_stepping, is_parked;
-    unsigned relocation_stops_left; /* while it waits for the second sign of a loaded program */
+    int channel;     /* a socket that tells the child to exec, and returns the errno if that fails */
+    bool is_loading; /* it has called exec, and has not yet set its thread pointer */
+    bool is_stepping, is_parked;
+    unsigned relocation_stops_left; /* nonzero while waiting for the mprotect; see may_be_loaded() */
     bool has_exited;
     int status;
 };
 
-static bool become(const struct passwd *user)
+static bool switch_to_user(const struct passwd *user)
 {
     if (initgroups(user->pw_name, user->pw_gid) != 0 || setgid(user->pw_gid) != 0 ||
         setuid(user->pw_uid) != 0)
@@ -41,13 +43,16 @@ static _Noreturn void run_child(struct launch_request request, int channel)
 {
     for (int number = 1; number < NSIG; number++)
         signal(number, sigismember(request.ignored_signals, number) == 1 ? SIG_IGN : SIG_DFL);
-    /* The parent closes its side for writing once it traces us, or by dying. */
-    char nothing;
-    TEMP_FAILURE_RETRY(read(channel, &nothing, 1));
+    /* Wait for the end of file, which comes when the parent has started tracing this process or has died. */
+    char unused;
+    TEMP_FAILURE_RETRY(read(channel, &unused, 1));
     const struct passwd *user = sudo_user();
-    /* The signal ends a launch_park that the profiler has not lived to end. A change of user clears it. */
-    if ((!request.stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) && (!user || become(user)) &&
-        (!request.may_be_parked || prctl(PR_SET_PDEATHSIG, SIGCONT) == 0))
+    /*
+     * If the profiler dies while the command is parked, the parent-death signal resumes it. A change of user
+     * clears that setting, so it is made afterwards.
+     */
+    if ((!request.stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) &&
+        (!user || switch_to_user(user)) && (!request.may_be_parked || prctl(PR_SET_PDEATHSIG, SIGCONT) == 0))
         execvp(request.command[0], request.command);
     int cause = errno;
     send(channel, &cause, sizeof(cause), MSG_NOSIGNAL);
@@ -80,6 +85,7 @@ struct launch *launch_start(struct launch_request request, GError **error)
         return NULL;
     }
     shutdown(launch->channel, SHUT_WR);
+    log_info("started %s as process %d", name, pid);
     return launch;
 }
 
@@ -98,13 +104,14 @@ pid_t launch_pid(const struct launch *launch)
 
 static void resume(const struct launch *launch, long signal)
 {
-    bool is_heap_tracked = launch->is_loading || launch->is_stepping || launch->relocation_stops_left;
-    ptrace(is_heap_tracked ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
+    bool stops_at_syscalls = launch->is_loading || launch->is_stepping || launch->relocation_stops_left;
+    ptrace(stops_at_syscalls ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
 }
 
 /*
- * glibc's loader has mapped every library when it sets the thread pointer. musl's has by the time that it
- * protects their relocations. Neither has run any of them then.
+ * Returns whether to hold the command at this system call stop. There are two points at which its libraries
+ * may all be mapped, and none of them has run. glibc's loader has mapped them when it sets the thread
+ * pointer. musl's has mapped them by the first mprotect after that, which protects their relocations.
  */
 static bool may_be_loaded(struct launch *launch)
 {
@@ -114,13 +121,14 @@ static bool may_be_loaded(struct launch *launch)
     bool is_entry = ptrace(PTRACE_GET_SYSCALL_INFO, launch->pid, sizeof(call), &call) > 0 &&
                     call.op == PTRACE_SYSCALL_INFO_ENTRY;
     if (launch->is_loading) {
-        bool is_sign = is_entry && machine_syscall_sets_thread_pointer(call.entry.nr, call.entry.args[0]);
-        launch->relocation_stops_left = is_sign ? RELOCATION_STOPS_MAX : 0;
-        return is_sign;
+        bool is_milestone =
+            is_entry && machine_syscall_sets_thread_pointer(call.entry.nr, call.entry.args[0]);
+        launch->relocation_stops_left = is_milestone ? RELOCATION_STOPS_MAX : 0;
+        return is_milestone;
     }
-    bool is_sign = is_entry && call.entry.nr == SYS_mprotect;
-    launch->relocation_stops_left = is_sign ? 0 : launch->relocation_stops_left - 1;
-    return is_sign || launch->is_stepping;
+    bool is_milestone = is_entry && call.entry.nr == SYS_mprotect;
+    launch->relocation_stops_left = is_milestone ? 0 : launch->relocation_stops_left - 1;
+    return is_milestone || launch->is_stepping;
 }
 
 static enum launch_step on_stop(struct launch *launch, int status)
@@ -132,7 +140,7 @@ static enum launch_step on_stop(struct launch *launch, int status)
     }
     launch->is_loading |= event == PTRACE_EVENT_EXEC;
     if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
-        ptrace(PTRACE_LISTEN, launch->pid, 0, 0); /* job control stopped it, and it stays stopped */
+        ptrace(PTRACE_LISTEN, launch->pid, 0, 0); /* job control stopped it, so leave it stopped */
     else
         resume(launch, event || signal == SYSCALL_STOP ? 0 : signal);
     return LAUNCH_RUNNING;

@@ -1,6 +1,9 @@
 /*
- * A command of our own, held after each exec until its libraries are mapped, so that probes precede its first
- * allocation. It is held by ptrace and no breakpoint is set, so it simply runs on if this process dies.
+ * Starts the command of `pyheapbpf -- COMMAND`. After each exec, the command is held once its libraries are
+ * mapped and before any of them has run, so that the probes are in place for its first allocation. It is held
+ * with ptrace and without breakpoints, so it simply runs on if the profiler dies.
+ *
+ * Only the main thread may call this module, because ptrace ties the command to the thread that started it.
  */
 #pragma once
 
@@ -12,41 +15,64 @@
 struct launch;
 
 struct launch_request {
-    char *const *command;
-    bool stdout_to_stderr, may_be_parked;
-    const sigset_t *ignored_signals; /* as this process inherited them */
+    char *const *command;  /* ends with NULL, and must outlive the launch */
+    bool stdout_to_stderr; /* redirect the command's stdout, to keep the profiler's free for the result */
+    bool may_be_parked;    /* the caller may use launch_park() */
+    const sigset_t *ignored_signals; /* those that were ignored when the profiler started */
 };
 
-/* Runs as the user who called sudo. This process must have one thread. */
+/*
+ * Forks and starts tracing the command. Under sudo, the command runs as the user who ran sudo. The profiler
+ * must still have only one thread. Returns a launch that the caller owns, or NULL with `error` set. A failed
+ * exec is reported later, by launch_check_started().
+ */
 struct launch *launch_start(struct launch_request request, GError **error);
 
-/* Leaves the command running. */
+/* Frees the launch, which may be NULL. It does not end the command. */
 void launch_free(struct launch *launch);
 
 pid_t launch_pid(const struct launch *launch);
 
 enum launch_step {
     LAUNCH_RUNNING,
-    LAUNCH_LOADED, /* held until one of the next five is called */
+    LAUNCH_LOADED, /* the command is held until the caller continues, steps, parks, releases or aborts it */
     LAUNCH_EXITED,
 };
 
-/* To be called at each SIGCHLD. */
+/*
+ * Handles the command's pending ptrace stops without waiting, and returns its state. Call it on each SIGCHLD.
+ */
 enum launch_step launch_advance(struct launch *launch);
 
-/* For a wrapper: lets it run, and holds it again if it loads more, or after its next exec. */
+/*
+ * Resumes a command that is not Python yet, such as a wrapper script. The command is held again if it loads
+ * more libraries at start-up, and after its next exec.
+ */
 void launch_continue(struct launch *launch);
-/* Holds it again at its next system call. */
+
+/* Resumes the command, and holds it again at its next system call. */
 void launch_step(struct launch *launch);
-/* Lets go of it for another tracer's sake, and keeps it stopped by a signal until it is released. */
+
+/*
+ * Stops tracing the command so that --inject can trace it, and keeps it stopped with SIGSTOP until
+ * launch_release().
+ */
 void launch_park(struct launch *launch);
-/* Lets it run for good. */
+
+/* Stops tracing the command, and lets it run without being held again. */
 void launch_release(struct launch *launch);
-/* Ends it, before it has run any of the program that it loaded. */
+
+/* Kills the command and waits for it. A command that is held has not yet run the program that it loaded. */
 void launch_abort(struct launch *launch);
 
-/* Waits for its exit, and returns its status as a shell would. */
+/*
+ * Waits for the command to exit. Returns its exit status, or 128 plus the number of the signal that killed
+ * it.
+ */
 int launch_wait(struct launch *launch);
 
-/* After its exit: fails if the command could not even be started. */
+/*
+ * Returns false and sets `error` if the command could not be executed at all. Call it after the command
+ * exits.
+ */
 bool launch_check_started(const struct launch *launch, GError **error);

@@ -3,10 +3,12 @@
 #include <link.h>
 
 #include "arch/machine.h"
+#include "base/log.h"
 
+/* Libraries are recognised by these exported symbols, and never by their file names. */
 #define LIBC_MARKER "__libc_start_main"
 #define GLIBC_MARKER "gnu_get_libc_version"
-/* Before 2.32, glibc's dynamic loader exported a malloc of its own. */
+/* Before 2.32, glibc's dynamic loader exported a malloc of its own, which must not be probed. */
 #define LOADER_MARKER "_rtld_global"
 
 struct module_finder *attach_plan_finder_new(void)
@@ -43,14 +45,14 @@ static void find_loader(struct attach_plan *plan)
 {
     for (guint i = 0; i < plan->modules->len; i++) {
         const struct module *module = plan->modules->pdata[i];
-        uint64_t record = module_export(module, "_r_debug");
+        uint64_t r_debug = module_export(module, "_r_debug");
         sites_add_loader(plan->sites, module->binary);
-        if (record && module_export(module, LOADER_HOOK))
-            plan->loader_state = record + offsetof(struct r_debug, r_state);
+        if (r_debug && module_export(module, LOADER_HOOK))
+            plan->loader_state = r_debug + offsetof(struct r_debug, r_state);
     }
 }
 
-static struct range loop_of(const struct module *interpreter)
+static struct range eval_loop_range(const struct module *interpreter)
 {
     struct symbol loop = binary_export(interpreter->binary, "_PyEval_EvalFrameDefault");
     return (struct range){interpreter->bias + loop.address, interpreter->bias + loop.address + loop.bytes};
@@ -66,21 +68,28 @@ struct attach_plan *attach_plan_open(struct module_finder *finder, const struct 
     plan->modules = modules_find(finder, process, &unreadable, error);
     if (!plan->modules)
         return NULL;
-    GError **if_absent = unreadable ? NULL : error;
-    if (!interpreter_find(&plan->python, process, plan->modules, if_absent) ||
-        !find_allocators(plan, process->pid, if_absent)) {
+    /*
+     * If a file could not be read, that is the likely reason for a missing interpreter or C library, and the
+     * better error to report.
+     */
+    GError **absence_error = unreadable ? NULL : error;
+    if (!interpreter_find(&plan->python, process, plan->modules, absence_error) ||
+        !find_allocators(plan, process->pid, absence_error)) {
         if (unreadable)
             g_propagate_error(error, g_steal_pointer(&unreadable));
         return NULL;
     }
     plan->python.process = NULL;
-    plan->loop = loop_of(plan->python.module);
+    plan->loop = eval_loop_range(plan->python.module);
     find_loader(plan);
     sites_add_libc(plan->sites, plan->libc->binary);
     sites_add_python(plan->sites, &plan->python);
     shim_plan_add_python(plan->shim_plan, &plan->python);
     if (plan->has_glibc)
         plan->main_arena = glibc_main_arena(plan->libc);
+    log_debug("process %d runs CPython %s from %s, with the C library %s and %u allocator probe sites",
+              process->pid, plan->python.layout->name, plan->python.module->path, plan->libc->path,
+              plan->sites->hot->len);
     return g_steal_pointer(&plan);
 }
 
@@ -103,12 +112,19 @@ void attach_plan_free(struct attach_plan *plan)
         g_atomic_rc_box_release_full(plan, attach_plan_clear);
 }
 
-/* 0 where BPF must search the interpreter's lists for a thread. */
+/*
+ * Returns the offset of glibc's pthread key blocks from the thread pointer, through which BPF finds the
+ * calling thread's PyThreadState. Returns 0 if there is no such key to read, and BPF must search the
+ * interpreter's thread lists instead.
+ */
 static uint32_t pthread_key_blocks(const struct attach_plan *plan)
 {
     if (!plan->has_glibc || plan->python.layout->frames.runtime_thread_key == NO_FIELD)
         return 0;
-    /* For debuggers, glibc describes a field of struct pthread as its bits, its count and its offset. */
+    /*
+     * For debuggers, glibc describes a field of struct pthread with three numbers: its size in bits, its
+     * element count and its offset.
+     */
     uint32_t field[3] = {0, 0, machine_pthread_key_blocks};
     uint64_t description = binary_export(plan->libc->binary, "_thread_db_pthread_specific").address;
     if (description)

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <link.h>
 
-/* The first object listed is the program itself. */
-static int note_own_bias(struct dl_phdr_info *object, size_t size G_GNUC_UNUSED, void *bias)
+/* dl_iterate_phdr() lists the executable first, so this stops after one object. */
+static int store_load_bias(struct dl_phdr_info *object, size_t size G_GNUC_UNUSED, void *bias)
 {
     *(uint64_t *)bias = object->dlpi_addr;
     return 1;
@@ -19,7 +19,7 @@ struct uprobe_links *self_probe_attach(const struct probe_programs *programs, pi
         return NULL;
     }
     uint64_t bias = 0;
-    dl_iterate_phdr(note_own_bias, &bias);
+    dl_iterate_phdr(store_load_bias, &bias);
     g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct probe_site));
     for (size_t i = 0; i < count; i++) {
         struct probe_site site = {self, binary_file_offset(self, (uintptr_t)own[i].function - bias),

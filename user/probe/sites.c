@@ -1,15 +1,19 @@
 #include "probe/sites.h"
 
+#include <assert.h>
+
 #include "arch/machine.h"
 #include "python/new_pool_symbol.h"
 
+/* How much of a function is read to find its probe point: at most, and if its symbol has no size. */
 #define FUNCTION_BYTES_MAX (64U << 10)
 #define UNSIZED_FUNCTION_BYTES 2048
 
+/* What the BPF program for each kind of function needs from its probe. */
 static const struct role_needs {
-    unsigned arguments;
-    unsigned when;
-    bool is_hot;
+    unsigned arguments; /* how many it reads, from the first */
+    unsigned when;      /* AT_CALL, AT_RETURN or both */
+    bool is_hot;        /* see struct sites */
 } role_needs[] = {
     [PROBE_MALLOC] = {1, AT_CALL | AT_RETURN, true},
     [PROBE_CALLOC] = {2, AT_CALL | AT_RETURN, true},
@@ -61,7 +65,10 @@ void sites_free(struct sites *sites)
     g_free(sites);
 }
 
-/* Returns whether it is new: one function can have two names. */
+/*
+ * Adds a site, and returns true. Returns false if the site is already there, since one function can have two
+ * names.
+ */
 static bool add_site(struct sites *sites, const struct binary *binary, uint64_t address,
                      union site_info site_info)
 {
@@ -79,10 +86,11 @@ static bool add_site(struct sites *sites, const struct binary *binary, uint64_t 
     return true;
 }
 
-/* Returns whether it added a site. */
+/* Adds the cheapest probe point of a function. Returns whether it added a site. */
 static bool add_function(struct sites *sites, const struct binary *binary, struct named_function function,
                          struct symbol symbol)
 {
+    assert(function.role < G_N_ELEMENTS(role_needs) && role_needs[function.role].when);
     const struct role_needs *needs = &role_needs[function.role];
     size_t bytes = symbol.bytes ? MIN(symbol.bytes, FUNCTION_BYTES_MAX) : UNSIZED_FUNCTION_BYTES;
     g_autofree uint8_t *code = g_malloc(bytes);
@@ -106,6 +114,10 @@ static bool add_function(struct sites *sites, const struct binary *binary, struc
     return true;
 }
 
+/*
+ * Adds a site at each exit of operator new. A C++ exception that unwinds through a uretprobe aborts the
+ * process, so a function that can throw gets ordinary uprobes on its exits instead.
+ */
 static void add_exits(struct sites *sites, const struct binary *binary, uint64_t function,
                       const GArray *entries)
 {
@@ -122,7 +134,7 @@ static void add_exits(struct sites *sites, const struct binary *binary, uint64_t
 void sites_add_allocator(struct sites *sites, const struct binary *binary, bool is_libc, bool is_glibc)
 {
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autoptr(GArray) throwers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) throwing_functions = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (size_t i = 0; allocator_functions[i].name; i++) {
         struct named_function function = allocator_functions[i];
         if (is_glibc && glibc_forwards_to_free(function.name))
@@ -134,10 +146,10 @@ void sites_add_allocator(struct sites *sites, const struct binary *binary, bool 
             continue;
         g_array_append_val(entries, symbol.address);
         if (function.role == PROBE_NEW)
-            g_array_append_val(throwers, symbol.address);
+            g_array_append_val(throwing_functions, symbol.address);
     }
-    for (guint i = 0; i < throwers->len; i++)
-        add_exits(sites, binary, g_array_index(throwers, uint64_t, i), entries);
+    for (guint i = 0; i < throwing_functions->len; i++)
+        add_exits(sites, binary, g_array_index(throwing_functions, uint64_t, i), entries);
 }
 
 void sites_add_exports(struct sites *sites, const struct binary *binary,
@@ -178,7 +190,9 @@ void sites_add_python(struct sites *sites, const struct interpreter *python)
                 python->layout->is_free_threaded ? "" : "small "));
     add_function(sites, binary, (struct named_function){"code_dealloc", PROBE_FREE_CODE, false},
                  (struct symbol){.address = interpreter_code_destructor(python)});
-    /* The shutdown collects garbage before it clears the modules. */
+    /*
+     * Py_FinalizeEx calls PyGC_Collect before it clears the modules, so this probe sees the shutdown begin.
+     */
     add_function(sites, binary, (struct named_function){"PyGC_Collect", PROBE_MAYBE_SHUTDOWN, false},
                  binary_export(binary, "PyGC_Collect"));
 }

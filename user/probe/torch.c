@@ -1,11 +1,13 @@
 #include "probe/torch.h"
 
+#include <assert.h>
 #include <string.h>
 
+/* Parts of the mangled names of c10::reportMemoryUsageToProfiler and c10::reportOutOfMemoryToProfiler. */
 #define REPORT "_ZN3c1027reportMemoryUsageToProfilerEPvl"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerEl"
 #define DEVICE "NS_6DeviceE"
-/* The totals were once signed, and before that there were none. */
+/* The totals are unsigned in recent versions of torch and signed in older ones. The oldest pass no totals. */
 #define UNSIGNED_TOTALS "mm" DEVICE
 #define SIGNED_TOTALS "ll" DEVICE
 #define COUNT_CUDA_DEVICES "_ZN3c104cuda12device_countEv"
@@ -31,11 +33,12 @@ struct module_finder *torch_finder_new(void)
     return module_finder_new(markers);
 }
 
-/* As it was at the exec. Any value but 0 counts. */
-static bool has_caching_off(const struct process *process)
+/* Checks the environment that the process had at its exec. Any value other than 0 disables caching. */
+static bool is_caching_disabled(const struct process *process)
 {
-    g_autoptr(GString) all = process_entry(process, "environ");
-    for (const char *entry = all->str; entry < all->str + all->len; entry += strlen(entry) + 1) {
+    g_autoptr(GString) environment = process_entry(process, "environ");
+    for (const char *entry = environment->str; entry < environment->str + environment->len;
+         entry += strlen(entry) + 1) {
         if (g_str_has_prefix(entry, "PYTORCH_NO_CUDA_MEMORY_CACHING="))
             return !g_str_equal(strchr(entry, '='), "=0");
     }
@@ -56,14 +59,17 @@ struct sites *torch_examine(struct torch *torch, const struct process *process, 
         torch->backend_variable = MAX(torch->backend_variable, backend);
     }
     if (has_cuda)
-        torch->state = !sites->cold->len          ? TORCH_TOO_OLD
-                       : has_caching_off(process) ? TORCH_UNCACHED
-                                                  : TORCH_WITH_CUDA;
+        torch->state = !sites->cold->len              ? TORCH_TOO_OLD
+                       : is_caching_disabled(process) ? TORCH_UNCACHED
+                                                      : TORCH_WITH_CUDA;
     torch_check_backend(torch, process);
     return sites;
 }
 
-/* By the Itanium C++ ABI, an object's virtual table follows its type_info, whose second word is its name. */
+/*
+ * The back end is recognised by its class name. In the Itanium C++ ABI, the word before an object's virtual
+ * table points to its type_info, whose second word points to that name.
+ */
 void torch_check_backend(struct torch *torch, const struct process *process)
 {
     if (!torch->backend_variable || torch->state != TORCH_WITH_CUDA)
@@ -76,7 +82,7 @@ void torch_check_backend(struct torch *torch, const struct process *process)
     if (strstr(name, "MallocAsyncAllocator"))
         torch->state = TORCH_ASYNCHRONOUS;
     else if (strstr(name, "Allocator") && !strstr(name, "NativeCachingAllocator"))
-        torch->state = TORCH_PLUGGED;
+        torch->state = TORCH_PLUGGABLE;
 }
 
 const char *torch_no_data_reason(enum torch_state state)
@@ -93,8 +99,9 @@ const char *torch_no_data_reason(enum torch_state state)
                            "start the job without it.",
         [TORCH_ASYNCHRONOUS] = "torch's cudaMallocAsync back end reports no GPU allocations; start the job "
                                "with PYTORCH_CUDA_ALLOC_CONF=backend:native.",
-        [TORCH_PLUGGED] =
+        [TORCH_PLUGGABLE] =
             "A pluggable allocator has replaced torch's own GPU allocator, and it reports no allocations.",
     };
+    assert(state < G_N_ELEMENTS(sentences));
     return sentences[state];
 }

@@ -8,7 +8,10 @@
 #include "base/descriptor.h"
 #include "base/privilege.h"
 
-/* From the kernel's interface. libbpf 1.1 and the headers that come with it predate them. */
+/*
+ * These values and the struct below come from the kernel's linux/bpf.h. They are copied here because libbpf
+ * 1.1 and the kernel headers of its time predate them.
+ */
 #define ATTACH_UPROBE_MULTI 48
 #define ATTACH_UPROBE_SESSION 57
 #define MULTI_RETURN_FLAG 1
@@ -29,8 +32,11 @@ static int create_multi_link(const struct multi_link_request *request)
     return (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof(*request));
 }
 
-/* The errno of a request to probe a directory, which is EBADF on a kernel that gets as far as the path. */
-static int refusal_of_directory(__u32 attach_type, pid_t pid)
+/*
+ * Tests for a kind of link by asking for a uprobe on "/", which always fails. Returns the errno, or 0 if the
+ * test program does not load. A kernel that supports the request gets as far as the path, and gives EBADF.
+ */
+static int try_link_to_directory(__u32 attach_type, pid_t pid)
 {
     const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
                                            {.code = BPF_JMP | BPF_EXIT}};
@@ -51,12 +57,14 @@ static int refusal_of_directory(__u32 attach_type, pid_t pid)
 
 static enum link_kind newest_kind(void)
 {
-    /* Multi links once saw only one thread of a process. The fix for that also began to refuse a negative
-     * PID. */
-    if (refusal_of_directory(ATTACH_UPROBE_MULTI, 0) != EBADF ||
-        refusal_of_directory(ATTACH_UPROBE_MULTI, -1) != EINVAL)
+    /*
+     * Early kernels with multi links fired them in only one thread of a process. The fix for that also made
+     * the kernel reject a negative PID with EINVAL, which is how it is detected.
+     */
+    if (try_link_to_directory(ATTACH_UPROBE_MULTI, 0) != EBADF ||
+        try_link_to_directory(ATTACH_UPROBE_MULTI, -1) != EINVAL)
         return LINK_PERF;
-    return refusal_of_directory(ATTACH_UPROBE_SESSION, 0) == EBADF ? LINK_SESSION : LINK_MULTI;
+    return try_link_to_directory(ATTACH_UPROBE_SESSION, 0) == EBADF ? LINK_SESSION : LINK_MULTI;
 }
 
 const char *const link_kind_names[] = {
@@ -86,8 +94,12 @@ void uprobe_links_prepare(const struct probe_programs *programs)
     bpf_program__set_expected_attach_type(programs->on_call_or_return, ATTACH_UPROBE_SESSION);
 }
 
-/* The programs that serve a site. A session gives a forked child a return probe, so it is only for those. */
-static bool serves(const struct probe_programs *programs, const struct bpf_program *program, unsigned when)
+/*
+ * Returns whether `program` is to be attached to a site. A session link gives a forked child a return probe,
+ * so it is used only for the sites that need one.
+ */
+static bool program_handles(const struct probe_programs *programs, const struct bpf_program *program,
+                            unsigned when)
 {
     if (programs->kind == LINK_SESSION)
         return program == (when & AT_RETURN ? programs->on_call_or_return : programs->on_call);
@@ -95,7 +107,7 @@ static bool serves(const struct probe_programs *programs, const struct bpf_progr
            (program == programs->on_return && when & AT_RETURN);
 }
 
-/* Puts one program on those of a file's sites that it serves. Sets errno. */
+/* Attaches one program to the sites in `binary` that it handles. Returns false and sets errno on failure. */
 static bool attach_program(struct uprobe_links *links, const struct probe_programs *programs,
                            struct bpf_program *program, pid_t pid, const struct binary *binary,
                            const GArray *sites, uint64_t cookie_bits)
@@ -104,7 +116,7 @@ static bool attach_program(struct uprobe_links *links, const struct probe_progra
     g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(__u64));
     for (guint i = 0; i < sites->len; i++) {
         const struct probe_site *site = &g_array_index(sites, struct probe_site, i);
-        if (site->binary == binary && serves(programs, program, site->when)) {
+        if (site->binary == binary && program_handles(programs, program, site->when)) {
             g_array_append_val(offsets, site->file_offset);
             g_array_append_vals(cookies, &(__u64){site->cookie | cookie_bits}, 1);
         }
@@ -143,7 +155,7 @@ static void destroy_perf_link(gpointer link)
     bpf_link__destroy(link);
 }
 
-static void explain_refusal(pid_t pid, int cause, GError **error)
+static void report_attach_failure(pid_t pid, int cause, GError **error)
 {
     bool is_denied = (cause == EPERM || cause == EACCES) && !has_capability(CAP_SYS_ADMIN);
     fail(error, "cannot place probes in process %d: %s; %s", pid, g_strerror(cause),
@@ -169,7 +181,7 @@ struct uprobe_links *uprobe_links_attach(const struct probe_programs *programs, 
         for (size_t p = 0; p < G_N_ELEMENTS(all); p++) {
             if (attach_program(links, programs, all[p], pid, binary, sites, cookie_bits))
                 continue;
-            explain_refusal(pid, errno, error);
+            report_attach_failure(pid, errno, error);
             return NULL;
         }
     }

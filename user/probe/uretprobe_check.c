@@ -7,10 +7,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/log.h"
 #include "events.h"
 #include "probe/self_probe.h"
 
-/* Under a filter that kills for the trampoline's system call, returns through a probe once it is told to. */
+/*
+ * Waits for a byte on `go_fd`, installs a seccomp filter that kills the process for the trampoline's system
+ * call, and calls the probed function. Exits with 0 if it survives.
+ */
 static _Noreturn void run_test_child(int go_fd)
 {
     struct sock_filter rules[] = {
@@ -29,7 +33,10 @@ static _Noreturn void run_test_child(int go_fd)
     _exit(0);
 }
 
-/* Tried on a child of our own, because distributions backport both the fault and the fix. */
+/*
+ * Tests the kernel on a child of the profiler. The kernel's version would not be enough, because
+ * distributions backport both the bug and its fix.
+ */
 static bool check_seccomp(const struct probe_programs *programs, pid_t target, GError **error)
 {
     int go[2];
@@ -54,6 +61,7 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
     close_fd(&go_writer);
     int status = -1;
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    log_debug("the test of return probes under seccomp ended with wait status %#x", status);
     if (!links || (started && status == 0))
         return links != NULL;
     return fail(error,
@@ -65,7 +73,10 @@ static bool check_seccomp(const struct probe_programs *programs, pid_t target, G
 bool uretprobe_check_process(struct uretprobe_check *known, const struct probe_programs *programs,
                              const struct process *process, GError **error)
 {
-    /* Return probes learned of shadow stacks in 6.11; session links are the nearest later feature. */
+    /*
+     * Return probes support shadow stacks from Linux 6.11. Session links, from 6.13, are the nearest later
+     * feature that can be detected.
+     */
     if (machine_has_shadow_stack(process) && programs->kind != LINK_SESSION)
         return fail(error,
                     "process %d has a shadow stack (Intel CET), and on this kernel it could crash when a "
