@@ -14,13 +14,19 @@ static bool refers_to(const struct references *references, uint64_t address)
 uint64_t allocator_table_address(const struct binary *python, const struct python_layout *layout,
                                  enum allocator_domain domain)
 {
+    /* From 3.12, the three tables are consecutive members of _PyRuntime. */
     if (layout->runtime_object_allocator != NO_FIELD)
         return binary_export(python, "_PyRuntime").address + layout->runtime_object_allocator -
                (DOMAIN_OBJECT - domain) * sizeof(struct allocator_table);
 
-    /* Each begins with `table.calloc(table.ctx, ...)`, or with a test of whether it can inline that call. */
-    static const char *const users[] = {"PyMem_RawCalloc", "PyMem_Calloc", "PyObject_Calloc"};
-    scoped(references) references = machine_references(python, binary_export(python, users[domain]).address);
+    /*
+     * Before 3.12, each table is a static variable, which is found from the code that uses it. Each of these
+     * functions begins with `table.calloc(table.ctx, ...)`, or with a test of whether it can inline that
+     * call. So it refers both to the start of the table and to its calloc entry.
+     */
+    static const char *const callers[] = {"PyMem_RawCalloc", "PyMem_Calloc", "PyObject_Calloc"};
+    scoped(references) references =
+        machine_references(python, binary_export(python, callers[domain]).address);
     for (guint i = 0; i < references->data->len; i++) {
         uint64_t table = g_array_index(references->data, uint64_t, i) -
                          offsetof(struct allocator_table, functions[OBJECT_CALLOC]);

@@ -1,26 +1,34 @@
-/* The tables of functions through which CPython allocates, even where it has inlined those functions. */
+/*
+ * Finds the PyMemAllocatorEx tables in a CPython binary. CPython allocates through these tables of function
+ * pointers even where the compiler has inlined PyObject_Malloc and its siblings.
+ *
+ * All addresses are those of the file, before it is loaded. Any thread may call these functions.
+ */
 #pragma once
 
 #include "elf/binary.h"
 #include "python/layout.h"
 #include "shim_layout.h"
 
-/* PyMemAllocatorEx */
+/* CPython's PyMemAllocatorEx. */
 struct allocator_table {
     uint64_t context;
     uint64_t functions[OBJECT_FUNCTIONS];
 };
 
-/* In the order of PyMemAllocatorDomain. */
+/* CPython's PyMemAllocatorDomain, with the same values. */
 enum allocator_domain {
     DOMAIN_RAW,
     DOMAIN_MEM,
     DOMAIN_OBJECT,
 };
 
-/* The table's address in the file; 0 if it cannot be found. */
+/* Returns the address of the domain's table, or 0 if it cannot be found. */
 uint64_t allocator_table_address(const struct binary *python, const struct python_layout *layout,
                                  enum allocator_domain domain);
 
-/* As the file has it: tracemalloc or a debug hook may have replaced it in the process. 0 if unknown. */
+/*
+ * Returns the function that a table entry points to when the process starts, or 0 if that is unknown or
+ * `table` is 0. In a running process, tracemalloc or a debug hook may have replaced the entry.
+ */
 uint64_t allocator_first_function(const struct binary *python, uint64_t table, enum object_function function);

@@ -4,44 +4,50 @@
 
 #include "python/objects.h"
 
+/* A hash table that claims to be larger than this is taken for garbage. */
 #define SLOTS_LOG2_MAX 36
-/* SHARED_KEYS_MAX_SIZE */
+/* CPython's SHARED_KEYS_MAX_SIZE. */
 #define SHARED_KEYS_MAX 30
 
-/* PyDictKeysObject up to 3.10, and from 3.11. An index follows, and then entries of ([hash,] key, value). */
-struct old_keys {
+/*
+ * The header of a PyDictKeysObject up to 3.10. The hash table of indices follows it, and then the entries,
+ * each of which is (hash, key, value).
+ */
+struct keys_3_8 {
     uint64_t references, slots, lookup, usable, count;
 };
 
-struct new_keys {
+/* The same from 3.11. Unless `kind` is 0 (DICT_KEYS_GENERAL), all keys are strs and entries have no hash. */
+struct keys_3_11 {
     uint64_t references;
     uint8_t slots_log2, index_bytes_log2, kind;
     uint32_t version;
     uint64_t usable, count;
 };
 
+/* Reads a PyDictKeysObject as a combined table, and checks that its sizes are consistent. */
 static struct entries key_entries(const struct interpreter *python, uint64_t keys)
 {
     struct entries entries = {0};
     uint64_t references = 0, start = 0;
-    struct old_keys old;
-    struct new_keys new;
-    if (python->layout->minor <= 10 && interpreter_read(python, keys, &old, sizeof(old))) {
-        uint64_t index_width = old.slots <= UINT8_MAX    ? 1
-                               : old.slots <= UINT16_MAX ? 2
-                               : old.slots <= UINT32_MAX ? 4
-                                                         : 8;
-        entries = (struct entries){.stride = 3 * WORD, .count = old.count, .slots = old.slots};
-        references = old.references;
-        start = keys + sizeof(old) + old.slots * index_width;
-    } else if (python->layout->minor > 10 && interpreter_read(python, keys, &new, sizeof(new)) &&
-               new.slots_log2 <= SLOTS_LOG2_MAX &&new.index_bytes_log2 - new.slots_log2 + 0U <= 3) {
+    struct keys_3_8 older;
+    struct keys_3_11 newer;
+    if (python->layout->minor <= 10 && interpreter_read(python, keys, &older, sizeof(older))) {
+        uint64_t index_width = older.slots <= UINT8_MAX    ? 1
+                               : older.slots <= UINT16_MAX ? 2
+                               : older.slots <= UINT32_MAX ? 4
+                                                           : 8;
+        entries = (struct entries){.stride = 3 * WORD, .count = older.count, .slots = older.slots};
+        references = older.references;
+        start = keys + sizeof(older) + older.slots * index_width;
+    } else if (python->layout->minor > 10 && interpreter_read(python, keys, &newer, sizeof(newer)) &&
+               newer.slots_log2 <= SLOTS_LOG2_MAX && newer.index_bytes_log2 - newer.slots_log2 + 0U <= 3) {
         entries = (struct entries){
-            .stride = (new.kind ? 2 : 3) * WORD, .count = new.count, .slots = 1ULL << new.slots_log2};
-        references = new.references;
-        start = keys + sizeof(new) + (1ULL << new.index_bytes_log2);
+            .stride = (newer.kind ? 2 : 3) * WORD, .count = newer.count, .slots = 1ULL << newer.slots_log2};
+        references = newer.references;
+        start = keys + sizeof(newer) + (1ULL << newer.index_bytes_log2);
     }
-    entries.capacity = entries.slots * 2 / 3;
+    entries.capacity = entries.slots * 2 / 3; /* USABLE_FRACTION */
     if (!references || entries.slots >> SLOTS_LOG2_MAX || entries.slots & (entries.slots - 1) ||
         entries.count > entries.capacity)
         return (struct entries){0};
@@ -51,6 +57,7 @@ static struct entries key_entries(const struct interpreter *python, uint64_t key
     return entries;
 }
 
+/* Pairs the keys with a separate array of values. If `values` is 0, the table is a combined one. */
 static struct entries split_entries(const struct interpreter *python, uint64_t keys, uint64_t values)
 {
     struct entries entries = key_entries(python, keys);
@@ -58,7 +65,7 @@ static struct entries split_entries(const struct interpreter *python, uint64_t k
         return entries;
     entries.values = values + python->layout->values_items;
     if (python->layout->minor > 10) {
-        uint64_t usable = interpreter_word(python, keys + offsetof(struct new_keys, usable));
+        uint64_t usable = interpreter_word(python, keys + offsetof(struct keys_3_11, usable));
         entries.capacity = MIN(entries.count + usable, SHARED_KEYS_MAX);
     }
     return entries;
@@ -70,7 +77,12 @@ struct entries dict_entries(const struct interpreter *python, uint64_t dict)
                          interpreter_word(python, dict + python->layout->dict_values));
 }
 
-/* Each version has moved these; see _PyObject_GetDictPtr and pycore_object.h. */
+/*
+ * Each version keeps the values in a different place (see _PyObject_GetDictPtr and pycore_object.h):
+ * - 3.11 has a pointer to them before the object, next to the pointer to the dict.
+ * - 3.12 has one word for both pointers, whose low bit is set if it points to values.
+ * - From 3.13, the values follow the object inline.
+ */
 struct attributes managed_attributes(const struct interpreter *python, uint64_t object, uint64_t type)
 {
     const struct python_layout *layout = python->layout;

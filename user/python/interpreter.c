@@ -1,9 +1,17 @@
 #include "python/interpreter.h"
 
-/* As in PY_VERSION_HEX. Layouts still change between an alpha or a beta and the release. */
+#include "base/log.h"
+
+/*
+ * The release level of a release candidate in PY_VERSION_HEX. Layouts can still change after an alpha or a
+ * beta, so those get version names of their own.
+ */
 #define RELEASE_CANDIDATE 0xc
 
-/* Before 3.11 no symbol holds the version, but each release has an export that the one before it lacks. */
+/*
+ * Before 3.11 no symbol holds the version, but each release exports a symbol that the release before it
+ * lacks. The newest comes first.
+ */
 static const struct {
     const char *export, *version;
 } first_exports[] = {
@@ -11,6 +19,7 @@ static const struct {
     {"_PyRuntime", "3.7"}, {"Py_FinalizeEx", "3.6"}, {"PyString_Type", "2.7"},
 };
 
+/* Returns the word that the file has at this offset into an exported variable, or 0 if it has none. */
 static uint64_t read_export(const struct binary *binary, const char *name, unsigned offset)
 {
     uint64_t address = binary_export(binary, name).address;
@@ -20,7 +29,7 @@ static uint64_t read_export(const struct binary *binary, const char *name, unsig
     return value;
 }
 
-/* Such as "3.14", "3.14t" or "3.15.0b2"; NULL if it is unknown. */
+/* Returns a new string such as "3.14", "3.14t" or "3.15.0b2", or NULL if the version is unknown. */
 static char *version_of(const struct binary *binary)
 {
     unsigned packed = read_export(binary, "Py_Version", 0), level = packed >> 4 & 15;
@@ -37,13 +46,16 @@ static char *version_of(const struct binary *binary)
     return NULL;
 }
 
-/* Build options such as --with-trace-refs move fields, and so might a patch. NULL if nothing has moved. */
+/*
+ * Checks the binary against the layout, because a patch or a build option such as --with-trace-refs can move
+ * fields. Returns the name of the first field or structure that differs, or NULL if none does.
+ */
 static const char *moved_field(const struct binary *binary, const struct python_layout *layout)
 {
     uint64_t runtime = binary_export(binary, "_PyRuntime").address;
     for (const struct published_offset *entry = layout->published; entry->name; entry++) {
         uint64_t value;
-        if (binary_read(binary, runtime + entry->place, &value, sizeof(value)) != sizeof(value) ||
+        if (binary_read(binary, runtime + entry->offset, &value, sizeof(value)) != sizeof(value) ||
             value != entry->value)
             return entry->name;
     }
@@ -52,7 +64,7 @@ static const char *moved_field(const struct binary *binary, const struct python_
     return runtime ? NULL : "_PyRuntime";
 }
 
-/* NULL unless the build is supported. */
+/* Returns the layout of this build, or NULL with `error` set if the build is not supported. */
 static const struct python_layout *layout_of(const struct binary *binary, pid_t pid, GError **error)
 {
     g_autofree char *version = version_of(binary);
@@ -60,7 +72,8 @@ static const struct python_layout *layout_of(const struct binary *binary, pid_t 
     const char *moved = layout ? moved_field(binary, layout) : NULL;
     if (moved)
         fail(error,
-             "process %d runs a build of CPython %s whose %s is not the usual one; use an ordinary build",
+             "process %d runs a build of CPython %s whose %s is not laid out as in a standard build; "
+             "use a Python built without patches or options such as --with-trace-refs",
              pid, version, moved);
     else if (!layout)
         fail(error, "process %d runs %s%s, which is not supported; use " SUPPORTED_PYTHONS, pid,
@@ -77,28 +90,34 @@ bool interpreter_has_started(const struct interpreter *python)
 bool interpreter_find(struct interpreter *python, const struct process *process, const GPtrArray *modules,
                       GError **error)
 {
-    /* An extension can bring in a second, unused libpython, so one that has started comes first. */
+    /*
+     * An extension module can load a second libpython that is never used. So a runtime that has started is
+     * preferred. Failing that, an unsupported one is reported, since it may be the one that runs.
+     */
     *python = (struct interpreter){0};
-    g_autoptr(GError) refusal = NULL;
+    g_autoptr(GError) unsupported = NULL;
     for (guint i = 0; i < modules->len; i++) {
         const struct module *module = modules->pdata[i];
         if (!module_export(module, PYTHON_MARKER))
             continue;
         const struct python_layout *layout =
-            layout_of(module->binary, process->pid, refusal ? NULL : &refusal);
+            layout_of(module->binary, process->pid, unsupported ? NULL : &unsupported);
         if (!layout)
             continue;
         struct interpreter candidate = {process, module, layout,
                                         .runtime = module_export(module, "_PyRuntime")};
-        if (interpreter_has_started(&candidate)) {
+        bool has_started = interpreter_has_started(&candidate);
+        log_debug("process %d: found CPython %s in %s%s", process->pid, layout->name, module->path,
+                  has_started ? "" : ", not started yet");
+        if (has_started) {
             *python = candidate;
             return true;
         }
         if (!python->module)
             *python = candidate;
     }
-    if (refusal) {
-        g_propagate_error(error, g_steal_pointer(&refusal));
+    if (unsupported) {
+        g_propagate_error(error, g_steal_pointer(&unsupported));
         return false;
     }
     if (python->module)

@@ -1,24 +1,32 @@
-/* The CPython in a process, found from exported symbols alone. */
+/*
+ * Finds the CPython runtime in a process and reads its memory. Only exported symbols are used, so stripped
+ * builds work too.
+ *
+ * Any thread may call these functions. An interpreter that has a `reader` may be read by one thread at a
+ * time.
+ */
 #pragma once
 
 #include "elf/modules.h"
 #include "proc/mem_reader.h"
 #include "python/layout.h"
 
-/* Every CPython exports this, whatever its version. */
+/* Every version of CPython exports this symbol, so it identifies the file that contains the interpreter. */
 #define PYTHON_MARKER "Py_Initialize"
 
-/* Borrows all. */
+/* The CPython runtime of one process. It owns none of what it points to, and may be copied. */
 struct interpreter {
     const struct process *process;
-    const struct module *module;
+    const struct module *module; /* the executable or libpython */
     const struct python_layout *layout;
-    uint64_t runtime;          /* address of _PyRuntime */
-    struct mem_reader *reader; /* if there is one, objects are read through it */
+    uint64_t runtime;          /* the address of _PyRuntime in the process */
+    struct mem_reader *reader; /* the cache to read through; NULL to read the process directly */
 };
 
+/* The size in bytes of a pointer or a Py_ssize_t in the target. */
 #define WORD ((uint64_t)sizeof(uint64_t))
 
+/* Copies the target's memory to `out`. Returns false unless all of it could be read. */
 static inline bool interpreter_read(const struct interpreter *python, uint64_t address, void *out,
                                     size_t bytes)
 {
@@ -26,18 +34,31 @@ static inline bool interpreter_read(const struct interpreter *python, uint64_t a
                           : process_read(python->process, address, out, bytes);
 }
 
-/* 0 if unreadable. */
+/* Returns the word at this address in the target, or 0 if it cannot be read. */
 static inline uint64_t interpreter_word(const struct interpreter *python, uint64_t address)
 {
     uint64_t word;
     return interpreter_read(python, address, &word, sizeof(word)) ? word : 0;
 }
 
+/*
+ * Looks for CPython among `modules`, an array of struct module, and fills in `python`, which borrows the
+ * process and one of the modules. The interpreter need not have started yet.
+ *
+ * Returns false and sets `error` if the version or the build is not supported, or with ERROR_NOT_PYTHON if no
+ * module contains CPython.
+ */
 bool interpreter_find(struct interpreter *python, const struct process *process, const GPtrArray *modules,
                       GError **error);
 
-/* From then on it has chosen its allocators. */
+/*
+ * Returns whether the runtime has created its first PyInterpreterState. By then it has chosen its allocators.
+ * Returns false if the process cannot be read.
+ */
 bool interpreter_has_started(const struct interpreter *python);
 
-/* The file address of the function that frees code objects; 0 if it cannot be found. */
+/*
+ * Returns the address, in the interpreter's file, of the tp_dealloc of code objects, or 0 if it cannot be
+ * found.
+ */
 uint64_t interpreter_code_destructor(const struct interpreter *python);

@@ -2,10 +2,10 @@
 
 #include <stdbool.h>
 
-/* Lines are summed without a sign, so that a damaged table wraps around and does not overflow. */
+/* Line numbers are summed as unsigned values, so a corrupt table cannot cause a signed overflow. */
 
-/* Up to 3.9: pairs of a step of the offset in bytes and a signed step of the line. */
-static int32_t search_steps(const struct line_table *table, int32_t instruction)
+/* Up to 3.9, an entry is two bytes: an increment of the bytecode offset, and a signed line delta. */
+static int32_t search_lnotab(const struct line_table *table, int32_t instruction)
 {
     uint32_t line = table->first_line;
     int64_t offset = 0;
@@ -18,8 +18,8 @@ static int32_t search_steps(const struct line_table *table, int32_t instruction)
     return (int32_t)line;
 }
 
-/* 3.10: pairs of a range's length in bytes and a signed step of the line. */
-static int32_t search_pairs(const struct line_table *table, int32_t instruction)
+/* In 3.10, an entry is two bytes: the length in bytes of a range of bytecode, and a signed line delta. */
+static int32_t search_linetable(const struct line_table *table, int32_t instruction)
 {
     const int8_t no_line = -128;
     uint32_t line = table->first_line;
@@ -35,7 +35,10 @@ static int32_t search_pairs(const struct line_table *table, int32_t instruction)
     return 0;
 }
 
-/* Six bits a byte, low bits first, 0x40 to continue; the lowest bit of the whole is the sign. */
+/*
+ * Decodes CPython's signed varint. Each byte has six bits of the value, least significant first, and 0x40 if
+ * another byte follows. The lowest bit of the value is its sign.
+ */
 static uint32_t signed_varint(const struct line_table *table, size_t at)
 {
     uint32_t value = 0;
@@ -47,7 +50,9 @@ static uint32_t signed_varint(const struct line_table *table, size_t at)
     return value & 1 ? -(value >> 1) : value >> 1;
 }
 
-/* From 3.11: only an entry's first byte has the top bit set, with the form in bits 3-6 and the length below.
+/*
+ * From 3.11, entries vary in length, and only an entry's first byte has the top bit set. Bits 3 to 6 of that
+ * byte give the entry's form, and bits 0 to 2 give the number of code units that it covers, minus one.
  */
 static int32_t search_locations(const struct line_table *table, int32_t instruction)
 {
@@ -79,7 +84,7 @@ int32_t line_of_instruction(const struct line_table *table, int32_t instruction)
     if (instruction < 0)
         return table->first_line;
     if (table->python_minor < 10)
-        return search_steps(table, instruction);
-    return table->python_minor == 10 ? search_pairs(table, instruction)
+        return search_lnotab(table, instruction);
+    return table->python_minor == 10 ? search_linetable(table, instruction)
                                      : search_locations(table, instruction);
 }

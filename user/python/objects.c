@@ -15,7 +15,8 @@ static bool read_part(const struct interpreter *python, struct object object, si
     return true;
 }
 
-static char *decode(const uint8_t *data, size_t characters, size_t width, bool is_cut)
+/* Converts code points of `width` bytes each to UTF-8. */
+static char *decode(const uint8_t *data, size_t characters, size_t width, bool is_truncated)
 {
     GString *text = g_string_sized_new(characters);
     for (size_t i = 0; i < characters; i++) {
@@ -26,7 +27,7 @@ static char *decode(const uint8_t *data, size_t characters, size_t width, bool i
         else
             g_string_append_printf(text, "\\u%04x", character);
     }
-    if (is_cut)
+    if (is_truncated)
         g_string_append(text, "...");
     return g_string_free(text, FALSE);
 }
@@ -42,6 +43,9 @@ char *read_str(const struct interpreter *python, struct object str)
     if (width != 1 && width != 2 && width != 4)
         return NULL;
     size_t offset = str_data_offset(layout, form);
+    /*
+     * A str that is not compact has a pointer to its characters, which a copy made by BPF does not include.
+     */
     if (!str_is_compact(form)) {
         str = (struct object){.address = interpreter_word(python, str.address + offset)};
         offset = 0;

@@ -1,4 +1,6 @@
-/* Strings and bytes in the target. They may be garbage by the time they are read, so all sizes are bounded.
+/*
+ * Reads str and bytes objects from the target. An object may have been freed by the time it is read, so every
+ * size is bounded. The threading rule is that of interpreter_read().
  */
 #pragma once
 
@@ -7,16 +9,25 @@
 #define STR_CHARACTERS_MAX 4096
 #define BYTES_OBJECT_MAX (16U << 20)
 
-/* Read from `copy` if BPF made one, and else from the process. */
+/*
+ * An object to read. If `copied_bytes` is not 0, it is read from `copy`, which BPF made. Otherwise it is read
+ * from the process.
+ */
 struct object {
     uint64_t address;
     const uint8_t *copy;
     size_t copied_bytes;
 };
 
-/* UTF-8, with NULs and lone surrogates escaped; a longer text is cut and ends in "...". NULL if unreadable.
+/*
+ * Returns the text of a str as UTF-8, or NULL if it cannot be read. The caller frees it with g_free(). NULs
+ * and lone surrogates are written as \uXXXX. A text of more than STR_CHARACTERS_MAX characters is truncated
+ * and ends in "...".
  */
 char *read_str(const struct interpreter *python, struct object str);
 
-/* NULL if unreadable or too long. */
+/*
+ * Returns the contents of a bytes object, or NULL if it cannot be read or is longer than BYTES_OBJECT_MAX.
+ * The caller owns the result.
+ */
 GBytes *read_bytes(const struct interpreter *python, struct object bytes);

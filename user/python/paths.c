@@ -18,7 +18,10 @@ GStrv source_roots(const char *working_directory, char *const *arguments)
     return g_strv_builder_end(roots);
 }
 
-/* What follows the directory that libraries are imported from; NULL if there is none. */
+/*
+ * Returns the part of the path after site-packages, dist-packages or the standard library's directory, or
+ * NULL if it is under none of them.
+ */
 static const char *after_library_root(const char *path)
 {
     static const char *const markers[] = {"/site-packages/", "/dist-packages/", "/lib/python3.",
@@ -37,18 +40,21 @@ char *shorten_path(char *const *roots, const char *path, bool *in_library)
     *in_library = g_str_has_prefix(path, "<frozen ");
     if (!g_path_is_absolute(path))
         return g_strdup(path);
-    g_autofree char *plain = g_canonicalize_filename(path, NULL);
-    const char *imported = after_library_root(plain);
+    g_autofree char *canonical = g_canonicalize_filename(path, NULL);
+    const char *imported = after_library_root(canonical);
     if (imported) {
         *in_library = true;
         return g_strdup(imported);
     }
-    /* The launcher that pip makes for an installed program. */
-    *in_library = g_pattern_match_simple("*/bin/*", plain) && !g_str_has_suffix(plain, ".py");
+    /*
+     * A file in bin/ without the .py suffix is taken for a launcher that pip has made for an installed
+     * program.
+     */
+    *in_library = g_pattern_match_simple("*/bin/*", canonical) && !g_str_has_suffix(canonical, ".py");
     for (; *roots; roots++) {
         size_t length = strlen(*roots);
-        if (g_str_has_prefix(plain, *roots) && plain[length] == '/')
-            return g_strdup(plain + length + 1);
+        if (g_str_has_prefix(canonical, *roots) && canonical[length] == '/')
+            return g_strdup(canonical + length + 1);
     }
-    return g_steal_pointer(&plain);
+    return g_steal_pointer(&canonical);
 }

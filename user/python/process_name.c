@@ -4,7 +4,7 @@
 
 #define NAME_BYTES_MAX 64
 
-static char *last_part(const char *path)
+static char *short_basename(const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
     return g_strndup(name, NAME_BYTES_MAX);
@@ -14,19 +14,19 @@ char *program_name(char *const *arguments)
 {
     if (!*arguments)
         return g_strdup("unknown");
-    g_autofree char *program = last_part(*arguments);
+    g_autofree char *program = short_basename(*arguments);
     if (!g_str_has_prefix(program, "python"))
         return g_steal_pointer(&program);
     for (char *const *word = arguments + 1; *word; word++) {
         if (**word != '-')
-            return last_part(*word);
-        /* Letters can be run together, up to the first that takes a value. */
+            return short_basename(*word);
+        /* Short options can be combined, as in -uBm, up to the first one that takes a value. */
         const char *letter = (*word)[1] == '-' ? NULL : strpbrk(*word, "cmWX");
         const char *value = !letter ? NULL : letter[1] ? letter + 1 : *++word;
         if (letter && (*letter == 'c' || !value))
             break;
         if (letter && *letter == 'm')
-            return last_part(value);
+            return short_basename(value);
     }
     return g_steal_pointer(&program);
 }

@@ -1,10 +1,19 @@
-/* What a person would call a process, from its command line. */
+/*
+ * Derives a short name and a role for a process from its command line, which is an array that ends with NULL.
+ * Any thread may call these functions.
+ */
 #pragma once
 
 #include <glib.h>
 
-/* The script or module that Python was given, or else the program. */
+/*
+ * Returns the base name of the script or the -m module that Python runs. Without one, it returns the base
+ * name of the executable, or "unknown" for an empty command line. The caller frees the result with g_free().
+ */
 char *program_name(char *const *arguments);
 
-/* What multiprocessing started it as, such as "worker"; NULL if it did not. */
+/*
+ * Returns the static string "worker", "fork server" or "resource tracker" if the command line is one that the
+ * multiprocessing module uses to start such a process. Otherwise it returns NULL.
+ */
 const char *multiprocessing_role(char *const *arguments);

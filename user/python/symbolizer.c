@@ -7,13 +7,14 @@
 
 #define THREAD_NAMES_MAX 8192
 
+/* What is known of one code object. */
 struct symbolizer_code {
     char *name, *path, *short_path;
     bool in_library;
-    bool is_old; /* it was there at the last tidying */
+    bool is_old; /* it was already known at the last symbolizer_gc() */
     int32_t first_line;
     GBytes *line_table;
-    GHashTable *frames; /* by instruction */
+    GHashTable *frames; /* a cache of the stack table's frames, by instruction */
 };
 
 struct symbolizer {
@@ -21,8 +22,8 @@ struct symbolizer {
     struct stack_table *stacks;
     bool split_threads;
     char *const *roots;
-    GHashTable *codes;        /* by id */
-    GHashTable *thread_names; /* by tid, for stacks that arrive after their thread has gone */
+    GHashTable *codes;        /* struct symbolizer_code, by id */
+    GHashTable *thread_names; /* by tid, for stacks that arrive after their thread has exited */
 };
 
 static void symbolizer_code_free(struct symbolizer_code *code)
@@ -67,7 +68,10 @@ static struct object object_of(struct code_part part, const uint8_t *copy)
     return (struct object){part.address, copy, part.copied_bytes};
 }
 
-/* Fills in what BPF could not read. The parts stay at address 0 unless there is a code object. */
+/*
+ * Reads the fields of a code object that BPF could not read. If the address does not hold a code object, the
+ * parts' addresses stay 0.
+ */
 static void read_code_object(const struct interpreter *python, struct code_summary *code)
 {
     const struct frame_layout *layout = &python->layout->frames;
@@ -106,6 +110,7 @@ void symbolizer_forget_code(struct symbolizer *symbolizer, uint32_t id)
     g_hash_table_remove(symbolizer->codes, GUINT_TO_POINTER(id));
 }
 
+/* Clears the cache of frames, and returns whether the code is to be removed. */
 static gboolean age_code(gpointer id G_GNUC_UNUSED, gpointer value, gpointer unused G_GNUC_UNUSED)
 {
     struct symbolizer_code *code = value;
@@ -136,7 +141,10 @@ static const struct frame *frame_at(struct symbolizer *symbolizer, struct symbol
     return frame;
 }
 
-/* NULL for a thread that the threading module did not start. */
+/*
+ * Returns the name that the threading module has for the event's thread, or NULL if that module did not start
+ * it. The result is valid until the next call.
+ */
 static const char *python_thread_name(struct symbolizer *symbolizer, const struct stack_event *event)
 {
     if (!symbolizer->python->layout)
@@ -168,6 +176,7 @@ static const struct frame *thread_frame(struct symbolizer *symbolizer, const str
 const struct stack *symbolizer_resolve(struct symbolizer *symbolizer, const struct stack_event *event,
                                        bool *has_gaps)
 {
+    /* Outermost first, with room for the thread's frame and for [outer frames cut]. */
     const struct frame *frames[STACK_FRAMES_MAX + 2];
     size_t count = 0;
     if (symbolizer->split_threads || !event->depth)
