@@ -110,11 +110,7 @@ static void subtract_entries(struct snapshot *snapshot, const struct snapshot *b
 static void subtract_stats(struct line_stats *stats, const struct line *before, double seconds)
 {
     const struct line_stats *earlier = before->timeline ? &before->timeline->stats : &(struct line_stats){0};
-    stats->spikes = fmax(stats->spikes - earlier->spikes, 0);
-    stats->freed_bytes = fmax(stats->freed_bytes - earlier->freed_bytes, 0);
-    stats->freed_byte_seconds = fmax(stats->freed_byte_seconds - earlier->freed_byte_seconds, 0);
-    stats->freed_byte_seconds_squared =
-        fmax(stats->freed_byte_seconds_squared - earlier->freed_byte_seconds_squared, 0);
+    schema_subtract(line_stats_schema, stats, earlier);
     /* Samples that are in both cancel. Each that has been replaced is two draws. */
     double held = (double)before->bytes[VIEW_LIVE], gain = fmax(stats->live_bytes - held, 0);
     double replaced = fmin(stats->freed_byte_seconds / seconds, held);
@@ -149,14 +145,10 @@ static void subtract_timelines(struct snapshot *snapshot, const struct snapshot 
 static void subtract_lines(struct snapshot *snapshot, const struct snapshot *base)
 {
     snapshot->is_difference = true;
-    snapshot->watched_seconds -= base->watched_seconds;
+    schema_subtract(snapshot_schema, snapshot, base);
+    schema_subtract(oom_kill_schema, &snapshot->kill, &base->kill);
     snapshot->run.baseline_bytes +=
         base->breakdown.total_growth - base->breakdown.ended - base->breakdown.files_released;
-    snapshot->totals.samples -= MIN(base->totals.samples, snapshot->totals.samples);
-    for (enum loss loss = 0; loss < LOSSES; loss++)
-        snapshot->totals.losses[loss] -= MIN(base->totals.losses[loss], snapshot->totals.losses[loss]);
-    snapshot->kill.count = MAX(snapshot->kill.count - base->kill.count, 0);
-    growth_breakdown_add(&snapshot->breakdown, &base->breakdown, -1);
     subtract_entries(snapshot, base);
     subtract_timelines(snapshot, base);
     snapshot_classify(snapshot);

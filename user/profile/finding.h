@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/kinds.h"
+#include "profile/schema.h"
 #include "profile/series.h"
 #include "profile/stacks.h"
 
@@ -68,3 +69,5 @@ struct timeline {
     const char *held_by; /* the holder of `held_share` of its blocks; NULL if none is known */
     double held_share;
 };
+
+extern const struct schema_field line_stats_schema[], finding_schema[], line_holder_schema[];

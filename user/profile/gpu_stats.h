@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpus.h"
+#include "profile/schema.h"
 #include "profile/stacks.h"
 
 struct gpu_device {
@@ -26,7 +27,9 @@ struct gpu_stats {
     const char *no_data_reason; /* a sentence on why torch reports nothing, or not all; else empty */
 };
 
-void gpu_stats_merge(struct gpu_stats *whole, const struct gpu_stats *part);
+extern const struct schema_field gpu_device_schema[], gpu_failure_schema[], gpu_stats_schema[];
+
+void gpu_stats_merge(struct gpu_stats *whole, const struct gpu_stats *part, GStringChunk *texts);
 
 /* Leaves what came after an earlier snapshot of the same run. The peaks stay those of the whole run. */
 void gpu_stats_rebase(struct gpu_stats *stats, const struct gpu_stats *base);

@@ -179,6 +179,7 @@ static void cut_before(GArray **series, int64_t from_ms)
 void holders_rebase(struct holders *now, const struct holders *base)
 {
     int64_t from_ms = series_last(base->times)->end_ms;
+    schema_subtract(scan_schema, &now->stats, &base->stats);
     now->stats.scans = MAX(now->stats.scans - base->stats.scans, 0) + 1;
     cut_before(&now->times, from_ms);
     for (guint i = 0; i < now->all->len; i++) {
@@ -204,8 +205,6 @@ void holders_merge(struct holders *whole, const struct holders *part, GHashTable
         const struct holder *more = part->all->pdata[i];
         struct holder *sum = holders_add(whole, more);
         sum->verdict = MIN(sum->verdict, more->verdict);
-        sum->gained_bytes += more->gained_bytes;
-        sum->bytes_per_second += more->bytes_per_second;
         if (!more->series)
             continue;
         sum->series = sum->series ? sum->series : series_blank(whole->times);

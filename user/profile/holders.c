@@ -6,6 +6,42 @@
 #define GRAPH_HOLDERS_MAX 64
 #define KEPT_SHARE_MIN 0.25
 
+/* holders_add() has its own rules for the texts. With --base, the gains are computed again. */
+const struct schema_field holder_schema[] = {
+    FIELD(holder, program, "program", SAME_KEY),
+    FIELD(holder, name, "name", SAME_KEY),
+    FIELD(holder, contents, "contents", NULL),
+    FIELD(holder, other, "also_held_by", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(holder, bytes, "bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, objects, "objects", SAME_KEY, MERGE_SUM),
+    FIELD(holder, processes, "processes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, shared_bytes, "shared_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, guessed_bytes, "guessed_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, inherited_objects, "inherited_objects", SAME_KEY, MERGE_SUM),
+    FIELD(holder, graph_tensors, "autograd_tensors", SAME_KEY, MERGE_SUM),
+    FIELD(holder, gained_bytes, "gained_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, bytes_per_second, "bytes_per_second", SAME_KEY, MERGE_SUM),
+    {0},
+};
+
+/* The gaps are written by gap_keys. With --base, holders_rebase() sets scans and compared_seconds. */
+const struct schema_field scan_schema[] = {
+    FIELD(scan_stats, time_us, "time_us", NULL, MERGE_MAX),
+    FIELD(scan_stats, seconds, "seconds", SAME_KEY, MERGE_MAX),
+    FIELD(scan_stats, scans, "scans", SAME_KEY, MERGE_MAX),
+    FIELD(scan_stats, compared_seconds, "compared_seconds", SAME_KEY, MERGE_MAX),
+    FIELD(scan_stats, processes, "processes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, running_processes, "running_processes", NULL, MERGE_SUM),
+    FIELD(scan_stats, objects, "objects", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, bytes, "bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, resident_bytes, "resident_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, file_bytes, "mapped_file_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, explained_bytes, "explained_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, inline_bytes, "inline_attribute_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, inherited_bytes, "inherited_bytes", SAME_KEY, MERGE_SUM),
+    {0},
+};
+
 static guint holder_hash(gconstpointer key)
 {
     const struct holder *holder = key;
@@ -99,7 +135,8 @@ const struct holder *holders_find(const struct holders *holders, const struct ho
 struct holder *holders_add(struct holders *holders, const struct holder *holder)
 {
     struct holder *sum = g_hash_table_lookup(holders->by_name, holder);
-    if (!sum) {
+    bool is_first = !sum;
+    if (is_first) {
         sum = g_new(struct holder, 1);
         *sum =
             (struct holder){keep(holders, holder->program), keep(holders, holder->name), holder->hold, "", "",
@@ -111,13 +148,7 @@ struct holder *holders_add(struct holders *holders, const struct holder *holder)
         sum->contents = keep(holders, holder->contents);
     if (holder->shared_bytes > sum->shared_bytes)
         sum->other = keep(holders, holder->other);
-    sum->bytes += holder->bytes;
-    sum->objects += holder->objects;
-    sum->processes += holder->processes;
-    sum->shared_bytes += holder->shared_bytes;
-    sum->guessed_bytes += holder->guessed_bytes;
-    sum->inherited_objects += holder->inherited_objects;
-    sum->graph_tensors += holder->graph_tensors;
+    schema_merge(holder_schema, sum, holder, is_first, holders->texts);
     return sum;
 }
 
@@ -139,19 +170,7 @@ void holders_add_path(struct holders *holders, struct reference_path path)
 void holders_add_stats(struct holders *holders, const struct scan_stats *more)
 {
     struct scan_stats *sum = &holders->stats;
-    sum->time_us = MAX(sum->time_us, more->time_us);
-    sum->seconds = MAX(sum->seconds, more->seconds);
-    sum->scans = MAX(sum->scans, more->scans);
-    sum->compared_seconds = MAX(sum->compared_seconds, more->compared_seconds);
-    sum->processes += more->processes;
-    sum->running_processes += more->running_processes;
-    sum->objects += more->objects;
-    sum->bytes += more->bytes;
-    sum->resident_bytes += more->resident_bytes;
-    sum->file_bytes += more->file_bytes;
-    sum->explained_bytes += more->explained_bytes;
-    sum->inline_bytes += more->inline_bytes;
-    sum->inherited_bytes += more->inherited_bytes;
+    schema_merge(scan_schema, sum, more, false, holders->texts);
     for (enum gap gap = 0; gap < GAPS; gap++)
         sum->gaps[gap] += more->gaps[gap];
 }

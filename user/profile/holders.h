@@ -27,6 +27,8 @@ struct holder {
     double bytes_per_second;
 };
 
+extern const struct schema_field holder_schema[];
+
 /* One line of folded stacks. */
 struct reference_path {
     const char *process; /* its root's label */
@@ -73,6 +75,8 @@ struct scan_stats {
     int64_t inline_bytes; /* left out as sys.getsizeof does: the slots of instances that have no dict */
     int64_t gaps[GAPS];
 };
+
+extern const struct schema_field scan_schema[];
 
 /* The holder of most of a line's sampled blocks. */
 struct line_holder {

@@ -43,12 +43,14 @@ static void add_processes(struct snapshot *whole, const struct snapshot *part)
         struct process_info stats = rerooted(whole, part, *snapshot_process(part, i));
         g_array_append_val(whole->processes, stats);
     }
-    int64_t kills = whole->kill.count + part->kill.count;
+    struct oom_kill other = part->kill;
     if (part->kill.count && part->kill.time_us >= whole->kill.time_us) {
+        other = whole->kill;
         whole->kill = part->kill;
         whole->kill.victim = rerooted(whole, part, part->kill.victim);
+        schema_keep_texts(oom_kill_schema, &whole->kill, whole->texts);
     }
-    whole->kill.count = kills;
+    schema_merge(oom_kill_schema, &whole->kill, &other, false, whole->texts);
 }
 
 static void add_holders(struct snapshot *whole, const struct snapshot *part)
@@ -65,34 +67,25 @@ static void add_holders(struct snapshot *whole, const struct snapshot *part)
     holders_merge(whole->holders, part->holders, labels);
 }
 
-static void add_finding(struct finding *sum, const struct finding *more)
+/* The most severe verdict wins. Spikes need not coincide, so the largest is kept and they are not added. */
+static void add_finding(struct finding *sum, const struct finding *more, GStringChunk *texts)
 {
-    /* Spikes need not coincide. */
     if (more->verdict < sum->verdict ||
         (more->verdict == VERDICT_SPIKE && sum->verdict == VERDICT_SPIKE && more->bytes > sum->bytes)) {
         *sum = *more;
+        schema_keep_texts(finding_schema, sum, texts);
     } else if (more->verdict == sum->verdict && sum->verdict != VERDICT_SPIKE) {
-        sum->bytes += more->bytes;
-        sum->error_bytes = hypot(sum->error_bytes, more->error_bytes);
-        sum->bytes_per_second += more->bytes_per_second;
-        sum->error_bytes_per_second = hypot(sum->error_bytes_per_second, more->error_bytes_per_second);
-        sum->watch_seconds = fmax(sum->watch_seconds, more->watch_seconds);
+        schema_merge(finding_schema, sum, more, false, texts);
     }
 }
 
-static void add_stats(struct line_stats *sum, const struct line_stats *more)
+static void add_stats(struct line_stats *sum, const struct line_stats *more, bool is_first,
+                      GStringChunk *texts)
 {
-    sum->live_bytes += more->live_bytes;
+    schema_merge(line_stats_schema, sum, more, is_first, texts);
     double share = sum->live_bytes ? more->live_bytes / sum->live_bytes : 0;
     sum->block_bytes = share > 0.5 ? more->block_bytes : sum->block_bytes;
     sum->replacing_share += share * (more->replacing_share - sum->replacing_share);
-    sum->variance += more->variance;
-    sum->peak_variance += more->peak_variance;
-    sum->spikes += more->spikes;
-    sum->freed_bytes += more->freed_bytes;
-    sum->freed_byte_seconds += more->freed_byte_seconds;
-    sum->freed_byte_seconds_squared += more->freed_byte_seconds_squared;
-    sum->overdue_bytes += more->overdue_bytes;
 }
 
 static void add_timelines(struct snapshot *whole, const struct snapshot *part, GHashTable *places)
@@ -102,7 +95,8 @@ static void add_timelines(struct snapshot *whole, const struct snapshot *part, G
         series_add(whole->gauges[gauge], part->gauges[gauge], shift_ms);
     for (guint i = 0; i < part->timelines->len; i++) {
         const struct timeline *more = snapshot_timeline(part, i);
-        if (!g_hash_table_contains(places, more)) {
+        bool is_first = !g_hash_table_contains(places, more);
+        if (is_first) {
             g_hash_table_insert(places, (gpointer)more, GUINT_TO_POINTER(whole->timelines->len));
             struct timeline blank = {more->key, series_blank(whole->gauges[GAUGE_TOTAL]),
                                      .finding.verdict = VERDICT_NONE};
@@ -115,37 +109,18 @@ static void add_timelines(struct snapshot *whole, const struct snapshot *part, G
             sum->held_share = more->held_share;
         }
         series_add(sum->series, more->series, shift_ms);
-        add_stats(&sum->stats, &more->stats);
-        add_finding(&sum->finding, &more->finding);
+        add_stats(&sum->stats, &more->stats, is_first, whole->texts);
+        add_finding(&sum->finding, &more->finding, whole->texts);
     }
 }
 
-static void add_figures(struct snapshot *whole, const struct snapshot *part)
+static void add_scalars(struct snapshot *whole, const struct snapshot *part, bool is_first)
 {
-    whole->time_us = MAX(whole->time_us, part->time_us);
-    whole->watched_seconds = fmax(whole->watched_seconds, part->watched_seconds);
-    whole->unclassified_lines += part->unclassified_lines;
-    whole->is_difference |= part->is_difference;
-    whole->shrunk_bytes += part->shrunk_bytes;
-    whole->forecast.bytes_per_second += part->forecast.bytes_per_second;
-    whole->totals.samples += part->totals.samples;
-    whole->totals.saw_allocation |= part->totals.saw_allocation;
-    for (enum loss loss = 0; loss < LOSSES; loss++)
-        whole->totals.losses[loss] += part->totals.losses[loss];
-    growth_breakdown_add(&whole->breakdown, &part->breakdown, 1);
-
     struct run_info *run = &whole->run;
-    run->processes += part->run.processes;
-    run->workers += part->run.workers;
-    run->recordings += part->run.recordings;
-    run->sample_interval = MAX(run->sample_interval, part->run.sample_interval);
-    run->baseline_bytes += part->run.baseline_bytes;
-    run->has_ended &= part->run.has_ended;
-    run->slowdown = fmax(run->slowdown, part->run.slowdown);
     if (part->run.tracking_stops &&
         (!run->tracking_stops || part->run.first_stop_seconds < run->first_stop_seconds))
         run->first_stop_seconds = part->run.first_stop_seconds;
-    run->tracking_stops += part->run.tracking_stops;
+    schema_merge(snapshot_schema, whole, part, is_first, whole->texts);
 }
 
 /* Ranks under one limit use it up together. */
@@ -168,27 +143,24 @@ static void find_nearest_limit(struct snapshot *whole, const GPtrArray *parts)
     }
 }
 
-/* A text that the parts do not agree on is left empty. */
-static void name_whole(struct snapshot *whole, const GPtrArray *parts)
+/* The id is a hash of the parts' ids, so merging the same runs in the same order gives the same id. */
+static void set_run_id(struct snapshot *whole, const GPtrArray *parts)
 {
-    struct run_info common = ((const struct snapshot *)parts->pdata[0])->run;
     g_autoptr(GChecksum) id = g_checksum_new(G_CHECKSUM_SHA1);
     for (guint i = 0; i < parts->len; i++) {
         const struct run_info *run = &((const struct snapshot *)parts->pdata[i])->run;
-        common.host = g_str_equal(common.host, run->host) ? common.host : "";
-        common.name = g_str_equal(common.name, run->name) ? common.name : "";
-        common.python = g_str_equal(common.python, run->python) ? common.python : "";
         g_checksum_update(id, (const guchar *)run->id, (gssize)strlen(run->id));
     }
-    whole->run = (struct run_info){
-        snapshot_keep_text(whole, g_checksum_get_string(id)), snapshot_keep_text(whole, common.host),
-        snapshot_keep_text(whole, common.name), snapshot_keep_text(whole, common.python), .has_ended = true};
+    whole->run.id = snapshot_keep_text(whole, g_checksum_get_string(id));
 }
 
 static struct snapshot *merge_lines(const GPtrArray *parts)
 {
     struct snapshot *whole = snapshot_new();
-    name_whole(whole, parts);
+    set_run_id(whole, parts);
+    /* The scalars come first, because root_label() needs to know whether all parts have the same host. */
+    for (guint i = 0; i < parts->len; i++)
+        add_scalars(whole, parts->pdata[i], i == 0);
     const struct snapshot *longest = parts->pdata[0];
     for (guint i = 1; i < parts->len; i++)
         longest = snapshot_end_ms(parts->pdata[i]) > snapshot_end_ms(longest) ? parts->pdata[i] : longest;
@@ -196,7 +168,6 @@ static struct snapshot *merge_lines(const GPtrArray *parts)
         snapshot_set_gauge(whole, gauge, series_blank(longest->gauges[GAUGE_TOTAL]));
     g_autoptr(GHashTable) places = g_hash_table_new(line_key_hash, line_key_equal);
     for (guint i = 0; i < parts->len; i++) {
-        add_figures(whole, parts->pdata[i]);
         add_entries(whole, parts->pdata[i]);
         add_processes(whole, parts->pdata[i]);
         add_holders(whole, parts->pdata[i]);
@@ -219,10 +190,8 @@ struct snapshot *snapshots_merge(const GPtrArray *parts)
     }
     whole->gpu = gpu_parts->len ? merge_lines(gpu_parts) : NULL;
     for (guint i = 0; i < gpu_parts->len; i++) {
-        const struct gpu_stats *stats = &((struct snapshot *)gpu_parts->pdata[i])->gpu_stats;
-        gpu_stats_merge(&whole->gpu->gpu_stats, stats);
-        if (*stats->no_data_reason)
-            whole->gpu->gpu_stats.no_data_reason = snapshot_keep_text(whole->gpu, stats->no_data_reason);
+        const struct snapshot *part = gpu_parts->pdata[i];
+        gpu_stats_merge(&whole->gpu->gpu_stats, &part->gpu_stats, whole->gpu->texts);
     }
     return whole;
 }

@@ -2,6 +2,62 @@
 
 #include "hash.h"
 
+/* merge.c has its own rules for the id, first_stop_seconds, the limit and seconds_left. */
+const struct schema_field snapshot_schema[] = {
+    FIELD(snapshot, run.id, "id", NULL),
+    FIELD(snapshot, time_us, "time_us", NULL, MERGE_MAX),
+    FIELD(snapshot, watched_seconds, "watched_seconds", SAME_KEY, MERGE_MAX, BASE_SUBTRACT),
+    FIELD(snapshot, run.host, "host", "job.host", MERGE_COMMON, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(snapshot, run.name, "name", "job.name", MERGE_COMMON, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(snapshot, run.python, "python", "job.python", MERGE_COMMON, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(snapshot, run.pid, "pid", NULL),
+    FIELD(snapshot, run.processes, "processes", "job.processes", MERGE_SUM),
+    FIELD(snapshot, run.workers, "workers", NULL, MERGE_SUM),
+    FIELD(snapshot, run.recordings, "recordings", "job.recordings", MERGE_SUM, .default_value = 1),
+    FIELD(snapshot, run.has_ended, "has_ended", "job.has_ended", MERGE_ALL),
+    FIELD(snapshot, run.sample_interval, "sample_bytes", SAME_KEY, MERGE_MAX),
+    FIELD(snapshot, totals.samples, "samples", SAME_KEY, MERGE_SUM, BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.saw_allocation, "saw_allocation", NULL, MERGE_ANY),
+    FIELD(snapshot, totals.losses[LOSS_EVENTS], "lost_events", "losses.events", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_BLOCKS], "lost_blocks", "losses.blocks", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_POOLS], "lost_pools", "losses.pools", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_CALLS], "lost_calls", "losses.calls", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_PROCESSES], "lost_processes", "losses.processes", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_FRAMES], "lost_frames", "losses.frames", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_STACKS], "lost_stacks", "losses.stacks", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, run.slowdown, "slowdown", SAME_KEY, MERGE_MAX, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(snapshot, run.tracking_stops, "guard_trips", SAME_KEY, MERGE_SUM),
+    FIELD(snapshot, run.first_stop_seconds, "first_trip_seconds", NULL),
+    FIELD(snapshot, run.baseline_bytes, "held_before_bytes", SAME_KEY, MERGE_SUM, BASE_NONE,
+          JSON_ALSO_FOR_GPU),
+    FIELD(snapshot, breakdown.total_growth, "growth_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT,
+          JSON_ALSO_FOR_GPU),
+    FIELD(snapshot, breakdown.held, "held_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT, JSON_ALSO_FOR_GPU),
+    FIELD(snapshot, breakdown.non_resident, "untouched_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
+    FIELD(snapshot, breakdown.pre_attach_freed, "older_freed_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT,
+          JSON_ALSO_FOR_GPU),
+    FIELD(snapshot, breakdown.kept, "kept_by_allocator_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
+    FIELD(snapshot, breakdown.age_seconds, "survey_age_seconds", NULL, MERGE_MAX, BASE_MERGE),
+    FIELD(snapshot, breakdown.is_unsettled, "survey_is_unsettled", NULL, MERGE_ANY, BASE_MERGE),
+    LIMIT_FIELDS(snapshot),
+    FIELD(snapshot, forecast.bytes_per_second, "growth_bytes_per_second", SAME_KEY, MERGE_SUM, BASE_NONE,
+          JSON_ALSO_FOR_GPU),
+    FIELD(snapshot, forecast.seconds_left, "seconds_to_limit", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(snapshot, unclassified_lines, "unjudged_lines", NULL, MERGE_SUM),
+    FIELD(snapshot, is_difference, "is_difference", NULL, MERGE_ANY),
+    FIELD(snapshot, shrunk_bytes, "shrunk_bytes", NULL, MERGE_SUM),
+    FIELD(snapshot, breakdown.ended, "ended_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
+    FIELD(snapshot, breakdown.files_released, "files_released_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
+    {0},
+};
+
 guint entry_stack_hash(gconstpointer key)
 {
     const struct entry *entry = key;
@@ -26,19 +82,6 @@ int64_t growth_breakdown_unexplained(const struct growth_breakdown *breakdown)
 {
     return breakdown->total_growth -
            (breakdown->held - breakdown->non_resident - breakdown->pre_attach_freed + breakdown->kept);
-}
-
-void growth_breakdown_add(struct growth_breakdown *sum, const struct growth_breakdown *more, int sign)
-{
-    sum->age_seconds = MAX(sum->age_seconds, more->age_seconds);
-    sum->is_unsettled |= more->is_unsettled;
-    sum->total_growth += sign * more->total_growth;
-    sum->held += sign * more->held;
-    sum->non_resident += sign * more->non_resident;
-    sum->pre_attach_freed += sign * more->pre_attach_freed;
-    sum->kept += sign * more->kept;
-    sum->ended += sign * more->ended;
-    sum->files_released += sign * more->files_released;
 }
 
 static void timeline_clear(gpointer timeline)
@@ -84,13 +127,10 @@ const char *snapshot_keep_text(struct snapshot *snapshot, const char *text)
     return text ? g_string_chunk_insert_const(snapshot->texts, text) : NULL;
 }
 
-struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info stats)
+struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info process)
 {
-    stats.root = snapshot_keep_text(snapshot, stats.root);
-    stats.name = snapshot_keep_text(snapshot, stats.name);
-    stats.host = snapshot_keep_text(snapshot, stats.host);
-    stats.container = snapshot_keep_text(snapshot, stats.container);
-    return stats;
+    schema_keep_texts(process_schema, &process, snapshot->texts);
+    return process;
 }
 
 GHashTable *snapshot_processes_by_root(const struct snapshot *snapshot)

@@ -62,9 +62,6 @@ struct growth_breakdown {
 
 int64_t growth_breakdown_unexplained(const struct growth_breakdown *breakdown);
 
-/* `sign` is 1 or -1. */
-void growth_breakdown_add(struct growth_breakdown *sum, const struct growth_breakdown *more, int sign);
-
 /* The job's own timelines. Those before these are the totals of each kind. */
 enum {
     GAUGE_TOTAL = KINDS,
@@ -121,6 +118,8 @@ struct snapshot {
     GStringChunk *texts;
 };
 
+extern const struct schema_field snapshot_schema[];
+
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
 DEFINE_SCOPED(snapshot)
@@ -129,7 +128,7 @@ DEFINE_SCOPED(snapshot)
 const char *snapshot_keep_text(struct snapshot *snapshot, const char *text);
 
 /* The same, for each of their texts. */
-struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info stats);
+struct process_info snapshot_keep_process(struct snapshot *snapshot, struct process_info process);
 
 /*
  * From each root, or "" for none, to one of its processes. A root is left out if they differ in rank or

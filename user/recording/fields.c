@@ -13,25 +13,24 @@ static double recordable_real(double real)
     return real > 0 ? CLAMP(real, REAL_MIN, REAL_MAX) : 0;
 }
 
-static json_object *field_value(enum field_type type, const void *place)
+static json_object *field_to_json(enum field_type type, const void *value)
 {
     switch (type) {
     case FIELD_INTEGER:
-        return json_object_new_int64(recordable(*(const int64_t *)place));
+        return json_object_new_int64(recordable(*(const int64_t *)value));
     case FIELD_REAL:
-        return json_object_new_double(recordable_real(*(const double *)place));
+        return json_object_new_double(recordable_real(*(const double *)value));
     case FIELD_FLAG:
-        return json_object_new_boolean(*(const bool *)place);
+        return json_object_new_boolean(*(const bool *)value);
     default:
-        return json_text(*(const char *const *)place);
+        return json_text(*(const char *const *)value ? *(const char *const *)value : "");
     }
 }
 
-void write_fields(json_object *object, const struct schema_field *field, const void *owner)
+void write_fields(json_object *object, const struct schema_field *schema, const void *owner)
 {
-    for (; field->key; field++)
-        json_object_object_add(object, field->key,
-                               field_value(field->type, (const char *)owner + field->offset));
+    for (const struct schema_field *field = schema; field->key; field++)
+        json_object_object_add(object, field->key, field_to_json(field->type, field_address(field, owner)));
 }
 
 json_object *typed_member(json_object *object, const char *key, json_type type)
@@ -55,7 +54,9 @@ static bool read_real(json_object *value, double *real)
 {
     double number = json_object_get_double(value);
     *real = number < REAL_MIN ? 0 : number;
-    return value && number >= 0 && number <= REAL_MAX;
+    bool is_number =
+        json_object_is_type(value, json_type_double) || json_object_is_type(value, json_type_int);
+    return is_number && number >= 0 && number <= REAL_MAX;
 }
 
 /* As it would be written, so that texts which differ here still differ then. */
@@ -65,30 +66,55 @@ static const char *keep_printable(struct snapshot *snapshot, const char *text)
     return snapshot_keep_text(snapshot, json_object_get_string(printable));
 }
 
-static bool read_field(json_object *object, const struct schema_field *field, void *place,
-                       struct snapshot *snapshot)
+static void set_default(const struct schema_field *field, void *member)
 {
-    json_object *value = json_object_object_get(object, field->key);
     switch (field->type) {
     case FIELD_INTEGER:
-        return read_integer(value, place);
+        *(int64_t *)member = field->default_value;
+        break;
     case FIELD_REAL:
-        return read_real(value, place);
+        *(double *)member = (double)field->default_value;
+        break;
     case FIELD_FLAG:
-        *(bool *)place = json_object_get_boolean(value);
-        return json_object_is_type(value, json_type_boolean);
-    default:
-        *(const char **)place = keep_printable(snapshot, text_member(object, field->key));
-        return *(const char **)place != NULL;
+        *(bool *)member = field->default_value;
+        break;
+    case FIELD_TEXT:
+        *(const char **)member = "";
+        break;
     }
 }
 
-bool read_fields(json_object *object, const struct schema_field *field, void *owner,
+static bool read_field(json_object *value, enum field_type type, void *member, struct snapshot *snapshot)
+{
+    switch (type) {
+    case FIELD_INTEGER:
+        return read_integer(value, member);
+    case FIELD_REAL:
+        return read_real(value, member);
+    case FIELD_FLAG:
+        *(bool *)member = json_object_get_boolean(value);
+        return json_object_is_type(value, json_type_boolean);
+    default:
+        if (!json_object_is_type(value, json_type_string))
+            return false;
+        *(const char **)member = keep_printable(snapshot, json_object_get_string(value));
+        return true;
+    }
+}
+
+bool read_fields(json_object *object, const struct schema_field *schema, void *owner,
                  struct snapshot *snapshot)
 {
-    while (field->key && read_field(object, field, (char *)owner + field->offset, snapshot))
-        field++;
-    return !field->key;
+    if (!json_object_is_type(object, json_type_object))
+        return false;
+    for (const struct schema_field *field = schema; field->key; field++) {
+        json_object *value;
+        if (!json_object_object_get_ex(object, field->key, &value))
+            set_default(field, field_address(field, owner));
+        else if (!read_field(value, field->type, field_address(field, owner), snapshot))
+            return false;
+    }
+    return true;
 }
 
 json_object *json_series(const GArray *series)

@@ -13,24 +13,16 @@ static inline int64_t recordable(int64_t figure)
     return CLAMP(figure, -FIGURE_MAX, FIGURE_MAX);
 }
 
-enum field_type {
-    FIELD_INTEGER,
-    FIELD_REAL, /* never negative */
-    FIELD_FLAG,
-    FIELD_TEXT,
-};
+/* Adds each field of `owner` to `object` under its recording key. Numbers are clamped to the readable range.
+ */
+void write_fields(json_object *object, const struct schema_field *schema, const void *owner);
 
-/* A list of them ends with one that has no key. */
-struct schema_field {
-    const char *key;
-    enum field_type type;
-    size_t offset;
-};
-
-void write_fields(json_object *object, const struct schema_field *field, const void *owner);
-
-/* Texts are kept in the snapshot. Returns false if a key is missing or damaged. */
-bool read_fields(json_object *object, const struct schema_field *field, void *owner,
+/*
+ * Sets each field of `owner` from `object`. A field whose key is missing gets its default, and keys that the
+ * schema lacks are ignored. Texts are copied into `snapshot`. Returns false if `object` is not a JSON object,
+ * or if a value is null, of the wrong type or out of range; `owner` may then be partly set.
+ */
+bool read_fields(json_object *object, const struct schema_field *schema, void *owner,
                  struct snapshot *snapshot);
 
 /* Its "location" and "kind". `ids` gives each frame's location, and `frames` are the locations in order. */

@@ -8,6 +8,3 @@ void gpu_metadata_write(json_object *object, const struct gpu_stats *stats, GHas
 
 /* Returns false if it is damaged. */
 bool gpu_metadata_read(json_object *object, const GPtrArray *frames, struct snapshot *gpu);
-
-/* The figures that the JSON has too. */
-void gpu_write_device(json_object *object, const struct gpu_device *device);

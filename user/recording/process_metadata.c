@@ -2,36 +2,10 @@
 
 #include "recording/fields.h"
 
-#define OF_PROCESS(key, type, member)                                                                        \
-    {                                                                                                        \
-        key, type, offsetof(struct process_info, member)                                                     \
-    }
-static const struct schema_field process_fields[] = {
-    OF_PROCESS("root", FIELD_TEXT, root),
-    OF_PROCESS("name", FIELD_TEXT, name),
-    OF_PROCESS("host", FIELD_TEXT, host),
-    OF_PROCESS("container", FIELD_TEXT, container),
-    OF_PROCESS("pid", FIELD_INTEGER, pid),
-    OF_PROCESS("rank", FIELD_INTEGER, rank),
-    OF_PROCESS("resident_bytes", FIELD_INTEGER, resident_bytes),
-    OF_PROCESS("limit_bytes", FIELD_INTEGER, limit.bytes),
-    OF_PROCESS("headroom_bytes", FIELD_INTEGER, limit.headroom_bytes),
-    OF_PROCESS("cgroup_version", FIELD_INTEGER, limit.cgroup_version),
-    OF_PROCESS("cgroup_id", FIELD_INTEGER, limit.cgroup_id),
-    {0},
-};
-
-static const struct schema_field kill_fields[] = {
-    {"count", FIELD_INTEGER, offsetof(struct oom_kill, count)},
-    {"time_us", FIELD_INTEGER, offsetof(struct oom_kill, time_us)},
-    {"held_bytes", FIELD_INTEGER, offsetof(struct oom_kill, held_bytes)},
-    {0},
-};
-
 static void write_kill(json_object *object, const struct oom_kill *kill, GHashTable *ids)
 {
-    write_fields(object, kill_fields, kill);
-    write_fields(json_add_object(object, "victim"), process_fields, &kill->victim);
+    write_fields(object, oom_kill_schema, kill);
+    write_fields(json_add_object(object, "victim"), process_schema, &kill->victim);
     json_object *lines = json_add_array(object, "lines");
     for (int i = 0; i < kill_line_count(kill); i++) {
         json_object *line = json_append_object(lines);
@@ -44,7 +18,7 @@ void process_metadata_write(json_object *metadata, const struct snapshot *snapsh
 {
     json_object *list = json_add_array(metadata, "process_list");
     for (guint i = 0; i < snapshot->processes->len; i++)
-        write_fields(json_append_object(list), process_fields, snapshot_process(snapshot, i));
+        write_fields(json_append_object(list), process_schema, snapshot_process(snapshot, i));
     if (snapshot->kill.count)
         write_kill(json_add_object(metadata, "oom_kill"), &snapshot->kill, ids);
 }
@@ -60,8 +34,8 @@ static bool read_kill(json_object *object, const GPtrArray *frames, struct snaps
     struct oom_kill *kill = &snapshot->kill;
     json_object *lines = typed_member(object, "lines", json_type_array);
     if (!lines || json_object_array_length(lines) > KILL_LINES_MAX ||
-        !read_fields(object, kill_fields, kill, snapshot) ||
-        !read_fields(json_object_object_get(object, "victim"), process_fields, &kill->victim, snapshot))
+        !read_fields(object, oom_kill_schema, kill, snapshot) ||
+        !read_fields(json_object_object_get(object, "victim"), process_schema, &kill->victim, snapshot))
         return false;
     for (size_t i = 0; i < json_object_array_length(lines); i++) {
         if (!read_held_line(json_object_array_get_idx(lines, i), frames, &kill->lines[i]))
@@ -74,8 +48,8 @@ bool process_metadata_read(json_object *metadata, const GPtrArray *frames, struc
 {
     json_object *list = typed_member(metadata, "process_list", json_type_array);
     for (size_t i = 0; list && i < json_object_array_length(list); i++) {
-        struct process_info info;
-        if (!read_fields(json_object_array_get_idx(list, i), process_fields, &info, snapshot))
+        struct process_info info = {0};
+        if (!read_fields(json_object_array_get_idx(list, i), process_schema, &info, snapshot))
             return false;
         g_array_append_val(snapshot->processes, info);
     }

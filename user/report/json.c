@@ -4,21 +4,13 @@
 
 #include "base/units.h"
 #include "profile/verdict.h"
-#include "recording/gpu_metadata.h"
 #include "report/gpu_wording.h"
 #include "report/holder_json.h"
 #include "report/holder_wording.h"
+#include "report/schema_json.h"
 #include "report/wording.h"
 
 #define LINES_MAX 1000
-
-static void add_real_or_null(json_object *object, const char *key, double value)
-{
-    if (value)
-        json_add_real(object, key, value);
-    else
-        json_object_object_add(object, key, NULL);
-}
 
 static void add_frame(json_object *object, const struct frame *frame)
 {
@@ -62,20 +54,17 @@ static void add_finding(json_object *list, const struct line *line)
 {
     const struct finding *finding = &line->timeline->finding;
     json_object *object = add_line(list, line);
+    json_reserve_keys(object, "source bytes bytes_error bytes_per_second bytes_per_second_error processes "
+                              "spikes lifetime_seconds watch_seconds detail remedy");
+    json_add_fields(object, finding_schema, finding);
+    json_add_fields(object, line_holder_schema, line->timeline);
+    json_add_fields(object, line_stats_schema, &line->timeline->stats);
     json_add_text(object, "source", line->timeline->source);
-    json_add_integer(object, "bytes", finding->bytes);
-    json_add_integer(object, "bytes_error", finding->error_bytes);
-    json_add_real(object, "bytes_per_second", finding->bytes_per_second);
-    json_add_real(object, "bytes_per_second_error", finding->error_bytes_per_second);
     json_add_integer(object, "processes", MAX(line->processes, 1));
     json_add_integer(object, "spikes",
                      finding->verdict == VERDICT_SPIKE ? fmax(line->timeline->stats.spikes, 1) : 0);
-    add_real_or_null(object, "lifetime_seconds", finding->lifetime_seconds);
-    add_real_or_null(object, "watch_seconds", finding->watch_seconds);
     json_add_sentence(object, "detail", describe_finding(line));
     json_add_text(object, "remedy", remedy_for(line));
-    json_add_text(object, "held_by", line->timeline->held_by);
-    add_real_or_null(object, "held_share", line->timeline->held_share);
 }
 
 static void add_largest_lines(json_object *report, const struct snapshot *snapshot, const GPtrArray *lines,
@@ -113,65 +102,30 @@ static void add_lines(json_object *report, const struct snapshot *snapshot, cons
     add_largest_lines(report, snapshot, lines, view);
 }
 
-static void add_job(json_object *job, const struct run_info *run)
-{
-    json_add_text(job, "name", *run->name ? run->name : NULL);
-    json_add_text(job, "host", *run->host ? run->host : NULL);
-    json_add_text(job, "python", *run->python ? run->python : NULL);
-    json_add_integer(job, "processes", (double)run->processes);
-    json_add_integer(job, "recordings", (double)run->recordings);
-    json_object_object_add(job, "has_ended", json_object_new_boolean(run->has_ended));
-}
-
-static void add_limit(json_object *parent, struct memory_limit limit)
+/* Sets "limit" to null, or to an object that json_add_fields() then completes. */
+static void start_limit(json_object *parent, struct memory_limit limit)
 {
     json_object_object_add(parent, "limit", NULL);
-    if (!limit.bytes)
-        return;
-    json_object *object = json_add_object(parent, "limit");
-    json_add_text(object, "kind",
-                  limit.cgroup_version ? short_text("cgroup v%d", (int)limit.cgroup_version).text
-                                       : "machine");
-    json_add_integer(object, "bytes", (double)limit.bytes);
-    json_add_integer(object, "headroom_bytes", (double)limit.headroom_bytes);
-}
-
-static void add_growth(json_object *report, const struct snapshot *snapshot)
-{
-    const struct growth_breakdown *breakdown = &snapshot->breakdown;
-    json_add_integer(report, "growth_bytes", (double)breakdown->total_growth);
-    json_add_integer(report, "held_bytes", (double)breakdown->held);
-    json_add_integer(report, "untouched_bytes", (double)breakdown->non_resident);
-    json_add_integer(report, "older_freed_bytes", (double)breakdown->pre_attach_freed);
-    json_add_integer(report, "kept_by_allocator_bytes", (double)breakdown->kept);
-    json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(breakdown));
-    json_add_integer(report, "held_before_bytes", (double)snapshot->run.baseline_bytes);
-    json_add_integer(report, "ended_bytes", (double)breakdown->ended);
-    json_add_integer(report, "files_released_bytes", (double)breakdown->files_released);
-    json_add_real(report, "growth_bytes_per_second", snapshot->forecast.bytes_per_second);
-    add_real_or_null(report, "seconds_to_limit", snapshot->forecast.seconds_left);
-    add_limit(report, snapshot->limit);
+    if (limit.bytes)
+        json_add_text(json_add_object(parent, "limit"), "kind",
+                      limit.cgroup_version ? short_text("cgroup v%d", (int)limit.cgroup_version).text
+                                           : "machine");
 }
 
 static void add_process(json_object *object, const struct process_info *process)
 {
-    json_add_text(object, "name", process->name);
-    json_add_integer(object, "pid", (double)process->pid);
-    json_add_text(object, "host", process->host);
-    json_add_text(object, "container", *process->container ? process->container : NULL);
-    json_object_object_add(object, "rank", process->rank >= 0 ? json_object_new_int64(process->rank) : NULL);
-    json_add_text(object, "root", *process->root ? process->root : NULL);
-    json_add_integer(object, "resident_bytes", (double)process->resident_bytes);
-    add_limit(object, process->limit);
+    json_reserve_keys(object, "name pid host container rank root resident_bytes");
+    start_limit(object, process->limit);
+    json_add_fields(object, process_schema, process);
 }
 
 static void add_kill(json_object *object, const struct snapshot *snapshot)
 {
     const struct oom_kill *kill = &snapshot->kill;
-    json_add_integer(object, "count", (double)kill->count);
+    json_reserve_keys(object, "count time process");
+    json_add_fields(object, oom_kill_schema, kill);
     json_add_sentence(object, "time", format_moment(kill->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     add_process(json_add_object(object, "process"), &kill->victim);
-    json_add_integer(object, "held_bytes", (double)kill->held_bytes);
     json_add_sentence(object, "detail", describe_kill(snapshot, true));
     json_object *lines = json_add_array(object, "lines");
     for (int i = 0; i < kill_line_count(kill); i++) {
@@ -192,16 +146,24 @@ static void add_processes(json_object *report, const struct snapshot *snapshot)
         add_kill(json_add_object(report, "oom_kill"), snapshot);
 }
 
-static void add_quality(json_object *report, const struct snapshot *snapshot)
+/* Adds the snapshot's schema fields, and the values that are derived from them. */
+static void add_overview(json_object *report, const struct snapshot *snapshot)
 {
-    json_add_integer(report, "sample_bytes", (double)snapshot->run.sample_interval);
-    json_add_integer(report, "samples", (double)snapshot->totals.samples);
+    json_reserve_keys(report, "time watched_seconds job headline outlook growth_bytes held_bytes "
+                              "untouched_bytes older_freed_bytes kept_by_allocator_bytes unexplained_bytes "
+                              "held_before_bytes ended_bytes files_released_bytes growth_bytes_per_second "
+                              "seconds_to_limit limit sample_bytes samples lost_events");
+    json_reserve_keys(json_add_object(report, "job"), "name host");
+    start_limit(report, snapshot->limit);
+    json_add_fields(report, snapshot_schema, snapshot);
+
+    json_add_sentence(report, "time", format_moment(snapshot->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    bool is_only_scan = snapshot_is_only_scan(snapshot);
+    json_add_sentence(report, "headline", is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
+    json_add_sentence(report, "outlook",
+                      is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
+    json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(&snapshot->breakdown));
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
-    json_object *losses = json_add_object(report, "losses");
-    for (enum loss loss = 0; loss < LOSSES; loss++)
-        json_add_integer(losses, loss_keys[loss], (double)snapshot->totals.losses[loss]);
-    add_real_or_null(report, "slowdown", snapshot->run.slowdown);
-    json_add_integer(report, "guard_trips", (double)snapshot->run.tracking_stops);
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     json_add_texts(report, "caveats", caveats);
 }
@@ -209,14 +171,10 @@ static void add_quality(json_object *report, const struct snapshot *snapshot)
 static void add_failure(json_object *object, const struct snapshot *gpu, const GPtrArray *lines)
 {
     const struct gpu_failure *failure = &gpu->gpu_stats.failure;
-    json_add_integer(object, "count", (double)failure->count);
+    json_reserve_keys(object, "count time pid device");
     json_add_sentence(object, "time", format_moment(failure->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
-    json_add_integer(object, "pid", (double)failure->pid);
-    json_add_integer(object, "device", (double)failure->device);
     add_frame(object, failure->frame);
-    json_add_integer(object, "requested_bytes", (double)failure->requested_bytes);
-    json_add_integer(object, "allocated_bytes", (double)failure->allocated_bytes);
-    json_add_integer(object, "reserved_bytes", (double)failure->reserved_bytes);
+    json_add_fields(object, gpu_failure_schema, failure);
     json_add_sentence(object, "detail", describe_failure(gpu));
     add_largest_lines(object, gpu, lines, VIEW_FAILURE);
 }
@@ -224,20 +182,17 @@ static void add_failure(json_object *object, const struct snapshot *gpu, const G
 static void add_gpus(json_object *object, const struct snapshot *gpu, enum view view)
 {
     json_add_sentence(object, "headline", describe_gpus(gpu));
-    json_add_text(object, "silence", *gpu->gpu_stats.no_data_reason ? gpu->gpu_stats.no_data_reason : NULL);
-    json_add_integer(object, "growth_bytes", (double)gpu->breakdown.total_growth);
-    json_add_integer(object, "held_bytes", (double)gpu->breakdown.held);
-    json_add_integer(object, "older_freed_bytes", (double)gpu->breakdown.pre_attach_freed);
+    json_reserve_keys(object, "silence growth_bytes held_bytes older_freed_bytes unexplained_bytes");
+    json_add_fields(object, gpu_stats_schema, &gpu->gpu_stats);
+    json_add_fields_with(object, snapshot_schema, gpu, JSON_ALSO_FOR_GPU);
     json_add_integer(object, "unexplained_bytes", (double)growth_breakdown_unexplained(&gpu->breakdown));
-    json_add_integer(object, "held_before_bytes", (double)gpu->run.baseline_bytes);
-    json_add_real(object, "growth_bytes_per_second", gpu->forecast.bytes_per_second);
     json_object *devices = json_add_array(object, "devices");
     for (int index = 0; index < GPUS_MAX; index++) {
         if (!gpu->gpu_stats.devices[index].reports)
             continue;
         json_object *device = json_append_object(devices);
         json_add_integer(device, "device", index);
-        gpu_write_device(device, &gpu->gpu_stats.devices[index]);
+        json_add_fields(device, gpu_device_schema, &gpu->gpu_stats.devices[index]);
         json_add_sentence(device, "detail", describe_device(gpu, index));
     }
     g_autoptr(GPtrArray) lines = snapshot_lines(gpu);
@@ -253,15 +208,7 @@ json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines
 {
     json_object *report = json_object_new_object();
     json_add_integer(report, "schema_version", JSON_SCHEMA_VERSION);
-    json_add_sentence(report, "time", format_moment(snapshot->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
-    json_add_real(report, "watched_seconds", snapshot->watched_seconds);
-    add_job(json_add_object(report, "job"), &snapshot->run);
-    bool is_only_scan = snapshot_is_only_scan(snapshot);
-    json_add_sentence(report, "headline", is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
-    json_add_sentence(report, "outlook",
-                      is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
-    add_growth(report, snapshot);
-    add_quality(report, snapshot);
+    add_overview(report, snapshot);
     add_processes(report, snapshot);
     json_add_text(report, "view",
                   options->shows_holders ? HOLDERS_VIEW
