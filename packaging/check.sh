@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs each package in every way, the slow ones too, and profiles with it. Arguments go to pytest.
+# Builds the packages, installs each in every supported way (including the slow ways), and profiles a process with
+# each installation. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,4 +10,5 @@ make -s -j"$(nproc)" dist
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 debian=$("${as_root[@]}" scripts/debian-root.sh trixie python3,libpython3.13)
-"${as_root[@]}" /usr/bin/python3 -B -m pytest --debian-root="$debian" tests/test_packages.py tests/installs.py "$@"
+"${as_root[@]}" /usr/bin/python3 -B -m pytest --debian-root="$debian" \
+    tests/packaging/test_packages.py tests/packaging/installs.py "$@"

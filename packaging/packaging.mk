@@ -1,5 +1,6 @@
+# The targets that install pyheapbpf and build its packages. The top-level Makefile includes this file.
 PYTHON ?= python3
-# Beneath PREFIX. Under /usr, Debian's zsh looks in share/zsh/vendor-completions.
+# This path is relative to PREFIX. If PREFIX is /usr, Debian's zsh looks in share/zsh/vendor-completions.
 ZSH_COMPLETIONS ?= share/zsh/site-functions
 
 DIST := $(BUILD)/dist
@@ -9,11 +10,11 @@ WHEEL := $(DIST)/pyheapbpf-$(VERSION)-py3-none-manylinux_2_17_x86_64.manylinux20
 
 UNITS := $(wildcard packaging/systemd/*)
 PACKAGED := packaging/install.sh packaging/pyheapbpf.1.in $(UNITS) LICENSE CHANGELOG.md \
-	$(wildcard docs/*.md packaging/completion/* packaging/deploy/* third_party/*/LICENSE)
+	$(wildcard docs/*.md docs/*/* packaging/completion/* packaging/deploy/* third_party/*/LICENSE)
 
 STATIC := $(BUILD)/static/pyheapbpf
 STATIC_OBJECTS := $(BUILD)/packaging/static/no_modules.o $(BUILD)/packaging/static/users.o
-# An archive after the libraries, so that it is used only where they lack what it has.
+# This archive is linked after the libraries, so the linker takes from it only the symbols that they lack.
 STATIC_LAST := $(BUILD)/packaging/static/elfutils_trees.ar
 STATIC_LINK := -static-pie -s -Wl,--wrap=__libc_dlopen_mode,--wrap=getpwuid,--wrap=initgroups
 STATIC_LIBS = -Wl,--start-group $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -lm -lstdc++ -Wl,--end-group
@@ -37,7 +38,8 @@ $(DEB): $(BUILD)/pyheapbpf $(PACKAGED) $(wildcard packaging/deb/*)
 	@mkdir -p $(@D)
 	packaging/deb/build.sh $< $@
 
-# Static libraries show their private names too, such as Capstone 5's `decode`, so ours are hidden from them.
+# Static libraries also export their internal symbols, such as Capstone 5's `decode`. To avoid clashes, our objects
+# are merged into one, in which only `main` is global.
 $(STATIC).o: $(OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) -r -o $@ $^
@@ -46,7 +48,7 @@ $(STATIC).o: $(OBJECTS)
 $(STATIC_LAST): %.ar: %.o
 	$(AR) rcs $@ $<
 
-# The linker warns of calls that would load the host's modules, which static/no_modules.c prevents.
+# The linker warns about glibc functions that load the host's modules. static/no_modules.c stops them from doing so.
 $(STATIC): $(STATIC).o $(STATIC_OBJECTS) $(STATIC_LAST)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(STATIC_LINK) -Wl,--trace -o $@ $(filter %.o,$^) $(STATIC_LIBS) $(STATIC_LAST) > $@.trace
 	readelf --wide --program-headers --dynamic $@ > $@.headers

@@ -11,7 +11,8 @@ jobs:
   build:
     runs-on: ubuntu-24.04
     container:
-      # The oldest system that can build it. The tests load BPF programs and mount file systems.
+      # Debian 12 is the oldest system that can build pyheapbpf. The container is privileged because the tests load
+      # BPF programs and mount file systems.
       image: debian:12
       options: --privileged
     steps:
@@ -20,10 +21,11 @@ jobs:
           persist-credentials: false
       - name: Check that the tag is the version
         run: test "$GITHUB_REF_NAME" = "v$(cat VERSION)"
-      # The notices name the versions that are linked in, and the archive has sources only of current ones.
+      # The licence notices name the library versions that are linked in, and Debian's archive keeps the sources of
+      # current versions only.
       - name: Bring the system up to date
         run: apt-get update -qq && apt-get upgrade -y -qq
-      - name: Build the packages, and profile with each
+      - name: Build the packages, and profile a process with each
         run: packaging/check.sh
       - name: Add the libraries' sources and the checksums
         run: |
@@ -45,7 +47,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           name: packages
-      - name: Attach them to a release
+      - name: Attach the packages to a release
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -7,11 +7,11 @@ umask 022
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 output=$(realpath "$2") version=$(cat VERSION)
-# Where dpkg's tools expect it.
+# dpkg's tools expect the package's files under debian/NAME.
 tree=$scratch/debian/pyheapbpf
 documents=$tree/usr/share/doc/pyheapbpf
 
-# licence NAME FILE
+# Prints a licence as a paragraph of Debian's copyright format:  licence NAME FILE
 licence() {
     printf '\nLicense: %s\n' "$1"
     sed -n '/^Permission/,$p' "$2" | sed 's/^$/./; s/^/ /'

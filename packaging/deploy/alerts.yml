@@ -1,8 +1,8 @@
 groups:
   - name: pyheapbpf
     rules:
-      # The trend is of the least headroom in each ten minutes, so that spikes count and their ends do not. A start-up
-      # is steep too, so a container must be 50 minutes old.
+      # The trend is fitted to the lowest headroom in each ten minutes, so a spike counts and the recovery after it does
+      # not. Memory also grows quickly while a job starts, so the alert ignores containers less than 50 minutes old.
       - alert: PythonJobWillReachItsMemoryLimit
         expr: |
           min by (instance, host, container_id) (
@@ -15,7 +15,7 @@ groups:
           severity: warning
         annotations:
           summary: A Python job on {{ $labels.host }} will reach its memory limit within an hour.
-          description: The lines that grow are at http://{{ $labels.instance }}/
+          description: See which lines of code are growing at http://{{ $labels.instance }}/
 
       - alert: PythonProcessWasOOMKilled
         expr: increase(pyheapbpf_oom_kills_total[15m]) > 0
@@ -23,4 +23,4 @@ groups:
           severity: warning
         annotations:
           summary: The kernel has killed a Python process for lack of memory.
-          description: What it held is at http://{{ $labels.instance }}/
+          description: See what was using its memory at http://{{ $labels.instance }}/

@@ -1,4 +1,5 @@
-# One profiler on each node, for every Python in its pods. Build the image from the Containerfile, and name it below.
+# Runs one profiler on each node, which profiles every Python process in that node's pods. Build the image from the
+# Containerfile, and put its name in `image` below. See docs/reference/monitoring.md.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -31,7 +32,7 @@ spec:
     metadata:
       labels: *labels
     spec:
-      # Without it the kubelet evicts the profiler when the node is short of memory, which is when it is needed.
+      # Without this priority, the kubelet evicts the profiler when the node is short of memory, just when it is needed.
       priorityClassName: system-node-critical
       hostPID: true
       automountServiceAccountToken: false
@@ -43,7 +44,7 @@ spec:
       containers:
         - name: pyheapbpf
           image: pyheapbpf
-          # The cgroup is kubepods where the kubelet's driver is cgroupfs. Add --inject for a far lower cost.
+          # If the kubelet's cgroup driver is cgroupfs, use --cgroup=kubepods. Add --inject for much lower overhead.
           args: [--cgroup=kubepods.slice, --interval=5m, --output=/heap, --format=pprof, --keep=1GiB, "--listen=0.0.0.0:9464"]
           env:
             - name: PYHEAPBPF_HOST
@@ -53,7 +54,7 @@ spec:
             - {name: http, containerPort: 9464}
           securityContext:
             privileged: true
-          # With no limit on CPU, since a profiler that is throttled loses events.
+          # There is no CPU limit, because a throttled profiler loses events.
           resources:
             requests: {cpu: 100m, memory: 512Mi}
           volumeMounts:
@@ -65,7 +66,7 @@ spec:
         - name: heap
           hostPath: {path: /var/lib/pyheapbpf, type: DirectoryOrCreate}
 ---
-# It shows names and lines of every pod's Python, so only the namespace of the scrapers may connect.
+# The HTTP server shows function names and source lines from every pod, so only the monitoring namespace may connect.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

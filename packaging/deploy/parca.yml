@@ -1,4 +1,4 @@
-# To be added to Parca's own settings. There is only a profile of memory.
+# Add this to Parca's configuration. pyheapbpf serves only a memory profile, so the other kinds are turned off.
 scrape_configs:
   - job_name: pyheapbpf
     scrape_interval: 1m

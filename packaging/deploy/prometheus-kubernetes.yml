@@ -1,4 +1,4 @@
-# For the pods of daemonset.yaml.
+# A Prometheus configuration that scrapes the pods of daemonset.yaml.
 rule_files:
   - alerts.yml
 

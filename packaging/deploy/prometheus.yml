@@ -1,4 +1,4 @@
-# For profilers that were started with --listen. On Kubernetes, use prometheus-kubernetes.yml.
+# A Prometheus configuration that scrapes `pyheapbpf --listen 9464`. On Kubernetes, use prometheus-kubernetes.yml.
 rule_files:
   - alerts.yml
 

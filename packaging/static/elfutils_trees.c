@@ -1,11 +1,12 @@
 /*
- * The static libraries of elfutils 0.192, which Debian 13 has, call these and do not define them. They wrap
- * tsearch with a lock, which is not needed here: one thread uses each ELF file.
+ * The static libraries of elfutils 0.192, which Debian 13 ships, call these functions but do not define them.
+ * The originals wrap tsearch with a lock. No lock is needed here, because only one thread at a time uses each
+ * ELF file.
  */
 #include <search.h>
 #include <stddef.h>
 
-/* The start of elfutils' own. */
+/* This matches the start of elfutils' own struct search_tree. */
 struct search_tree {
     void *root;
 };

@@ -1,10 +1,11 @@
 /*
- * A static glibc still loads the host's modules for name services and character sets. Those are built for the
- * host's glibc, and can crash beside ours. Without them, /etc/hosts, DNS, ASCII and UTF-8 remain.
+ * Stops the static program from loading the host's glibc modules. A static glibc still loads modules for name
+ * services and character sets. They are built for the host's glibc, and can crash when they are used with
+ * ours. /etc/hosts, DNS, ASCII and UTF-8 work without them.
  */
 #include <stddef.h>
 
-/* Every such load passes through here, by the linker's --wrap. glibc takes NULL as "not installed". */
+/* The linker's --wrap sends every such load here. glibc treats NULL as a module that is not installed. */
 void *__wrap___libc_dlopen_mode(const char *name, int mode)
 {
     (void)name;

@@ -8,15 +8,16 @@ heading() {
 }
 
 echo "This build of pyheapbpf has the libraries below linked into it. Some are under the GNU LGPL, and"
-echo "install.md says how to link the program with versions of your own. They are unchanged from"
+echo "the manual's internals/packaging.md says how to link the program with versions of your own."
+echo "They are unchanged from"
 sed -n 's/^PRETTY_NAME="\(.*\)"/\1./p' /etc/os-release
 echo "There, \`apt-get source NAME=VERSION\` fetches the source that each heading names."
 
-# A library of the builder's own is in no package, and its notice is for the builder to add.
+# A library that was built locally belongs to no package. Whoever built it must add its notice.
 packages=$(grep '\.a$' "$1" | xargs -d '\n' realpath | sort -u | { xargs -d '\n' dpkg-query --search || true; } |
     cut -d: -f1 | sort -u)
 if [[ ! $packages ]]; then
-    echo "$0: dpkg knows none of the libraries; the static program is packaged on Debian or Ubuntu" >&2
+    echo "$0: dpkg knows none of the libraries; package the static program on Debian or Ubuntu" >&2
     exit 1
 fi
 
@@ -28,7 +29,7 @@ for package in $packages; do
     cat "${notices[-1]}"
 done
 
-# Debian's notices refer to these, which another system does not have.
+# Debian's notices refer to these files, which other systems lack, so their text is included.
 for licence in /usr/share/common-licenses/*; do
     if grep -qwF "$licence" "${notices[@]}"; then
         heading "$licence"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fetches the sources of the static program's LGPL libraries, which must be offered wherever it is:
+# Fetches the sources of the static program's LGPL libraries, which must be published along with the program:
 #   packaging/static/sources.sh ARCHIVE.tar.gz SOURCES.tar
 set -euo pipefail
 
@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 output=$(realpath "$2")
 sources=$(tar -xOf "$1" --wildcards '*/NOTICES' | grep -oP ', source: \K(glibc|glib2\.0|elfutils|libbpf)=.*' | sort -u)
 
-# apt gets lists of its own, so that the system's need no deb-src lines.
+# apt uses temporary package lists, so that the system's configuration needs no deb-src lines.
 cd "$scratch"
 mkdir -p lists/partial library-sources
 # shellcheck disable=SC2016 # These are apt's variables.

@@ -1,6 +1,7 @@
 /*
- * Without the host's modules, a static glibc does not know the users of LDAP, SSSD or systemd. The host's own
- * programs do, and the linker's --wrap puts them in the place of these two calls.
+ * Looks up users and groups for the static program. Without the host's modules, a static glibc cannot see
+ * users that come from LDAP, SSSD or systemd. The host's `getent` and `id` can, so the linker's --wrap
+ * replaces getpwuid() and initgroups() with versions that run those programs.
  */
 #include <grp.h>
 #include <pwd.h>
@@ -9,8 +10,11 @@
 
 #include <glib.h>
 
-/* The first line of its output, or "". -p keeps the caller's PATH from choosing what root runs. */
-static char *answer_of(const char *command, const char *argument)
+/*
+ * Runs the command, and returns the first line of its output, or "". The caller frees the result. `command
+ * -p` uses the default PATH, so that the user's PATH cannot choose what root runs.
+ */
+static char *first_output_line(const char *command, const char *argument)
 {
     g_autofree char *quoted = g_shell_quote(argument);
     g_autofree char *script = g_strdup_printf("command -p %s %s 2>/dev/null", command, quoted);
@@ -24,7 +28,7 @@ static char *answer_of(const char *command, const char *argument)
     return g_strdup(has_line ? g_strchomp(line) : "");
 }
 
-/* The answer is kept, since the owner is asked for with each file that is written. */
+/* The result is cached, because the owner is looked up for every file that is written. */
 struct passwd *__wrap_getpwuid(uid_t uid)
 {
     enum {
@@ -41,7 +45,7 @@ struct passwd *__wrap_getpwuid(uid_t uid)
     static struct passwd entry;
     if (!fields || entry.pw_uid != uid) {
         g_autofree char *number = g_strdup_printf("%u", uid);
-        g_autofree char *line = answer_of("getent passwd", number);
+        g_autofree char *line = first_output_line("getent passwd", number);
         g_strfreev(fields);
         fields = g_strsplit(line, ":", FIELDS);
         entry.pw_uid = uid;
@@ -60,7 +64,7 @@ struct passwd *__wrap_getpwuid(uid_t uid)
 
 int __wrap_initgroups(const char *name, gid_t gid)
 {
-    g_autofree char *line = answer_of("id -G --", name);
+    g_autofree char *line = first_output_line("id -G --", name);
     g_auto(GStrv) words = g_strsplit(line, " ", 0);
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
     g_array_append_val(groups, gid);

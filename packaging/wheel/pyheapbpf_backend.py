@@ -1,4 +1,4 @@
-"""The hooks of PEP 517, which pip calls in the root of the sources. They need nothing but make."""
+"""The PEP 517 build backend, which pip calls in the root of the sources. It runs make."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ which needs none of that and runs on any distribution."""
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: str | None = None
 ) -> str:
-    # conda's compilers put a BUILD of another meaning into the environment.
+    # conda's compiler packages set an unrelated BUILD variable in the environment, so it is overridden.
     settings = "BUILD=build", f"PYTHON={shlex.quote(sys.executable)}"
     try:
         subprocess.run(["make", "-s", f"-j{len(os.sched_getaffinity(0))}", *settings, "wheel"], check=True)

@@ -1,4 +1,7 @@
-"""Repacks the static archive as a wheel, whose name gives its tags:  pyheapbpf_wheel.py ARCHIVE WHEEL"""
+"""Repacks the static archive as a wheel:  pyheapbpf_wheel.py ARCHIVE WHEEL
+
+The wheel's tags are taken from its file name.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,10 @@ def wheel_fields(wheel: Path) -> bytes:
 
 
 def files_of(archive: Path) -> Iterator[tuple[str, bytes]]:
-    """By their paths in the wheel. systemd looks for no units in a Python environment, so lib/ stays out."""
+    """Yields the path in the wheel and the contents of each file.
+
+    lib/ is left out, because systemd does not look for units in a Python environment.
+    """
     with tarfile.open(archive) as tree:
         for member in tree:
             if not (file := tree.extractfile(member)):
