@@ -1,6 +1,6 @@
-"""The leaks of docs/guide.md, each with its fix:  leaks.py NAME [--fixed]
+"""The leaks in docs/guide/common-leaks.md, each with its fix:  leaks.py NAME [--fixed]
 
-Each prints its process id once it is under way, and ends after about 90 s. None reaches 2 GiB.
+Each example prints its process id once it is running, exits after about 90 s, and uses less than 2 GiB.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def graph(fixed: bool) -> Steps:
 
 @leak
 def view(fixed: bool) -> Steps:
-    """Keeps one row of each output, and with it all the others."""
+    """Keeps one row of each output. The row is a view, so the whole output stays alive."""
     embeddings = torch.empty(1000, 384) if fixed else {}
     for step in range(1000):
         hidden = torch.rand(512, 384)
@@ -71,7 +71,7 @@ def batches_of(dataset: object, size: int) -> Iterator[Any]:
 
 @leak
 def workers(fixed: bool) -> Steps:
-    """Reads a list of strings in forked workers."""
+    """Reads a list of strings in forked workers, so each worker copies the list's pages."""
     paths = [f"{number:0200}.jpg" for number in range(1_500_000)]
     dataset = Files(numpy.array(paths, dtype="S") if fixed else paths)
     del paths
@@ -81,7 +81,7 @@ def workers(fixed: bool) -> Steps:
 
 @leak
 def batches(fixed: bool) -> Steps:
-    """Keeps a few values of each batch that a worker sent, and with them its shared memory."""
+    """Keeps a view of each batch that a worker sent, so the batch's shared memory stays alive."""
     masks = torch.ones(1, 128, 128).expand(100_000, -1, -1)
     seen = []
     for (batch,) in batches_of(torch.utils.data.TensorDataset(masks), 8):
@@ -92,7 +92,7 @@ def batches(fixed: bool) -> Steps:
 
 @leak
 def fragments(fixed: bool) -> Steps:
-    """Keeps a small tensor from among large ones that it frees."""
+    """Keeps small tensors that lie between large freed ones, which fragments the heap."""
     labels = []
     while True:
         scores = torch.rand(64, 4000)
@@ -117,7 +117,7 @@ class Clip:
 
 @leak
 def method(fixed: bool) -> Steps:
-    """Caches a method, and so keeps each instance."""
+    """Puts lru_cache on a method, so the cache keeps every instance alive."""
     while True:
         _ = Clip().own_loudness if fixed else Clip().loudness()
         yield
@@ -130,7 +130,7 @@ def decode() -> None:
 
 @leak
 def exception(fixed: bool) -> Steps:
-    """Keeps each exception, and with it the variables of the frames that it left."""
+    """Keeps each exception, so its traceback keeps the local variables of its frames alive."""
     failures = []
     while True:
         try:
@@ -167,7 +167,7 @@ def filling(fixed: bool) -> Steps:
 
 @leak
 def native(fixed: bool) -> Steps:
-    """Has a C library compile patterns, and never has it free them."""
+    """Compiles regular expressions with the C library, and never frees them."""
     libc, compiled = ctypes.CDLL(None), ctypes.create_string_buffer(256)
     while True:
         for _ in range(10):
@@ -199,7 +199,7 @@ class Trainer:
 
 @leak
 def before(fixed: bool) -> Steps:
-    """Keeps 30 checkpoints, all made before anybody can attach."""
+    """Keeps 30 checkpoints, all made before the profiler can attach."""
     trainer = Trainer(fixed)
     for _ in range(30):
         trainer.save()
@@ -214,7 +214,7 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("name", choices=LEAKS, metavar="NAME")
-    parser.add_argument("--fixed", action="store_true", help="run the form that has the fix")
+    parser.add_argument("--fixed", action="store_true", help="run the version that has the fix")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     torch.set_num_threads(1)

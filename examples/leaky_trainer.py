@@ -1,9 +1,9 @@
-"""Trains a small classifier for up to five minutes. Its memory does four things, of which two are bugs.
+"""Trains a small classifier for up to five minutes. It shows four memory patterns, and two are bugs.
 
-log_batch    means to keep a few activations for a plot. A slice is a view, so it keeps all that `embed` made.
+log_batch    keeps a few activations for a plot. The slice is a view, so `embed`'s whole output stays alive.
 load_batch   reads a list of strings in forked workers, which makes each of them copy the list's pages.
-features_of  has a cache, which is full and stays so.
-evaluate     takes much memory for a moment.
+features_of  has a cache that is already full, so it does not grow.
+evaluate     allocates a large array and frees it at once.
 """
 
 import functools

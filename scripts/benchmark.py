@@ -1,13 +1,19 @@
 #!/usr/bin/env python3
-"""Measures pyheapbpf alone:  sudo PYTHON scripts/benchmark.py [--inject] [--native] [WORKLOAD[:PROCESSES]...]
+"""Measures pyheapbpf's overhead, and prints a table of medians. `make bench` compares other profilers.
 
-PYTHON must be able to import torch. Only one of two copies of a workload is profiled, from another core.
-Prints a table of medians. `make bench` compares it with other profilers.
+Run it as `sudo PYTHON scripts/benchmark.py ARGUMENTS`, with a PYTHON that can import torch:
 
-With PROCESSES, each copy first forks idle workers up to that number. With --outside before the workloads,
-it measures them in a process that is not part of the profiled job. With --report alone, it times
-`pyheapbpf report` on a recording of many stacks. With --gpu alone, it times the probe of --view gpu.
-With --threads alone, it times the pause of --inject in a process of many threads, and fails from 20 ms.
+[--inject] [--native] [WORKLOAD[:PROCESSES]...]
+    Runs two copies of each workload, and profiles one of them from another core. With PROCESSES, each copy
+    first forks idle workers until it has that many processes.
+--outside [WORKLOAD...]
+    Measures the slowdown of a process that is not part of the profiled job.
+--report
+    Times `pyheapbpf report` on a recording that has many stacks.
+--gpu
+    Times the probe that --view gpu uses.
+--threads
+    Times the pause of --inject in a process with many threads, and fails if it is 20 ms or more.
 """
 
 import re
@@ -21,7 +27,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from twins import (
+from paired_runs import (
     PROFILER,
     PROFILER_CPU,
     TARGET_CPU,
@@ -52,13 +58,13 @@ class Costs(NamedTuple):
 
 
 def measure(case: str, flags: list[str]) -> Costs:
-    with copy_of(case) as watched, copy_of(case) as plain:
+    with copy_of(case) as profiled, copy_of(case) as baseline:
         start = time.monotonic()
-        with attached(watched.pid, "--view", "alloc", *flags) as profiler:
+        with attached(profiled.pid, "--view", "alloc", *flags) as profiler:
             attach_s = time.monotonic() - start
-            warm_up(watched, plain)
-            ratio, resident_mib = slowdown(watched, plain), peak_mib(profiler.pid)
-            stop_s = finish(profiler, watched)
+            warm_up(profiled, baseline)
+            ratio, resident_mib = slowdown(profiled, baseline), peak_mib(profiler.pid)
+            stop_s = finish(profiler, profiled)
             estimate = float(re.findall(r"slowdown: about ([\d.]+)x", profiler.stderr.read())[0])
             return Costs(ratio, estimate, attach_s, stop_s, resident_mib)
 
@@ -72,9 +78,11 @@ def step_times(step: Step) -> Iterator[float]:
 
 
 def measure_outside(name: str) -> str:
-    """The kernel's fault tracepoints are on for all processes or none, so here on and off take turns.
+    """Returns a table row with the slowdown of this process while another process is profiled.
 
-    Noise only ever adds time, so the fastest steps are compared. The control compares off with off.
+    The kernel's page fault tracepoints are on for all processes or for none, so this alternates between
+    attached and detached. Noise only adds time, so it compares the fastest steps. The control compares two
+    detached periods with each other.
     """
     step = WORKLOADS[name]()
     times: dict[str, list[float]] = {"off": [], "on": [], "control": []}
@@ -152,7 +160,7 @@ for depth in sys.stdin:
 
 
 def measure_gpu() -> None:
-    """No GPU is used: the target calls libc10 as torch's allocator would."""
+    """Times the GPU probe without a GPU: the target calls libc10 as torch's allocator would."""
     print_head("Python frames", "for a block and its free")
     with started(TARGET_CPU, sys.executable, "-c", GPU_REPORTS) as target:
 
@@ -189,7 +197,7 @@ PAUSE_S_MAX = 0.02
 
 
 def measure_pauses() -> None:
-    """The longest that a thread which wakes each millisecond is kept waiting, by an attach or its end."""
+    """Measures the longest delay that an attach or a detach causes a thread that wakes every millisecond."""
     print_head("sleeping threads", "longest pause", "range")
     medians = []
     for threads in (0, 2000):
@@ -211,7 +219,7 @@ def measure_pauses() -> None:
             str(threads), f"{medians[-1] * 1e3:.1f} ms", f"{min(pauses) * 1e3:.1f} to {max(pauses) * 1e3:.1f}"
         )
     if max(medians) >= PAUSE_S_MAX:
-        sys.exit("the pause is too long")
+        sys.exit(f"the median pause is not below the limit of {PAUSE_S_MAX * 1e3:.0f} ms")
 
 
 def main(arguments: list[str]) -> None:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the directory of a cached CPython that clang has built with link-time optimisation, and that is stripped.
+# Prints the directory of a cached CPython that is built with clang and link-time optimisation, and stripped.
 # allocate_from_new_pool is inlined, as in clang's profile-guided builds such as python-build-standalone's. The first
 # call builds it from the distribution's sources.
 set -euo pipefail
@@ -23,7 +23,7 @@ build() {
         -e 's/^new_arena(/__attribute__((noinline)) &/' Objects/obmalloc.c
     ./configure --prefix="$prefix" --with-lto=thin --disable-test-modules --without-ensurepip \
         --without-static-libpython CC=clang OPT='-O0 -DNDEBUG' LDFLAGS='-s -fuse-ld=lld -Wl,--lto-O1'
-    # Only the allocator matters here, and to optimise all the rest would take five minutes.
+    # Only the allocator needs to be optimised. Optimising everything would take five minutes.
     make Objects/obmalloc.o OPT='-O3 -DNDEBUG'
     make -j"$(nproc)"
     make install COMPILEALL_OPTS='-x .'

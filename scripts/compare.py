@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures both modes beside other profilers:  sudo PYTHON scripts/compare.py [WORKLOAD...]
+"""Compares both modes with other profilers:  sudo PYTHON scripts/compare.py [WORKLOAD...]
 
-PYTHON needs torch, memray and scalene, and `memray attach` needs gdb. `make bench` sees to that.
+PYTHON needs torch, memray and scalene, and `memray attach` needs gdb. `make bench` installs them.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from twins import (
+from paired_runs import (
     PROFILER_CPU,
     Copy,
     attached,
@@ -57,32 +57,32 @@ def kernel_maps_mib(pid: int) -> float:
 
 
 def ours(*flags: str) -> Callable[[str, Copy], Costs]:
-    def measure(case: str, plain: Copy) -> Costs:
-        with copy_of(case) as watched, attached(watched.pid, "--view", "alloc", *flags) as profiler:
-            warm_up(watched)
+    def measure(case: str, baseline: Copy) -> Costs:
+        with copy_of(case) as profiled, attached(profiled.pid, "--view", "alloc", *flags) as profiler:
+            warm_up(profiled)
             start_s, start_cpu_s = time.monotonic(), cpu_seconds(profiler.pid)
-            ratio = slowdown(watched, plain)
+            ratio = slowdown(profiled, baseline)
             share = (cpu_seconds(profiler.pid) - start_cpu_s) / (time.monotonic() - start_s)
             outside_mib = peak_mib(profiler.pid) + kernel_maps_mib(profiler.pid)
-            inside_mib = peak_mib(watched.pid) - peak_mib(plain.pid)
-            finish(profiler, watched)
+            inside_mib = peak_mib(profiled.pid) - peak_mib(baseline.pid)
+            finish(profiler, profiled)
             return Costs(ratio, inside_mib, share, outside_mib)
 
     return measure
 
 
 def peer(start: str = "None", launcher: str = "") -> Callable[[str, Copy], Costs]:
-    """These work inside the target, so their own CPU time is part of the slowdown."""
+    """Measures another profiler. These run inside the target, so their CPU time is part of the slowdown."""
 
-    def measure(case: str, plain: Copy) -> Costs:
+    def measure(case: str, baseline: Copy) -> Costs:
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch, "result")
-            with copy_of(case, launcher.format(result=result).split()) as watched:
-                watched.ask(start.format(result=result))
-                warm_up(watched)
-                ratio = slowdown(watched, plain)
+            with copy_of(case, launcher.format(result=result).split()) as profiled:
+                profiled.ask(start.format(result=result))
+                warm_up(profiled)
+                ratio = slowdown(profiled, baseline)
                 written_mib = result.stat().st_blocks * 512 / 2**20 if result.exists() else 0
-                return Costs(ratio, peak_mib(watched.pid) - peak_mib(plain.pid), 0, written_mib)
+                return Costs(ratio, peak_mib(profiled.pid) - peak_mib(baseline.pid), 0, written_mib)
 
     return measure
 
@@ -99,11 +99,11 @@ TOOLS = {
 
 
 def one_round(case: str) -> Iterator[Costs]:
-    """The tools take turns, so that a slow spell of the machine falls on all."""
+    """Measures each tool once. They take turns, so that a period of machine noise affects them all."""
     for measure in TOOLS.values():
-        with copy_of(case) as plain:
-            warm_up(plain)
-            yield measure(case, plain)
+        with copy_of(case) as baseline:
+            warm_up(baseline)
+            yield measure(case, baseline)
 
 
 def compare(case: str) -> list[Costs]:
@@ -145,7 +145,10 @@ ATTACHERS: dict[str, Callable[[int], contextlib.AbstractContextManager[object]]]
 
 
 def attach_pause(attach: Callable[[int], contextlib.AbstractContextManager[object]]) -> tuple[float, float]:
-    """As seen by a thread that only reads the clock, beside 32 others. And the attach's own time."""
+    """Returns the longest pause and the time that the attach took, both in seconds.
+
+    The pause is measured by a thread that only reads the clock, in a process with 32 sleeping threads.
+    """
     with copy_of("tiny_operators") as target:
         target.ask("(threads := ThreadPoolExecutor(32)).map(time.sleep, [600] * 32) and None")
         target.send("longest_pause()")

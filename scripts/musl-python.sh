@@ -18,7 +18,7 @@ cd "$scratch"
 build() {
     "$scripts/debian-source.sh" libffi libffi
     "$scripts/debian-source.sh" "$(basename "$(readlink -f /usr/bin/python3)")" python
-    # The kernel's headers, without glibc's.
+    # Make the kernel's headers available without exposing glibc's.
     mkdir include
     ln -s /usr/include/linux /usr/include/asm-generic "/usr/include/$(cc -print-multiarch)/asm" include
     export CC="musl-gcc -idirafter $PWD/include" PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
@@ -26,7 +26,7 @@ build() {
     export MAKEFLAGS
     (cd libffi && ./configure --prefix="$prefix" --disable-docs --disable-multi-os-directory && make install)
     cd python
-    # Debian's multiarch directories are glibc's.
+    # Keep the build out of Debian's multiarch directories, which hold libraries for glibc.
     sed -i 's/CC --print-multiarch/CC --help | true/' configure
     [[ ! -e setup.py ]] || sed -i '/^        self.add_multiarch_paths()/d' setup.py
     ./configure --prefix="$prefix" --enable-shared --disable-test-modules --without-ensurepip OPT='-O1 -DNDEBUG' \

@@ -49,7 +49,7 @@ if ((${#missing[@]})); then
     echo "Installing ${missing[*]}"
     as_root=()
     ((EUID == 0)) || as_root=(sudo)
-    # Its package would start a server on every address, now and at each boot. The tests start their own.
+    # The prometheus package would start a server on every address, now and at each boot. The tests start their own.
     if [[ " ${missing[*]} " == *" prometheus "* ]]; then
         echo "Masking prometheus.service; \`systemctl unmask prometheus\` undoes that"
         "${as_root[@]}" mkdir -p /etc/systemd/system

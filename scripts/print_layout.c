@@ -43,7 +43,10 @@ static int published;
 #define PUBLISHED(entry, value) (void)0
 #endif
 
-/* For a field that has an entry in _Py_DebugOffsets. */
+/*
+ * Prints a field's offset, and where _Py_DebugOffsets publishes it, so that the two can be compared at run
+ * time.
+ */
 #define CHECKED(name, type, member, entry)                                                                   \
     (FIELD(name, type, member), PUBLISHED(entry, offsetof(type, member)))
 
@@ -77,7 +80,7 @@ static void print_allocator(void)
     VALUE(frames.pool_bytes, IS_FREE_THREADED ? 0 : POOL_SIZE);
 #else
     ABSENT(runtime_object_allocator);
-    /* From Objects/obmalloc.c, since no header has it yet. */
+    /* These sizes come from Objects/obmalloc.c, because no header of these versions has them. */
     VALUE(frames.pool_bytes, PY_MINOR_VERSION >= 10 ? 16384 : 4096);
 #endif
 }
@@ -153,7 +156,10 @@ static void print_code(void)
 #endif
 }
 
-/* `kind`, `compact` and `ascii` must be five bits in a row. */
+/*
+ * Returns the bit position of a str's `kind`. Aborts unless `kind`, `compact` and `ascii` are five adjacent
+ * bits.
+ */
 static int str_kind_shift(void)
 {
     PyASCIIObject str = {.state = {.kind = 1, .compact = 1, .ascii = 1}};
@@ -228,7 +234,7 @@ static void print_references(void)
     FIELD(module_state, PyModuleObject, md_state);
     FIELD(module_definition, PyModuleObject, md_def);
 #else
-    /* From Objects/moduleobject.c, since no header has them yet. */
+    /* These offsets come from Objects/moduleobject.c, because no header of these versions has them. */
     VALUE(module_state, sizeof(PyObject) + 2 * sizeof(void *));
     VALUE(module_definition, sizeof(PyObject) + sizeof(void *));
 #endif

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""What --view holders takes, by the shape and size of the graph. As root:  scan_benchmark.py [SHAPE...]"""
+"""Measures the time and the memory per object that --view holders needs, for several object graphs.
+
+Run it as root:  scan_benchmark.py [SHAPE...]
+"""
 
 import json
 import os
@@ -25,7 +28,7 @@ def linked(nodes):
     return nodes[0]
 """
 
-# Each makes n objects.
+# Each of these programs creates n objects.
 SHAPES = {
     "strings": "kept = [str(i).rjust(40) for i in range(n)]",
     "dicts": "kept = [{'tag': f'step{i}', 'loss': i / 2} for i in range(n // 3)]",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the README's two pictures from a real run of the example. Needs root.
+# Makes the two screenshots in docs/images from a real run of examples/leaky_trainer.py. It needs root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

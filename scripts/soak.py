@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Whether the profiler stays flat beside restarting workers and endless new code. As root:
+"""Checks that the profiler's memory and disk use stay bounded while a job keeps adding workers and code.
 
-soak.py [MINUTES [PROFILER_OPTION...]]
+Run it as root:  soak.py [MINUTES [PROFILER_OPTION...]]
 """
 
 import json
@@ -17,8 +17,8 @@ KEEP_BYTES = 32 << 20
 SETTLING_PARTS = 6
 GROWTH_MAX = 0.05
 
-# In each turn a new worker, and 24 functions and files that were never seen before; in every 20th a new
-# interpreter. It goes by the clock, since the profiler's level follows the rate.
+# Each turn forks a worker, and runs 24 new functions from 24 new files. Every 20th turn starts a new
+# interpreter. Turns are paced by the clock, because the profiler's memory use depends on their rate.
 JOB = """
 import collections, itertools, os, subprocess, sys, time
 cache, kept = collections.deque(maxlen=100), []
@@ -49,7 +49,7 @@ def kibibytes(status: str, field: str) -> int:
 
 
 def read_profiler(pid: int) -> tuple[int, int, int, int]:
-    """Resident, anonymous and kernel maps' KiB, and descriptors."""
+    """Returns the profiler's resident, anonymous and BPF map memory in KiB, and its descriptor count."""
     status = Path(f"/proc/{pid}/status").read_text()
     infos = subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True).stdout
     maps = sum(kibibytes(info, "memlock") for info in infos.split("pos:") if "map_type" in info) >> 10
@@ -61,7 +61,7 @@ def disk_bytes(directory: Path) -> int:
 
 
 def watch(pid: int, heap: Path, minutes: int) -> tuple[list[int], int]:
-    """The highest resident size in each minute, and the most that was on the disk."""
+    """Returns the profiler's peak resident KiB in each minute, and its peak disk use in bytes."""
     resident, most_on_disk = [], 0
     print("minute  resident KiB  anonymous KiB  maps KiB  descriptors  disk KiB")
     for minute in range(1, minutes + 1):

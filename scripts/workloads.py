@@ -1,4 +1,4 @@
-"""The work that the benchmarks time. As a program, it serves one workload to scripts/twins.py."""
+"""The workloads that the benchmarks time. Run as a program, it runs one for scripts/paired_runs.py."""
 
 import functools
 import mmap
@@ -72,7 +72,7 @@ def eight_threads() -> Step:
 
 
 def live_heap(megabytes: int) -> Step:
-    """It is filled by the step that comes after the attach and before the clock starts."""
+    """Keeps a heap of this size. The second step fills it, after the attach and before timing starts."""
     rows: list[bytes] = []
     steps = [0]
 
@@ -132,7 +132,7 @@ def last_block() -> int:
 
 
 def serve(case: str) -> None:
-    """Each line of input is an expression, and its value is the answer."""
+    """Sets up the workload, and then evaluates each line of stdin as an expression and prints its value."""
     name, _, processes = case.partition(":")
     step = WORKLOADS[name]()
     fork_idle_workers(int(processes or 1) - 1)

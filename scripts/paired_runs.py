@@ -1,4 +1,7 @@
-"""Two copies of a workload share one core for the same time, so that both meet the same noise."""
+"""Measures a slowdown by running two copies of a workload, of which only one is profiled.
+
+The copies share one core and run at the same time, so machine noise affects both equally.
+"""
 
 import contextlib
 import os
@@ -69,9 +72,9 @@ def copy_of(case: str, launcher: Sequence[str] = ()) -> Iterator[Copy]:
 @contextlib.contextmanager
 def attached(pid: int, *flags: str) -> Iterator[Child]:
     with started(PROFILER_CPU, PROFILER, "-p", pid, *flags) as profiler:
-        said = ""
-        while "attached to" not in said:
-            said += profiler.stderr.readline() or sys.exit(said)
+        log = ""
+        while "attached to" not in log:
+            log += profiler.stderr.readline() or sys.exit(log)
         yield profiler
 
 
@@ -80,19 +83,19 @@ def warm_up(*copies: Copy) -> None:
         copy.ask("step() and None")
 
 
-def slowdown(watched: Copy, plain: Copy) -> float:
-    watched.send("seconds_per_step(step, leads=True)")
-    plain.send("seconds_per_step(step, leads=False)")
-    return float(watched.answer()) / float(plain.ask(""))
+def slowdown(profiled: Copy, baseline: Copy) -> float:
+    profiled.send("seconds_per_step(step, leads=True)")
+    baseline.send("seconds_per_step(step, leads=False)")
+    return float(profiled.answer()) / float(baseline.ask(""))
 
 
-def finish(profiler: Child, watched: Copy) -> float:
-    """Returns the time from SIGINT to the result. The profiler must have the alloc view."""
-    watched.ask("last_block()")
+def finish(profiler: Child, profiled: Copy) -> float:
+    """Returns the time from SIGINT to the result. The profiler must have been given --view alloc."""
+    profiled.ask("last_block()")
     start = time.monotonic()
     os.kill(profiler.pid, signal.SIGINT)
     if "last_block (" not in profiler.stdout.read():
-        sys.exit("the profiler stopped listening before the work ended")
+        sys.exit("the profiler stopped tracking allocations before the workload ended")
     return time.monotonic() - start
 
 
