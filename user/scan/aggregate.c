@@ -5,9 +5,14 @@
 #include "hash.h"
 #include "scan/tensors.h"
 
-/* What holds less is added to the frame above it. Each function of each library would be a line otherwise. */
+/*
+ * A path under a library that holds less than this is merged into its parent. Otherwise every function of
+ * every library would get a line of folded stacks.
+ */
 #define LIBRARY_BYTES_MIN (16 << 10)
+/* A second holder is reported only if it refers to this much of a path. */
 #define SHARED_BYTES_MIN 1024
+/* The smallest paths are merged into their parents until no more than this many are left. */
 #define PATHS_MAX 100000
 
 struct amounts {
@@ -15,20 +20,20 @@ struct amounts {
 };
 
 struct path_totals {
-    struct amounts own;
-    uint64_t tree_bytes;   /* with all beneath it */
-    uint64_t held_bytes;   /* the same, but only what has the same holder */
-    uint32_t heaviest;     /* the next step that has most of those */
-    uint64_t step_objects; /* `own` before anything was added to it */
-    uint64_t inherited_objects;
-    bool has_graph; /* it, or a step beneath it */
-    uint32_t shown; /* the step that it is shown as: itself, or one above */
+    struct amounts own;         /* of the objects that are charged to exactly this path */
+    uint64_t tree_bytes;        /* of this path and all its descendants */
+    uint64_t held_bytes;        /* the same, but only of descendants that have the same holder */
+    uint32_t heaviest;          /* the child with the most `held_bytes` under the same holder */
+    uint64_t step_objects;      /* objects of this step's own type, without inner parts or merged paths */
+    uint64_t inherited_objects; /* objects on pages shared with the parent process */
+    bool has_graph;             /* this path or a descendant has tensors with an autograd graph */
+    uint32_t shown;             /* the path that it is reported under: itself or an ancestor */
 };
 
 struct aggregation {
     const struct path_tree *paths;
-    struct path_totals *all_totals;
-    GHashTable *shared; /* struct amounts, by route and other holder */
+    struct path_totals *all_totals; /* indexed by path */
+    GHashTable *shared;             /* struct amounts, by pair_of() a path and its second holder */
     struct holders *holders;
     const char *program, *process;
 };
@@ -57,19 +62,24 @@ static void add_shared(GHashTable *shared, gpointer pair, struct amounts more)
     add_amounts(sum, more);
 }
 
-/* All beneath an object stays as long as it does. That a method is running says nothing about its attributes.
+/*
+ * Returns a node's second holder, or NO_PATH. A node without one inherits its parent's, since whatever keeps
+ * an object alive also keeps its referents alive. The exception is an attribute that is a holder itself, when
+ * the parent's second holder is a running frame. That frame is usually just a method of the object, which
+ * says nothing about its attributes.
  */
 static uint32_t other_holder(const struct walk *walk, const struct node *node)
 {
     const struct node *parent = node->parent == NO_NODE ? NULL : walk_node(walk, node->parent);
     if (node->other || !parent || !parent->other)
         return node->other;
-    bool is_own_holder =
+    bool starts_new_holder =
         path_tree_step(walk->paths, node->path)->holder != path_tree_step(walk->paths, parent->path)->holder;
-    return is_own_holder && path_tree_root_of(walk->paths, parent->other)->is_thread ? NO_PATH
-                                                                                     : parent->other;
+    return starts_new_holder && path_tree_root_of(walk->paths, parent->other)->is_thread ? NO_PATH
+                                                                                         : parent->other;
 }
 
+/* Visits parents before their children, which other_holder() relies on. */
 static void add_up_nodes(struct aggregation *aggregation, struct walk *walk)
 {
     for (guint i = 0; i < walk->order->len; i++) {
@@ -92,6 +102,7 @@ static bool is_graph_step(const struct step *step)
     return step->kind == STEP_TYPE && g_str_has_suffix(step->label, GRAPH_LABEL);
 }
 
+/* A child has a higher number than its parent, so one pass in descending order sums every subtree. */
 static void add_up_towards_roots(struct aggregation *aggregation)
 {
     for (uint32_t path = path_tree_end(aggregation->paths) - 1; path != NO_PATH; path--) {
@@ -111,22 +122,30 @@ static void add_up_towards_roots(struct aggregation *aggregation)
     }
 }
 
-static uint32_t choose_shown(struct aggregation *aggregation, uint64_t least_bytes)
+/*
+ * Sets each path's `shown`, and returns how many paths count against PATHS_MAX. Roots and paths that lead to
+ * an autograd graph are always shown, and do not count.
+ */
+static uint32_t choose_shown(struct aggregation *aggregation, uint64_t min_bytes)
 {
     uint32_t count = 0;
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(aggregation->paths); path++) {
         const struct step *step = path_tree_step(aggregation->paths, path);
         struct path_totals *totals = &aggregation->all_totals[path];
         uint32_t above = aggregation->all_totals[step->parent].shown;
-        bool is_worth_it = totals->tree_bytes >= MAX(least_bytes, step->is_users ? 0 : LIBRARY_BYTES_MIN) ||
-                           totals->has_graph;
-        totals->shown = !step->parent || (above == step->parent && is_worth_it) ? path : above;
+        bool is_large_enough =
+            totals->tree_bytes >= MAX(min_bytes, step->is_user_code ? 0 : LIBRARY_BYTES_MIN) ||
+            totals->has_graph;
+        totals->shown = !step->parent || (above == step->parent && is_large_enough) ? path : above;
         count += totals->shown == path && step->parent && totals->tree_bytes && !totals->has_graph;
     }
     return count;
 }
 
-/* The way that most of a holder's bytes lie: "list → 120 list → 600,000 dict". */
+/*
+ * Describes where most of a holder's bytes are, such as "list → 120 list → 600,000 dict". It follows the
+ * heaviest child while that has a third of its parent's bytes or leads to an autograd graph.
+ */
 static char *describe_contents(const struct aggregation *aggregation, uint32_t holder)
 {
     GString *text = g_string_new(NULL);
@@ -149,19 +168,19 @@ static char *describe_contents(const struct aggregation *aggregation, uint32_t h
     return g_string_free(text, FALSE);
 }
 
-/* A holder while it is added up. */
-struct sum {
+/* A holder while it is being added up. */
+struct holder_sum {
     struct holder holder;
-    uint32_t other;
-    uint64_t others_bytes;
+    uint32_t other;       /* the second holder with the largest share of one of its paths */
+    uint64_t other_bytes; /* the size of that share */
 };
 
-static struct sum *sum_for(GHashTable *sums, const struct path_tree *paths, uint32_t path)
+static struct holder_sum *sum_for(GHashTable *sums, const struct path_tree *paths, uint32_t path)
 {
     gpointer key = GUINT_TO_POINTER(path_tree_step(paths, path)->holder);
-    struct sum *sum = g_hash_table_lookup(sums, key);
+    struct holder_sum *sum = g_hash_table_lookup(sums, key);
     if (!sum)
-        g_hash_table_insert(sums, key, sum = g_new0(struct sum, 1));
+        g_hash_table_insert(sums, key, sum = g_new0(struct holder_sum, 1));
     return sum;
 }
 
@@ -174,7 +193,10 @@ static void add_path(struct aggregation *aggregation, uint32_t path, uint32_t ot
                      (struct reference_path){aggregation->process, text, amounts.bytes, amounts.objects, 0});
 }
 
-/* Gives them lines of their own, and takes them out of their steps. */
+/*
+ * Moves the bytes that a second holder also refers to out of their paths, and into paths that end in [also
+ * held by NAME].
+ */
 static void export_shared(struct aggregation *aggregation, GHashTable *sums)
 {
     GHashTableIter iterator;
@@ -187,13 +209,14 @@ static void export_shared(struct aggregation *aggregation, GHashTable *sums)
             continue;
         add_path(aggregation, path, other, *amounts);
         add_amounts(&totals->own, (struct amounts){-amounts->bytes, -amounts->objects});
-        struct sum *sum = sum_for(sums, aggregation->paths, path);
+        struct holder_sum *sum = sum_for(sums, aggregation->paths, path);
         sum->holder.shared_bytes += (int64_t)amounts->bytes;
-        sum->other = amounts->bytes > sum->others_bytes ? other : sum->other;
-        sum->others_bytes = MAX(sum->others_bytes, amounts->bytes);
+        sum->other = amounts->bytes > sum->other_bytes ? other : sum->other;
+        sum->other_bytes = MAX(sum->other_bytes, amounts->bytes);
     }
 }
 
+/* Adds each path to its holder, and merges each path that is not shown into the one that it is shown as. */
 static void add_up_holders(struct aggregation *aggregation, GHashTable *sums)
 {
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(aggregation->paths); path++) {
@@ -212,14 +235,17 @@ static void add_up_holders(struct aggregation *aggregation, GHashTable *sums)
     }
 }
 
-/* Threads that run one function have holders of one name, and are still one process. */
+/*
+ * Several holders can have the same name, as when threads run the same function. holders_add() merges them,
+ * and this process is counted only once for the result.
+ */
 static void export_holders(struct aggregation *aggregation, GHashTable *sums)
 {
     g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, sums);
     gpointer key;
-    for (struct sum *sum; g_hash_table_iter_next(&iterator, &key, (gpointer *)&sum);) {
+    for (struct holder_sum *sum; g_hash_table_iter_next(&iterator, &key, (gpointer *)&sum);) {
         uint32_t path = GPOINTER_TO_UINT(key);
         g_autofree char *name = path_name(aggregation->paths, path),
                         *contents = describe_contents(aggregation, path);
@@ -243,8 +269,8 @@ void aggregate_walk(struct walk *walk, const char *program, const char *process,
     struct aggregation aggregation = {walk->paths, all_totals, shared, holders, program, process};
     add_up_nodes(&aggregation, walk);
     add_up_towards_roots(&aggregation);
-    for (uint64_t least_bytes = 1; choose_shown(&aggregation, least_bytes) > PATHS_MAX;)
-        least_bytes = MAX(2 * least_bytes, 256);
+    for (uint64_t min_bytes = 1; choose_shown(&aggregation, min_bytes) > PATHS_MAX;)
+        min_bytes = MAX(2 * min_bytes, 256);
     add_up_holders(&aggregation, sums);
     export_shared(&aggregation, sums);
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {

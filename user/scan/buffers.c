@@ -4,7 +4,7 @@
 
 #include "scan/containers.h"
 
-/* The fields of each, counted from the end of the header. */
+/* Indices for scan_field() of the fields of each type. */
 enum {
     STR_LENGTH,
     STR_STATE = 2
@@ -19,11 +19,11 @@ enum {
     ARRAY_DESCRIPTION
 };
 enum {
-    STRING_FILE_DATA,
-    STRING_FILE_CAPACITY = 3
+    STRING_IO_DATA,
+    STRING_IO_CAPACITY = 3
 };
 
-/* PyArrayObject_fields after its header, the same in numpy 1 and 2. */
+/* PyArrayObject_fields after the PyObject header. It is the same in numpy 1 and 2. */
 struct ndarray {
     uint64_t data;
     int32_t rank;
@@ -31,8 +31,8 @@ struct ndarray {
     int32_t flags;
 };
 #define NDARRAY_RANK_MAX 64
-#define NDARRAY_OWNS_DATA 4
-#define DTYPE_KIND 1
+#define NDARRAY_OWNS_DATA 4 /* NPY_ARRAY_OWNDATA */
+#define DTYPE_KIND 1        /* the index of the word of a dtype that starts with its `kind` letter */
 
 #define ARRAY_ITEM_BYTES_MAX 16
 
@@ -51,7 +51,10 @@ uint64_t str_bytes(struct scan_context *scan, struct instance str)
            (scan_field(scan, str.address, STR_LENGTH) + 1) * str_char_bytes(form);
 }
 
-/* Any but plain ASCII may have a copy in UTF-8, whose length and address come next after ASCII's header. */
+/*
+ * A str that is not compact has its characters in a separate block. Any str but a compact ASCII one may also
+ * cache a copy in UTF-8, whose length and address follow the PyASCIIObject header.
+ */
 void traverse_str(struct visitor *visitor, struct instance str)
 {
     struct scan_context *scan = visitor->scan;
@@ -78,7 +81,10 @@ void traverse_bytearray(struct visitor *visitor, struct instance bytearray)
                      scan_field(scan, bytearray.address, BYTEARRAY_CAPACITY), 1);
 }
 
-/* The size of an item follows its type code, which is a char or, in a newer array module, a pointer. */
+/*
+ * In the array's descriptor, the size of an item follows the type code. That code is a char or, in newer
+ * versions of the array module, a pointer.
+ */
 void traverse_array(struct visitor *visitor, struct instance array)
 {
     struct scan_context *scan = visitor->scan;
@@ -87,19 +93,22 @@ void traverse_array(struct visitor *visitor, struct instance array)
     if (!item_bytes || item_bytes > ARRAY_ITEM_BYTES_MAX)
         item_bytes = scan_word(scan, description + WORD);
     if (!item_bytes || item_bytes > ARRAY_ITEM_BYTES_MAX)
-        note_strange(scan, array.address);
+        count_malformed(scan, array.address);
     else
         visit_memory(visitor, scan_field(scan, array.address, ARRAY_DATA),
                      scan_field(scan, array.address, ARRAY_CAPACITY), item_bytes);
 }
 
-void traverse_string_file(struct visitor *visitor, struct instance file)
+void traverse_string_io(struct visitor *visitor, struct instance file)
 {
-    visit_memory(visitor, scan_field(visitor->scan, file.address, STRING_FILE_DATA),
-                 scan_field(visitor->scan, file.address, STRING_FILE_CAPACITY), sizeof(gunichar));
+    visit_memory(visitor, scan_field(visitor->scan, file.address, STRING_IO_DATA),
+                 scan_field(visitor->scan, file.address, STRING_IO_CAPACITY), sizeof(gunichar));
 }
 
-/* numpy allocates the shape and the strides as one block. */
+/*
+ * Returns false unless the fields look like an ndarray's. numpy allocates the shape and the strides as one
+ * block, which gives a strong check.
+ */
 static bool read_ndarray(struct scan_context *scan, uint64_t address, struct ndarray *array)
 {
     if (!interpreter_read(&scan->python, address + scan->header_bytes, array, sizeof(*array)) ||
@@ -109,7 +118,11 @@ static bool read_ndarray(struct scan_context *scan, uint64_t address, struct nda
            (!array->base || type_of(scan, array->base));
 }
 
-/* Of an array that has no gaps, in any order. The size of an item has moved between numpy's versions. */
+/*
+ * Returns the size of the data of a contiguous array, in any order of axes, or 0 if it is empty or has a
+ * negative stride. It uses the strides because the dtype's item size is at different offsets in different
+ * versions of numpy.
+ */
 static uint64_t extent_bytes(struct scan_context *scan, const struct ndarray *array)
 {
     uint64_t extent = 0;
@@ -128,17 +141,20 @@ void traverse_ndarray(struct visitor *visitor, struct instance instance)
     struct scan_context *scan = visitor->scan;
     struct ndarray array;
     if (!read_ndarray(scan, instance.address, &array)) {
-        note_strange(scan, instance.address);
+        count_malformed(scan, instance.address);
         return;
     }
     visit_memory(visitor, array.shape, array.rank, 2 * WORD);
-    visit_reference(visitor, array.dtype, NULL, REFERENCE_IS_MINOR);
-    visit_reference(visitor, array.base, scan_text(scan, "base"), 0);
-    /* C++ and Rust hand over their memory in a capsule, which does not know its size. */
+    visit_reference(visitor, array.dtype, NULL, REFERENCE_IS_SECONDARY);
+    visit_reference(visitor, array.base, scan_intern(scan, "base"), 0);
+    /*
+     * C++ and Rust code passes its memory to numpy with a capsule as the base. A capsule does not record a
+     * size, so the array is charged as if it owned the data.
+     */
     if (!(array.flags & NDARRAY_OWNS_DATA) && !has_shape(scan, array.base, SHAPE_CAPSULE))
         return;
     uint64_t bytes = extent_bytes(scan, &array);
-    if (!bytes || !scan_has_room(scan, array.data, bytes, 1))
+    if (!bytes || !scan_check_array(scan, array.data, bytes, 1))
         return;
     visitor->buffer(visitor, (struct range){array.data, array.data + bytes}, NULL);
     if ((char)scan_field(scan, array.dtype, DTYPE_KIND) == 'O')

@@ -2,13 +2,16 @@
 
 #include "page_sampler.h"
 
-/* More attributes than this are data, and their keys are values. */
+/* A namespace with more entries than this is taken to hold data, so its keys are not used as names. */
 #define NAMED_ENTRIES_MAX 16384
-/* A container of more items, or a named one, is read again if it has been resized meanwhile. */
+/*
+ * A container with more items than this takes long enough to read that the target may resize it meanwhile. It
+ * is then read again. So is a smaller one that is the direct value of a holder's name.
+ */
 #define QUICK_ITEMS_MAX 256
 #define TRIES_MAX 4
 
-/* The fields of each, counted from the end of the header. */
+/* Indices for scan_field() of the fields of each type. */
 enum {
     LIST_LENGTH,
     LIST_ITEMS,
@@ -33,22 +36,27 @@ enum {
     QUEUE_LENGTH
 };
 
+/* PySet_MINSIZE. A table of this size is embedded in the set. */
 #define SET_SMALL_SLOTS 8
-/* A block of a deque is a link, the items, and a link to the next. */
+/* A block of a deque has a link to the previous block, this many items, and a link to the next block. */
 #define DEQUE_BLOCK_ITEMS 64
+/* The size of an OrderedDict's _ODictNode. */
 #define ORDER_NODE_BYTES (4 * WORD)
 
 void visit_items(struct visitor *visitor, uint64_t start, uint64_t count, uint64_t stride)
 {
-    for (uint64_t i = 0; i < count && scan_goes_on(visitor->scan); i++)
+    for (uint64_t i = 0; i < count && scan_should_continue(visitor->scan); i++)
         visit_reference(visitor, scan_word(visitor->scan, start + i * stride), NULL, 0);
 }
 
-/* The copy of a named container's storage must be newer than that of the pointer to it. */
-static bool open_storage(struct scan_context *scan, struct instance container, uint64_t start, uint64_t count,
-                         uint64_t stride)
+/*
+ * Returns whether the container's storage is plausible. For a named container it also drops the first pages
+ * of the storage from the cache, because the items must be read later than the pointer to them.
+ */
+static bool prepare_storage(struct scan_context *scan, struct instance container, uint64_t start,
+                            uint64_t count, uint64_t stride)
 {
-    if (!scan_has_room(scan, start, count, stride))
+    if (!scan_check_array(scan, start, count, stride))
         return false;
     uint64_t bytes = container.is_named ? MIN(count, QUICK_ITEMS_MAX) * stride : 0;
     for (uint64_t page = start & -(uint64_t)PAGE_BYTES; bytes && page < start + bytes; page += PAGE_BYTES)
@@ -56,7 +64,10 @@ static bool open_storage(struct scan_context *scan, struct instance container, u
     return true;
 }
 
-/* Whether the container no longer has the storage that was just read. */
+/*
+ * Returns whether the pointer at `offset` in the container no longer equals `storage`. It reads the pointer
+ * again only for a large or a named container, and returns false for any other.
+ */
 static bool has_moved(struct scan_context *scan, struct instance container, uint64_t offset, uint64_t storage,
                       uint64_t count)
 {
@@ -69,9 +80,12 @@ static bool has_moved(struct scan_context *scan, struct instance container, uint
     return scan_word(scan, container.address + offset) != storage;
 }
 
-/* `read` visits what there is now, and returns whether it stayed there. */
-static void read_steadily(struct visitor *visitor, struct instance container,
-                          bool (*read)(struct visitor *, struct instance))
+/*
+ * Calls `read`, which visits the items and returns false if their storage moved meanwhile, until it succeeds.
+ * If it never does, the container counts as changed.
+ */
+static void read_with_retries(struct visitor *visitor, struct instance container,
+                              bool (*read)(struct visitor *, struct instance))
 {
     for (int tries = 0; tries < TRIES_MAX; tries++) {
         if (read(visitor, container))
@@ -84,7 +98,7 @@ void traverse_tuple(struct visitor *visitor, struct instance tuple)
 {
     uint64_t items = tuple.address + tuple.type->shape_bytes,
              count = scan_field(visitor->scan, tuple.address, 0);
-    if (scan_has_room(visitor->scan, items, count, WORD))
+    if (scan_check_array(visitor->scan, items, count, WORD))
         visit_items(visitor, items, count, WORD);
 }
 
@@ -93,7 +107,7 @@ static bool read_list(struct visitor *visitor, struct instance list)
     struct scan_context *scan = visitor->scan;
     uint64_t items = scan_field(scan, list.address, LIST_ITEMS),
              count = scan_field(scan, list.address, LIST_LENGTH);
-    if (open_storage(scan, list, items, count, WORD))
+    if (prepare_storage(scan, list, items, count, WORD))
         visit_items(visitor, items, count, WORD);
     return !has_moved(scan, list, scan->header_bytes + LIST_ITEMS * WORD, items, count);
 }
@@ -101,7 +115,7 @@ static bool read_list(struct visitor *visitor, struct instance list)
 void traverse_list(struct visitor *visitor, struct instance list)
 {
     struct scan_context *scan = visitor->scan;
-    read_steadily(visitor, list, read_list);
+    read_with_retries(visitor, list, read_list);
     visit_memory(visitor, scan_field(scan, list.address, LIST_ITEMS),
                  scan_field(scan, list.address, LIST_CAPACITY), WORD);
 }
@@ -110,14 +124,14 @@ void visit_entries(struct visitor *visitor, const struct entries *entries, bool 
 {
     struct scan_context *scan = visitor->scan;
     has_names &= entries->count <= NAMED_ENTRIES_MAX;
-    for (uint64_t i = 0; i < entries->count && scan_goes_on(scan); i++) {
+    for (uint64_t i = 0; i < entries->count && scan_should_continue(scan); i++) {
         uint64_t value = entry_value(&scan->python, entries, i);
         if (!value)
             continue;
         uint64_t key = entry_key(&scan->python, entries, i);
-        const char *name = has_names ? name_in(scan, key) : NULL;
+        const char *name = has_names ? identifier_of(scan, key) : NULL;
         if (!entries->values)
-            visit_reference(visitor, key, NULL, name ? REFERENCE_IS_MINOR | REFERENCE_IS_INNER : 0);
+            visit_reference(visitor, key, NULL, name ? REFERENCE_IS_SECONDARY | REFERENCE_IS_INNER : 0);
         visit_reference(visitor, value, name, 0);
     }
 }
@@ -131,7 +145,7 @@ static bool read_dict(struct visitor *visitor, struct instance dict)
         mem_reader_refresh(scan->python.reader);
         return false;
     }
-    if (open_storage(scan, dict, entries.first_key, entries.count, entries.stride))
+    if (prepare_storage(scan, dict, entries.first_key, entries.count, entries.stride))
         visit_entries(visitor, &entries, dict.has_names);
     return !has_moved(scan, dict, scan->layout->dict_keys, keys, entries.count);
 }
@@ -139,12 +153,13 @@ static bool read_dict(struct visitor *visitor, struct instance dict)
 void traverse_dict(struct visitor *visitor, struct instance dict)
 {
     struct scan_context *scan = visitor->scan;
-    read_steadily(visitor, dict, read_dict);
+    read_with_retries(visitor, dict, read_dict);
     struct entries entries = dict_entries(&scan->python, dict.address);
     if (!visit_memory(visitor, entries.keys.start, entries.keys.end - entries.keys.start, 1))
         return;
     if (entries.values)
         visit_memory(visitor, entries.values, entries.capacity, WORD);
+    /* An OrderedDict also has a pointer for each slot, and a separately allocated node for each item. */
     if (dict.type->shape == SHAPE_ORDERED_DICT && entries.keys.start) {
         uint64_t nodes = MIN(scan_field(scan, dict.address, DICT_LENGTH), entries.count);
         visitor->memory(visitor, (struct range){0, entries.slots * WORD + nodes * ORDER_NODE_BYTES});
@@ -156,14 +171,14 @@ static bool read_set(struct visitor *visitor, struct instance set)
     struct scan_context *scan = visitor->scan;
     uint64_t table = scan_field(scan, set.address, SET_TABLE),
              slots = scan_field(scan, set.address, SET_MASK) + 1;
-    if (open_storage(scan, set, table, slots, 2 * WORD))
+    if (prepare_storage(scan, set, table, slots, 2 * WORD))
         visit_items(visitor, table, slots, 2 * WORD);
     return !has_moved(scan, set, scan->header_bytes + SET_TABLE * WORD, table, slots);
 }
 
 void traverse_set(struct visitor *visitor, struct instance set)
 {
-    read_steadily(visitor, set, read_set);
+    read_with_retries(visitor, set, read_set);
     uint64_t slots = scan_field(visitor->scan, set.address, SET_MASK) + 1;
     if (slots > SET_SMALL_SLOTS)
         visit_memory(visitor, scan_field(visitor->scan, set.address, SET_TABLE), slots, 2 * WORD);
@@ -183,7 +198,10 @@ void traverse_deque(struct visitor *visitor, struct instance deque)
         uint64_t next = scan_word(scan, block + (1 + DEQUE_BLOCK_ITEMS) * WORD);
         if (!left || scan->is_stopped)
             return;
-        /* No chain of garbage that has links in both directions leads back into itself. */
+        /*
+         * Each block must link back to the one before it. A corrupt list can then loop only through its first
+         * block, so these checks end every loop.
+         */
         if (!next || scan_word(scan, next) != block ||
             next == scan_field(scan, deque.address, DEQUE_FIRST_BLOCK))
             break;
@@ -192,7 +210,10 @@ void traverse_deque(struct visitor *visitor, struct instance deque)
     scan->stats.gaps[GAP_CHANGED]++;
 }
 
-/* It has a list up to 3.12, and then a ring. */
+/*
+ * Up to 3.12 a SimpleQueue keeps its items in a list, which is among its type's fields. From 3.13 it has a
+ * ring buffer.
+ */
 void traverse_queue(struct visitor *visitor, struct instance queue)
 {
     struct scan_context *scan = visitor->scan;

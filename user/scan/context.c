@@ -1,15 +1,17 @@
 #include "scan/context.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "elf/data_segments.h"
 
-#define PACES_PER_CHECK 256
-#define FRESH_US 25000
+/* scan_should_continue() reads the clock once in this many calls. */
+#define ITERATIONS_PER_CHECK 256
+#define REFRESH_INTERVAL_US 25000
 #define NAMES_CACHED_MAX (1 << 18)
-/* No more than this is taken on trust. */
+/* A larger array must lie within the target's mappings. A smaller one is accepted without that check. */
 #define UNCHECKED_BYTES_MAX (64 << 10)
 
-static GHashTable *by_address(GDestroyNotify free_value)
+static GHashTable *address_table_new(GDestroyNotify free_value)
 {
     return g_hash_table_new_full(NULL, NULL, NULL, free_value);
 }
@@ -25,10 +27,10 @@ struct scan_context *scan_context_new(const struct interpreter *python, const st
         .type_of_types = module_export(python->module, "PyType_Type"),
         .source_roots = source_roots,
         .texts = g_string_chunk_new(1 << 16),
-        .types = by_address(g_free),
-        .names = by_address(NULL),
-        .codes = by_address(g_free),
-        .classes = by_address(NULL),
+        .types = address_table_new(g_free),
+        .names = address_table_new(NULL),
+        .codes = address_table_new(g_free),
+        .classes = address_table_new(NULL),
         .progress = progress,
     };
     scan->python.reader = mem_reader_new(python->process, parent);
@@ -57,13 +59,16 @@ void scan_context_free(struct scan_context *scan)
 
 void scan_stop(struct scan_context *scan, enum gap reason)
 {
+    if (!scan->is_stopped)
+        log_debug("scan of process %d: stopping early (%s)", scan->python.process->pid, gap_keys[reason]);
     scan->stats.gaps[reason] += !scan->is_stopped;
     scan->is_stopped = true;
 }
 
-bool scan_goes_on(struct scan_context *scan)
+bool scan_should_continue(struct scan_context *scan)
 {
-    if (++scan->paces % PACES_PER_CHECK || g_get_monotonic_time() - scan->refreshed_us < FRESH_US)
+    if (++scan->iterations % ITERATIONS_PER_CHECK ||
+        g_get_monotonic_time() - scan->refreshed_us < REFRESH_INTERVAL_US)
         return !scan->is_stopped;
     scan->refreshed_us = g_get_monotonic_time();
     mem_reader_refresh(scan->python.reader);
@@ -78,7 +83,7 @@ bool scan_goes_on(struct scan_context *scan)
     return !scan->is_stopped;
 }
 
-const char *scan_text(struct scan_context *scan, const char *format, ...)
+const char *scan_intern(struct scan_context *scan, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -90,31 +95,31 @@ const char *scan_text(struct scan_context *scan, const char *format, ...)
     return g_string_chunk_insert_const(scan->texts, printable->str);
 }
 
-const char *scan_c_text(struct scan_context *scan, uint64_t address)
+const char *scan_c_string(struct scan_context *scan, uint64_t address)
 {
     char text[NAME_BYTES_MAX + 1] = "";
     for (size_t i = 0; i < NAME_BYTES_MAX && (!i || text[i - 1]); i++) {
         if (!mem_reader_read(scan->python.reader, address + i, &text[i], 1))
             return NULL;
     }
-    return scan_text(scan, "%s", text);
+    return scan_intern(scan, "%s", text);
 }
 
-bool scan_has_room(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes)
+bool scan_check_array(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes)
 {
     uint64_t bytes;
-    bool has_room = (start < USER_ADDRESS_END || !items) &&
+    bool is_valid = (start < USER_ADDRESS_END || !items) &&
                     !__builtin_mul_overflow(items, item_bytes, &bytes) &&
                     (bytes <= UNCHECKED_BYTES_MAX ||
                      mem_reader_is_mapped(scan->python.reader, (struct range){start, start + bytes}));
-    scan->stats.gaps[GAP_CHANGED] += !has_room;
-    return has_room;
+    scan->stats.gaps[GAP_CHANGED] += !is_valid;
+    return is_valid;
 }
 
 bool visit_memory(struct visitor *visitor, uint64_t start, uint64_t items, uint64_t item_bytes)
 {
-    bool has_room = scan_has_room(visitor->scan, start, items, item_bytes);
-    if (has_room && start && items)
+    bool is_valid = scan_check_array(visitor->scan, start, items, item_bytes);
+    if (is_valid && start && items)
         visitor->memory(visitor, (struct range){start, start + items * item_bytes});
-    return has_room;
+    return is_valid;
 }

@@ -1,105 +1,153 @@
-/* The objects of one process while it is scanned: what all parts of the scan share. */
+/*
+ * The state that all parts of one process's scan share, the functions that read the target through it, and
+ * the visitor that receives each object's referents. Only the thread that runs the scan may use any of it,
+ * except for struct scan_progress.
+ */
 #pragma once
 
 #include "profile/holders.h"
 #include "python/interpreter.h"
 
-/* Longer names are cut, and longer keys name nothing. */
+/* A longer name is truncated, and a longer dict key is not used as a name. */
 #define NAME_BYTES_MAX 120
 
-/* Between a scan and the thread that waits for it. */
+/* Shared between a scan and the thread that waits for it. */
 struct scan_progress {
-    _Atomic uint64_t objects;
-    _Atomic bool is_cancelled;
+    _Atomic uint64_t objects;  /* traversed so far; the scan adds to it in batches */
+    _Atomic bool is_cancelled; /* any thread may set it, and the scan then stops soon */
 };
 
 struct scan_context {
-    struct interpreter python; /* with a reader */
+    struct interpreter python; /* a copy, with a `reader` that the context owns */
     const struct python_layout *layout;
-    uint64_t header_bytes; /* of an object, up to and with its type */
-    uint64_t type_of_types;
-    struct range statics; /* the interpreter's own variables, among which are None and the built-in types */
-    GArray *libraries;
+    uint64_t header_bytes;  /* the size of a PyObject, whose last word is ob_type */
+    uint64_t type_of_types; /* the address of PyType_Type */
+    struct range statics;   /* the interpreter's .data and .bss, which include None and the built-in types */
+    GArray *libraries;      /* of struct data_segment */
     char *const *source_roots;
-    GStringChunk *texts;
-    GHashTable *types, *names, *codes, *classes; /* what is known of each, by its address */
+    GStringChunk *texts; /* the strings of scan_intern() */
+
+    /* Caches, each by an address in the target. */
+    GHashTable *types;   /* struct type */
+    GHashTable *names;   /* the result of identifier_of() for a str */
+    GHashTable *codes;   /* struct scan_code */
+    GHashTable *classes; /* the mangled name of a C++ class, by its vtable */
+
     struct scan_stats stats;
     struct scan_progress *progress;
-    unsigned paces;
-    gint64 refreshed_us;
+    unsigned iterations; /* calls of scan_should_continue() */
+    gint64 refreshed_us; /* the monotonic time at which that function last emptied the reader's cache */
     bool is_stopped;
 };
 
-/* Borrows all. `parent` is as for mem_reader_new. */
+/*
+ * Returns a new context, which the caller frees with scan_context_free(). It copies `python`, and borrows
+ * what that points to and the other arguments. `parent` is as in struct scan_target.
+ */
 struct scan_context *scan_context_new(const struct interpreter *python, const struct process *parent,
                                       char *const *source_roots, struct scan_progress *progress);
 void scan_context_free(struct scan_context *scan);
 DEFINE_SCOPED(scan_context)
 
-/* To be asked at each turn of any loop. It also keeps what is read from growing stale. */
-bool scan_goes_on(struct scan_context *scan);
+/*
+ * Returns false once the scan has stopped. Call it in each iteration of every long loop. From time to time it
+ * empties the reader's cache, so that reads do not grow stale, and stops the scan if it was cancelled or if
+ * the target has exited or is near its memory limit.
+ */
+bool scan_should_continue(struct scan_context *scan);
+
+/* Stops the scan. Only the first reason is counted in the gaps. */
 void scan_stop(struct scan_context *scan, enum gap reason);
 
-/* 0 if unreadable. */
+/* Returns the word at this address in the target, or 0 if it cannot be read. */
 static inline uint64_t scan_word(struct scan_context *scan, uint64_t address)
 {
     return mem_reader_word(scan->python.reader, address);
 }
 
-/* The words that follow an object's header, from 0. */
+/*
+ * Returns a word of an object, or 0 if it cannot be read. Index 0 is the first word after the PyObject
+ * header.
+ */
 static inline uint64_t scan_field(struct scan_context *scan, uint64_t object, unsigned index)
 {
     return scan_word(scan, object + scan->header_bytes + index * WORD);
 }
 
+/* Returns whether the address is among the interpreter's static variables, which are charged to no holder. */
 static inline bool scan_is_static(const struct scan_context *scan, uint64_t address)
 {
     return address >= scan->statics.start && address < scan->statics.end;
 }
 
-/* Printable, and equal texts are one pointer. It lives as long as the heap. */
-const char *scan_text(struct scan_context *scan, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/*
+ * Formats a name, makes it safe to print in a folded stack, shortens it to NAME_BYTES_MAX and interns it, so
+ * that equal names have the same address. The context owns the result.
+ */
+const char *scan_intern(struct scan_context *scan, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Of a C string; NULL if it is unreadable. */
-const char *scan_c_text(struct scan_context *scan, uint64_t address);
+/* Reads a C string from the target and interns it with scan_intern(). Returns NULL if it cannot be read. */
+const char *scan_c_string(struct scan_context *scan, uint64_t address);
 
 enum reference_flag {
-    REFERENCE_IS_MINOR = 1,   /* it says little about who holds the object, so any other comes first */
-    REFERENCE_IS_GUESSED = 2, /* a word that points at an object */
-    REFERENCE_IS_INNER = 4,   /* to a part of its referrer, whose type is not worth a frame */
-    REFERENCE_HAS_NAMES = 8,  /* to a dict of attributes or variables */
-    REFERENCE_IS_DETAIL =
-        16, /* the object, and all that it leads to, is charged to the referrer's own frame */
-    REFERENCE_IS_UNCHECKED =
-        32, /* the word may be anything, and is to be passed over unless it is an object */
+    /*
+     * The reference says little about who holds the referent, as with an instance's reference to its class.
+     * The referent is charged to it only if no ordinary reference is found.
+     */
+    REFERENCE_IS_SECONDARY = 1,
+    /* The word points to an object, but is not known to be a reference. The path shows [guessed]. */
+    REFERENCE_IS_GUESSED = 2,
+    /* The referent is a part of its referrer, such as its __dict__, so its type is left out of the path. */
+    REFERENCE_IS_INNER = 4,
+    /* The referent is a dict of attributes or variables, so its keys name its values in the path. */
+    REFERENCE_HAS_NAMES = 8,
+    /* The referent and all that it leads to are charged to the referrer's path, and do not extend it. */
+    REFERENCE_IS_DETAIL = 16,
+    /* The word may hold anything. If it does not point to an object, it is skipped without counting a gap. */
+    REFERENCE_IS_UNCHECKED = 32,
 };
 
-#define REFERENCE_GUESS (REFERENCE_IS_GUESSED | REFERENCE_IS_MINOR)
+#define REFERENCE_GUESS (REFERENCE_IS_GUESSED | REFERENCE_IS_SECONDARY)
 #define REFERENCE_NAMESPACE (REFERENCE_IS_INNER | REFERENCE_HAS_NAMES)
 
-/* What is told of an object. Names are from scan_text, or NULL. */
+/*
+ * Receives the referents and the memory of one object, much as CPython's visitproc does from tp_traverse. A
+ * `name` is the attribute or variable that holds the reference. It comes from scan_intern(), or is NULL.
+ */
 struct visitor {
     struct scan_context *scan;
+    /* A referent. `flags` is a set of enum reference_flag. */
     void (*reference)(struct visitor *visitor, uint64_t object, const char *name, unsigned flags);
-    /* Memory that is the object's alone, the object itself first. It starts at 0 if it is in many places. */
+    /*
+     * Memory that belongs to this object alone. The first call is for the object itself. A range that starts
+     * at 0 gives only a size, for memory that is spread over many blocks.
+     */
     void (*memory)(struct visitor *visitor, struct range range);
-    /* Data that several arrays or tensors may have. */
+    /* Data that several arrays or tensors may share, and that must be counted only once. */
     void (*buffer)(struct visitor *visitor, struct range range, const char *name);
 };
 
+/* Passes a referent to the visitor, unless it is NULL or a static object. */
 static inline void visit_reference(struct visitor *visitor, uint64_t object, const char *name, unsigned flags)
 {
     if (object && !scan_is_static(visitor->scan, object))
         visitor->reference(visitor, object, name, flags);
 }
 
+/* Like visit_reference(), for a word that may not be a pointer to an object. */
 static inline void visit_word(struct visitor *visitor, uint64_t word, const char *name, unsigned flags)
 {
     visit_reference(visitor, word, name, flags | REFERENCE_IS_UNCHECKED);
 }
 
-/* Whether so many items can be there. If not, the object counts as changed. */
-bool scan_has_room(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes);
+/*
+ * Returns whether an array of this size can exist at this address in the target. If it cannot, its owner has
+ * probably been freed or resized, and GAP_CHANGED is counted.
+ */
+bool scan_check_array(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes);
 
-/* Checks the room first, and returns whether there was. */
+/*
+ * Checks an array with scan_check_array() and returns the result. If the array passes, and is neither NULL
+ * nor empty, it is passed to the visitor as the object's own memory.
+ */
 bool visit_memory(struct visitor *visitor, uint64_t start, uint64_t items, uint64_t item_bytes);

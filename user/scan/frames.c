@@ -4,7 +4,7 @@
 #include "python/paths.h"
 
 #define SLOTS_MAX 65536
-/* From 3.14 a slot with both of its low bits set is a number. */
+/* From 3.14, a slot whose two low bits are both set holds a tagged integer instead of a reference. */
 #define SLOT_NUMBER_TAG 3
 
 static uint64_t tuple_length(struct scan_context *scan, uint64_t tuple)
@@ -12,7 +12,7 @@ static uint64_t tuple_length(struct scan_context *scan, uint64_t tuple)
     return has_shape(scan, tuple, SHAPE_TUPLE) ? MIN(scan_field(scan, tuple, 0), SLOTS_MAX) : 0;
 }
 
-/* For a tuple that has a length. */
+/* The index must be below tuple_length(). */
 static uint64_t tuple_item(struct scan_context *scan, uint64_t tuple, uint64_t index)
 {
     const struct type *type = type_of(scan, tuple);
@@ -23,7 +23,7 @@ static void append_names(struct scan_context *scan, GPtrArray *names, uint64_t c
 {
     uint64_t tuple = field == NO_FIELD ? 0 : scan_word(scan, code + field);
     for (uint64_t i = 0, length = tuple_length(scan, tuple); i < length; i++)
-        g_ptr_array_add(names, (gpointer)name_in(scan, tuple_item(scan, tuple, i)));
+        g_ptr_array_add(names, (gpointer)identifier_of(scan, tuple_item(scan, tuple, i)));
 }
 
 static char *str_field(struct scan_context *scan, uint64_t field)
@@ -48,7 +48,7 @@ static const struct scan_code *code_at(struct scan_context *scan, uint64_t addre
     append_names(scan, names, address, layout->code_free_names);
     code = g_malloc(sizeof(*code) + names->len * sizeof(char *));
     *code = (struct scan_code){
-        scan_text(scan, "%s", name),
+        scan_intern(scan, "%s", name),
         .stack_slots = MIN((uint32_t)scan_word(scan, address + layout->code_stack_size), SLOTS_MAX),
         .variable_count = names->len};
     g_free(shorten_path(scan->source_roots, path, &code->in_library));
@@ -58,6 +58,7 @@ static const struct scan_code *code_at(struct scan_context *scan, uint64_t addre
     return code;
 }
 
+/* Returns the object that a slot of a frame refers to, or 0. */
 static uint64_t slot_at(struct scan_context *scan, uint64_t address)
 {
     uint64_t slot = scan_word(scan, address);
@@ -67,9 +68,9 @@ static uint64_t slot_at(struct scan_context *scan, uint64_t address)
 const struct scan_code *code_of_frame(struct scan_context *scan, uint64_t frame)
 {
     const struct frame_layout *layout = &scan->layout->frames;
-    bool is_shim = layout->frame_owner != NO_FIELD &&
-                   (uint8_t)scan_word(scan, frame + layout->frame_owner) >= FRAME_OWNER_C_STACK;
-    return frame && !is_shim ? code_at(scan, slot_at(scan, frame + layout->frame_code)) : NULL;
+    bool is_entry_frame = layout->frame_owner != NO_FIELD &&
+                          (uint8_t)scan_word(scan, frame + layout->frame_owner) >= FRAME_OWNER_C_STACK;
+    return frame && !is_entry_frame ? code_at(scan, slot_at(scan, frame + layout->frame_code)) : NULL;
 }
 
 uint64_t owner_of_frame(struct scan_context *scan, uint64_t frame)
@@ -89,7 +90,10 @@ struct range stack_of_frame(struct scan_context *scan, uint64_t frame)
     return (struct range){start, code ? start + code->stack_slots * WORD : 0};
 }
 
-/* Past the last slot that is in use. While a frame runs, it is outside the frame or out of date. */
+/*
+ * Returns the address after the last slot in use. The result is valid only for a frame that is not running: a
+ * running frame's field is out of date, or gives an address outside the frame.
+ */
 static uint64_t stack_top(struct scan_context *scan, uint64_t frame, struct range stack)
 {
     uint64_t top = scan_word(scan, frame + scan->layout->frame_stack_top);
@@ -113,17 +117,17 @@ void traverse_frame(struct visitor *visitor, uint64_t frame, bool is_running)
     for (uint64_t i = 0; locals + i * WORD < top; i++)
         visit_word(visitor, slot_at(scan, locals + i * WORD),
                    i < code->variable_count ? code->variables[i] : NULL, 0);
-    visit_word(visitor, scan_word(scan, frame + layout->frame_snapshot), scan_text(scan, "f_locals"),
+    visit_word(visitor, scan_word(scan, frame + layout->frame_snapshot), scan_intern(scan, "f_locals"),
                REFERENCE_NAMESPACE);
-    /* Its function, its globals, and so on. */
+    /* The frame's first fields refer to its function, its code, its globals and so on. */
     for (uint64_t offset = layout->frames.frame_owner == NO_FIELD ? scan->header_bytes : 0;
          offset < MIN(layout->frame_stack_top, layout->frames.frame_position); offset += WORD) {
         if (offset != layout->frame_snapshot)
-            visit_word(visitor, slot_at(scan, frame + offset), NULL, REFERENCE_IS_MINOR);
+            visit_word(visitor, slot_at(scan, frame + offset), NULL, REFERENCE_IS_SECONDARY);
     }
 }
 
-/* 0 if a generator has finished. */
+/* Returns the frame of a frame object or a generator, or 0 if the generator has finished. */
 static uint64_t frame_of(struct scan_context *scan, struct instance owner)
 {
     const struct python_layout *layout = scan->layout;
@@ -141,10 +145,11 @@ static uint64_t frame_of(struct scan_context *scan, struct instance owner)
 const char *frame_owner_label(struct scan_context *scan, struct instance owner)
 {
     const struct scan_code *code = code_of_frame(scan, frame_of(scan, owner));
-    return code ? scan_text(scan, "%s %s()", owner.type->name, code->name) : owner.type->name;
+    return code ? scan_intern(scan, "%s %s()", owner.type->name, code->name) : owner.type->name;
 }
 
-static bool has_frame_within(const struct python_layout *layout, struct instance owner, uint64_t frame)
+/* Returns whether the frame is part of its owner's memory. */
+static bool embeds_frame(const struct python_layout *layout, struct instance owner, uint64_t frame)
 {
     if (owner.type->shape == SHAPE_GENERATOR)
         return layout->generator_state != NO_FIELD;
@@ -154,8 +159,7 @@ static bool has_frame_within(const struct python_layout *layout, struct instance
 uint64_t frame_owner_bytes(struct scan_context *scan, struct instance owner)
 {
     uint64_t frame = frame_of(scan, owner), end = stack_of_frame(scan, frame).end;
-    return end && has_frame_within(scan->layout, owner, frame) ? end - owner.address
-                                                               : owner.type->basic_bytes;
+    return end && embeds_frame(scan->layout, owner, frame) ? end - owner.address : owner.type->basic_bytes;
 }
 
 void traverse_frame_owner(struct visitor *visitor, struct instance owner)
@@ -164,7 +168,7 @@ void traverse_frame_owner(struct visitor *visitor, struct instance owner)
     const struct python_layout *layout = scan->layout;
     uint64_t frame = frame_of(scan, owner);
     bool is_generator = owner.type->shape == SHAPE_GENERATOR;
-    if (has_frame_within(layout, owner, frame))
+    if (embeds_frame(layout, owner, frame))
         traverse_frame(visitor, frame,
                        is_generator && (int8_t)scan_word(scan, owner.address + layout->generator_state) ==
                                            layout->generator_running);
@@ -172,7 +176,7 @@ void traverse_frame_owner(struct visitor *visitor, struct instance owner)
         visit_reference(visitor, frame, NULL, REFERENCE_IS_INNER);
 }
 
-/* The free variables are the last that its code names. */
+/* The closure's cells match the free variables, which come last among the code's variables. */
 void traverse_closure(struct visitor *visitor, struct instance function)
 {
     struct scan_context *scan = visitor->scan;

@@ -1,16 +1,22 @@
 #include "scan/path_tree.h"
 
+#include <assert.h>
+
 #include "base/arena.h"
 #include "hash.h"
 
 #define DEPTH_MAX 64
-/* Containers in containers, before those of one type are taken together. */
+/* After this many directly nested containers, one whose type is already among them is folded back. */
 #define NESTING_MAX 4
-/* One tangle must not take the names from all later roots, so half of the steps are kept for short chains. */
+/*
+ * Paths deeper than this may use only half of the tree. Otherwise one tangled structure could fill it, and
+ * leave no room for the names under later roots.
+ */
 #define SHORT_DEPTH 6
 #define PATHS_MAX (1U << PATH_BITS)
 
-struct turn {
+/* A cached result of path_tree_extend(). `to` is a child of `from`, unless the path was folded back. */
+struct edge {
     const char *label;
     uint32_t from, to;
     enum step_kind kind;
@@ -18,20 +24,20 @@ struct turn {
 
 struct path_tree {
     GArray *steps, *roots;
-    GHashTable *turns;
-    struct arena *arena;
-    uint64_t cut;
+    GHashTable *edges;   /* a set of struct edge */
+    struct arena *arena; /* the memory of the edges */
+    uint64_t cut;        /* roots and steps that could not be added */
 };
 
-static guint turn_hash(gconstpointer key)
+static guint edge_hash(gconstpointer key)
 {
-    const struct turn *turn = key;
-    return hash_mix((uintptr_t)turn->label, turn->from);
+    const struct edge *edge = key;
+    return hash_mix((uintptr_t)edge->label, edge->from);
 }
 
-static gboolean turn_equal(gconstpointer left, gconstpointer right)
+static gboolean edge_equal(gconstpointer left, gconstpointer right)
 {
-    const struct turn *a = left, *b = right;
+    const struct edge *a = left, *b = right;
     return a->label == b->label && a->from == b->from && a->kind == b->kind;
 }
 
@@ -40,7 +46,7 @@ struct path_tree *path_tree_new(void)
     struct path_tree *paths = g_new(struct path_tree, 1);
     *paths = (struct path_tree){g_array_new(FALSE, TRUE, sizeof(struct step)),
                                 g_array_new(FALSE, FALSE, sizeof(struct root)),
-                                g_hash_table_new(turn_hash, turn_equal), .arena = arena_new()};
+                                g_hash_table_new(edge_hash, edge_equal), .arena = arena_new()};
     g_array_set_size(paths->steps, NO_PATH + 1);
     return paths;
 }
@@ -50,7 +56,7 @@ void path_tree_free(struct path_tree *paths)
     if (!paths)
         return;
     arena_free(paths->arena);
-    g_hash_table_unref(paths->turns);
+    g_hash_table_unref(paths->edges);
     g_array_unref(paths->roots);
     g_array_unref(paths->steps);
     g_free(paths);
@@ -63,6 +69,7 @@ uint32_t path_tree_end(const struct path_tree *paths)
 
 struct step *path_tree_step(const struct path_tree *paths, uint32_t path)
 {
+    assert(path < paths->steps->len);
     return &g_array_index(paths->steps, struct step, path);
 }
 
@@ -76,21 +83,33 @@ uint64_t path_tree_cut(const struct path_tree *paths)
     return paths->cut;
 }
 
-uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_users)
+uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_user_code)
 {
     uint32_t path = path_tree_end(paths);
     if (path == PATHS_MAX) {
         paths->cut++;
         return path - 1;
     }
-    struct step step = {root.label,        NO_PATH,           STEP_ROOT,           path,
-                        paths->roots->len, .is_dotted = true, .is_users = is_users};
+    struct step step = {root.label,
+                        NO_PATH,
+                        STEP_ROOT,
+                        path,
+                        paths->roots->len,
+                        .is_dotted = true,
+                        .is_user_code = is_user_code};
     g_array_append_val(paths->roots, root);
     g_array_append_val(paths->steps, step);
     return path;
 }
 
-/* A step to a type that the chain has taken before in the same way, or NO_PATH. */
+/*
+ * Decides whether a step to the type `label` repeats part of the path `from`. Returns the earlier step to
+ * that type, or NO_PATH if there is none.
+ *
+ * After a name, the earlier step must follow the same attribute of the same type, as in
+ * Node;next;Node;next;Node. After a type, only the nested containers at the end of the path are searched, and
+ * the earlier step must follow the same type, unless the nesting has reached NESTING_MAX.
+ */
 static uint32_t earlier_step(const struct path_tree *paths, uint32_t from, const char *label)
 {
     const struct step *last = path_tree_step(paths, from);
@@ -103,10 +122,10 @@ static uint32_t earlier_step(const struct path_tree *paths, uint32_t from, const
             break;
         if (step->kind != STEP_TYPE || step->label != label)
             continue;
-        bool is_same_way = before->kind == last->kind && before->label == last->label &&
-                           (last->kind == STEP_TYPE || path_tree_step(paths, before->parent)->label ==
-                                                           path_tree_step(paths, last->parent)->label);
-        if (is_same_way || nesting == NESTING_MAX)
+        bool has_same_context = before->kind == last->kind && before->label == last->label &&
+                                (last->kind == STEP_TYPE || path_tree_step(paths, before->parent)->label ==
+                                                                path_tree_step(paths, last->parent)->label);
+        if (has_same_context || nesting == NESTING_MAX)
             return step - path_tree_step(paths, NO_PATH);
     }
     return NO_PATH;
@@ -116,6 +135,7 @@ static uint32_t add_step(struct path_tree *paths, uint32_t from, enum step_kind 
 {
     struct step step = *path_tree_step(paths, from);
     uint32_t path = path_tree_end(paths);
+    /* A dotted name alternates between names and types. An item of a container or a guess ends it. */
     bool is_dotted = step.is_dotted && (kind == STEP_NAME || (kind == STEP_TYPE && step.kind == STEP_NAME));
     if ((is_dotted && kind == STEP_NAME) || (kind == STEP_TYPE && step.kind == STEP_ROOT))
         step.holder = path;
@@ -131,24 +151,26 @@ static uint32_t add_step(struct path_tree *paths, uint32_t from, enum step_kind 
 
 uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind kind, const char *label)
 {
+    assert(kind != STEP_ROOT);
     const struct step *last = path_tree_step(paths, path);
-    struct turn turn = {label, path, NO_PATH, kind};
-    const struct turn *known = g_hash_table_lookup(paths->turns, &turn);
+    struct edge edge = {label, path, NO_PATH, kind};
+    const struct edge *known = g_hash_table_lookup(paths->edges, &edge);
     if (known)
         return known->to;
-    turn.to = kind == STEP_TYPE ? earlier_step(paths, path, label) : NO_PATH;
-    if (!turn.to &&
+    edge.to = kind == STEP_TYPE ? earlier_step(paths, path, label) : NO_PATH;
+    if (!edge.to &&
         (last->depth == DEPTH_MAX || path_tree_end(paths) >= PATHS_MAX >> (last->depth >= SHORT_DEPTH))) {
         paths->cut++;
         return path;
     }
-    turn.to = turn.to ? turn.to : add_step(paths, path, kind, label);
-    g_hash_table_add(paths->turns, arena_copy(paths->arena, &turn, sizeof(turn)));
-    return turn.to;
+    edge.to = edge.to ? edge.to : add_step(paths, path, kind, label);
+    g_hash_table_add(paths->edges, arena_copy(paths->arena, &edge, sizeof(edge)));
+    return edge.to;
 }
 
 bool path_tree_is_prefix(const struct path_tree *paths, uint32_t a, uint32_t b)
 {
+    /* An ancestor always has a lower number than its descendants. */
     uint32_t upper = MIN(a, b), lower = MAX(a, b);
     while (lower > upper)
         lower = path_tree_step(paths, lower)->parent;

@@ -1,62 +1,86 @@
 /*
- * The chains by which objects are reached, as a tree of steps. Objects of one type under one step share the
- * next, and a chain that repeats itself is folded back, so the tree stays small.
+ * The reference paths by which the scan reaches objects, stored as a tree. A path is a root followed by
+ * steps, such as [module train], history, list, dict. It is identified by the number of its last step.
+ *
+ * The tree stays small, because all objects of one type under one step share the next step, and because a
+ * path that repeats itself, as along a linked list, is folded back onto its earlier steps.
+ *
+ * A tree is not thread-safe. It borrows all labels and compares them by address, so they must be interned.
  */
 #pragma once
 
 #include "profile/holders.h"
 
+/* Every path's number fits in PATH_BITS bits. No path has the number NO_PATH. */
 #define PATH_BITS 20
 #define NO_PATH 0
 
 enum step_kind {
     STEP_ROOT,
-    STEP_NAME,
-    STEP_GUESS,
-    STEP_TYPE,
+    STEP_NAME,  /* a variable, an attribute or a running function */
+    STEP_GUESS, /* a word that is not known to be a reference */
+    STEP_TYPE,  /* the type of the objects that the previous step leads to */
 };
 
-/* Labels are compared by address, and borrowed. */
 struct step {
     const char *label;
-    uint32_t parent; /* lower than its own number */
+    uint32_t parent; /* always lower than the step's own number; NO_PATH for a root */
     enum step_kind kind;
-    uint32_t holder; /* this step or one above it: the end of the longest dotted name */
-    uint32_t root;
-    uint8_t depth;
-    bool is_dotted, is_guessed;
-    bool is_users; /* and not a library's */
+    /*
+     * The step, this one or an ancestor, that identifies the holder. That is the last name of the longest
+     * dotted name on the path. Without one, it is a type directly under the root, or else the root.
+     */
+    uint32_t holder;
+    uint32_t root;     /* an index into the tree's roots; see path_tree_root_of() */
+    uint8_t depth;     /* 0 for a root */
+    bool is_dotted;    /* the path so far is a dotted name, such as train.state.batches */
+    bool is_guessed;   /* the path includes a STEP_GUESS */
+    bool is_user_code; /* the path starts in the user's code, and not in a library */
 };
 
 struct root {
-    const char *label;
-    const char *prefix; /* of its holders' names; may be NULL */
+    const char *label;  /* such as "[module train]" */
+    const char *prefix; /* the first part of its holders' names, such as "train"; may be NULL */
     enum hold hold;
     bool is_thread;
 };
 
 struct path_tree;
 
+/* Returns an empty tree, which the caller frees with path_tree_free(). */
 struct path_tree *path_tree_new(void);
 void path_tree_free(struct path_tree *paths);
 
-/* Past the limits these return a shorter route, and count that. */
-uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_users);
+/*
+ * Adds a root and returns its path. If the tree is full, it counts a cut and returns the newest path instead.
+ */
+uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_user_code);
+
+/*
+ * Returns the path that continues `path` with this step, and adds it if it is new. If the step repeats an
+ * earlier part of the path, the result is that earlier part. If the path is too deep or the tree is full, it
+ * counts a cut and returns `path` itself.
+ */
 uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind kind, const char *label);
+
+/* Returns how often a root or a step could not be added. */
 uint64_t path_tree_cut(const struct path_tree *paths);
 
-/* Routes are numbered from 1 to below this. */
+/* Returns the number that the next new path will get. Paths are numbered from 1 without gaps. */
 uint32_t path_tree_end(const struct path_tree *paths);
 
-/* Valid until a route is added. */
+/* These return the last step of a path, and its root. The pointers are valid until a path is added. */
 struct step *path_tree_step(const struct path_tree *paths, uint32_t path);
 const struct root *path_tree_root_of(const struct path_tree *paths, uint32_t path);
 
-/* Whether one is the start of the other. */
+/* Returns whether either path is a prefix of the other, or equal to it. */
 bool path_tree_is_prefix(const struct path_tree *paths, uint32_t a, uint32_t b);
 
-/* "[module train];history;list" */
+/*
+ * Returns the path as a folded stack, such as "[module train];history;list". The caller frees it with
+ * g_free().
+ */
 char *path_frames(const struct path_tree *paths, uint32_t path);
 
-/* Of its holder: "train.history" */
+/* Returns the name of the path's holder, such as "train.history". The caller frees it with g_free(). */
 char *path_name(const struct path_tree *paths, uint32_t path);

@@ -10,17 +10,22 @@
 #define INTERPRETERS_MAX 1024
 #define THREADS_MAX 65536
 #define FRAMES_MAX (1 << 20)
-/* sys.modules is this near the start of PyInterpreterState, at a place that patch releases move. */
+/*
+ * The pointer to sys.modules is within this many bytes of the start of PyInterpreterState. It is searched
+ * for, because its offset changes between patch releases.
+ */
 #define MODULES_OFFSET_MAX (12 << 10)
+/* How many entries of a dict are searched for a key that is among the first to be set, such as __name__. */
 #define EARLY_ENTRIES 64
 #define GLOBALS_MAX (1 << 20)
 
 struct running_frame {
     uint64_t address;
     uint32_t path;
-    bool is_users;
+    bool is_user_code;
 };
 
+/* Memory whose words may be references, and the path that their referents are charged to. */
 struct area {
     struct range range;
     uint32_t path;
@@ -33,11 +38,15 @@ struct known_interpreter {
 struct roots {
     struct walk *walk;
     struct scan_context *scan;
-    GArray *globals[2], *definitions[2]; /* reserved objects: the libraries', and the user's */
-    GArray *frames;                      /* of struct running_frame, each thread's outermost first */
-    GArray *areas;                       /* their threads' states */
-    GArray *interpreters;
-    uint32_t interpreter_path;
+    /*
+     * Addresses of reserved objects. The index is is_user_code: 0 for libraries, and 1 for the user's
+     * modules.
+     */
+    GArray *globals[2], *definitions[2];
+    GArray *frames;            /* of struct running_frame; within a thread, the outermost comes first */
+    GArray *thread_states;     /* of struct area */
+    GArray *interpreters;      /* of struct known_interpreter */
+    uint32_t interpreter_path; /* the root [interpreter] */
 };
 
 static struct entries entries_if_dict(struct scan_context *scan, uint64_t dict)
@@ -56,12 +65,13 @@ static char *text_if_str(struct scan_context *scan, uint64_t str)
     return has_shape(scan, str, SHAPE_STR) ? read_str(&scan->python, (struct object){.address = str}) : NULL;
 }
 
-/* 0 if it is no module. */
+/* Returns a module's md_dict, or 0 if the object is not a module. */
 static uint64_t globals_of(struct scan_context *scan, uint64_t module)
 {
     return has_shape(scan, module, SHAPE_MODULE) ? scan_field(scan, module, 0) : 0;
 }
 
+/* Returns sys.modules, recognized as the dict that maps "sys" and "builtins" to modules, or 0. */
 static uint64_t find_modules(struct scan_context *scan, uint64_t interpreter)
 {
     for (uint64_t offset = 0; offset < MODULES_OFFSET_MAX; offset += WORD) {
@@ -86,35 +96,41 @@ static bool is_defined_in(struct scan_context *scan, uint64_t object, uint64_t g
         return scan_word(scan, object + scan->layout->function_globals) == globals;
     if (!has_shape(scan, object, SHAPE_TYPE))
         return false;
-    g_autofree char *home = text_if_str(
+    g_autofree char *defining_module = text_if_str(
         scan, item_of(scan, scan_word(scan, object + scan->layout->type_dict), "__module__", EARLY_ENTRIES));
-    return g_strcmp0(home, module_name) == 0;
+    return g_strcmp0(defining_module, module_name) == 0;
 }
 
-/* A class or function belongs to the module that defines it, and not to one that imports it. */
+/*
+ * Reserves the classes and functions that a module defines, so that they are not charged to a module that
+ * only imports them.
+ */
 static void reserve_definitions(struct roots *roots, uint64_t globals, const char *module_name, uint32_t path)
 {
     struct scan_context *scan = roots->scan;
     struct path_tree *paths = roots->walk->paths;
     struct entries entries = entries_if_dict(scan, globals);
-    for (uint64_t i = 0; i < MIN(entries.count, GLOBALS_MAX) && scan_goes_on(scan); i++) {
+    for (uint64_t i = 0; i < MIN(entries.count, GLOBALS_MAX) && scan_should_continue(scan); i++) {
         uint64_t value = entry_value(&scan->python, &entries, i);
         const char *name = is_defined_in(scan, value, globals, module_name)
-                               ? name_in(scan, entry_key(&scan->python, &entries, i))
+                               ? identifier_of(scan, entry_key(&scan->python, &entries, i))
                                : NULL;
         if (name)
-            reserve(roots, roots->definitions[path_tree_step(paths, path)->is_users], value,
+            reserve(roots, roots->definitions[path_tree_step(paths, path)->is_user_code], value,
                     path_tree_extend(paths, path, STEP_NAME, name), 0);
     }
 }
 
-/* The program itself goes by the name of its file. */
+/*
+ * Returns a module's name for display. __main__, and multiprocessing's __mp_main__, are named after their
+ * file.
+ */
 static const char *shown_name(struct scan_context *scan, const char *name, const char *path)
 {
     g_autofree char *file = g_path_get_basename(path ? path : "");
     if (!g_pattern_match_simple("__*main__", name) || !g_str_has_suffix(file, ".py"))
-        return scan_text(scan, "%s", name);
-    return scan_text(scan, "%.*s", (int)(strlen(file) - strlen(".py")), file);
+        return scan_intern(scan, "%s", name);
+    return scan_intern(scan, "%.*s", (int)(strlen(file) - strlen(".py")), file);
 }
 
 static void reserve_module(struct roots *roots, uint64_t module, uint64_t key)
@@ -134,7 +150,7 @@ static void reserve_module(struct roots *roots, uint64_t module, uint64_t key)
     const char *shown = shown_name(scan, name, file_path);
     uint32_t path =
         path_tree_root(roots->walk->paths,
-                       (struct root){scan_text(scan, "[module %s]", shown), .prefix = shown}, !in_library);
+                       (struct root){scan_intern(scan, "[module %s]", shown), .prefix = shown}, !in_library);
     reserve(roots, roots->globals[!in_library], globals, path, REFERENCE_NAMESPACE);
     reserve(roots, roots->globals[!in_library], module, path, REFERENCE_IS_INNER);
     reserve_definitions(roots, globals, name, path);
@@ -144,19 +160,25 @@ static void reserve_modules(struct roots *roots, uint64_t modules)
 {
     struct scan_context *scan = roots->scan;
     struct entries entries = entries_if_dict(scan, modules);
-    for (uint64_t i = 0; i < MIN(entries.count, GLOBALS_MAX) && scan_goes_on(scan); i++)
+    for (uint64_t i = 0; i < MIN(entries.count, GLOBALS_MAX) && scan_should_continue(scan); i++)
         reserve_module(roots, entry_value(&scan->python, &entries, i), entry_key(&scan->python, &entries, i));
     reserve(roots, roots->globals[false], modules, roots->interpreter_path, REFERENCE_IS_INNER);
 }
 
-/* An int's digits have 30 bits each, and follow one word. */
+/*
+ * Returns the low 60 bits of an int. Its digits have 30 bits each, are stored in 32, and follow the word that
+ * has their count.
+ */
 static uint64_t low_bits_of_int(struct scan_context *scan, uint64_t number)
 {
     uint64_t digits = scan_field(scan, number, 1);
     return (uint32_t)digits | digits >> 32 << 30;
 }
 
-/* threading._active maps each thread's id to its Thread. */
+/*
+ * Returns a new table of threads' names by thread id, from threading._active, which maps each id to its
+ * Thread.
+ */
 static GHashTable *thread_names(struct scan_context *scan, uint64_t modules)
 {
     GHashTable *names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -171,6 +193,7 @@ static GHashTable *thread_names(struct scan_context *scan, uint64_t modules)
     return names;
 }
 
+/* Appends a thread's running frames to the list, outermost first. */
 static void list_frames(struct roots *roots, uint64_t thread, uint32_t path)
 {
     struct scan_context *scan = roots->scan;
@@ -186,16 +209,20 @@ static void list_frames(struct roots *roots, uint64_t thread, uint32_t path)
         if (!code)
             continue;
         struct running_frame running = {
-            frame, path_tree_extend(roots->walk->paths, path, STEP_NAME, scan_text(scan, "%s()", code->name)),
+            frame,
+            path_tree_extend(roots->walk->paths, path, STEP_NAME, scan_intern(scan, "%s()", code->name)),
             !code->in_library};
-        path_tree_step(roots->walk->paths, running.path)->is_users |= running.is_users;
+        path_tree_step(roots->walk->paths, running.path)->is_user_code |= running.is_user_code;
         g_array_append_val(frames, running);
     }
     for (guint i = frames->len; i > 0; i--)
         g_array_append_val(roots->frames, g_array_index(frames, struct running_frame, i - 1));
 }
 
-/* The list has the newest first, and the eldest should have what threads share. */
+/*
+ * Adds a root for each thread and lists its frames. CPython lists the newest thread first. The order is
+ * reversed, so that the oldest thread is charged for what threads share.
+ */
 static void list_threads(struct roots *roots, uint64_t interpreter, uint64_t modules)
 {
     struct scan_context *scan = roots->scan;
@@ -206,16 +233,16 @@ static void list_threads(struct roots *roots, uint64_t interpreter, uint64_t mod
          threads->len < THREADS_MAX && scan_word(scan, thread + layout->thread_interpreter) == interpreter;
          thread = scan_word(scan, thread + layout->thread_next))
         g_array_append_val(threads, thread);
-    for (guint i = threads->len; i > 0 && scan_goes_on(scan); i--) {
+    for (guint i = threads->len; i > 0 && scan_should_continue(scan); i--) {
         uint64_t thread = g_array_index(threads, uint64_t, i - 1);
         const char *name =
             g_hash_table_lookup(names, GSIZE_TO_POINTER(scan_word(scan, thread + layout->thread_id)));
-        struct root root = {scan_text(scan, "[thread%s%s]", name ? " " : "", name ? name : ""),
+        struct root root = {scan_intern(scan, "[thread%s%s]", name ? " " : "", name ? name : ""),
                             .is_thread = true};
         uint32_t path = path_tree_root(roots->walk->paths, root, false);
         list_frames(roots, thread, path);
-        g_array_append_vals(roots->areas, &(struct area){{thread, thread + scan->layout->thread_bytes}, path},
-                            1);
+        g_array_append_vals(roots->thread_states,
+                            &(struct area){{thread, thread + scan->layout->thread_bytes}, path}, 1);
     }
 }
 
@@ -225,15 +252,15 @@ struct roots *roots_find(struct walk *walk)
     const struct frame_layout *layout = &scan->layout->frames;
     scoped(roots) roots = g_new(struct roots, 1);
     *roots = (struct roots){walk, scan, .frames = g_array_new(FALSE, FALSE, sizeof(struct running_frame)),
-                            .areas = g_array_new(FALSE, FALSE, sizeof(struct area)),
+                            .thread_states = g_array_new(FALSE, FALSE, sizeof(struct area)),
                             .interpreters = g_array_new(FALSE, FALSE, sizeof(struct known_interpreter))};
-    for (int is_users = false; is_users <= true; is_users++) {
-        roots->globals[is_users] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-        roots->definitions[is_users] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (int is_user_code = false; is_user_code <= true; is_user_code++) {
+        roots->globals[is_user_code] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        roots->definitions[is_user_code] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     }
     roots->interpreter_path = path_tree_root(walk->paths, (struct root){.label = "[interpreter]"}, false);
     uint64_t interpreter = scan_word(scan, scan->python.runtime + layout->runtime_interpreters);
-    for (int count = 0; interpreter && count < INTERPRETERS_MAX && scan_goes_on(scan); count++) {
+    for (int count = 0; interpreter && count < INTERPRETERS_MAX && scan_should_continue(scan); count++) {
         uint64_t modules = find_modules(scan, interpreter);
         if (modules) {
             reserve_modules(roots, modules);
@@ -248,11 +275,11 @@ void roots_free(struct roots *roots)
 {
     if (!roots)
         return;
-    for (int is_users = false; is_users <= true; is_users++) {
-        g_array_unref(roots->definitions[is_users]);
-        g_array_unref(roots->globals[is_users]);
+    for (int is_user_code = false; is_user_code <= true; is_user_code++) {
+        g_array_unref(roots->definitions[is_user_code]);
+        g_array_unref(roots->globals[is_user_code]);
     }
-    g_array_unref(roots->areas);
+    g_array_unref(roots->thread_states);
     g_array_unref(roots->frames);
     g_array_unref(roots->interpreters);
     g_free(roots);
@@ -264,19 +291,22 @@ static void release_all(struct walk *walk, const GArray *objects)
         walk_release(walk, g_array_index(objects, uint64_t, i));
 }
 
-static void walk_modules(struct roots *roots, bool is_users)
+static void walk_modules(struct roots *roots, bool is_user_code)
 {
-    release_all(roots->walk, roots->globals[is_users]);
-    release_all(roots->walk, roots->definitions[is_users]);
+    release_all(roots->walk, roots->globals[is_user_code]);
+    release_all(roots->walk, roots->definitions[is_user_code]);
     walk_drain(roots->walk);
 }
 
-/* Frames do not last, so they are listed anew, and all are read before any of their objects. */
-static void walk_frames(struct roots *roots, bool is_users)
+/*
+ * Walks from the running frames of the user's code, or from those of libraries. Frames are short-lived, so
+ * each call lists them again, and reads all their variables before it traverses any object.
+ */
+static void walk_frames(struct roots *roots, bool is_user_code)
 {
     struct walk *walk = roots->walk;
     g_array_set_size(roots->frames, 0);
-    g_array_set_size(roots->areas, 0);
+    g_array_set_size(roots->thread_states, 0);
     for (guint i = 0; i < roots->interpreters->len; i++) {
         const struct known_interpreter *known =
             &g_array_index(roots->interpreters, struct known_interpreter, i);
@@ -286,7 +316,7 @@ static void walk_frames(struct roots *roots, bool is_users)
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
         uint64_t owner = owner_of_frame(roots->scan, frame->address);
         const struct node *node = owner ? walk_find(walk, owner) : NULL;
-        if (frame->is_users != is_users || (node && node->state == NODE_CLAIMED))
+        if (frame->is_user_code != is_user_code || (node && node->state == NODE_CLAIMED))
             continue;
         if (owner)
             visit_word(walk_from(walk, frame->path), owner, NULL, REFERENCE_IS_INNER);
@@ -305,14 +335,18 @@ void roots_walk_named(struct roots *roots)
     walk_drain_all(roots->walk);
 }
 
+/*
+ * Visits, as a guess, each resident word of the area that points into anonymous memory or the heap. An object
+ * that already has a node is visited only if it is unreached and has a reference that is not accounted for.
+ */
 static void guess_from(struct walk *walk, struct area area)
 {
     struct scan_context *scan = walk->scan;
     struct mem_reader *reader = scan->python.reader;
     struct visitor *visitor = walk_from(walk, area.path);
     area.range.end = MIN(area.range.end, USER_ADDRESS_END);
-    for (uint64_t at = (area.range.start + WORD - 1) & -WORD; at < area.range.end && scan_goes_on(scan);
-         at += WORD) {
+    for (uint64_t at = (area.range.start + WORD - 1) & -WORD;
+         at < area.range.end && scan_should_continue(scan); at += WORD) {
         if (at % PAGE_BYTES == 0)
             at = mem_reader_next_resident(reader, (struct range){at, area.range.end});
         uint64_t word = at < area.range.end ? untagged(scan_word(scan, at)) : 0;
@@ -320,7 +354,7 @@ static void guess_from(struct walk *walk, struct area area)
         if (kind != MEMORY_ANONYMOUS && kind != MEMORY_BREAK)
             continue;
         const struct node *node = walk_find(walk, word);
-        if (!node || (node->state == NODE_UNREACHED && node->parent))
+        if (!node || (node->state == NODE_UNREACHED && node->unexplained_references))
             visit_word(visitor, word, NULL, REFERENCE_GUESS);
     }
 }
@@ -333,12 +367,12 @@ void roots_walk_guessed(struct roots *roots)
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
         guess_from(walk, (struct area){stack_of_frame(scan, frame->address), frame->path});
     }
-    for (guint i = 0; i < roots->areas->len; i++)
-        guess_from(walk, g_array_index(roots->areas, struct area, i));
+    for (guint i = 0; i < roots->thread_states->len; i++)
+        guess_from(walk, g_array_index(roots->thread_states, struct area, i));
     walk_drain_all(walk);
     for (guint i = 0; i < scan->libraries->len; i++) {
         const struct data_segment *library = &g_array_index(scan->libraries, struct data_segment, i);
-        struct root root = {.label = scan_text(scan, "[library %s]", library->name)};
+        struct root root = {.label = scan_intern(scan, "[library %s]", library->name)};
         if (!scan_is_static(scan, library->data.start))
             guess_from(walk, (struct area){library->data, path_tree_root(walk->paths, root, false)});
     }

@@ -1,7 +1,10 @@
 #include "scan/sample_lookup.h"
 
+#include <assert.h>
+
 #include "hash.h"
 
+/* The estimated bytes of one line that were found under one holder. */
 struct lookup_match {
     struct line_key key;
     uint32_t holder;
@@ -10,28 +13,31 @@ struct lookup_match {
 
 struct sample_lookup {
     const GArray *blocks;
-    GHashTable *finds;
+    GHashTable *matches; /* a set of struct lookup_match */
 };
 
-static guint find_hash(gconstpointer key)
+static_assert(offsetof(struct lookup_match, key) == 0, "a match is hashed as a line_key");
+static_assert(offsetof(struct sampled_block, range) == 0, "a block is compared as a range");
+
+static guint match_hash(gconstpointer key)
 {
     return hash_mix(line_key_hash(key), ((const struct lookup_match *)key)->holder);
 }
 
-static gboolean find_equal(gconstpointer left, gconstpointer right)
+static gboolean match_equal(gconstpointer left, gconstpointer right)
 {
     const struct lookup_match *a = left, *b = right;
     return a->holder == b->holder && line_key_equal(a, b);
 }
 
-/* Equal if the first starts within the second. */
-static int by_place(const void *left, const void *right)
+/* For bsearch(): returns 0 if the first range starts within the second. */
+static int compare_containing(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
     return (a->start >= b->end) - (a->start < b->start);
 }
 
-static int lower_first(const void *left, const void *right)
+static int compare_starts(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
     return (a->start > b->start) - (a->start < b->start);
@@ -40,29 +46,32 @@ static int lower_first(const void *left, const void *right)
 struct sample_lookup *sample_lookup_new(GArray *blocks)
 {
     struct sample_lookup *lookup = g_new(struct sample_lookup, 1);
-    g_array_sort(blocks, lower_first);
-    *lookup = (struct sample_lookup){blocks, g_hash_table_new_full(find_hash, find_equal, g_free, NULL)};
+    g_array_sort(blocks, compare_starts);
+    *lookup = (struct sample_lookup){blocks, g_hash_table_new_full(match_hash, match_equal, g_free, NULL)};
     return lookup;
 }
 
 void sample_lookup_free(struct sample_lookup *lookup)
 {
     if (lookup)
-        g_hash_table_unref(lookup->finds);
+        g_hash_table_unref(lookup->matches);
     g_free(lookup);
 }
 
-void sample_lookup_note(struct sample_lookup *lookup, struct range memory, uint32_t holder)
+void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint32_t holder)
 {
     const GArray *blocks = lookup->blocks;
     const struct sampled_block *block =
-        blocks->len ? bsearch(&memory, blocks->data, blocks->len, sizeof(*block), by_place) : NULL;
+        blocks->len ? bsearch(&memory, blocks->data, blocks->len, sizeof(*block), compare_containing) : NULL;
     if (!block)
         return;
-    struct lookup_match find = {block->key, holder, 0}, *sum = g_hash_table_lookup(lookup->finds, &find);
+    struct lookup_match match = {block->key, holder, 0}, *sum = g_hash_table_lookup(lookup->matches, &match);
     if (!sum)
-        g_hash_table_add(lookup->finds, sum = g_memdup2(&find, sizeof(find)));
-    /* An instance's values are part of its block, and no part of its size. */
+        g_hash_table_add(lookup->matches, sum = g_memdup2(&match, sizeof(match)));
+    /*
+     * A pool holds many objects, so each gets its share of the weight. Any other block is credited whole,
+     * because an object's size can be less than its block: it leaves out an instance's inline values.
+     */
     bool is_whole = block->key.kind != KIND_POOLED_OBJECTS;
     sum->bytes += (double)block->weight *
                   (is_whole ? 1 : (double)range_overlap(memory, block->range) / (double)block->used_bytes);
@@ -76,9 +85,9 @@ void sample_lookup_export(const struct sample_lookup *lookup, const struct path_
         holders_note_looked_up(holders, block->key, (double)block->weight);
     }
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, lookup->finds);
-    for (const struct lookup_match *find; g_hash_table_iter_next(&iterator, (gpointer *)&find, NULL);) {
-        g_autofree char *name = path_name(paths, find->holder);
-        holders_note_line_holder(holders, (struct line_holder){find->key, name, find->bytes});
+    g_hash_table_iter_init(&iterator, lookup->matches);
+    for (const struct lookup_match *match; g_hash_table_iter_next(&iterator, (gpointer *)&match, NULL);) {
+        g_autofree char *name = path_name(paths, match->holder);
+        holders_note_line_holder(holders, (struct line_holder){match->key, name, match->bytes});
     }
 }

@@ -1,5 +1,10 @@
 #include "scan/scan.h"
 
+#include <inttypes.h>
+
+#include "base/blocking.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "proc/limits.h"
 #include "proc/pagemap.h"
 #include "scan/aggregate.h"
@@ -11,10 +16,12 @@
 #define SPARE_NODES (1 << 20)
 
 /*
- * The scan must not bring on the shortage of memory that it is there to explain, so it takes at most half of
- * what is left. Nor must it chase for ever a chain that grows as fast as it is read.
+ * Returns how many objects the scan may record. The scan must not cause the shortage of memory that it is
+ * meant to explain, so it uses at most half of the memory that is still available to the profiler. The limit
+ * also follows the target's resident size, or the scan would never end on a linked structure that grows as
+ * fast as it is read.
  */
-static uint32_t most_nodes(const struct process *process)
+static uint32_t node_limit(const struct process *process)
 {
     scoped(process) self = process_open(getpid(), NULL);
     g_autoptr(GString) cgroups = self ? process_entry(self, "cgroup") : NULL;
@@ -35,13 +42,19 @@ static void walk_all(struct walk *walk, struct main_arena main_arena)
         return;
     }
     roots_walk_named(roots);
-    walk->notes_others = false;
+    log_debug("scan of process %d: modules and frames lead to %u objects and buffers",
+              walk->scan->python.process->pid, walk->order->len);
+    /* A guessed reference or an unreachable object is no evidence of a second holder. */
+    walk->tracks_other_holders = false;
     unreachable_count(unreachable);
     roots_walk_guessed(roots);
     unreachable_walk(unreachable);
 }
 
-/* Modules are cleared from the start of the shutdown, and what is read after an exit is empty. */
+/*
+ * Returns whether the interpreter has begun to shut down or the process has exited. The results are then
+ * incomplete: CPython clears modules from the start of its shutdown, and nothing can be read after an exit.
+ */
 static bool has_ended(struct scan_context *scan)
 {
     const struct interpreter *python = &scan->python;
@@ -51,19 +64,23 @@ static bool has_ended(struct scan_context *scan)
 
 bool scan_process(const struct scan_target *target, struct scan_progress *progress, struct holders *holders)
 {
+    assert_may_block();
     const struct process *process = target->python->process;
     double cpu_seconds = process_cpu_time(process).total_seconds;
     struct resident_size size = pagemap_resident_size(process, MEM_READER_TIMEOUT_US);
     scoped(scan_context) scan =
         scan_context_new(target->python, target->parent, target->source_roots, progress);
     scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
-    scoped(walk) walk = walk_new(scan, lookup, most_nodes(process));
+    scoped(walk) walk = walk_new(scan, lookup, node_limit(process));
+    log_debug("scan of process %d: starting, with a limit of %u objects", process->pid, walk->nodes_max);
     walk_all(walk, target->main_arena);
     bool is_held_off = mem_reader_is_held_off(scan->python.reader);
     scan->stats.gaps[GAP_NEAR_LIMIT] = is_held_off;
     scan->stats.gaps[GAP_ENDED] |= is_held_off ? process_has_exited(process) : has_ended(scan);
-    if (scan->stats.gaps[GAP_ENDED] && target->parent)
+    if (scan->stats.gaps[GAP_ENDED] && target->parent) {
+        log_info("scan of process %d: left out, because its interpreter is not running", process->pid);
         return false;
+    }
     aggregate_walk(walk, target->program, target->label, holders);
     sample_lookup_export(lookup, walk->paths, holders);
 
@@ -75,5 +92,8 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     stats->gaps[GAP_SWAPPED] = (int64_t)mem_reader_swapped_reads(scan->python.reader);
     stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut(walk->paths);
     holders_add_stats(holders, stats);
+    log_info("scan of process %d: found %s in %" PRId64 " objects%s", process->pid,
+             as_size((double)stats->bytes).text, stats->objects,
+             scan->is_stopped ? " before it stopped early" : "");
     return true;
 }

@@ -1,20 +1,43 @@
-/* Who holds the objects of one process. It is only read, and it runs on meanwhile. */
+/*
+ * Scans the objects of one Python process to find which variables keep its memory alive. The scan only reads
+ * the process, which keeps running, so any object can change or be freed while it is read.
+ *
+ * This is the folder's entry point. A scan has these phases:
+ * 1. scan/unreachable lists the allocated blocks.
+ * 2. scan/roots finds the modules and the running frames, and scan/walk follows references from them.
+ *    scan/traverse gives each object's referents, and scan/path_tree records how each was reached.
+ * 3. The remaining objects are charged to guessed roots, or reported as unreachable.
+ * 4. scan/aggregate adds up the bytes by reference path and by holder.
+ *
+ * Nothing in this folder is thread-safe. All state of a scan belongs to the thread that runs it, except for
+ * struct scan_progress.
+ */
 #pragma once
 
 #include "malloc/glibc_heap.h"
 #include "scan/context.h"
 
+/* The process to scan. The scan borrows all that this points to. */
 struct scan_target {
     const struct interpreter *python;
-    const struct process *parent; /* if that forked it, and is scanned too; else NULL */
-    char *const *source_roots;
-    struct main_arena main_arena; /* zeros unless its malloc is glibc's */
-    const char *program, *label;  /* as in struct holder and struct reference_path */
-    GArray *sampled_blocks;       /* of struct sampled_block */
+    /*
+     * The process that forked this one, if that is scanned too, or else NULL. Memory on pages that the two
+     * still share is left out of this scan.
+     */
+    const struct process *parent;
+    char *const *source_roots;    /* as source_roots() returns them */
+    struct main_arena main_arena; /* zeroed unless the process uses glibc's malloc */
+    const char *program;          /* the `program` of each struct holder */
+    const char *label;            /* the `process` of each struct reference_path */
+    GArray *sampled_blocks;       /* of struct sampled_block; may be empty, and the scan sorts it */
 };
 
 /*
- * Adds to the holders whatever it finds, and to their gaps what it could not do. Returns false, and adds
- * nothing, for a child whose interpreter has not started or has ended.
+ * Scans the process and adds the results to `holders`. Whatever could not be read is counted in the gaps of
+ * their statistics, and so is an early stop. Returns false, and adds nothing, if the target has a `parent`
+ * and its interpreter has not started or has shut down.
+ *
+ * It can take minutes, so call it from a worker thread, without the collect lock. Another thread may watch or
+ * cancel it through `progress`.
  */
 bool scan_process(const struct scan_target *target, struct scan_progress *progress, struct holders *holders);

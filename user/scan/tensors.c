@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-/* How far into each C++ object the next is looked for. */
+/*
+ * How many words are searched for a pointer: in the Python object, in a TensorImpl, in an AutogradMeta and in
+ * the context of a storage's deleter.
+ */
 #define OBJECT_WORDS 2
 #define TENSOR_WORDS 4
 #define AUTOGRAD_WORDS 8
@@ -10,12 +13,12 @@
 
 #define DEVICE_CPU 0
 
-/* As the Itanium C++ ABI mangles them. */
+/* Class names as the Itanium C++ ABI mangles them. */
 #define TENSOR_CLASS "N3c1010TensorImplE"
 #define UNDEFINED_TENSOR_CLASS "N3c1019UndefinedTensorImplE"
 #define STORAGE_CLASS "N3c1011StorageImplE"
 
-/* c10::StorageImpl, after a base that it shares with TensorImpl. */
+/* The first fields of c10::StorageImpl, after the base class that it shares with TensorImpl. */
 struct storage {
     uint64_t data, deleter, context;
     int8_t device;
@@ -23,12 +26,15 @@ struct storage {
 };
 
 struct tensor {
-    uint64_t storage;  /* of a struct storage; 0 if the layout is not known */
-    uint64_t gradient; /* a TensorImpl, or 0 */
-    bool has_graph;
+    uint64_t storage;  /* the address of a struct storage; 0 if the layout is not known */
+    uint64_t gradient; /* the address of the gradient's TensorImpl, or 0 */
+    bool has_graph;    /* it has a grad_fn */
 };
 
-/* From the type_info before its virtual table. NULL if it is no object of a polymorphic class. */
+/*
+ * Returns the mangled name of a C++ object's class, from the type_info pointer that precedes its vtable.
+ * Returns NULL if the object has no vtable.
+ */
 static const char *class_of(struct scan_context *scan, uint64_t object)
 {
     uint64_t table = object % WORD ? 0 : scan_word(scan, object);
@@ -37,7 +43,7 @@ static const char *class_of(struct scan_context *scan, uint64_t object)
         return name;
     if (mem_reader_kind_of(scan->python.reader, table) != MEMORY_FILE)
         return NULL;
-    name = (gpointer)scan_c_text(scan, scan_word(scan, scan_word(scan, table - WORD) + WORD));
+    name = (gpointer)scan_c_string(scan, scan_word(scan, scan_word(scan, table - WORD) + WORD));
     g_hash_table_insert(scan->classes, GSIZE_TO_POINTER(table), name);
     return name;
 }
@@ -47,7 +53,7 @@ static bool is_of_class(struct scan_context *scan, uint64_t object, const char *
     return g_strcmp0(class_of(scan, object), name) == 0;
 }
 
-/* Where among these words the first pointer to such an object is; 0 if there is none. */
+/* Returns the address of the first of these words that points to an object of this class, or 0. */
 static uint64_t field_of_class(struct scan_context *scan, uint64_t start, unsigned words, const char *name)
 {
     for (uint64_t field = start; field < start + words * WORD; field += WORD) {
@@ -57,7 +63,11 @@ static uint64_t field_of_class(struct scan_context *scan, uint64_t start, unsign
     return 0;
 }
 
-/* A TensorImpl starts with its storage and its AutogradMeta, in which grad_ is followed by grad_fn_. */
+/*
+ * Reads a TensorImpl. After its base class, it starts with pointers to its StorageImpl and its AutogradMeta.
+ * The offset of the first gives the size of that base class. In the AutogradMeta, grad_ is followed by
+ * grad_fn_, and points to an UndefinedTensorImpl if there is no gradient.
+ */
 static struct tensor read_implementation(struct scan_context *scan, uint64_t implementation)
 {
     uint64_t field = field_of_class(scan, implementation, TENSOR_WORDS, STORAGE_CLASS);
@@ -67,13 +77,14 @@ static struct tensor read_implementation(struct scan_context *scan, uint64_t imp
     uint64_t autograd = scan_word(scan, field + WORD);
     if (!class_of(scan, autograd))
         return tensor;
-    uint64_t none = field_of_class(scan, autograd, AUTOGRAD_WORDS, UNDEFINED_TENSOR_CLASS);
-    uint64_t gradient = none ? none : field_of_class(scan, autograd, AUTOGRAD_WORDS, TENSOR_CLASS);
-    tensor.gradient = gradient && !none ? scan_word(scan, gradient) : 0;
+    uint64_t undefined = field_of_class(scan, autograd, AUTOGRAD_WORDS, UNDEFINED_TENSOR_CLASS);
+    uint64_t gradient = undefined ? undefined : field_of_class(scan, autograd, AUTOGRAD_WORDS, TENSOR_CLASS);
+    tensor.gradient = gradient && !undefined ? scan_word(scan, gradient) : 0;
     tensor.has_graph = gradient && class_of(scan, scan_word(scan, gradient + WORD));
     return tensor;
 }
 
+/* A storage is recognized by its deleter, which must point into a mapped file. */
 static bool is_storage(struct scan_context *scan, uint64_t address)
 {
     struct storage storage;
@@ -81,7 +92,7 @@ static bool is_storage(struct scan_context *scan, uint64_t address)
            mem_reader_kind_of(scan->python.reader, storage.deleter) == MEMORY_FILE;
 }
 
-/* The Python object has the C++ one first, or after a flag. */
+/* Reads a Python tensor or storage. Its pointer to the C++ object is its first field, or follows a flag. */
 static struct tensor read_tensor(struct scan_context *scan, uint64_t object)
 {
     uint64_t field = field_of_class(scan, object + scan->header_bytes, OBJECT_WORDS, TENSOR_CLASS);
@@ -98,18 +109,20 @@ static struct tensor read_tensor(struct scan_context *scan, uint64_t object)
 const char *tensor_label(struct scan_context *scan, struct instance instance)
 {
     struct tensor tensor = read_tensor(scan, instance.address);
-    bool is_elsewhere =
+    bool is_on_device =
         tensor.storage && is_storage(scan, tensor.storage) &&
         (int8_t)scan_word(scan, tensor.storage + offsetof(struct storage, device)) != DEVICE_CPU;
-    if (!is_elsewhere && !tensor.has_graph)
+    if (!is_on_device && !tensor.has_graph)
         return instance.type->name;
-    return scan_text(scan, "%s%s%s", instance.type->name, is_elsewhere ? " on a device" : "",
-                     tensor.has_graph ? GRAPH_LABEL : "");
+    return scan_intern(scan, "%s%s%s", instance.type->name, is_on_device ? " on a device" : "",
+                       tensor.has_graph ? GRAPH_LABEL : "");
 }
 
-/* from_numpy and frombuffer keep the data's owner in their deleter, which comes after a copy of its address.
+/*
+ * Visits the Python object that owns the storage's data, and returns whether there is one. torch.from_numpy
+ * and torch.frombuffer keep that object in the deleter's context, after a copy of the data's address.
  */
-static bool visit_lender(struct visitor *visitor, const struct storage *storage, const char *name)
+static bool visit_data_owner(struct visitor *visitor, const struct storage *storage, const char *name)
 {
     struct scan_context *scan = visitor->scan;
     if (storage->context == storage->data || scan_word(scan, storage->context) != storage->data)
@@ -124,7 +137,7 @@ static bool visit_lender(struct visitor *visitor, const struct storage *storage,
     return false;
 }
 
-/* Returns whether there is one. */
+/* Returns false if the address does not hold a storage. */
 static bool visit_storage(struct visitor *visitor, uint64_t address, const char *name)
 {
     struct scan_context *scan = visitor->scan;
@@ -132,7 +145,7 @@ static bool visit_storage(struct visitor *visitor, uint64_t address, const char 
     if (!is_storage(scan, address) || !interpreter_read(&scan->python, address, &storage, sizeof(storage)))
         return false;
     if (storage.device == DEVICE_CPU && storage.data && storage.bytes &&
-        !visit_lender(visitor, &storage, name) && scan_has_room(scan, storage.data, storage.bytes, 1))
+        !visit_data_owner(visitor, &storage, name) && scan_check_array(scan, storage.data, storage.bytes, 1))
         visitor->buffer(visitor, (struct range){storage.data, storage.data + storage.bytes}, name);
     return true;
 }
@@ -143,6 +156,6 @@ void traverse_tensor(struct visitor *visitor, struct instance instance)
     struct tensor tensor = read_tensor(scan, instance.address);
     if (!visit_storage(visitor, tensor.storage, NULL) ||
         (tensor.gradient && !visit_storage(visitor, read_implementation(scan, tensor.gradient).storage,
-                                           scan_text(scan, "grad"))))
-        note_strange(scan, instance.address);
+                                           scan_intern(scan, "grad"))))
+        count_malformed(scan, instance.address);
 }

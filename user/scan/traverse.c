@@ -6,9 +6,10 @@
 #include "scan/tensors.h"
 
 #define MODULE_STATE_BYTES_MAX (1 << 20)
-/* From 3.12, the bits of an int's lv_tag below its count of digits. */
+/* From 3.12, an int's lv_tag has this many bits of flags below its count of digits. */
 #define INT_FLAG_BITS 3
 
+/* Returns the absolute value of ob_size, or an int's count of digits. */
 static uint64_t item_count(struct scan_context *scan, struct instance instance)
 {
     int64_t count = (int64_t)scan_field(scan, instance.address, 0);
@@ -27,7 +28,7 @@ uint64_t instance_bytes(struct scan_context *scan, struct instance instance)
     case SHAPE_GENERATOR:
         return frame_owner_bytes(scan, instance);
     case SHAPE_TYPE:
-        return scan_word(scan, instance.address + scan->layout->type_flags) & TYPE_IS_ON_HEAP
+        return scan_word(scan, instance.address + scan->layout->type_flags) & TYPE_IS_HEAP_TYPE
                    ? type->basic_bytes
                    : 0;
     default:
@@ -43,35 +44,39 @@ const char *instance_label(struct scan_context *scan, struct instance instance)
     return shape == SHAPE_TENSOR ? tensor_label(scan, instance) : instance.type->name;
 }
 
-/* Its entries are found through its dict, in which they are all equally near. */
+/*
+ * Visits the dict that holds the cache's entries. All entries are at the same depth there, so they share one
+ * path, which they would not along the cache's linked list.
+ */
 static void traverse_lru_cache(struct visitor *visitor, struct instance cache)
 {
     struct scan_context *scan = visitor->scan;
     for (uint64_t offset = scan->header_bytes; offset < cache.type->shape_bytes; offset += WORD) {
         uint64_t word = scan_word(scan, cache.address + offset);
         if ((int64_t)offset != cache.type->dict_offset && has_shape(scan, word, SHAPE_DICT)) {
-            visit_reference(visitor, word, scan_text(scan, "cache"), 0);
+            visit_reference(visitor, word, scan_intern(scan, "cache"), 0);
             return;
         }
     }
 }
 
+/* Visits the C state of an extension module. Its layout is not known, so every word is a guess. */
 static void traverse_module(struct visitor *visitor, struct instance module)
 {
     struct scan_context *scan = visitor->scan;
     const struct python_layout *layout = scan->layout;
     uint64_t state = scan_word(scan, module.address + layout->module_state);
-    uint64_t sized = layout->module_definition == NO_FIELD
-                         ? module.address
-                         : scan_word(scan, module.address + layout->module_definition);
-    uint64_t bytes = state ? scan_word(scan, sized + layout->module_state_bytes) : 0;
+    uint64_t size_owner = layout->module_definition == NO_FIELD
+                              ? module.address
+                              : scan_word(scan, module.address + layout->module_definition);
+    uint64_t bytes = state ? scan_word(scan, size_owner + layout->module_state_bytes) : 0;
     for (uint64_t offset = 0; bytes <= MODULE_STATE_BYTES_MAX && offset + WORD <= bytes; offset += WORD)
         visit_word(visitor, scan_word(scan, state + offset), NULL, REFERENCE_GUESS);
 }
 
-static void (*const explorers[SHAPES])(struct visitor *, struct instance) = {
+static void (*const traverse_by_shape[SHAPES])(struct visitor *, struct instance) = {
     [SHAPE_STR] = traverse_str,           [SHAPE_BYTEARRAY] = traverse_bytearray,
-    [SHAPE_ARRAY] = traverse_array,       [SHAPE_STRING_FILE] = traverse_string_file,
+    [SHAPE_ARRAY] = traverse_array,       [SHAPE_STRING_IO] = traverse_string_io,
     [SHAPE_TUPLE] = traverse_tuple,       [SHAPE_LIST] = traverse_list,
     [SHAPE_DICT] = traverse_dict,         [SHAPE_ORDERED_DICT] = traverse_dict,
     [SHAPE_SET] = traverse_set,           [SHAPE_DEQUE] = traverse_deque,
@@ -85,20 +90,30 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
 {
     struct scan_context *scan = visitor->scan;
     const struct type *type = instance.type;
-    /* A static type ends where one on the heap has only begun. */
+    /*
+     * A static type has a size of 0 here. It is a PyTypeObject, without the further fields of a
+     * PyHeapTypeObject.
+     */
     uint64_t end = type->shape == SHAPE_TYPE && !bytes ? scan->layout->type_dict_offset : UINT64_MAX;
     for (const struct type_field *field = type->fields; field < type->fields + type->field_count; field++) {
-        /* The members of a struct sequence are its items, and some more. */
+        /*
+         * A struct sequence declares its items as members, and traverse_tuple() has visited those. Only its
+         * hidden fields, which follow the items, are left.
+         */
         if (field->offset >= end || (type->shape == SHAPE_TUPLE && field->offset < bytes))
             continue;
         uint64_t word = scan_word(scan, instance.address + field->offset);
         (field->is_declared ? visit_reference : visit_word)(visitor, word, field->name, field->flags);
     }
-    for (uint64_t offset = type->basic_bytes; type->has_word_items && offset < bytes && scan_goes_on(scan);
-         offset += WORD)
+    for (uint64_t offset = type->basic_bytes;
+         type->has_word_items && offset < bytes && scan_should_continue(scan); offset += WORD)
         visit_word(visitor, scan_word(scan, instance.address + offset), NULL, type->item_flags);
 }
 
+/*
+ * Visits a managed dict or its values, or a dict whose negative tp_dictoffset counts from the end of the
+ * object. A dict at a positive offset is among the type's fields.
+ */
 static void traverse_attributes(struct visitor *visitor, struct instance instance, uint64_t bytes)
 {
     struct scan_context *scan = visitor->scan;
@@ -123,11 +138,11 @@ void traverse_instance(struct visitor *visitor, struct instance instance)
     uint64_t bytes = instance_bytes(scan, instance), before = bytes ? type->preheader_bytes : 0;
     if (!visit_memory(visitor, instance.address - before, MAX(before + bytes, bytes), 1))
         return;
-    /* Before the fields, some of which lead to the same objects under no name. */
-    if (explorers[type->shape])
-        explorers[type->shape](visitor, instance);
+    /* This comes before the fields, because some of those lead to the same referents without a name. */
+    if (traverse_by_shape[type->shape])
+        traverse_by_shape[type->shape](visitor, instance);
     traverse_fields(visitor, instance, bytes);
     traverse_attributes(visitor, instance, bytes);
-    if (type->flags & TYPE_IS_ON_HEAP)
-        visit_reference(visitor, type->address, NULL, REFERENCE_IS_MINOR);
+    if (type->flags & TYPE_IS_HEAP_TYPE)
+        visit_reference(visitor, type->address, NULL, REFERENCE_IS_SECONDARY);
 }

@@ -1,19 +1,35 @@
-/* What one object refers to, and the memory that it has, which is what sys.getsizeof counts. */
+/*
+ * Reports the referents of one object to a visitor, as its type's tp_traverse would, together with the memory
+ * that sys.getsizeof counts for it. Call these functions from the thread that runs the scan. An object that
+ * changes while it is read is counted in the scan's gaps.
+ */
 #pragma once
 
 #include "scan/types.h"
 
+/* An object in the target whose type is known. */
 struct instance {
     uint64_t address;
     const struct type *type;
-    bool has_names; /* it is a dict of attributes or variables */
-    bool is_named;  /* it is the value of a holder's own name, so all of that holder hangs on it */
+    bool has_names; /* it is a dict of attributes or variables, whose keys name its values */
+    /*
+     * It is the direct value of a holder's name. If it is misread, that whole holder is wrong, so such a
+     * container is read with extra care.
+     */
+    bool is_named;
 };
 
-/* Its frame in a chain: the name of its type, and for a few types more. */
+/*
+ * Returns the object's label in a reference path, which the context owns. That is the name of its type, with
+ * more detail for a frame, a generator or a tensor.
+ */
 const char *instance_label(struct scan_context *scan, struct instance instance);
 
+/* Passes the object's own memory to the visitor, and then its buffers and referents. */
 void traverse_instance(struct visitor *visitor, struct instance instance);
 
-/* From its header on, less what it points to. It is not checked. */
+/*
+ * Returns the size of the object itself, without its pre-header and the blocks that it points to, or 0 for a
+ * static type. The size comes from the target and is not checked.
+ */
 uint64_t instance_bytes(struct scan_context *scan, struct instance instance);

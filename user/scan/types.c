@@ -5,21 +5,30 @@
 #include "python/dicts.h"
 #include "python/objects.h"
 
+/* Bits of tp_flags: Py_TPFLAGS_READY and Py_TPFLAGS_TYPE_SUBCLASS. */
 #define TYPE_IS_READY (1UL << 12)
-#define TYPE_MAKES_TYPES (1UL << 31)
+#define TYPE_IS_METATYPE (1UL << 31)
 
+/* These limits bound the work that a corrupt type can cause. */
 #define BASES_MAX 256
 #define METATYPES_MAX 8
 #define MEMBERS_MAX 4096
 #define BASIC_BYTES_MAX (1 << 24)
 #define FIELD_WORDS_MAX 4096
-/* Where a program that is not position-independent starts. A larger count may be a pointer. */
+/*
+ * The load address of an executable that is not position-independent. No object lies below it, and a
+ * reference count above it may really be a pointer.
+ */
 #define LOWEST_ADDRESS (1U << 22)
 #define ADDRESS_BITS 47
-/* Up to 3.11, the count that static objects start with. From then on, an immortal one's is negative. */
-#define STATIC_COUNT 999999999
-/* _Py_REF_DEFERRED, which is added to the count of an object that only the collector frees. */
-#define DEFERRED_COUNT (INT64_MAX / 8)
+/*
+ * Up to 3.11, statically allocated objects can start with this reference count. From 3.12, an immortal object
+ * has a count whose low 32 bits are negative.
+ */
+#define STATIC_REFCOUNT 999999999
+/* _Py_REF_DEFERRED, which a free-threaded build adds to the count of an object that only the GC frees. */
+#define DEFERRED_REFCOUNT (INT64_MAX / 8)
+/* The bits of ob_flags and ob_mutex that are 0 in every object of a free-threaded build. */
 #define UNUSED_HEADER_BITS 0xfcff00
 
 /* PyMemberDef, and T_OBJECT and T_OBJECT_EX of structmember.h. */
@@ -33,26 +42,27 @@ struct type_member {
 #define MEMBER_OBJECT 6
 #define MEMBER_OBJECT_OR_ERROR 16
 
-/* What the words of a base are that no member declares. */
-enum words {
-    WORDS_NONE, /* no references, or those of its shape */
-    WORDS_OWNED,
-    WORDS_MINOR,  /* and its members too */
-    WORDS_DETAIL, /* minor, and not worth frames of their own */
-    WORDS_BARE,   /* owned, and its members' names would only lengthen the chain */
+/* How the scan treats the words of a known type, apart from those that the code for its shape reads. */
+enum word_policy {
+    WORDS_NONE,      /* only the words that tp_members declares are references */
+    WORDS_OWNED,     /* those are, and so is any other word that points to an object */
+    WORDS_SECONDARY, /* every such word, declared or not, is an unnamed secondary reference */
+    WORDS_DETAIL,    /* the same, with REFERENCE_IS_DETAIL */
+    WORDS_UNNAMED,   /* like WORDS_OWNED, but without members' names, which would only lengthen the path */
 };
 
 static const unsigned flags_of_words[] = {
-    [WORDS_MINOR] = REFERENCE_IS_MINOR,
-    [WORDS_DETAIL] = REFERENCE_IS_MINOR | REFERENCE_IS_DETAIL,
-    [WORDS_BARE] = 0,
+    [WORDS_SECONDARY] = REFERENCE_IS_SECONDARY,
+    [WORDS_DETAIL] = REFERENCE_IS_SECONDARY | REFERENCE_IS_DETAIL,
+    [WORDS_UNNAMED] = 0,
 };
 
+/* The types whose layouts the scan knows. Undeclared words of any other type can only be guessed at. */
 static const struct known_type {
-    const char *names;
+    const char *names; /* values of tp_name, separated by spaces */
     enum shape shape;
-    enum words words;
-    unsigned skipped_words;
+    enum word_policy words;
+    unsigned skipped_words; /* words after the header that are not references */
 } known_types[] = {
     {"object float complex bytes", SHAPE_PLAIN, WORDS_NONE, 0},
     {"weakref weakproxy weakcallableproxy", SHAPE_PLAIN, WORDS_NONE, 0},
@@ -62,12 +72,12 @@ static const struct known_type {
     {"memoryview managedbuffer _io.BytesIO _thread._local", SHAPE_PLAIN, WORDS_OWNED, 0},
     {"dict_keys dict_values dict_items list_iterator tuple_iterator", SHAPE_PLAIN, WORDS_OWNED, 0},
     {"hamt hamt_array_node hamt_bitmap_node hamt_collision_node", SHAPE_PLAIN, WORDS_OWNED, 0},
-    {"traceback", SHAPE_PLAIN, WORDS_BARE, 0},
+    {"traceback", SHAPE_PLAIN, WORDS_UNNAMED, 0},
     {"int", SHAPE_INT, WORDS_NONE, 0},
     {"str", SHAPE_STR, WORDS_NONE, 0},
     {"bytearray", SHAPE_BYTEARRAY, WORDS_NONE, 0},
     {"array.array", SHAPE_ARRAY, WORDS_NONE, 0},
-    {"_io.StringIO", SHAPE_STRING_FILE, WORDS_OWNED, 1},
+    {"_io.StringIO", SHAPE_STRING_IO, WORDS_OWNED, 1},
     {"tuple", SHAPE_TUPLE, WORDS_NONE, 0},
     {"list", SHAPE_LIST, WORDS_NONE, 0},
     {"dict frozendict", SHAPE_DICT, WORDS_NONE, 0},
@@ -75,16 +85,16 @@ static const struct known_type {
     {"set frozenset", SHAPE_SET, WORDS_NONE, 0},
     {"collections.deque", SHAPE_DEQUE, WORDS_NONE, 0},
     {"_queue.SimpleQueue", SHAPE_QUEUE, WORDS_OWNED, 0},
-    /* Both start with the links of a list that owns nothing. */
+    /* Both start with the two links of a list, which are borrowed references. */
     {"functools._lru_list_elem", SHAPE_PLAIN, WORDS_OWNED, 2},
-    {"functools._lru_cache_wrapper", SHAPE_LRU_CACHE, WORDS_MINOR, 2},
-    {"module", SHAPE_MODULE, WORDS_MINOR, 0},
+    {"functools._lru_cache_wrapper", SHAPE_LRU_CACHE, WORDS_SECONDARY, 2},
+    {"module", SHAPE_MODULE, WORDS_SECONDARY, 0},
     {"type", SHAPE_TYPE, WORDS_DETAIL, 0},
     {"cell", SHAPE_CELL, WORDS_OWNED, 0},
     {"function", SHAPE_FUNCTION, WORDS_DETAIL, 0},
     {"code", SHAPE_CODE, WORDS_DETAIL, 0},
-    {"frame", SHAPE_FRAME, WORDS_MINOR, 0},
-    {"generator coroutine async_generator", SHAPE_GENERATOR, WORDS_MINOR, 0},
+    {"frame", SHAPE_FRAME, WORDS_SECONDARY, 0},
+    {"generator coroutine async_generator", SHAPE_GENERATOR, WORDS_SECONDARY, 0},
     {"numpy.ndarray", SHAPE_NDARRAY, WORDS_NONE, 0},
     {"torch._C.TensorBase torch._C._TensorBase torch._C.StorageBase", SHAPE_TENSOR, WORDS_OWNED, 0},
     {"PyCapsule", SHAPE_CAPSULE, WORDS_NONE, 0},
@@ -94,9 +104,10 @@ static const struct known_type {
     {                                                                                                        \
         type, name, offsetof(struct python_layout, member)                                                   \
     }
+/* Attributes that tp_members does not declare, but that deserve a name in a path. */
 static const struct {
     const char *type, *name;
-    size_t place; /* of its offset in the layout */
+    size_t layout_offset; /* where struct python_layout has the attribute's offset */
 } undeclared_fields[] = {
     OF_LAYOUT("function", "__defaults__", function_defaults),
     OF_LAYOUT("function", "__kwdefaults__", function_keyword_defaults),
@@ -107,8 +118,10 @@ static const struct {
 };
 
 /*
- * A thread's id; two bytes of flags, a mutex, the collector's bits and ob_ref_local; and ob_ref_shared with
- * its two flags.
+ * In a free-threaded build, an object starts with three words:
+ * 1. ob_tid, the id of the thread that owns it.
+ * 2. ob_flags (two bytes), ob_mutex, ob_gc_bits and ob_ref_local (four bytes).
+ * 3. ob_ref_shared, whose low two bits are flags.
  */
 static uint32_t free_threaded_count(struct scan_context *scan, uint64_t object)
 {
@@ -116,7 +129,7 @@ static uint32_t free_threaded_count(struct scan_context *scan, uint64_t object)
     if (scan_word(scan, object) >> ADDRESS_BITS || second & UNUSED_HEADER_BITS)
         return 0;
     int64_t sum = (int64_t)local + ((int64_t)scan_word(scan, object + 2 * WORD) >> 2);
-    if (local == UINT32_MAX || llabs(sum - DEFERRED_COUNT) < REFERENCES_IMMORTAL)
+    if (local == UINT32_MAX || llabs(sum - DEFERRED_REFCOUNT) < REFERENCES_IMMORTAL)
         return REFERENCES_IMMORTAL;
     return sum > 0 && sum < REFERENCES_IMMORTAL ? sum : 0;
 }
@@ -126,21 +139,28 @@ uint32_t reference_count(struct scan_context *scan, uint64_t object)
     if (scan->layout->is_free_threaded)
         return free_threaded_count(scan, object);
     uint64_t count = scan_word(scan, object);
-    /* From 3.14 the top 16 bits are flags. A free block starts with a pointer. */
+    /*
+     * A free block starts with a pointer, which has bits set above bit 31. A count has none, except that from
+     * 3.14 the top 16 bits of its word are flags.
+     */
     if (count >> 32 & 0xffff || count >> 48 > (scan->layout->minor >= 14 ? UINT8_MAX : 0))
         return 0;
-    /* Four bytes of text make a large count too, where a name has taken the place of an object. */
+    /*
+     * A large count is not enough to mean immortal: if a string has overwritten a freed object, four bytes of
+     * its text read as a large count too.
+     */
     bool is_immortal = scan->layout->minor >= 12 ? (int32_t)count < 0
-                                                 : llabs((int64_t)count - STATIC_COUNT) < LOWEST_ADDRESS;
+                                                 : llabs((int64_t)count - STATIC_REFCOUNT) < LOWEST_ADDRESS;
     return is_immortal ? REFERENCES_IMMORTAL : MIN((uint32_t)count, REFERENCES_IMMORTAL - 1);
 }
 
+/* Returns whether a type object is at this address: its chain of metatypes must lead to PyType_Type. */
 static bool is_type(struct scan_context *scan, uint64_t address)
 {
     const struct python_layout *layout = scan->layout;
     if (address % WORD || !reference_count(scan, address))
         return false;
-    /* C code can use a static type without readying it, as lru_cache does up to 3.9. */
+    /* C code can use a static type without calling PyType_Ready, as lru_cache does up to 3.9. */
     if (!(scan_word(scan, address + layout->type_flags) & TYPE_IS_READY))
         return scan_word(scan, address + layout->frames.object_type) == scan->type_of_types &&
                mem_reader_kind_of(scan->python.reader, address) == MEMORY_FILE;
@@ -148,17 +168,20 @@ static bool is_type(struct scan_context *scan, uint64_t address)
         address = scan_word(scan, address + layout->frames.object_type);
         if (address == scan->type_of_types)
             return true;
-        if (!(scan_word(scan, address + layout->type_flags) & TYPE_MAKES_TYPES))
+        if (!(scan_word(scan, address + layout->type_flags) & TYPE_IS_METATYPE))
             return false;
     }
     return false;
 }
 
-/* A class may be called "frame" too, but only a type that is written in C has a dot in its name or is static.
+/*
+ * Returns the row of known_types for this type, or NULL. A Python class can have the same name as a known
+ * type, such as "frame". So a type matches only if it is static or has a dot in its tp_name, which marks a
+ * type that is written in C.
  */
-static const struct known_type *known_as(struct scan_context *scan, uint64_t type, const char *name)
+static const struct known_type *find_known_type(struct scan_context *scan, uint64_t type, const char *name)
 {
-    if (!name || (scan_word(scan, type + scan->layout->type_flags) & TYPE_IS_ON_HEAP && !strchr(name, '.')))
+    if (!name || (scan_word(scan, type + scan->layout->type_flags) & TYPE_IS_HEAP_TYPE && !strchr(name, '.')))
         return NULL;
     g_autofree char *word = g_strconcat(" ", name, " ", NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(known_types); i++) {
@@ -169,40 +192,42 @@ static const struct known_type *known_as(struct scan_context *scan, uint64_t typ
     return NULL;
 }
 
-/* A type while it is learned. */
-struct study {
+/* A struct type under construction. */
+struct type_builder {
     struct scan_context *scan;
     struct type type;
-    GArray *fields;
-    bool is_settled[FIELD_WORDS_MAX];
+    GArray *fields;                   /* of struct type_field */
+    bool is_claimed[FIELD_WORDS_MAX]; /* for each word of an instance, whether its meaning is decided */
 };
 
-static bool settle(struct study *study, uint64_t offset)
+/* Marks a word as decided. Returns false if it already is, or if the offset is not that of a valid field. */
+static bool claim_word(struct type_builder *builder, uint64_t offset)
 {
-    bool is_open = offset >= study->scan->header_bytes && offset % WORD == 0 &&
-                   offset / WORD < FIELD_WORDS_MAX && !study->is_settled[offset / WORD];
-    if (is_open)
-        study->is_settled[offset / WORD] = true;
-    return is_open;
+    bool is_free = offset >= builder->scan->header_bytes && offset % WORD == 0 &&
+                   offset / WORD < FIELD_WORDS_MAX && !builder->is_claimed[offset / WORD];
+    if (is_free)
+        builder->is_claimed[offset / WORD] = true;
+    return is_free;
 }
 
-/* The first that is said of a word stands. */
-static void add_field(struct study *study, uint64_t offset, struct type_field field)
+/* The first description of a word wins, so callers add the most specific ones first. */
+static void add_field(struct type_builder *builder, uint64_t offset, struct type_field field)
 {
     field.offset = offset;
-    if (settle(study, offset))
-        g_array_append_val(study->fields, field);
+    if (claim_word(builder, offset))
+        g_array_append_val(builder->fields, field);
 }
 
-static void add_words(struct study *study, uint64_t start, uint64_t end, unsigned flags)
+static void add_words(struct type_builder *builder, uint64_t start, uint64_t end, unsigned flags)
 {
     for (uint64_t offset = start; offset + WORD <= MIN(end, FIELD_WORDS_MAX * WORD); offset += WORD)
-        add_field(study, offset, (struct type_field){.flags = flags});
+        add_field(builder, offset, (struct type_field){.flags = flags});
 }
 
-static void add_members(struct study *study, uint64_t type)
+/* Adds the object members of the type's tp_members, which include the __slots__ of a Python class. */
+static void add_members(struct type_builder *builder, uint64_t type)
 {
-    struct scan_context *scan = study->scan;
+    struct scan_context *scan = builder->scan;
     uint64_t table = scan_word(scan, type + scan->layout->type_members);
     struct type_member member;
     for (unsigned i = 0; i < MEMBERS_MAX; i++) {
@@ -210,13 +235,16 @@ static void add_members(struct study *study, uint64_t type)
             !member.name)
             return;
         if (member.type == MEMBER_OBJECT || member.type == MEMBER_OBJECT_OR_ERROR)
-            add_field(study, member.offset,
-                      (struct type_field){scan_c_text(scan, member.name), .is_declared = true});
+            add_field(builder, member.offset,
+                      (struct type_field){scan_c_string(scan, member.name), .is_declared = true});
     }
 }
 
-/* Where the words end that are neither part of a frame nor another object's. */
-static uint64_t own_bytes(const struct python_layout *layout, const struct type *type)
+/*
+ * Returns the offset at which the fields of the known base end. A frame is left out, even where it is
+ * embedded in the object, because scan/frames reads it.
+ */
+static uint64_t fields_end(const struct python_layout *layout, const struct type *type)
 {
     if (type->shape == SHAPE_FRAME)
         return layout->frame_object_frame == NO_FIELD ? 0 : layout->frame_object_data;
@@ -224,64 +252,71 @@ static uint64_t own_bytes(const struct python_layout *layout, const struct type 
                                                                                  : type->shape_bytes;
 }
 
-static void add_known_base(struct study *study, uint64_t base, const char *name,
+static void add_known_base(struct type_builder *builder, uint64_t base, const char *name,
                            const struct known_type *known)
 {
-    struct scan_context *scan = study->scan;
-    struct type *type = &study->type;
+    struct scan_context *scan = builder->scan;
+    struct type *type = &builder->type;
     type->shape = known->shape;
     type->shape_bytes = MIN(scan_word(scan, base + scan->layout->type_basic_size), type->basic_bytes);
     for (size_t i = 0; i < G_N_ELEMENTS(undeclared_fields); i++) {
         if (g_str_equal(undeclared_fields[i].type, name))
             add_field(
-                study, *(const __u16 *)((const char *)scan->layout + undeclared_fields[i].place),
-                (struct type_field){scan_text(scan, "%s", undeclared_fields[i].name), .is_declared = true});
+                builder, *(const __u16 *)((const char *)scan->layout + undeclared_fields[i].layout_offset),
+                (struct type_field){scan_intern(scan, "%s", undeclared_fields[i].name), .is_declared = true});
     }
     if (known->words <= WORDS_OWNED)
-        add_members(study, base);
+        add_members(builder, base);
     if (known->words != WORDS_NONE)
-        add_words(study, scan->header_bytes + known->skipped_words * WORD, own_bytes(scan->layout, type),
+        add_words(builder, scan->header_bytes + known->skipped_words * WORD, fields_end(scan->layout, type),
                   flags_of_words[known->words]);
     bool base_has_items = scan_word(scan, base + scan->layout->type_item_size);
+    /* The words after the base's belong to subclasses, whose layouts are not known. */
     if (!base_has_items)
-        add_words(study, type->shape_bytes, type->basic_bytes, REFERENCE_GUESS);
+        add_words(builder, type->shape_bytes, type->basic_bytes, REFERENCE_GUESS);
     type->has_word_items = type->shape == SHAPE_PLAIN && type->item_bytes == WORD;
     type->item_flags = base_has_items ? 0 : REFERENCE_GUESS;
 }
 
-static void study_bases(struct study *study)
+/* Follows tp_base from the type itself to the first known type, and adds the fields of each. */
+static void add_bases(struct type_builder *builder)
 {
-    struct scan_context *scan = study->scan;
-    uint64_t base = study->type.address;
+    struct scan_context *scan = builder->scan;
+    uint64_t base = builder->type.address;
     for (int depth = 0; base && depth < BASES_MAX; depth++) {
-        const char *name = scan_c_text(scan, scan_word(scan, base + scan->layout->type_name));
-        const struct known_type *known = known_as(scan, base, name);
+        const char *name = scan_c_string(scan, scan_word(scan, base + scan->layout->type_name));
+        const struct known_type *known = find_known_type(scan, base, name);
         if (known) {
-            add_known_base(study, base, name, known);
+            add_known_base(builder, base, name, known);
             return;
         }
-        add_members(study, base);
+        add_members(builder, base);
         base = scan_word(scan, base + scan->layout->type_base);
     }
 }
 
+/*
+ * Returns the bytes that precede an instance: two words for the GC header, which a free-threaded build does
+ * not have, and two for the managed dict and weak reference list.
+ */
 static uint32_t preheader_bytes(const struct python_layout *layout, uint64_t flags)
 {
     uint64_t managed = layout->minor >= 12   ? TYPE_HAS_MANAGED_DICT | TYPE_HAS_MANAGED_WEAK_LIST
                        : layout->minor == 11 ? TYPE_HAS_MANAGED_DICT
                                              : 0;
-    return 2 * WORD * ((flags & TYPE_IS_COLLECTED && !layout->is_free_threaded) + ((flags & managed) != 0));
+    return 2 * WORD * ((flags & TYPE_HAS_GC && !layout->is_free_threaded) + ((flags & managed) != 0));
 }
 
-static struct type *learn(struct scan_context *scan, uint64_t address)
+/* Reads a type and adds it to the context's cache. Returns NULL if its sizes are implausible. */
+static struct type *read_type(struct scan_context *scan, uint64_t address)
 {
     const struct python_layout *layout = scan->layout;
     g_autoptr(GArray) fields = g_array_new(FALSE, FALSE, sizeof(struct type_field));
-    struct study study = {scan, .fields = fields};
-    struct type *type = &study.type;
+    struct type_builder builder = {scan, .fields = fields};
+    struct type *type = &builder.type;
     *type = (struct type){
         .address = address,
-        .name = scan_c_text(scan, scan_word(scan, address + layout->type_name)),
+        .name = scan_c_string(scan, scan_word(scan, address + layout->type_name)),
         .flags = scan_word(scan, address + layout->type_flags),
         .basic_bytes = scan_word(scan, address + layout->type_basic_size),
         .item_bytes = scan_word(scan, address + layout->type_item_size),
@@ -289,14 +324,15 @@ static struct type *learn(struct scan_context *scan, uint64_t address)
     };
     if (type->basic_bytes < scan->header_bytes || MAX(type->basic_bytes, type->item_bytes) > BASIC_BYTES_MAX)
         return NULL;
-    type->name = type->name && *type->name ? type->name : scan_text(scan, "[unnamed type]");
+    type->name = type->name && *type->name ? type->name : scan_intern(scan, "[unnamed type]");
     type->flags &= layout->minor <= 10 ? ~TYPE_HAS_MANAGED_DICT : ~0UL;
     type->preheader_bytes = preheader_bytes(layout, type->flags);
-    settle(&study, scan_word(scan, address + layout->type_weak_list_offset));
+    /* The list of weak references keeps nothing alive, so it is not a field. */
+    claim_word(&builder, scan_word(scan, address + layout->type_weak_list_offset));
     if (type->dict_offset > 0)
-        add_field(&study, type->dict_offset,
+        add_field(&builder, type->dict_offset,
                   (struct type_field){.flags = REFERENCE_NAMESPACE, .is_declared = true});
-    study_bases(&study);
+    add_bases(&builder);
 
     type->field_count = fields->len;
     struct type *kept = g_malloc(sizeof(*type) + fields->len * sizeof(struct type_field));
@@ -316,7 +352,7 @@ const struct type *type_of(struct scan_context *scan, uint64_t object)
     const struct type *type = g_hash_table_lookup(scan->types, GSIZE_TO_POINTER(address));
     if (type || address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
         return type;
-    return is_type(scan, address) ? learn(scan, address) : NULL;
+    return is_type(scan, address) ? read_type(scan, address) : NULL;
 }
 
 const struct type *type_if_object(struct scan_context *scan, uint64_t word)
@@ -326,7 +362,7 @@ const struct type *type_if_object(struct scan_context *scan, uint64_t word)
     return count < LOWEST_ADDRESS || count == REFERENCES_IMMORTAL ? type : NULL;
 }
 
-void note_strange(struct scan_context *scan, uint64_t object)
+void count_malformed(struct scan_context *scan, uint64_t object)
 {
     mem_reader_forget(scan->python.reader, object);
     scan->stats.gaps[type_of(scan, object) ? GAP_LAYOUT : GAP_CHANGED]++;
@@ -340,7 +376,7 @@ static bool is_identifier(const char *text)
     return length && !text[length] && !g_ascii_isdigit(*text);
 }
 
-const char *name_in(struct scan_context *scan, uint64_t str)
+const char *identifier_of(struct scan_context *scan, uint64_t str)
 {
     gpointer name;
     if (g_hash_table_lookup_extended(scan->names, GSIZE_TO_POINTER(str), NULL, &name))
@@ -349,7 +385,7 @@ const char *name_in(struct scan_context *scan, uint64_t str)
     if (!type || type->shape != SHAPE_STR || scan_field(scan, str, 0) > NAME_BYTES_MAX)
         return NULL;
     g_autofree char *text = read_str(&scan->python, (struct object){.address = str});
-    name = text && is_identifier(text) ? (gpointer)scan_text(scan, "%s", text) : NULL;
+    name = text && is_identifier(text) ? (gpointer)scan_intern(scan, "%s", text) : NULL;
     g_hash_table_insert(scan->names, GSIZE_TO_POINTER(str), name);
     return name;
 }

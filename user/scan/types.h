@@ -1,19 +1,27 @@
-/* Tells objects from garbage, and learns from each type where its instances have references. */
+/*
+ * Tells live objects from garbage, and works out from each type where its instances keep references. The scan
+ * cannot call tp_traverse in the target, so it uses the type's tp_members, its dict offset and a table of
+ * known types instead. Call these functions from the thread that runs the scan.
+ */
 #pragma once
 
 #include "scan/context.h"
 
-#define TYPE_IS_ON_HEAP (1UL << 9)
-#define TYPE_IS_COLLECTED (1UL << 14)
+/* Bits of tp_flags: Py_TPFLAGS_HEAPTYPE and Py_TPFLAGS_HAVE_GC. */
+#define TYPE_IS_HEAP_TYPE (1UL << 9)
+#define TYPE_HAS_GC (1UL << 14)
 
-/* What an instance has besides its fields. A subclass has its base's. */
+/*
+ * The built-in or library type whose C layout an instance has. It selects the code that finds the instance's
+ * items and buffers. A subclass has the shape of its base.
+ */
 enum shape {
-    SHAPE_PLAIN,
+    SHAPE_PLAIN, /* needs no such code */
     SHAPE_INT,
     SHAPE_STR,
     SHAPE_BYTEARRAY,
     SHAPE_ARRAY,
-    SHAPE_STRING_FILE,
+    SHAPE_STRING_IO,
     SHAPE_TUPLE,
     SHAPE_LIST,
     SHAPE_DICT,
@@ -35,46 +43,61 @@ enum shape {
     SHAPES
 };
 
+/* A word of an instance that may hold a reference. */
 struct type_field {
-    const char *name; /* NULL if it has none */
-    uint32_t offset;
-    uint16_t flags;
-    bool is_declared; /* or else it may hold anything */
+    const char *name; /* the attribute's name, or NULL */
+    uint32_t offset;  /* in bytes, from the start of the instance */
+    uint16_t flags;   /* a set of enum reference_flag */
+    bool is_declared; /* it is known to be a PyObject *; otherwise it may hold anything */
 };
 
+/* What the scan has read from a PyTypeObject. */
 struct type {
     uint64_t address;
-    const char *name;
-    uint64_t flags, basic_bytes, item_bytes;
-    int64_t dict_offset;
-    uint32_t preheader_bytes;
+    const char *name;                        /* tp_name, interned; never NULL */
+    uint64_t flags, basic_bytes, item_bytes; /* tp_flags, tp_basicsize and tp_itemsize */
+    int64_t dict_offset;                     /* tp_dictoffset */
+    uint32_t preheader_bytes; /* before each instance: the GC header and the managed pointers */
     enum shape shape;
-    uint32_t shape_bytes; /* the basic size of the base that has the shape */
-    bool has_word_items;  /* that may be references, with these traits */
-    uint16_t item_flags;
+    uint32_t shape_bytes; /* tp_basicsize of the base that gives the shape */
+    bool has_word_items;  /* its items are words, each of which may be a reference */
+    uint16_t item_flags;  /* the enum reference_flag of those references */
     uint32_t field_count;
     struct type_field *fields;
 };
 
-/* NULL unless there is a live object. */
+/*
+ * Returns the type of the object at this address, or NULL if no live object is there. The context owns the
+ * result.
+ */
 const struct type *type_of(struct scan_context *scan, uint64_t object);
 
-/* The same, with more care, for a word that need not be a pointer at all. */
+/* Like type_of(), with stricter checks, for a word that may not be a pointer at all. */
 const struct type *type_if_object(struct scan_context *scan, uint64_t word);
 
+/* Returns whether the word points to a live object of this shape. */
 static inline bool has_shape(struct scan_context *scan, uint64_t object, enum shape shape)
 {
     const struct type *type = type_if_object(scan, object);
     return type && type->shape == shape;
 }
 
-/* Counts an object whose insides make no sense, which may be because it has just been freed. */
-void note_strange(struct scan_context *scan, uint64_t object);
+/*
+ * Counts a gap for an object whose fields fail their checks. It reads the object again, and counts
+ * GAP_CHANGED if it has been freed, or GAP_LAYOUT if it is still alive.
+ */
+void count_malformed(struct scan_context *scan, uint64_t object);
 
 #define REFERENCES_IMMORTAL INT32_MAX
 
-/* 0 if it is dead. */
+/*
+ * Returns the object's reference count, or REFERENCES_IMMORTAL if it is immortal or its counting is deferred.
+ * Returns 0 if the header is not that of a live object.
+ */
 uint32_t reference_count(struct scan_context *scan, uint64_t object);
 
-/* The text of a str that could name a variable, as scan_text has it; else NULL. */
-const char *name_in(struct scan_context *scan, uint64_t str);
+/*
+ * Returns the interned text of a str that is a valid identifier of at most NAME_BYTES_MAX characters. Returns
+ * NULL for any other str, and for anything that is not a str.
+ */
+const char *identifier_of(struct scan_context *scan, uint64_t str);

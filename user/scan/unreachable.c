@@ -1,31 +1,39 @@
 #include "scan/unreachable.h"
 
+#include <assert.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "malloc/glibc_blocks.h"
 #include "page_sampler.h"
 #include "pymalloc.h"
 
 #define POOL_BLOCKS_MAX (USUAL_POOL_BYTES / POOL_ALIGNMENT)
 #define PREHEADER_BYTES_MAX (4 * WORD)
+/* The low bits of the links in a PyGC_Head, which hold flags. */
 #define GC_FLAGS 3ULL
 
 struct pool {
     uint64_t address;
     uint32_t block_bytes;
-    uint64_t in_use[POOL_BLOCKS_MAX / 64];
+    uint64_t in_use[POOL_BLOCKS_MAX / 64]; /* a bit for each block */
 };
 
 struct unreachable {
-    struct visitor counter;
+    struct visitor counter; /* subtracts each reference from its referent's `unexplained_references` */
     struct walk *walk;
     struct scan_context *scan;
-    GArray *pools;
-    GArray *large; /* the addresses of the objects that malloc has room for */
-    uint32_t first_node, end_node;
+    GArray *pools;                 /* of struct pool, as they were before the walk */
+    GArray *malloc_objects;        /* the addresses of the objects in glibc's heaps before the walk */
+    uint32_t first_node, end_node; /* the range of nodes that unreachable_count() added */
 };
 
-/* All that have been handed out, less those on the free list. */
+static_assert(offsetof(struct unreachable, counter) == 0, "count_reference() casts the visitor");
+
+/*
+ * Reads which blocks of a pool are in use: all that have ever been handed out, except those on the free list.
+ * Returns false if the address does not hold a pool with blocks in use.
+ */
 static bool read_pool(struct scan_context *scan, uint64_t address, struct pool *pool)
 {
     uint32_t pool_bytes = scan->layout->frames.pool_bytes;
@@ -46,25 +54,30 @@ static bool read_pool(struct scan_context *scan, uint64_t address, struct pool *
     return true;
 }
 
-/* The list of arenas has no symbol in a stripped build, so each place is tried at which a pool can be. */
+/*
+ * A stripped build has no symbol for pymalloc's list of arenas, so every resident, pool-aligned address of
+ * anonymous memory is tried as a pool.
+ */
 static void list_pools(struct unreachable *unreachable)
 {
     struct scan_context *scan = unreachable->scan;
     uint32_t pool_bytes = scan->layout->frames.pool_bytes;
     g_autoptr(GArray) ranges = mem_reader_ranges(scan->python.reader, MEMORY_ANONYMOUS);
     for (guint i = 0; pool_bytes && i < ranges->len; i++) {
-        struct range rest = g_array_index(ranges, struct range, i);
-        while ((rest.start = mem_reader_next_resident(scan->python.reader, rest)) < rest.end &&
-               scan_goes_on(scan)) {
+        struct range remaining = g_array_index(ranges, struct range, i);
+        while ((remaining.start = mem_reader_next_resident(scan->python.reader, remaining)) < remaining.end &&
+               scan_should_continue(scan)) {
             struct pool pool;
-            if (rest.start % pool_bytes == 0 && read_pool(scan, rest.start, &pool))
+            if (remaining.start % pool_bytes == 0 && read_pool(scan, remaining.start, &pool))
                 g_array_append_val(unreachable->pools, pool);
-            rest.start = pool_of_block(rest.start, pool_bytes) + pool_bytes;
+            remaining.start = pool_of_block(remaining.start, pool_bytes) + pool_bytes;
         }
     }
 }
 
-/* A block may be a bare buffer, or have up to four words before its object. The address is 0 if it has none.
+/*
+ * Returns the object in an allocated block, which may start after a pre-header of up to four words. Its
+ * address is 0 if the block holds no object, but a plain buffer for example.
  */
 static struct instance object_in(struct scan_context *scan, struct range block)
 {
@@ -79,29 +92,32 @@ static struct instance object_in(struct scan_context *scan, struct range block)
     return (struct instance){0};
 }
 
-/* What realloc leaves behind still looks alive, but the collector's list no longer leads to it. */
+/*
+ * Returns whether the object's GC header is consistent: it is untracked, or the next object in its list links
+ * back to it. The old copy that realloc leaves behind still looks alive, but fails this check.
+ */
 static bool is_linked(struct scan_context *scan, uint64_t object)
 {
     uint64_t links = object - 2 * WORD, next = scan_word(scan, links) & ~GC_FLAGS;
     return (scan_word(scan, next ? next + WORD : links + WORD) & ~GC_FLAGS) == (next ? links : 0);
 }
 
-static bool note_block(void *context, struct range block)
+static bool add_malloc_block(void *context, struct range block)
 {
     struct unreachable *unreachable = context;
     struct instance instance = object_in(unreachable->scan, block);
     if (instance.address &&
-        (!(instance.type->flags & TYPE_IS_COLLECTED) || is_linked(unreachable->scan, instance.address)))
-        g_array_append_val(unreachable->large, instance.address);
-    return scan_goes_on(unreachable->scan);
+        (!(instance.type->flags & TYPE_HAS_GC) || is_linked(unreachable->scan, instance.address)))
+        g_array_append_val(unreachable->malloc_objects, instance.address);
+    return scan_should_continue(unreachable->scan);
 }
 
 static void count_reference(struct visitor *visitor, uint64_t object, const char *name G_GNUC_UNUSED,
                             unsigned flags G_GNUC_UNUSED)
 {
     struct node *node = walk_find(((struct unreachable *)visitor)->walk, object);
-    if (node && node->state == NODE_UNREACHED && node->parent)
-        node->parent--;
+    if (node && node->state == NODE_UNREACHED && node->unexplained_references)
+        node->unexplained_references--;
 }
 
 static void ignore_memory(struct visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED)
@@ -121,14 +137,19 @@ struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_ar
                                         walk,
                                         scan,
                                         g_array_new(FALSE, FALSE, sizeof(struct pool)),
-                                        .large = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+                                        .malloc_objects = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
     list_pools(unreachable);
     if (main_arena.address && !scan->layout->is_free_threaded)
         scan->stats.gaps[GAP_HEAPS] +=
-            glibc_visit_blocks(scan->python.reader, main_arena, note_block, unreachable);
-    /* With PYTHONMALLOC=malloc there are no pools, and thousands of objects in glibc's heaps. */
+            glibc_visit_blocks(scan->python.reader, main_arena, add_malloc_block, unreachable);
+    /*
+     * Finding no pools is a gap, except under PYTHONMALLOC=malloc, which shows as thousands of objects in
+     * glibc's heaps.
+     */
     scan->stats.gaps[GAP_NO_POOLS] +=
-        !unreachable->pools->len && unreachable->large->len < POOL_BLOCKS_MAX && !scan->is_stopped;
+        !unreachable->pools->len && unreachable->malloc_objects->len < POOL_BLOCKS_MAX && !scan->is_stopped;
+    log_debug("scan of process %d: found %u pools, and %u objects in glibc's heaps",
+              scan->python.process->pid, unreachable->pools->len, unreachable->malloc_objects->len);
     return unreachable;
 }
 
@@ -136,7 +157,7 @@ void unreachable_free(struct unreachable *unreachable)
 {
     if (!unreachable)
         return;
-    g_array_unref(unreachable->large);
+    g_array_unref(unreachable->malloc_objects);
     g_array_unref(unreachable->pools);
     g_free(unreachable);
 }
@@ -147,17 +168,18 @@ static void add_if_unreachable(struct unreachable *unreachable, uint64_t object)
         object && !walk_find(unreachable->walk, object) ? reference_count(unreachable->scan, object) : 0;
     struct node *node = count ? walk_add(unreachable->walk, object) : NULL;
     if (node)
-        node->parent = count;
+        node->unexplained_references = count;
 }
 
+/* Considers only the blocks that were in use before the walk and still are. */
 static void add_from_pool(struct unreachable *unreachable, const struct pool *before)
 {
     struct pool now;
     if (!read_pool(unreachable->scan, before->address, &now) || now.block_bytes != before->block_bytes)
         return;
     for (size_t word = 0; word < G_N_ELEMENTS(now.in_use); word++) {
-        for (uint64_t bits = now.in_use[word] & before->in_use[word]; bits && scan_goes_on(unreachable->scan);
-             bits &= bits - 1) {
+        for (uint64_t bits = now.in_use[word] & before->in_use[word];
+             bits && scan_should_continue(unreachable->scan); bits &= bits - 1) {
             uint64_t block = now.address + sizeof(struct pool_header) +
                              (word * 64 + __builtin_ctzll(bits)) * now.block_bytes;
             add_if_unreachable(
@@ -167,7 +189,7 @@ static void add_from_pool(struct unreachable *unreachable, const struct pool *be
     }
 }
 
-/* Its address is 0 unless the node is still a stray, and still an object. */
+/* Returns a node's object. Its address is 0 if the node has been reached, or the object has been freed. */
 static struct instance unreachable_at(struct unreachable *unreachable, uint32_t number)
 {
     const struct node *node = walk_node(unreachable->walk, number);
@@ -180,15 +202,17 @@ void unreachable_count(struct unreachable *unreachable)
 {
     struct scan_context *scan = unreachable->scan;
     unreachable->first_node = unreachable->walk->nodes->len;
-    for (guint i = 0; i < unreachable->pools->len && scan_goes_on(scan); i++)
+    for (guint i = 0; i < unreachable->pools->len && scan_should_continue(scan); i++)
         add_from_pool(unreachable, &g_array_index(unreachable->pools, struct pool, i));
-    for (guint i = 0; i < unreachable->large->len && scan_goes_on(scan); i++)
-        add_if_unreachable(unreachable, g_array_index(unreachable->large, uint64_t, i));
+    for (guint i = 0; i < unreachable->malloc_objects->len && scan_should_continue(scan); i++)
+        add_if_unreachable(unreachable, g_array_index(unreachable->malloc_objects, uint64_t, i));
     unreachable->end_node = unreachable->walk->nodes->len;
 
-    /* These are counted when they are walked. */
+    /*
+     * These objects are traversed again when they are charged, so this pass must not add to the statistics.
+     */
     struct scan_stats stats = scan->stats;
-    for (uint32_t i = unreachable->first_node; i < unreachable->end_node && scan_goes_on(scan); i++) {
+    for (uint32_t i = unreachable->first_node; i < unreachable->end_node && scan_should_continue(scan); i++) {
         struct instance instance = unreachable_at(unreachable, i);
         if (instance.address)
             traverse_instance(&unreachable->counter, instance);
@@ -198,19 +222,19 @@ void unreachable_count(struct unreachable *unreachable)
     scan->stats.gaps[GAP_LAYOUT] = stats.gaps[GAP_LAYOUT];
 }
 
-static bool has_reference_to_spare(const struct node *node, const struct type *type G_GNUC_UNUSED)
+static bool has_unexplained_reference(const struct node *node, const struct type *type G_GNUC_UNUSED)
 {
-    return node->parent;
+    return node->unexplained_references;
 }
 
-static bool is_of_a_class(const struct node *node G_GNUC_UNUSED, const struct type *type)
+static bool is_class_instance(const struct node *node G_GNUC_UNUSED, const struct type *type)
 {
-    return type->flags & TYPE_IS_ON_HEAP && type->flags & TYPE_IS_COLLECTED;
+    return type->flags & TYPE_IS_HEAP_TYPE && type->flags & TYPE_HAS_GC;
 }
 
 static bool is_container(const struct node *node G_GNUC_UNUSED, const struct type *type)
 {
-    return type->flags & TYPE_IS_COLLECTED;
+    return type->flags & TYPE_HAS_GC;
 }
 
 static bool is_anything(const struct node *node G_GNUC_UNUSED, const struct type *type G_GNUC_UNUSED)
@@ -218,13 +242,16 @@ static bool is_anything(const struct node *node G_GNUC_UNUSED, const struct type
     return true;
 }
 
-/* A cycle has no head, so it is named for the instances in it. */
+/*
+ * Each pass starts paths at the objects that match and are still unreached. A cycle has no first object, so
+ * instances of classes go before other containers: their type makes the most useful name.
+ */
 static const struct {
     enum hold hold;
     bool (*starts_path)(const struct node *, const struct type *);
-} rounds[] = {
-    {HOLD_FOREIGN, has_reference_to_spare},
-    {HOLD_CYCLE, is_of_a_class},
+} passes[] = {
+    {HOLD_FOREIGN, has_unexplained_reference},
+    {HOLD_CYCLE, is_class_instance},
     {HOLD_CYCLE, is_container},
     {HOLD_CYCLE, is_anything},
 };
@@ -232,13 +259,13 @@ static const struct {
 void unreachable_walk(struct unreachable *unreachable)
 {
     struct walk *walk = unreachable->walk;
-    for (size_t round = 0; round < G_N_ELEMENTS(rounds); round++) {
-        struct root root = {"[unreachable]", .hold = rounds[round].hold};
+    for (size_t pass = 0; pass < G_N_ELEMENTS(passes); pass++) {
+        struct root root = {"[unreachable]", .hold = passes[pass].hold};
         struct visitor *visitor = walk_from(walk, path_tree_root(walk->paths, root, true));
         for (uint32_t i = unreachable->first_node;
-             i < unreachable->end_node && scan_goes_on(unreachable->scan); i++) {
+             i < unreachable->end_node && scan_should_continue(unreachable->scan); i++) {
             struct instance instance = unreachable_at(unreachable, i);
-            if (instance.address && rounds[round].starts_path(walk_node(walk, i), instance.type))
+            if (instance.address && passes[pass].starts_path(walk_node(walk, i), instance.type))
                 visit_reference(visitor, instance.address, NULL, 0);
         }
         walk_drain_all(walk);

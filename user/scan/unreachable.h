@@ -1,4 +1,11 @@
-/* The objects that no named root reaches, found by going through the pools and glibc's heaps. */
+/*
+ * Finds the live objects that no root reaches, by going through pymalloc's pools and glibc's heaps. As
+ * CPython's garbage collector does, it subtracts the references among those objects from their reference
+ * counts. An object with references left over is held by C code. One without is held only by other
+ * unreachable objects, as in a cycle that has not been collected.
+ *
+ * Call these functions in the order in which they are declared, from the thread that runs the scan.
+ */
 #pragma once
 
 #include "malloc/glibc_heap.h"
@@ -6,13 +13,23 @@
 
 struct unreachable;
 
-/* Notes the blocks that are in use now, before the walk, so that what is born during it is no stray. */
+/*
+ * Lists the blocks that are in use. Call it before the walk starts, so that objects created during the walk
+ * are not mistaken for unreachable ones. With a zeroed `main_arena`, only pools are searched. The result
+ * borrows the walk, and the caller frees it with unreachable_free().
+ */
 struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_arena);
-void unreachable_free(struct unreachable *unreachable);
-DEFINE_SCOPED(unreachable)
 
-/* Adds those to the walk that it has not met, each with the references that the others do not account for. */
+/*
+ * Adds a NODE_UNREACHED node for each listed object that is still alive and that the walk has not reached,
+ * and sets its `unexplained_references`. Call it after roots_walk_named().
+ */
 void unreachable_count(struct unreachable *unreachable);
 
-/* Charges those that are still left to [unreachable]. */
+/*
+ * Charges the objects that are still unreached to the root [unreachable]. Call it after roots_walk_guessed().
+ */
 void unreachable_walk(struct unreachable *unreachable);
+
+void unreachable_free(struct unreachable *unreachable);
+DEFINE_SCOPED(unreachable)

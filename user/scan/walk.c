@@ -1,14 +1,25 @@
 #include "scan/walk.h"
 
+#include <assert.h>
+
 #include "page_sampler.h"
 
-/* Each region has a table of its own, whose keys GLib can then keep in 32 bits. */
+/*
+ * Each 1 MiB region of the address space has its own hash table. Its keys are offsets into the region, which
+ * GLib can store in 32 bits.
+ */
 #define REGION_BITS 20
 #define ADDRESS_BITS 47
-/* A long queue is taken in the order of its pages, so many at a time, or each object would cost a read. */
+/*
+ * A long queue is sorted by page, in batches of up to 2^BATCH_BITS objects. Otherwise each object could cost
+ * a separate read of the target.
+ */
 #define BATCH_BITS 20
 #define SORTED_BATCH_MIN 2048
 #define PROGRESS_STEP 1024
+
+static_assert(offsetof(struct walk, visitor) == 0, "the callbacks cast the visitor to its walk");
+static_assert(REFERENCE_IS_UNCHECKED < 1 << 6, "every reference_flag must fit in a node's flags");
 
 static GHashTable *region_of(struct walk *walk, uint64_t address)
 {
@@ -27,8 +38,9 @@ static gpointer key_of(uint64_t address)
 struct node *walk_find(struct walk *walk, uint64_t address)
 {
     GHashTable *region = region_of(walk, address);
-    guint place = region ? GPOINTER_TO_UINT(g_hash_table_lookup(region, key_of(address))) : 0;
-    return place ? walk_node(walk, place - 1) : NULL;
+    /* The table holds a node's number plus one, because a missing key reads as 0. */
+    guint entry = region ? GPOINTER_TO_UINT(g_hash_table_lookup(region, key_of(address))) : 0;
+    return entry ? walk_node(walk, entry - 1) : NULL;
 }
 
 struct node *walk_add(struct walk *walk, uint64_t address)
@@ -46,14 +58,18 @@ struct node *walk_add(struct walk *walk, uint64_t address)
     return walk_node(walk, walk->nodes->len - 1);
 }
 
+/* Claims or postpones a node, and appends it to the matching queue. */
 static void set_state(struct walk *walk, struct node *node, enum node_state state)
 {
+    assert(state == NODE_CLAIMED || state == NODE_POSTPONED);
+    assert(node->state < state);
     uint32_t number = node - walk_node(walk, 0);
     node->state = state;
-    g_array_append_val(state == NODE_CLAIMED ? walk->order : walk->offered, number);
+    g_array_append_val(state == NODE_CLAIMED ? walk->order : walk->postponed, number);
 }
 
-static uint32_t path_by(struct walk *walk, const char *name, unsigned flags)
+/* Returns the path of a reference from the current object, before the referent's type is added. */
+static uint32_t path_of_reference(struct walk *walk, const char *name, unsigned flags)
 {
     if (flags & REFERENCE_IS_DETAIL)
         return walk->path;
@@ -62,28 +78,37 @@ static uint32_t path_by(struct walk *walk, const char *name, unsigned flags)
     return name ? path_tree_extend(walk->paths, walk->path, STEP_NAME, name) : walk->path;
 }
 
-/* Links back to a parent go when their holder does, and a callee's arguments when it returns. */
-static void note_other(struct walk *walk, struct node *node, const char *name)
+/*
+ * Records the current path's holder as a second holder of a node that is already claimed. Two kinds of
+ * reference would not keep the node alive for long, and are ignored. One comes from above or below the node's
+ * own holder, such as a link back to a parent, and goes away with that holder. The other is from one running
+ * frame to another's object, such as an argument, and goes away when the call returns.
+ */
+static void record_other_holder(struct walk *walk, struct node *node, const char *name)
 {
     const struct path_tree *paths = walk->paths;
-    if (!walk->notes_others || walk->is_current_detail || node->other || node->is_pinned ||
+    if (!walk->tracks_other_holders || walk->is_current_detail || node->other || node->was_reserved ||
         (!name && node->path == walk->path) ||
         (path_tree_root_of(paths, node->path)->is_thread && path_tree_root_of(paths, walk->path)->is_thread))
         return;
-    uint32_t path = path_tree_step(paths, walk->path)->is_dotted ? path_by(walk, name, 0) : walk->path;
+    uint32_t path =
+        path_tree_step(paths, walk->path)->is_dotted ? path_of_reference(walk, name, 0) : walk->path;
     uint32_t other = path_tree_step(paths, path)->holder;
     if (!path_tree_is_prefix(paths, path_tree_step(paths, node->path)->holder, other))
         node->other = other;
 }
 
-/* Returns the node if this reference has got it. */
+/*
+ * Handles one reference from the current object. Returns the node if this reference has claimed or postponed
+ * it, and otherwise NULL.
+ */
 static struct node *reach(struct walk *walk, uint64_t address, const char *name, unsigned flags)
 {
-    bool is_minor = flags & REFERENCE_IS_MINOR;
+    bool is_secondary = flags & REFERENCE_IS_SECONDARY;
     struct node *node = walk_find(walk, address);
-    if (node && node->state > (is_minor ? NODE_UNREACHED : NODE_OFFERED)) {
-        if (!is_minor && node->state == NODE_CLAIMED)
-            note_other(walk, node, name);
+    if (node && node->state > (is_secondary ? NODE_UNREACHED : NODE_POSTPONED)) {
+        if (!is_secondary && node->state == NODE_CLAIMED)
+            record_other_holder(walk, node, name);
         return NULL;
     }
     if (!node && flags & REFERENCE_IS_UNCHECKED && !type_if_object(walk->scan, address))
@@ -92,10 +117,10 @@ static struct node *reach(struct walk *walk, uint64_t address, const char *name,
     node = node ? node : walk_add(walk, address);
     if (!node)
         return NULL;
-    node->path = path_by(walk, name, flags);
+    node->path = path_of_reference(walk, name, flags);
     node->parent = walk->current;
     node->flags = flags;
-    set_state(walk, node, is_minor ? NODE_OFFERED : NODE_CLAIMED);
+    set_state(walk, node, is_secondary ? NODE_POSTPONED : NODE_CLAIMED);
     return node;
 }
 
@@ -108,6 +133,10 @@ static void on_reference(struct visitor *visitor, uint64_t object, const char *n
         reach(walk, object, name, flags);
 }
 
+/*
+ * Adds memory to a node and to the statistics. A range that starts at 0 has no address to look up, so it
+ * counts as inherited if the object itself is.
+ */
 static void charge(struct walk *walk, struct node *node, struct range range)
 {
     struct scan_stats *stats = &walk->scan->stats;
@@ -118,19 +147,23 @@ static void charge(struct walk *walk, struct node *node, struct range range)
     stats->explained_bytes += (int64_t)footprint.resident_bytes;
     stats->inherited_bytes += (int64_t)(bytes - footprint.own_bytes);
     if (range.start)
-        sample_lookup_note(walk->lookup, range, path_tree_step(walk->paths, node->path)->holder);
+        sample_lookup_match(walk->lookup, range, path_tree_step(walk->paths, node->path)->holder);
 }
 
 static void on_memory(struct visitor *visitor, struct range range)
 {
     struct walk *walk = (struct walk *)visitor;
+    assert(walk->current != NO_NODE);
     struct node *node = walk_node(walk, walk->current);
     charge(walk, node, range);
     walk->is_current_inherited = !node->bytes;
     node->is_object = true;
 }
 
-/* No object is at an odd address, so this key is the buffer's alone even if the data is part of one. */
+/*
+ * A buffer gets a node of its own, so that it is charged once. Its key is its address with the low bit set.
+ * No object has an odd address, so the key is distinct even if the data lies inside an object.
+ */
 static void on_buffer(struct visitor *visitor, struct range range, const char *name)
 {
     struct walk *walk = (struct walk *)visitor;
@@ -149,10 +182,10 @@ struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, u
         .lookup = lookup,
         .nodes = g_array_new(FALSE, FALSE, sizeof(struct node)),
         .order = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-        .offered = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+        .postponed = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .regions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref),
         .nodes_max = nodes_max,
-        .notes_others = true,
+        .tracks_other_holders = true,
     };
     return walk;
 }
@@ -162,7 +195,7 @@ void walk_free(struct walk *walk)
     if (!walk)
         return;
     g_hash_table_unref(walk->regions);
-    g_array_unref(walk->offered);
+    g_array_unref(walk->postponed);
     g_array_unref(walk->order);
     g_array_unref(walk->nodes);
     path_tree_free(walk->paths);
@@ -181,25 +214,28 @@ bool walk_reserve(struct walk *walk, uint64_t object, uint32_t path, unsigned fl
 {
     struct node *node = walk_find(walk, object) ? NULL : walk_add(walk, object);
     if (node)
-        *node =
-            (struct node){object, NODE_RESERVED, flags, .is_pinned = true, .path = path, .parent = NO_NODE};
+        *node = (struct node){object,       NODE_RESERVED,    flags, .was_reserved = true,
+                              .path = path, .parent = NO_NODE};
     return node != NULL;
 }
 
 void walk_release(struct walk *walk, uint64_t object)
 {
-    set_state(walk, walk_find(walk, object), NODE_CLAIMED);
+    struct node *node = walk_find(walk, object);
+    assert(node && node->state == NODE_RESERVED);
+    set_state(walk, node, NODE_CLAIMED);
 }
 
 static void traverse(struct walk *walk, uint32_t number)
 {
     struct scan_context *scan = walk->scan;
     struct node *node = walk_node(walk, number);
+    /* A buffer has no referents, and was charged when it was reached. */
     if (node->address % WORD)
         return;
     struct instance instance = {node->address, type_of(scan, node->address),
                                 .has_names = node->flags & REFERENCE_HAS_NAMES};
-    /* It may be newer than the copy of its page. */
+    /* The object may have been created after its page was cached, so read the page again. */
     if (!instance.type) {
         mem_reader_forget(scan->python.reader, instance.address);
         instance.type = type_of(scan, instance.address);
@@ -218,23 +254,28 @@ static void traverse(struct walk *walk, uint32_t number)
     traverse_instance(&walk->visitor, instance);
 }
 
-static int lower_first(const void *left, const void *right)
+static int compare_ascending(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
 }
 
+/*
+ * Sorts a batch of node numbers by the pages of their objects, and keeps the order within a page. A batch
+ * that seldom changes page is left as it is.
+ */
 static void sort_by_page(const struct walk *walk, uint32_t *numbers, uint32_t count)
 {
+    assert(count <= 1U << BATCH_BITS);
     g_autofree uint64_t *keys = g_new(uint64_t, count);
-    uint32_t turns = 0;
+    uint32_t page_changes = 0;
     for (uint32_t i = 0; i < count; i++) {
         keys[i] = walk_node(walk, numbers[i])->address / PAGE_BYTES << BATCH_BITS | i;
-        turns += i && keys[i] >> BATCH_BITS != keys[i - 1] >> BATCH_BITS;
+        page_changes += i && keys[i] >> BATCH_BITS != keys[i - 1] >> BATCH_BITS;
     }
-    if (turns < count / 4)
+    if (page_changes < count / 4)
         return;
-    qsort(keys, count, sizeof(*keys), lower_first);
+    qsort(keys, count, sizeof(*keys), compare_ascending);
     for (uint32_t i = 0; i < count; i++)
         keys[i] = numbers[keys[i] % (1U << BATCH_BITS)];
     for (uint32_t i = 0; i < count; i++)
@@ -247,7 +288,7 @@ void walk_drain(struct walk *walk)
         uint32_t count = MIN(walk->order->len - walk->traversed, 1U << BATCH_BITS);
         if (count >= SORTED_BATCH_MIN)
             sort_by_page(walk, &g_array_index(walk->order, uint32_t, walk->traversed), count);
-        for (; count && scan_goes_on(walk->scan); count--) {
+        for (; count && scan_should_continue(walk->scan); count--) {
             traverse(walk, g_array_index(walk->order, uint32_t, walk->traversed++));
             if (walk->traversed % PROGRESS_STEP == 0)
                 walk->scan->progress->objects += PROGRESS_STEP;
@@ -257,12 +298,12 @@ void walk_drain(struct walk *walk)
 
 void walk_drain_all(struct walk *walk)
 {
-    for (walk_drain(walk); walk->offered->len && !walk->scan->is_stopped; walk_drain(walk)) {
-        for (guint i = 0; i < walk->offered->len; i++) {
-            struct node *node = walk_node(walk, g_array_index(walk->offered, uint32_t, i));
-            if (node->state == NODE_OFFERED)
+    for (walk_drain(walk); walk->postponed->len && !walk->scan->is_stopped; walk_drain(walk)) {
+        for (guint i = 0; i < walk->postponed->len; i++) {
+            struct node *node = walk_node(walk, g_array_index(walk->postponed, uint32_t, i));
+            if (node->state == NODE_POSTPONED)
                 set_state(walk, node, NODE_CLAIMED);
         }
-        g_array_set_size(walk->offered, 0);
+        g_array_set_size(walk->postponed, 0);
     }
 }
