@@ -4,8 +4,8 @@
 
 #define FRESH_EDITS 32
 
-uint64_t edited(const struct edit *edit, uint64_t old, uint64_t other_address, uint64_t other_value,
-                uint64_t neighbour)
+uint64_t edited_value(const struct edit *edit, uint64_t old, uint64_t other_address, uint64_t other_value,
+                      uint64_t neighbour)
 {
     unsigned byte_shift = edit->amount % 8 * 8;
     switch (edit->operation % OPERATIONS) {
@@ -34,17 +34,17 @@ static void fill(GRand *random, void *data, size_t bytes)
         ((uint8_t *)data)[i] = g_rand_int(random);
 }
 
-/* Words are in the order of their addresses, so an edit near an earlier one is often in the same object. */
+/* An image's words are sorted by address, so an edit near an earlier one often hits the same object. */
 static struct edit new_edit(GRand *random, const struct edit *earlier)
 {
     struct edit edit;
     fill(random, &edit, sizeof(edit));
-    if (earlier && !below(random, 3))
-        edit.word = earlier->word + below(random, 9) - 4;
-    if (edit.operation % OPERATIONS == POINT_AT_OTHER && below(random, 2))
-        edit.other = edit.word - below(random, 8);
-    edit.shift = (int8_t)(below(random, 8) ? 0 : edit.shift / 8);
-    edit.moment = below(random, 4) ? 0 : edit.moment;
+    if (earlier && !random_below(random, 3))
+        edit.word = earlier->word + random_below(random, 9) - 4;
+    if (edit.operation % OPERATIONS == POINT_AT_OTHER && random_below(random, 2))
+        edit.other = edit.word - random_below(random, 8);
+    edit.shift = (int8_t)(random_below(random, 8) ? 0 : edit.shift / 8);
+    edit.moment = random_below(random, 4) ? 0 : edit.moment;
     return edit;
 }
 
@@ -56,20 +56,23 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigne
     struct edit *edits = (struct edit *)(data + sizeof(struct choices));
     size_t count = (bytes - sizeof(struct choices)) / sizeof(*edits);
     size_t most = (MAX(room, bytes) - sizeof(struct choices)) / sizeof(*edits);
-    unsigned choice = below(random, 16);
+    unsigned choice = random_below(random, 16);
     if (choice == 0) {
-        fill(random, data + below(random, sizeof(struct choices)), 1);
+        fill(random, data + random_below(random, sizeof(struct choices)), 1);
     } else if (count && choice < 3) {
-        fill(random, (uint8_t *)edits + below(random, count * sizeof(*edits)), 1);
+        fill(random, (uint8_t *)edits + random_below(random, count * sizeof(*edits)), 1);
     } else if (count && (choice < 6 || count == most)) {
-        for (size_t left = 1 + below(random, (count + 1) / 2); left; left--, count--)
-            edits[below(random, count)] = edits[count - 1];
+        for (size_t left = 1 + random_below(random, (count + 1) / 2); left; left--, count--)
+            edits[random_below(random, count)] = edits[count - 1];
     } else {
-        /* Edits pile up, and cut off ever more of the objects, so half of the time the old ones go. */
+        /*
+         * Accumulated edits make more and more objects unreachable, so half of the time the old ones are
+         * dropped.
+         */
         count = choice % 2 ? count : 0;
-        for (unsigned left = count ? 1U << below(random, 4) : FRESH_EDITS; left && count < most;
+        for (unsigned left = count ? 1U << random_below(random, 4) : FRESH_EDITS; left && count < most;
              left--, count++)
-            edits[count] = new_edit(random, count ? &edits[below(random, count)] : NULL);
+            edits[count] = new_edit(random, count ? &edits[random_below(random, count)] : NULL);
     }
     return sizeof(struct choices) + count * sizeof(*edits);
 }

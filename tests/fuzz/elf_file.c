@@ -12,7 +12,8 @@ enum {
     SECTIONS
 };
 
-struct front {
+/* Everything in the file that comes before the PLT stub and the code. */
+struct file_start {
     Elf64_Ehdr header;
     Elf64_Phdr segment;
     Elf64_Shdr sections[SECTIONS];
@@ -22,18 +23,18 @@ struct front {
 };
 
 #define SECTION(type, member)                                                                                \
-    .sh_type = (type), .sh_offset = offsetof(struct front, member),                                          \
-    .sh_size = sizeof(((struct front *)0)->member)
+    .sh_type = (type), .sh_offset = offsetof(struct file_start, member),                                     \
+    .sh_size = sizeof(((struct file_start *)0)->member)
 
 struct binary *elf_file_new(const char *export, uint64_t address)
 {
-    struct front front = {
+    struct file_start file_start = {
         .header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                    ET_DYN,
                    EM_X86_64,
                    EV_CURRENT,
-                   .e_phoff = offsetof(struct front, segment),
-                   .e_shoff = offsetof(struct front, sections),
+                   .e_phoff = offsetof(struct file_start, segment),
+                   .e_shoff = offsetof(struct file_start, sections),
                    .e_phentsize = sizeof(Elf64_Phdr),
                    .e_phnum = 1,
                    .e_shentsize = sizeof(Elf64_Shdr),
@@ -48,11 +49,11 @@ struct binary *elf_file_new(const char *export, uint64_t address)
         .symbols[1] = {.st_name = 1, .st_shndx = SECTION_CODE, .st_value = address},
         .relocation = {ELF_SLOT, ELF64_R_INFO(1, R_X86_64_JUMP_SLOT), 0},
     };
-    g_strlcpy(front.names + 1, export, sizeof(front.names) - 1);
+    g_strlcpy(file_start.names + 1, export, sizeof(file_start.names) - 1);
     /* endbr64, and a jump through the slot. */
     uint8_t stub[] = {0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, ELF_SLOT - ELF_STUB - 10, 0xff, 0xff, 0xff};
     int fd = memfd_create("library", MFD_CLOEXEC);
-    require(pwrite(fd, &front, sizeof(front), 0) == sizeof(front) &&
+    require(pwrite(fd, &file_start, sizeof(file_start), 0) == sizeof(file_start) &&
             pwrite(fd, stub, sizeof(stub), ELF_STUB) == sizeof(stub) &&
             ftruncate(fd, ELF_CODE + ELF_CODE_BYTES_MAX) == 0);
     struct binary *binary = binary_open(fd);

@@ -1,18 +1,19 @@
-# The fuzzers. `make fuzz` runs them under libFuzzer. `make fuzz-smoke` needs no more than the unit tests do.
+# The fuzzers. `make fuzz` runs them under libFuzzer. `make fuzz-smoke` replays fixed inputs without it.
 FUZZ_SECONDS ?= 600
 FUZZERS := libraries line_tables maps objects prologues recordings
 FUZZ := $(BUILD)/fuzz
 
-# Of each fuzzer: its other files in tests/fuzz, the mutants of a smoke test, and libFuzzer's options.
+# For each fuzzer: its other source files in tests/fuzz (PARTS), the number of mutants in a smoke test (MUTANTS),
+# libFuzzer's options (OPTIONS), and its inputs from outside tests/fuzz/inputs (SEEDS).
 libraries_MUTANTS := 3000
 libraries_OPTIONS := -max_len=32768
 libraries_SEEDS := $(patsubst %,$(FUZZ)/seeds/%.so,dwarf4 dwarf5 packed clang)
 line_tables_MUTANTS := 2000
 line_tables_OPTIONS := -max_len=512
-maps_PARTS := paper_process
+maps_PARTS := fake_process
 maps_MUTANTS := 500
 maps_OPTIONS := -max_len=4096 -dict=tests/fuzz/maps.dict
-objects_PARTS := paper_process elf_file image edits patient
+objects_PARTS := fake_process elf_file image edits edited_process
 objects_MUTANTS := 300
 objects_OPTIONS := -max_len=1024
 prologues_PARTS := elf_file
@@ -29,7 +30,7 @@ wrap = $(patsubst %,-Xlinker --wrap=%,$(1))
 # GLib's own allocator would hide its blocks from ASan.
 FUZZ_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 
-# Tracing comparisons takes most of the time, and what matters here is compared inside libraries.
+# trace-cmp is off: it takes most of the time, and the comparisons that matter are inside uninstrumented libraries.
 FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp -Itests/fuzz/include
 FUZZED := $(patsubst %.c,$(FUZZ)/%.o,$(filter-out $(addprefix user/,inject/% probe/% collect/% capture/% cli/%),$(SOURCES))) $(PPROF).o
 
@@ -57,7 +58,7 @@ $(FUZZ)/seeds/%.so: tests/fuzz/sample_library.c
 	@mkdir -p $(@D)
 	$($*_COMPILER) -O2 -shared -fPIC -nostdlib -fdebug-prefix-map=$(CURDIR)=. -o $@ $<
 
-# From an archive each fuzzer takes only what it uses.
+# The objects go into archives, so that each fuzzer links only those that it uses.
 $(FUZZ)/fuzzed.a: $(FUZZED)
 $(FUZZ)/sanitized.a: $(SANITIZED)
 $(FUZZ)/fuzzed.a $(FUZZ)/sanitized.a:

@@ -1,4 +1,7 @@
-/* A damaged library, as --native reads it: its symbols, its rules for unwinding, and its DWARF. */
+/*
+ * Fuzzes the readers that --native uses. The input is a corrupted shared library, whose symbols, unwind
+ * tables and DWARF are read.
+ */
 #include <sys/mman.h>
 
 #include "elf/cfi.h"
@@ -14,7 +17,10 @@
 #define STACK_START 0x7000
 #define BUDGET_BYTES (1U << 20)
 
-/* Offsets stay as they are, and a small section is hit as often as a large one, above all at its end. */
+/*
+ * Changes one byte of a section or of its header, so that all offsets stay valid. Each section is equally
+ * likely to be chosen, whatever its size, and its last byte is favoured.
+ */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigned seed)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
@@ -23,16 +29,17 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigne
     if (bytes < sizeof(file) + sizeof(section))
         return LLVMFuzzerMutate(data, bytes, room);
     memcpy(&file, data, sizeof(file));
-    size_t at = (file.e_shoff + below(random, MAX(file.e_shnum, 1)) * sizeof(section)) %
+    size_t at = (file.e_shoff + random_below(random, MAX(file.e_shnum, 1)) * sizeof(section)) %
                 (bytes - sizeof(section) + 1);
     memcpy(&section, data + at, sizeof(section));
-    unsigned choice = below(random, 8);
+    unsigned choice = random_below(random, 8);
     if (choice == 0)
-        at += below(random, sizeof(section));
+        at += random_below(random, sizeof(section));
     else
-        at = section.sh_offset + section.sh_size - 1 - (choice == 1 ? 0 : below(random, section.sh_size | 1));
-    const uint8_t values[] = {0, 0xff, data[at % bytes] + 1, data[at % bytes] - 1, below(random, 256)};
-    data[at % bytes] = values[below(random, sizeof(values))];
+        at = section.sh_offset + section.sh_size - 1 -
+             (choice == 1 ? 0 : random_below(random, section.sh_size | 1));
+    const uint8_t values[] = {0, 0xff, data[at % bytes] + 1, data[at % bytes] - 1, random_below(random, 256)};
+    data[at % bytes] = values[random_below(random, sizeof(values))];
     return bytes;
 }
 
@@ -50,14 +57,14 @@ static void check_step(struct cfi *rules, uint64_t address)
             registers.values[DWARF_STACK_POINTER] > STACK_START);
 }
 
-static void check_places(struct dwarf_lines *places, uint64_t address)
+static void check_locations(struct dwarf_lines *lines, uint64_t address)
 {
-    g_autoptr(GArray) found = dwarf_lines_at(places, address);
+    g_autoptr(GArray) found = dwarf_lines_at(lines, address);
     require(found->len);
     for (guint i = 0; i < found->len; i++) {
-        struct source_location place = g_array_index(found, struct source_location, i);
-        g_free(place.function ? demangle(place.function) : NULL);
-        g_free(place.file ? g_path_get_basename(place.file) : NULL);
+        struct source_location location = g_array_index(found, struct source_location, i);
+        g_free(location.function ? demangle(location.function) : NULL);
+        g_free(location.file ? g_path_get_basename(location.file) : NULL);
     }
 }
 
@@ -74,13 +81,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     binary_initial_pointer(binary, binary_export(binary, "outer").address);
     struct cfi *rules = cfi_open(binary);
     struct symtab *names = symtab_open(binary);
-    struct dwarf_lines *places = dwarf_lines_open(binary, NULL, &budget_bytes);
+    struct dwarf_lines *lines = dwarf_lines_open(binary, NULL, &budget_bytes);
     for (uint64_t address = CODE_START; address < CODE_START + CODE_BYTES; address += 3) {
         check_step(rules, address);
-        check_places(places, address);
+        check_locations(lines, address);
         g_free(symtab_name_at(names, address));
     }
-    dwarf_lines_free(places);
+    dwarf_lines_free(lines);
     symtab_free(names);
     cfi_free(rules);
     require(budget_bytes == BUDGET_BYTES);

@@ -1,4 +1,8 @@
-/* The input is read twice: as a table of each format, and as spans that are first written in that format. */
+/*
+ * Fuzzes the decoder of CPython's line tables. Each input is used in two ways. It is decoded as a raw table
+ * in each of the three formats. It is also read as a list of spans, which are encoded in each format and must
+ * decode to the same lines.
+ */
 #include "fuzz.h"
 
 #include "python/line_table.h"
@@ -7,9 +11,10 @@ struct header {
     int32_t first_line, instruction;
 };
 
+/* Consecutive instructions that are on one line. */
 struct span {
-    uint8_t instructions; /* from 1 to 8, and whether they have a line */
-    int8_t steps[2];
+    uint8_t instructions; /* encodes their count, from 1 to 8, and whether they have a line */
+    int8_t steps[2];      /* their product is the line delta */
 };
 
 static unsigned span_instructions(const struct span *span)
@@ -32,7 +37,10 @@ static void append(GByteArray *table, unsigned byte)
     g_byte_array_append(table, &(uint8_t){byte}, 1);
 }
 
-/* A step that is too long for one pair takes several, of no length. Returns what is left for the last. */
+/*
+ * A line delta that does not fit in one entry is split over entries that cover no bytecode. Appends those,
+ * and returns the remainder for the last entry.
+ */
 static int32_t append_long_step(GByteArray *table, int32_t step)
 {
     while (abs(step) > INT8_MAX) {
@@ -44,13 +52,13 @@ static int32_t append_long_step(GByteArray *table, int32_t step)
     return step;
 }
 
-static void append_steps(GByteArray *table, const struct span *span)
+static void append_lnotab(GByteArray *table, const struct span *span)
 {
     int32_t rest = append_long_step(table, span_step(span));
     g_byte_array_append(table, (uint8_t[]){0, rest, 2 * span_instructions(span), 0}, 4);
 }
 
-static void append_pairs(GByteArray *table, const struct span *span)
+static void append_linetable(GByteArray *table, const struct span *span)
 {
     int32_t rest = has_line(span, 10) ? append_long_step(table, span_step(span)) : INT8_MIN;
     append(table, 2 * span_instructions(span));
@@ -72,7 +80,7 @@ static void check_written(unsigned minor, int32_t first_line, const struct span 
 {
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     for (size_t i = 0; i < count; i++)
-        (minor < 10 ? append_steps : minor == 10 ? append_pairs : append_location)(bytes, &spans[i]);
+        (minor < 10 ? append_lnotab : minor == 10 ? append_linetable : append_location)(bytes, &spans[i]);
     struct line_table table = {minor, first_line, bytes->data, bytes->len};
     uint32_t line = first_line;
     int32_t start = 0;
@@ -88,7 +96,7 @@ static void check_written(unsigned minor, int32_t first_line, const struct span 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     struct header header;
-    if (!take(&data, &bytes, &header, sizeof(header)))
+    if (!take_header(&data, &bytes, &header, sizeof(header)))
         return 0;
     for (unsigned minor = 9; minor <= 11; minor++) {
         struct line_table table = {minor, header.first_line, data, bytes};

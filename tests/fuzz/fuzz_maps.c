@@ -1,11 +1,11 @@
-/* The input is the text of every entry of /proc/PID at once. */
+/* Fuzzes the parsers of /proc/PID. The input is used as the text of all the files in `entries` at once. */
 #include <inttypes.h>
 #include <sys/sysmacros.h>
 
 #include "arch/machine.h"
 #include "elf/data_segments.h"
+#include "fake_process.h"
 #include "fuzz.h"
-#include "paper_process.h"
 #include "proc/identity.h"
 #include "proc/limits.h"
 #include "proc/pagemap.h"
@@ -16,7 +16,7 @@
 static const char *const entries[] = {"maps",    "status", "stat",      "cmdline",
                                       "environ", "cgroup", "mountinfo", "task/1/children"};
 
-/* Written as the kernel would, it must read the same. */
+/* Prints the mapping in the kernel's format, and checks that it parses to the same values. */
 static void check_mapping(const struct mapping *mapping)
 {
     g_autofree char *text = g_strdup_printf(
@@ -45,7 +45,7 @@ static void check_set(const GArray *ranges)
 static void read_mappings(const struct process *process)
 {
     g_autoptr(GString) maps = process_entry(process, "maps");
-    /* A GString has room to spare, in which ASan would miss a read past the end. */
+    /* Parse an exact copy: a GString has spare capacity, in which ASan would miss a read past the end. */
     g_autofree char *text = g_strdup(maps->str);
     char *rest = text;
     for (struct mapping mapping; mappings_next(&rest, &mapping);)
@@ -101,18 +101,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     static struct process *process;
     static int text_fd;
     if (!process) {
-        process = paper_process_new();
-        /* Its mappings can be as large as all memory, and no page of them is looked up. */
+        process = fake_process_new();
+        /*
+         * A fuzzed mapping can span the whole address space. An empty pagemap keeps its pages from being
+         * looked up.
+         */
         require(ftruncate(process->pagemap_fd, 0) == 0);
         text_fd = scratch_file_new();
         for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
-            paper_process_link(process, entries[i], text_fd);
+            fake_process_link(process, entries[i], text_fd);
     }
     scratch_file_set(text_fd, data, bytes);
     read_mappings(process);
     read_command(process);
     read_stats(process);
-    /* A reader's cache takes longer to set up than all of the above. */
+    /* Setting up a reader's cache takes longer than all of the above, so only some inputs do it. */
     if (bytes % 8 == 0)
         read_through_reader(process);
     return 0;

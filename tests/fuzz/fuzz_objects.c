@@ -1,6 +1,9 @@
-/* The input makes the target's memory: it picks an image of a real interpreter, and damages it. */
+/*
+ * Fuzzes the code that reads the target's memory: the symbolizer, the page poll and the scan. The input
+ * selects a memory image of a real interpreter, and lists edits that corrupt it.
+ */
+#include "edited_process.h"
 #include "fuzz.h"
-#include "patient.h"
 #include "proc/pagemap.h"
 #include "profile/holder_growth.h"
 #include "python/pools.h"
@@ -11,41 +14,45 @@
 #define CODE_ID 1
 #define WORDS_PER_SAMPLED_BLOCK 64
 
-/* Inputs name them by their place here. */
+/* Inputs select an image by its index, so changing this list changes the meaning of the saved inputs. */
 static const char *const images[] = {"3.8", "3.10", "3.11-torch", "3.12", "3.14t", "3.15"};
 static char *const roots[] = {"/srv", NULL};
 
 static struct main_arena main_arena(const struct image *image)
 {
-    return (struct main_arena){image->landmarks[LANDMARK_MAIN_ARENA],
-                               image->landmarks[LANDMARK_HAS_FAST_BINS]};
+    return (struct main_arena){image->parameters[PARAMETER_MAIN_ARENA],
+                               image->parameters[PARAMETER_HAS_FAST_BINS]};
 }
 
-/* BPF measures an object and copies it later, so the copy can be of any size that fits. */
-static struct code_part copy_part(const struct patient *patient, unsigned field, size_t bytes, uint8_t *copy)
+/*
+ * BPF measures an object and copies it later, and the object can change in between. So the copy can have any
+ * size that fits.
+ */
+static struct code_part copy_part(const struct edited_process *edited, unsigned field, size_t bytes,
+                                  uint8_t *copy)
 {
-    uint64_t address = interpreter_word(&patient->python, patient->image->landmarks[LANDMARK_CODE] + field);
-    return (struct code_part){address, process_read(patient->process, address, copy, bytes) ? bytes : 0};
+    uint64_t address = interpreter_word(&edited->python, edited->image->parameters[PARAMETER_CODE] + field);
+    return (struct code_part){address, process_read(edited->process, address, copy, bytes) ? bytes : 0};
 }
 
-static void read_names(const struct patient *patient, const struct choices *choices)
+static void read_names(const struct edited_process *edited, const struct choices *choices)
 {
-    const struct frame_layout *layout = &patient->python.layout->frames;
+    const struct frame_layout *layout = &edited->python.layout->frames;
     const uint8_t *words = choices->copied_words;
     g_autofree struct code_event *code = g_malloc0(sizeof(*code) + words[2] * WORD);
     code->code.head.value = CODE_ID;
     code->code.name =
-        copy_part(patient, layout->code_name, MIN(words[0] * WORD, CODE_NAME_COPY_BYTES), code->name_copy);
+        copy_part(edited, layout->code_name, MIN(words[0] * WORD, CODE_NAME_COPY_BYTES), code->name_copy);
     code->code.file =
-        copy_part(patient, layout->code_file, MIN(words[1] * WORD, CODE_FILE_COPY_BYTES), code->file_copy);
-    code->code.lines = copy_part(patient, layout->code_line_table, words[2] * WORD, code->lines_copy);
+        copy_part(edited, layout->code_file, MIN(words[1] * WORD, CODE_FILE_COPY_BYTES), code->file_copy);
+    code->code.lines = copy_part(edited, layout->code_line_table, words[2] * WORD, code->lines_copy);
     struct stack_event event = {.depth = 2,
                                 .tid = IMAGE_TID,
                                 .inner_tid = IMAGE_TID,
-                                .root_self = patient->image->landmarks[LANDMARK_THREAD],
+                                .root_self = edited->image->parameters[PARAMETER_THREAD],
                                 .frames = {{CODE_ID, choices->instruction}, {CODE_ID, 1}}};
     scoped(stack_table) stacks = stack_table_new(16);
-    struct symbolizer *symbolizer = symbolizer_new(&patient->python, roots, stacks, true);
+    struct symbolizer *symbolizer = symbolizer_new(&edited->python, roots, stacks, true);
     symbolizer_learn_code(symbolizer, code);
     bool has_gaps;
     const struct stack *stack = symbolizer_resolve(symbolizer, &event, &has_gaps);
@@ -55,7 +62,7 @@ static void read_names(const struct patient *patient, const struct choices *choi
     symbolizer_free(symbolizer);
 }
 
-static void follow_pools(const struct patient *patient, const struct residency *found)
+static void follow_pools(const struct edited_process *edited, const struct residency *found)
 {
     scoped(ledger) ledger = ledger_new();
     struct account *account = ledger_account(ledger_register(ledger, "zoo"), NULL, KIND_POOLED_OBJECTS);
@@ -63,12 +70,12 @@ static void follow_pools(const struct patient *patient, const struct residency *
     for (guint i = 0; i < found->pages->len; i++) {
         const struct resident_page *page = &g_array_index(found->pages, struct resident_page, i);
         struct pool_header header;
-        if (page->is_pool && process_read(patient->process, page->address, &header, sizeof(header)))
+        if (page->is_pool && process_read(edited->process, page->address, &header, sizeof(header)))
             live_allocs_add(pools, page->address, 1, account)->unit_bytes =
                 pool_block_bytes(&header, found->pool_bytes);
     }
     for (uint32_t downsampling = 0; downsampling < 2; downsampling++) {
-        g_autoptr(GArray) readings = pools_read(pools, &patient->python, downsampling);
+        g_autoptr(GArray) readings = pools_read(pools, &edited->python, downsampling);
         pools_apply(pools, readings);
         require(ledger_total(ledger, VIEW_LIVE) <= (uint64_t)live_allocs_count(pools) * found->pool_bytes
                                                        << downsampling);
@@ -76,19 +83,19 @@ static void follow_pools(const struct patient *patient, const struct residency *
     }
 }
 
-static void page_poll(const struct patient *patient, const struct choices *choices)
+static void page_poll(const struct edited_process *edited, const struct choices *choices)
 {
     scoped(page_set) pages = page_set_new();
-    scoped(residency) found = pagemap_poll(
-        patient->process,
-        (struct page_poll_request){0, patient->python.layout->frames.pool_bytes, 0, pages, pages});
+    scoped(residency) found =
+        pagemap_poll(edited->process, (struct page_poll_request){0, edited->python.layout->frames.pool_bytes,
+                                                                 0, pages, pages});
     require(found);
     found->has_swap = choices->has_swap;
-    glibc_heap_poll(patient->process, main_arena(patient->image), found);
-    pools_poll_pages(patient->process, found);
+    glibc_heap_poll(edited->process, main_arena(edited->image), found);
+    pools_poll_pages(edited->process, found);
     for (guint i = 0; i < found->pages->len; i++)
         require(g_array_index(found->pages, struct resident_page, i).free_bytes <= PAGE_BYTES);
-    follow_pools(patient, found);
+    follow_pools(edited, found);
 }
 
 static GArray *sampled_blocks(const GArray *words)
@@ -111,62 +118,62 @@ static bool is_one_line(const char *text)
     return is_plain_text(text, strlen(text)) && !strchr(text, '\n');
 }
 
-/* Each byte is charged once: to one holder, and to one chain. */
+/* Every byte must be charged exactly once: to one holder, and to one reference path. */
 static void check_holders(const struct holders *holders)
 {
-    int64_t held = 0, linked_twice = 0;
+    int64_t holder_bytes = 0, path_bytes = 0;
     for (guint i = 0; i < holders->all->len; i++) {
         const struct holder *holder = holders->all->pdata[i];
         require(is_one_line(holder->name) && is_one_line(holder->contents) && is_one_line(holder->other));
         require(holder->shared_bytes <= holder->bytes && holder->guessed_bytes <= holder->bytes);
-        held += holder->bytes;
+        holder_bytes += holder->bytes;
     }
     for (guint i = 0; i < holders->paths->len; i++) {
         const struct reference_path *path = holders->paths->pdata[i];
         require(is_one_line(path->text));
-        linked_twice += (int64_t)path->bytes;
+        path_bytes += (int64_t)path->bytes;
     }
-    require(held == holders->stats.bytes && linked_twice == holders->stats.bytes);
+    require(holder_bytes == holders->stats.bytes && path_bytes == holders->stats.bytes);
 }
 
-static void scan(const struct patient *patient, const struct choices *choices, bool is_intact)
+static void scan(const struct edited_process *edited, const struct choices *choices, bool is_intact)
 {
-    g_autoptr(GArray) blocks = sampled_blocks(patient->image->words[READING_SCAN]);
-    struct scan_target target = {&patient->python,
-                                 choices->has_parent ? patient->parent : NULL,
-                                 roots,
-                                 main_arena(patient->image),
-                                 "zoo.py",
-                                 "[process zoo.py]",
+    g_autoptr(GArray) blocks = sampled_blocks(edited->image->words[SCENARIO_SCAN]);
+    struct scan_target target = {&edited->python, choices->has_parent ? edited->parent : NULL,
+                                 roots,           main_arena(edited->image),
+                                 "zoo.py",        "[process zoo.py]",
                                  blocks};
     scoped(holders) holders = holders_new();
     scan_process(&target, &(struct scan_progress){0}, holders);
     holders_follow(holders, NULL, NULL, 0);
     check_holders(holders);
-    /* Or else the image no longer fits the code, and the fuzzer would pass without reaching anything. */
+    /*
+     * An unedited image must give this holder. Otherwise the image has stopped matching the code, and the
+     * fuzzer would pass without reaching anything.
+     */
     if (is_intact && !target.parent)
         require(holders_find(holders, &(struct holder){"zoo.py", .name = "zoo.nested"}));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    static struct patient *patients[G_N_ELEMENTS(images)];
+    static struct edited_process *processes[G_N_ELEMENTS(images)];
     struct choices choices;
-    if (!take(&data, &bytes, &choices, sizeof(choices)))
+    if (!take_header(&data, &bytes, &choices, sizeof(choices)))
         return 0;
     size_t index = choices.image % G_N_ELEMENTS(images), count = bytes / sizeof(struct edit);
-    if (!patients[index]) {
+    if (!processes[index]) {
         g_autofree char *path = g_strdup_printf("tests/fuzz/images/%s.gz", images[index]);
-        patients[index] = patient_new(path);
+        processes[index] = edited_process_new(path);
     }
-    enum reading reading = choices.reading % READINGS;
-    patient_begin(patients[index], reading, (const struct edit *)data, count);
-    if (reading == READING_NAMES)
-        read_names(patients[index], &choices);
-    else if (reading == READING_PAGE_POLL)
-        page_poll(patients[index], &choices);
+    enum scenario scenario = choices.scenario % SCENARIOS;
+    edited_process_begin(processes[index], scenario, (const struct edit *)data, count);
+    if (scenario == SCENARIO_NAMES)
+        read_names(processes[index], &choices);
+    else if (scenario == SCENARIO_PAGE_POLL)
+        page_poll(processes[index], &choices);
     else
-        scan(patients[index], &choices, !count);
-    patient_end();
+        scan(processes[index], &choices, !count);
+    edited_process_end();
     return 0;
 }

@@ -1,6 +1,7 @@
 /*
- * The input is the code of a function. What is planned for it is checked against the text that Capstone
- * prints, which the planners do not look at.
+ * Fuzzes the analysis of machine code: probe points, function exits and detours. The input is the code of a
+ * function. The results are checked against Capstone's disassembly text, which the code under test does not
+ * use.
  */
 #include <inttypes.h>
 
@@ -14,14 +15,17 @@
 #define TRAMPOLINE_AREA (BIAS - 0x100000)
 
 struct header {
-    uint8_t arguments : 3, stack_pointer : 1, ignores_null : 1, is_stand_in_far : 1, has_other_entry : 1;
+    uint8_t arguments : 3, stack_pointer : 1, ignores_null : 1, is_replacement_far : 1, has_other_entry : 1;
 };
 
 static struct decoder *checker;
 static struct binary *library;
 
-/* Its text, with the address itself in place of each distance from the instruction pointer. */
-static char *meaning(const cs_insn *instruction)
+/*
+ * Returns the instruction's text with an absolute address in place of a RIP-relative operand, so that an
+ * instruction and its relocated copy compare equal.
+ */
+static char *normalized_text(const cs_insn *instruction)
 {
     const char *operands = instruction->op_str, *pointer = strstr(operands, "ip");
     if (!pointer)
@@ -36,15 +40,17 @@ static char *meaning(const cs_insn *instruction)
                            operands, address, rest);
 }
 
-/* Of the instruction at `*address` in the island, which it steps over. */
-static char *next_meaning(const struct detour_code *code, uint64_t *address)
+/*
+ * Returns normalized_text() for the instruction at `*address` in the trampoline area, and advances past it.
+ */
+static char *next_normalized_text(const struct detour_code *code, uint64_t *address)
 {
     size_t at = *address - TRAMPOLINE_AREA;
     require(at < sizeof(code->bytes));
     const cs_insn *instruction = decode(checker, code->bytes + at, sizeof(code->bytes) - at, *address);
     require(instruction);
     *address += instruction->size;
-    return meaning(instruction);
+    return normalized_text(instruction);
 }
 
 static void check_copy(const struct detour *detour, const struct detour_code *code)
@@ -57,10 +63,11 @@ static void check_copy(const struct detour *detour, const struct detour_code *co
         require(original);
         at += original->size;
         bool is_call = cs_insn_group(checker->handle, original, CS_GRP_CALL);
-        g_autofree char *expected = is_call ? g_strconcat("jmp ", original->op_str, NULL) : meaning(original);
+        g_autofree char *expected =
+            is_call ? g_strconcat("jmp ", original->op_str, NULL) : normalized_text(original);
         if (is_call)
-            g_free(next_meaning(code, &address));
-        g_autofree char *copy = next_meaning(code, &address);
+            g_free(next_normalized_text(code, &address));
+        g_autofree char *copy = next_normalized_text(code, &address);
         if (!g_str_equal(copy, expected))
             g_error("\"%s\" has become \"%s\"", expected, copy);
         if (is_call) {
@@ -83,7 +90,7 @@ static void check_detour(size_t bytes, struct header header)
             detour.moved_bytes <= MIN(bytes, DETOUR_SPAN_BYTES));
     struct detour_code code;
     if (!detour_assemble(&detour, TRAMPOLINE_AREA,
-                         header.is_stand_in_far ? 0x10000 : TRAMPOLINE_AREA - 0x1000,
+                         header.is_replacement_far ? 0x10000 : TRAMPOLINE_AREA - 0x1000,
                          TRAMPOLINE_AREA + 0x1000, &code))
         return;
     require(detour_jump_target(code.jump, detour.function + detour.jump_offset) == TRAMPOLINE_AREA);
@@ -111,10 +118,10 @@ static void check_exits(struct header header)
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_array_append_vals(entries, (uint64_t[]){ELF_CODE, OTHER_FUNCTION}, 1 + header.has_other_entry);
     g_autoptr(GArray) exits = machine_exits(library, ELF_CODE, entries);
-    g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (guint i = 0; i < exits->len; i++) {
         const struct function_exit *exit = &g_array_index(exits, struct function_exit, i);
-        require(binary_in_text(library, exit->address) && add_once(places, exit->address));
+        require(binary_in_text(library, exit->address) && add_once(addresses, exit->address));
         require(exit->result_register < REGISTERS && exit->result_register != NUMBER_RSP);
         require(exit->condition < 16);
         const cs_insn *instruction = decode_in_file(checker, library, exit->address);
@@ -129,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         checker = decoder_new();
     }
     struct header header;
-    if (!take(&data, &bytes, &header, sizeof(header)) || bytes > ELF_CODE_BYTES_MAX)
+    if (!take_header(&data, &bytes, &header, sizeof(header)) || bytes > ELF_CODE_BYTES_MAX)
         return 0;
     elf_file_set_code(library, data, bytes);
     check_probe_point(data, bytes, header);

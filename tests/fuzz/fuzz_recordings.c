@@ -1,4 +1,7 @@
-/* The input is a recording. It is read, merged or compared with another, and written in every format. */
+/*
+ * Fuzzes the reader of recordings and the report writers. The input is a recording, which is read, merged or
+ * compared with another, and written in every format.
+ */
 #include <sys/mman.h>
 
 #include <zlib.h>
@@ -22,7 +25,10 @@ enum use {
     USES
 };
 
-/* What is gzipped already goes to the reader as it is, damaged or not. */
+/*
+ * An input that starts like a gzip file goes to the reader unchanged, even if it is corrupt. Any other is
+ * gzipped first.
+ */
 static struct snapshot *read_input(const uint8_t *data, size_t bytes, struct stack_table *stacks)
 {
     scoped_fd fd = memfd_create("recording", MFD_CLOEXEC);
@@ -35,18 +41,21 @@ static struct snapshot *read_input(const uint8_t *data, size_t bytes, struct sta
     return snapshot;
 }
 
-/* A seed that has the same parts, and often the same stacks, since the input descends from it. */
-static struct snapshot *read_relative(const struct snapshot *snapshot, bool is_early,
-                                      struct stack_table *stacks)
+/*
+ * Reads a seed that has the same sections as the snapshot. It often has the same stacks too, since the input
+ * was mutated from it.
+ */
+static struct snapshot *read_similar_seed(const struct snapshot *snapshot, bool is_early,
+                                          struct stack_table *stacks)
 {
     g_autofree char *path = g_strdup_printf("tests/fuzz/inputs/recordings/%s%s.pb.gz",
                                             snapshot->gpu       ? "gpus"
                                             : snapshot->holders ? "holders"
                                                                 : "lines",
                                             is_early ? "-early" : "");
-    struct snapshot *relative = recording_read(path, stacks, NULL);
-    require(relative);
-    return relative;
+    struct snapshot *seed = recording_read(path, stacks, NULL);
+    require(seed);
+    return seed;
 }
 
 static GBytes *written(report_writer *write, const struct snapshot *snapshot,
@@ -87,14 +96,14 @@ static unsigned script_ends(GBytes *page)
     return count;
 }
 
-/* No text of a recording may end the script that holds it. */
+/* No text from a recording may close the <script> element that contains it. */
 static void check_html(const struct snapshot *snapshot, const struct report_options *options)
 {
     static unsigned usual_ends;
     if (!usual_ends) {
         scoped(stack_table) stacks = stack_table_new(STACKS_MAX);
-        scoped(snapshot) relative = read_relative(snapshot, false, stacks);
-        g_autoptr(GBytes) page = written(write_html, relative, &(struct report_options){0});
+        scoped(snapshot) seed = read_similar_seed(snapshot, false, stacks);
+        g_autoptr(GBytes) page = written(write_html, seed, &(struct report_options){0});
         usual_ends = script_ends(page);
     }
     g_autoptr(GBytes) page = written(write_html, snapshot, options);
@@ -112,7 +121,7 @@ static void check_recording(const struct snapshot *snapshot, const struct report
                 a->timelines->len == b->timelines->len);
 }
 
-/* The views are those that `pyheapbpf report` would allow. */
+/* Writes and checks every format. `choice` selects among the options that `pyheapbpf report` would allow. */
 static void write_all(const struct snapshot *snapshot, size_t choice)
 {
     struct report_options options = {.rows = choice % 7 ? 0 : 4 + choice % 61};
@@ -124,7 +133,7 @@ static void write_all(const struct snapshot *snapshot, size_t choice)
     check_text(write_folded, snapshot, &options);
     check_json(snapshot, &options);
     check_recording(snapshot, &options);
-    /* With its libraries, a page takes as long as all the others. */
+    /* The HTML page embeds its libraries, so it takes as long as all other formats together. */
     if (choice % 3 == 0)
         check_html(snapshot, &options);
 }
@@ -152,17 +161,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     scoped(snapshot) snapshot = read_input(data, bytes, stacks);
     if (!snapshot)
         return 0;
-    /* One input gets one use and one view, by a size that stays when it is gzipped to be kept. */
+    /*
+     * The input's size selects its use and its view. The uncompressed size is used, so that an input behaves
+     * the same after it is gzipped to be saved.
+     */
     g_autoptr(GByteArray) plain = recording_unzipped(data, bytes);
     enum use use = plain->len % USES;
     size_t choice = plain->len / USES;
-    scoped(snapshot) relative = use > USE_TWICE ? read_relative(snapshot, use == USE_AS_LATER, stacks) : NULL;
+    scoped(snapshot) seed = use > USE_TWICE ? read_similar_seed(snapshot, use == USE_AS_LATER, stacks) : NULL;
     if (use == USE_ALONE)
         write_all(snapshot, choice);
     else if (use <= USE_MERGED)
-        write_merged(snapshot, relative ? relative : snapshot, choice);
+        write_merged(snapshot, seed ? seed : snapshot, choice);
     else
-        write_difference(use == USE_AS_LATER ? snapshot : relative, use == USE_AS_BASE ? snapshot : relative,
-                         choice);
+        write_difference(use == USE_AS_LATER ? snapshot : seed, use == USE_AS_BASE ? snapshot : seed, choice);
     return 0;
 }

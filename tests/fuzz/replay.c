@@ -1,4 +1,6 @@
-/* Runs a fuzzer without libFuzzer: on some inputs, and then on mutants of them that are the same each time.
+/*
+ * Drives a fuzzer without libFuzzer. It runs the given inputs, and then mutants of them that are the same on
+ * every run.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,26 +13,30 @@
 
 #pragma weak LLVMFuzzerCustomMutator
 
-static GRand *dice;
+static GRand *generator;
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t room)
 {
-    size_t at = below(dice, bytes + 1);
-    unsigned choice = below(dice, 4);
+    size_t at = random_below(generator, bytes + 1);
+    unsigned choice = random_below(generator, 4);
     if (at == bytes || choice == 0) {
         if (bytes == room)
             return bytes;
         memmove(data + at + 1, data + at, bytes++ - at);
-        data[at] = g_rand_int(dice);
+        data[at] = g_rand_int(generator);
     } else if (choice == 1) {
         memmove(data + at, data + at + 1, --bytes - at);
     } else {
-        data[at] = choice == 2 ? data[at] ^ 1U << below(dice, 8) : data[below(dice, bytes)];
+        data[at] =
+            choice == 2 ? data[at] ^ 1U << random_below(generator, 8) : data[random_below(generator, bytes)];
     }
     return bytes;
 }
 
-/* The copy has no spare byte, so that ASan sees a read past its end. */
+/*
+ * Saves the input, so that it is there after a crash, and runs it. The fuzzer gets a copy of the exact size,
+ * so that ASan detects a read past its end.
+ */
 static void run(const uint8_t *data, size_t bytes, int latest_fd)
 {
     require(pwrite(latest_fd, data, bytes, 0) == (ssize_t)bytes && ftruncate(latest_fd, (off_t)bytes) == 0);
@@ -43,8 +49,8 @@ static void run_mutant(GBytes *input, int latest_fd)
 {
     size_t bytes = g_bytes_get_size(input), room = bytes + SPARE_BYTES;
     g_autofree uint8_t *data = memcpy(g_malloc(room), g_bytes_get_data(input, NULL), bytes);
-    for (unsigned left = 1 + below(dice, MUTATIONS_MAX); left; left--)
-        bytes = LLVMFuzzerCustomMutator ? LLVMFuzzerCustomMutator(data, bytes, room, g_rand_int(dice))
+    for (unsigned left = 1 + random_below(generator, MUTATIONS_MAX); left; left--)
+        bytes = LLVMFuzzerCustomMutator ? LLVMFuzzerCustomMutator(data, bytes, room, g_rand_int(generator))
                                         : LLVMFuzzerMutate(data, bytes, room);
     run(data, bytes, latest_fd);
 }
@@ -64,7 +70,7 @@ int main(int argc, char **argv)
         g_ptr_array_add(inputs, g_bytes_new_take(data, bytes));
         run((const uint8_t *)data, bytes, latest_fd);
     }
-    dice = g_rand_new_with_seed(0);
+    generator = g_rand_new_with_seed(0);
     unsigned mutants = g_ascii_strtoull(argv[1], NULL, 10);
     for (unsigned i = 0; i < mutants; i++)
         run_mutant(inputs->pdata[i % inputs->len], latest_fd);

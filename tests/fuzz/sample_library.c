@@ -1,4 +1,6 @@
-/* What fuzz_libraries.c starts from, once it is built in several ways. */
+/*
+ * The source of the seeds for fuzz_libraries.c. fuzz.mk builds it with several compilers and DWARF options.
+ */
 #include <stdlib.h>
 
 static inline __attribute__((always_inline)) char *get(size_t bytes)

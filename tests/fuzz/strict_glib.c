@@ -1,4 +1,7 @@
-/* A complaint from GLib is a finding. Its own way to stop is a trap, after which libFuzzer saves no input. */
+/*
+ * Makes a warning from GLib fail the fuzzer. GLib's own fatal warnings end in a trap, after which libFuzzer
+ * does not save the input, so this handler aborts instead.
+ */
 #include "fuzz.h"
 
 static void stop(const char *domain G_GNUC_UNUSED, GLogLevelFlags level, const char *message,

@@ -1,4 +1,7 @@
-/* Stands in for glibc's under libFuzzer. Each block is allocated on its own, so that ASan knows its ends. */
+/*
+ * Replaces glibc's obstack.h in the libFuzzer builds. It allocates each block separately, so that ASan knows
+ * where each one ends.
+ */
 #pragma once
 
 #include <glib.h>

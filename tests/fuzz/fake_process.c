@@ -1,4 +1,4 @@
-#include "paper_process.h"
+#include "fake_process.h"
 
 #include <ftw.h>
 #include <sys/eventfd.h>
@@ -30,7 +30,7 @@ static int sparse_file_new(off_t bytes)
 }
 
 static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED, int type G_GNUC_UNUSED,
-                        struct FTW *place G_GNUC_UNUSED)
+                        struct FTW *position G_GNUC_UNUSED)
 {
     return remove(path);
 }
@@ -41,7 +41,7 @@ static void remove_directory(int status G_GNUC_UNUSED, void *path)
     g_free(path);
 }
 
-struct process *paper_process_new(void)
+struct process *fake_process_new(void)
 {
     char *directory = g_dir_make_tmp("pyheapbpf-fuzz-XXXXXX", NULL);
     require(directory);
@@ -54,11 +54,11 @@ struct process *paper_process_new(void)
     require(mkdirat(process->directory_fd, "task", 0700) == 0 &&
             mkdirat(process->directory_fd, "task/1", 0700) == 0 &&
             mkdirat(process->directory_fd, "root", 0700) == 0);
-    paper_process_link(process, "exe", process->memory_fd);
+    fake_process_link(process, "exe", process->memory_fd);
     return process;
 }
 
-void paper_process_link(struct process *process, const char *entry, int fd)
+void fake_process_link(struct process *process, const char *entry, int fd)
 {
     g_autofree char *path = descriptor_path(fd);
     require(symlinkat(path, process->directory_fd, entry) == 0);
