@@ -87,9 +87,8 @@ struct attach_plan *attach_plan_open(struct module_finder *finder, const struct 
     shim_plan_add_python(plan->shim_plan, &plan->python);
     if (plan->has_glibc)
         plan->main_arena = glibc_main_arena(plan->libc);
-    log_debug("process %d runs CPython %s from %s, with the C library %s and %u allocator probe sites",
-              process->pid, plan->python.layout->name, plan->python.module->path, plan->libc->path,
-              plan->sites->hot->len);
+    log_debug("process %d: found the C library %s, and %u allocator probe sites", process->pid,
+              plan->libc->path, plan->sites->hot->len);
     return g_steal_pointer(&plan);
 }
 
