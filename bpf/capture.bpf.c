@@ -1,4 +1,8 @@
-/* The programs' entry points. Each source of events has a header of its own. */
+/*
+ * The entry points of the BPF programs. All uprobes share three programs, which dispatch on the role in the
+ * probe's cookie, and each tracepoint has a program of its own. The handlers are in this folder's headers,
+ * one for each source of events.
+ */
 #include "fills.h"
 #include "gpu.h"
 #include "pages.h"
@@ -7,13 +11,15 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* Never set. The verifier knows that, and drops what it guards. */
+/* Always false. The verifier knows that and removes the code that depends on it, but the compiler cannot. */
 const volatile bool never;
 
 /*
+ * Keeps the program's stack on the thread's kernel stack. Every uprobe program must call this.
+ *
  * From Linux 6.13 the JIT moves a program's stack to per-CPU memory, even though a uprobe program can be
- * preempted by another run of itself. That corrupts its variables and can crash the kernel. A program that
- * contains a tail call, reachable or not, keeps the thread's own stack.
+ * preempted by another run of itself. That corrupts its variables and can crash the kernel. The JIT does not
+ * do so for a program that contains a tail call, whether or not the call is reachable.
  */
 static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
 {
@@ -21,23 +27,27 @@ static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
         bpf_tail_call(regs, NULL, 0);
 }
 
-static __always_inline void pay_for_hit(struct watched_process *process, union site_info site_info)
+/* Counts a probe hit for the estimate of overhead. */
+static __always_inline void count_hit(struct watched_process *process, union site_info site_info)
 {
     if (site_info.role < PROBE_NEW || site_info.role == PROBE_OPEN_POOL || site_info.role == PROBE_SHIM)
-        pay(process, COUNTER_ALLOCATIONS, 1);
+        add_to_counter(process, COUNTER_ALLOCATIONS, 1);
     else
-        pay(process, COUNTER_CALLS, 1);
+        add_to_counter(process, COUNTER_CALLS, 1);
     if (site_info.is_stepped)
-        pay(process, COUNTER_STEPS, 1);
+        add_to_counter(process, COUNTER_STEPS, 1);
 }
 
-/* Returns whether the call's return must be seen. */
+/*
+ * Handles a hit of any probe but a return probe. Returns whether the call's return must be probed. It only
+ * counts the hits for the shim, the GPU and the exits of operator new, which have handlers below.
+ */
 static __noinline bool handle_call(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct watched_process *process = running_process(cookie);
     if (process)
-        pay_for_hit(process, cookie_site_info(cookie));
+        count_hit(process, cookie_site_info(cookie));
     /* A pool's address is known only at the return. */
     if (cookie_role(cookie) == PROBE_OPEN_POOL)
         return true;
@@ -45,15 +55,15 @@ static __noinline bool handle_call(struct pt_regs *regs)
         on_libraries_changing(cookie);
     if (!recording)
         return false;
-    struct arguments arguments = arguments_at_entry(regs);
+    struct call_arguments arguments = arguments_at_entry(regs);
     switch (cookie_role(cookie)) {
     case PROBE_FREE:
-        if (is_probed(process))
+        if (is_tracking_allocations(process))
             on_free(cookie, arguments.first);
         return false;
     case PROBE_MUNMAP:
     case PROBE_MADVISE:
-        on_pages_given_back(cookie, &arguments);
+        on_pages_released(cookie, &arguments);
         return false;
     case PROBE_MREMAP:
         on_pages_remapped(cookie, regs);
@@ -74,18 +84,22 @@ static __noinline bool handle_call(struct pt_regs *regs)
     case PROBE_SHIM:
         return false;
     default:
-        return !injects && is_probed(process) && on_allocation_called(cookie, &arguments);
+        return !injects && is_tracking_allocations(process) && on_allocation_called(cookie, &arguments);
     }
 }
 
+/* Handles the return of an allocator function or of allocate_from_new_pool. */
 static __always_inline void handle_return(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct watched_process *process = recording ? running_process(cookie) : NULL;
-    /* The kernel checks the process of a perf link at the entry only. At a return it runs every link. */
-    if (!is_probed(process) || process->start.pid != current_pid())
+    /*
+     * The kernel applies a perf link's PID filter only at the entry. At a return it can run the links of
+     * other processes too, so check the PID here.
+     */
+    if (!is_tracking_allocations(process) || process->start.pid != current_pid())
         return;
-    pay(process, COUNTER_RETURNS, 1);
+    add_to_counter(process, COUNTER_RETURNS, 1);
     __u64 result = return_value(regs);
     if (cookie_role(cookie) != PROBE_OPEN_POOL)
         on_allocation_returned(cookie, stack_pointer_before_return(regs), result);
@@ -93,11 +107,12 @@ static __always_inline void handle_return(struct pt_regs *regs)
         on_pool_opened(process, result);
 }
 
+/* Treats an exit of operator new as its return, unless it is a conditional jump that will not be taken. */
 static __always_inline void handle_exit_of_new(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     union site_info site_info = cookie_site_info(cookie);
-    if (site_info.role == PROBE_NEW_EXIT && recording && is_probed(running_process(cookie)) &&
+    if (site_info.role == PROBE_NEW_EXIT && recording && is_tracking_allocations(running_process(cookie)) &&
         (!site_info.is_conditional || condition_holds(regs, site_info.condition)))
         on_allocation_returned(cookie, arguments_at_entry(regs).stack_pointer,
                                register_value(regs, site_info.result_register));
@@ -106,8 +121,8 @@ static __always_inline void handle_exit_of_new(struct pt_regs *regs)
 static __noinline void handle_shim(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
-    struct arguments arguments = arguments_at_entry(regs);
-    if (cookie_role(cookie) == PROBE_SHIM && recording && is_probed(running_process(cookie)))
+    struct call_arguments arguments = arguments_at_entry(regs);
+    if (cookie_role(cookie) == PROBE_SHIM && recording && is_tracking_allocations(running_process(cookie)))
         on_shim_report(cookie, (union shim_report){.bits = arguments.first}, arguments.second,
                        arguments.third);
 }
@@ -119,6 +134,7 @@ static __noinline void handle_gpu(struct pt_regs *regs)
         on_gpu_report(cookie, regs);
 }
 
+/* The program for ordinary probes, and for function entries where there are no session links. */
 SEC("uprobe")
 int on_call(struct pt_regs *regs)
 {
@@ -133,6 +149,7 @@ int on_call(struct pt_regs *regs)
     return 0;
 }
 
+/* The program for return probes where there are no session links. */
 SEC("uretprobe")
 int on_return(struct pt_regs *regs)
 {
@@ -141,7 +158,10 @@ int on_return(struct pt_regs *regs)
     return 0;
 }
 
-/* For a session link, where returning 1 at the entry spares the target the return probe's trap. */
+/*
+ * The program for session links, which runs at both the entry and the return. Returning 1 at the entry
+ * cancels the return probe, which saves the target a trap.
+ */
 SEC("uprobe")
 int on_call_or_return(struct pt_regs *regs)
 {
@@ -152,6 +172,7 @@ int on_call_or_return(struct pt_regs *regs)
     return 0;
 }
 
+/* The arguments of both fault tracepoints are (address, registers, error code). */
 SEC("raw_tp/page_fault_user")
 int on_user_fault(struct bpf_raw_tracepoint_args *context)
 {
@@ -159,11 +180,14 @@ int on_user_fault(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
-/* Such as read(2) filling a buffer. */
+/* The kernel faults on user memory when, for example, read(2) fills a new buffer. */
 SEC("raw_tp/page_fault_kernel")
 int on_kernel_fault(struct bpf_raw_tracepoint_args *context)
 {
-    /* With faults disabled nothing gets mapped, and this may be one of these programs reading the target. */
+    /*
+     * With page faults disabled nothing gets mapped. Such a fault may even come from one of these programs
+     * reading the target.
+     */
     if (is_user_address(context->args[0]) && !bpf_get_current_task_btf()->pagefault_disabled)
         on_page_fault(context->args[0], context->args[2]);
     return 0;
@@ -185,6 +209,7 @@ int on_rss(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
+/* The arguments are (parent task, child task). */
 SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *context)
 {
@@ -195,7 +220,7 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/sched_process_exec")
 int on_exec(void *context __attribute__((unused)))
 {
-    on_replaced();
+    on_image_replaced();
     return 0;
 }
 
@@ -206,7 +231,10 @@ int on_thread_exit(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
-/* The last point at which a killed process still has its memory, on every supported kernel. */
+/*
+ * The arguments are (signal number, siginfo, action). On every supported kernel, this is the last tracepoint
+ * at which a killed process still has its memory.
+ */
 SEC("raw_tp/signal_deliver")
 int on_signal(struct bpf_raw_tracepoint_args *context)
 {

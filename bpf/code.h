@@ -1,14 +1,19 @@
-/* Gives each code object an id for as long as it lives and the epoch lasts, and sends its names and lines on
- * first sight. */
+/*
+ * Assigns ids to CPython code objects. An id is valid until the object is freed or `id_epoch` changes. When
+ * an id is assigned, the object's name, file name and line table are sent to user space.
+ */
 #pragma once
 
 #include "state.h"
 
-/* Both are lower than any instruction index. */
+/*
+ * Special values of code_record.first_traceable, for a CPython without that field and for an object that
+ * could not be read. Both are lower than any instruction index, so neither hides a frame.
+ */
 #define ALWAYS_TRACEABLE (-0x7fffffff - 1)
 #define TRACEABLE_UNKNOWN (-0x7fffffff)
 
-/* An evicted entry only means that the code is sent again, under a new id. */
+/* The code objects that have an id. If an entry is evicted, the object is sent again under a new id. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 65536);
@@ -16,27 +21,34 @@ struct {
     __type(value, struct code_record);
 } codes SEC(".maps");
 
-/* Reads the fixed part of a thread state, frame or code object, for object_word and object_int. */
-static __always_inline bool load_object(struct thread *thread, __u64 address, __u16 bytes)
+/*
+ * Copies the first `bytes` (at most 255) of a thread state, frame or code object into thread->object, where
+ * object_word() and object_int() read its fields. If the read fails, it returns false and the fields read as
+ * 0.
+ */
+static __always_inline bool load_object(struct thread_data *thread, __u64 address, __u16 bytes)
 {
     return read_user(thread->object, bytes & 0xff, address);
 }
 
-static __always_inline __u64 object_word(const struct thread *thread, __u16 offset)
+static __always_inline __u64 object_word(const struct thread_data *thread, __u16 offset)
 {
     return *(const __u64 *)&thread->object[offset & 0xff];
 }
 
-static __always_inline __s32 object_int(const struct thread *thread, __u16 offset)
+static __always_inline __s32 object_int(const struct thread_data *thread, __u16 offset)
 {
     return *(const __s32 *)&thread->object[offset & 0xff];
 }
 
-/* Its size is 0 if it cannot be copied in one piece. */
+/*
+ * Returns the address and total size of a str. The size is 0 if the str is not compact, and so cannot be
+ * copied in one piece. `header` is scratch space.
+ */
 static __always_inline struct code_part measure_str(const struct frame_layout *layout,
                                                     struct text_header *header, __u64 address)
 {
-    /* A failed read leaves zeros. */
+    /* A failed read leaves zeros, which look like a str that is not compact. */
     read_user(header, sizeof(*header), address + layout->object_type);
     __u32 form = str_form(layout, header);
     if (!str_is_compact(form))
@@ -44,23 +56,28 @@ static __always_inline struct code_part measure_str(const struct frame_layout *l
     return (struct code_part){address, str_data_offset(layout, form) + header->length * str_char_bytes(form)};
 }
 
+/* Returns the address and total size of a bytes object. */
 static __always_inline struct code_part measure_bytes(const struct frame_layout *layout, __u64 address)
 {
     return (struct code_part){address, layout->bytes_data + read_word(address + text_length_offset(layout))};
 }
 
-static __always_inline void copy_part(struct code_part *part, __u8 *copy, __u64 room)
+/* Copies the object from the target. If it is too large or unreadable, its `copied_bytes` becomes 0. */
+static __always_inline void copy_part(struct code_part *part, __u8 *copy, __u64 capacity)
 {
     __u64 bytes = part->copied_bytes;
-    /* Keeps the compiler from checking one register and passing another. */
+    /*
+     * Without this barrier the compiler may check one register and pass another, which the verifier rejects.
+     */
     asm volatile("" : "+r"(bytes));
-    if (bytes > room || bpf_probe_read_user(copy, bytes, (const void *)part->address) != 0)
+    if (bytes > capacity || bpf_probe_read_user(copy, bytes, (const void *)part->address) != 0)
         part->copied_bytes = 0;
 }
 
-static __always_inline bool send_code_with_room(const struct code_summary *summary, __u64 lines_room)
+/* Sends a code_event that has room for a line table of `lines_capacity` bytes, which must be a constant. */
+static __always_inline bool reserve_and_send_code(const struct code_summary *summary, __u64 lines_capacity)
 {
-    struct code_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + lines_room, 0);
+    struct code_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + lines_capacity, 0);
     if (!event) {
         count_loss(KERNEL_LOST_EVENT);
         return false;
@@ -68,14 +85,18 @@ static __always_inline bool send_code_with_room(const struct code_summary *summa
     event->code = *summary;
     copy_part(&event->code.name, event->name_copy, sizeof(event->name_copy));
     copy_part(&event->code.file, event->file_copy, sizeof(event->file_copy));
-    copy_part(&event->code.lines, event->lines_copy, lines_room);
-    /* What was not copied, the daemon must read while the code still lives. */
+    copy_part(&event->code.lines, event->lines_copy, lines_capacity);
+    /* If a part was not copied, wake user space at once: it must read that part before it is freed. */
     bpf_ringbuf_submit(event, wakeup_flag(!code_is_copied(&event->code)));
     return true;
 }
 
-/* Sends the code object that load_object has just read. If that failed, it sends only the address. */
-VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thread, __u64 address, __u32 id)
+/*
+ * Sends the code object that load_object() has just read, or only its address if that read failed. Returns
+ * false if the ring buffer is full.
+ */
+VERIFIED_ONCE int send_code(struct watched_process *process, struct thread_data *thread, __u64 address,
+                            __u32 id)
 {
     if (!process || !thread)
         return false;
@@ -89,29 +110,35 @@ VERIFIED_ONCE int send_code(struct watched_process *process, struct thread *thre
     code->file = measure_str(layout, &header, object_word(thread, layout->code_file));
     code->lines = measure_bytes(layout, object_word(thread, layout->code_line_table));
 
-    /* A reservation's size must be a constant. */
+    /* The size of a ring buffer reservation must be a constant, so choose among three. */
     __u64 bytes = code->lines.copied_bytes;
     if (bytes <= CODE_LINES_COPY_BYTES / 256 || bytes > CODE_LINES_COPY_BYTES)
-        return send_code_with_room(code, CODE_LINES_COPY_BYTES / 256);
+        return reserve_and_send_code(code, CODE_LINES_COPY_BYTES / 256);
     if (bytes <= CODE_LINES_COPY_BYTES / 16)
-        return send_code_with_room(code, CODE_LINES_COPY_BYTES / 16);
-    return send_code_with_room(code, CODE_LINES_COPY_BYTES);
+        return reserve_and_send_code(code, CODE_LINES_COPY_BYTES / 16);
+    return reserve_and_send_code(code, CODE_LINES_COPY_BYTES);
 }
 
-/* Of the code object that load_object has just read. */
-static __always_inline __s32 first_traceable(const struct frame_layout *layout, const struct thread *thread)
+/* Returns _co_firsttraceable of the code object that load_object() has just read. */
+static __always_inline __s32 first_traceable(const struct frame_layout *layout,
+                                             const struct thread_data *thread)
 {
     return layout->code_first_traceable == NO_FIELD ? ALWAYS_TRACEABLE
                                                     : object_int(thread, layout->code_first_traceable);
 }
 
 /*
- * The id is CODE_UNREADABLE on failure. An entry is never stale: on_code_freed runs before an address is
- * reused. BPF cannot read a page that is in swap, or that NUMA balancing has protected. The daemon can, so
- * such a code object gets an id too.
+ * Returns the record of the code object at `address`, and sends the object first if it has no valid id. The
+ * id is CODE_UNREADABLE if the object is not a code object or could not be sent.
+ *
+ * A record cannot describe an earlier object at the same address, because on_code_freed() deletes it first.
+ * Records made before that probe was attached have a provisional key, which is not looked up afterwards.
+ *
+ * BPF cannot read a page that is in swap, or that NUMA balancing has protected. User space can, so a code
+ * object on such a page gets an id too.
  */
 static __always_inline struct code_record identify_code(struct watched_process *process,
-                                                        struct thread *thread, __u64 address)
+                                                        struct thread_data *thread, __u64 address)
 {
     const struct frame_layout *layout = &process->python.layout;
     struct map_key key = {address, process->image, process->probed_image != process->image};
@@ -129,8 +156,11 @@ static __always_inline struct code_record identify_code(struct watched_process *
             return code;
         code.first_traceable = first_traceable(layout, thread);
     }
-    /* Sent before it is entered, so that no other thread's stack can name it first. */
-    __u32 id = __sync_fetch_and_add(&code_count, 1) | 1U << 31; /* never CODE_UNREADABLE */
+    /*
+     * Send the object before adding it to the map, so that no other thread's stack can use the id before it
+     * is defined. The top bit keeps the id from being CODE_UNREADABLE.
+     */
+    __u32 id = __sync_fetch_and_add(&code_count, 1) | 1U << 31;
     if (send_code(process, thread, address, id)) {
         code.id = id;
         bpf_map_update_elem(&codes, &key, &code, BPF_ANY);
@@ -138,6 +168,7 @@ static __always_inline struct code_record identify_code(struct watched_process *
     return code;
 }
 
+/* Handles code_dealloc: retires the object's id, so that a new object at its address gets a new one. */
 static __always_inline void on_code_freed(__u64 cookie, __u64 address)
 {
     struct map_key key = {address, cookie_image(cookie), 0};

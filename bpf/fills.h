@@ -1,18 +1,23 @@
 /*
- * Pages that the kernel adds during a system call, with no page fault: MAP_POPULATE, mlock, O_DIRECT, or a
- * driver that pins memory. The rss_stat tracepoint says that it is happening, and the call's arguments say
- * where.
+ * Reports "fills": system calls during which the kernel adds resident pages without a page fault. Examples
+ * are MAP_POPULATE, mlock, O_DIRECT reads and a driver that pins memory. The rss_stat tracepoint shows that
+ * pages are being added, and the call's arguments show where.
  */
 #pragma once
 
 #include "pages.h"
 
-/* A call that takes long is reported again every 4 ms, so that each survey meanwhile has a recent report. */
+/*
+ * A long call is reported again every 2^22 ns (about 4 ms), so that a page poll during the call finds a
+ * recent report.
+ */
 #define REPORT_PERIOD_BITS 22
 
+/* Remembers the range that the kernel has chosen for a new mapping, which mmap's arguments do not give. */
 static __always_inline void on_area_found(__u64 address, struct vm_unmapped_area_info *request)
 {
-    struct thread *thread = current_recorded_process() && is_user_address(address) ? thread_storage() : NULL;
+    struct thread_data *thread =
+        current_recorded_process() && is_user_address(address) ? thread_storage() : NULL;
     if (!thread)
         return;
     thread->fills.area_address = address;
@@ -20,7 +25,7 @@ static __always_inline void on_area_found(__u64 address, struct vm_unmapped_area
 }
 
 /* Sets the event's range and scope. Returns false for a call that is not known to add pages. */
-static __always_inline bool locate_fill(struct fill_event *event, const struct system_call *call,
+static __always_inline bool locate_fill(struct fill_event *event, const struct syscall_arguments *call,
                                         const struct fill_history *history)
 {
     __u64 range[2] = {history->area_address, history->area_bytes};
@@ -29,7 +34,7 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
         event->scope = FILL_IN_NEW_MAPPING;
         if (!(call->fourth & MAP_FIXED))
             break;
-        /* The resident size also changes when a mapping replaces another. */
+        /* The resident size also changes when a fixed mapping replaces another, which is not a fill. */
         if (!(call->fourth & (MAP_SHARED | MAP_LOCKED | MAP_POPULATE)))
             return false;
         range[0] = call->first, range[1] = call->second;
@@ -69,16 +74,19 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
     return true;
 }
 
-/* Every page fault on the machine can come through here, so the usual case is short. */
+/*
+ * Handles the rss_stat tracepoint, and reports the current system call if it is a fill. Every page fault on
+ * the machine can reach this function, so the cheapest tests come first.
+ */
 static __always_inline void on_resident_size_changed(struct mm_struct *memory)
 {
     if (!is_in_system_call() || memory != bpf_get_current_task_btf()->mm)
         return;
     struct watched_process *process = current_recorded_process();
-    struct thread *thread = process ? thread_storage() : NULL;
+    struct thread_data *thread = process ? thread_storage() : NULL;
     if (!thread)
         return;
-    struct system_call call = current_system_call();
+    struct syscall_arguments call = current_system_call();
     struct fill_event event = {{EVENT_PAGES_FILLED, process->image, 0}, .time_ns = bpf_ktime_get_ns()};
     if (!locate_fill(&event, &call, &thread->fills))
         return;

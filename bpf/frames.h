@@ -1,10 +1,13 @@
-/* Walks the calling thread's Python frames. A stack's id is its hash, and it is sent on first sight. */
+/*
+ * Walks the calling thread's Python frames. A stack's id is a hash of its frames, and the frames are sent to
+ * user space only the first time that the id is seen.
+ */
 #pragma once
 
 #include "tasks.h"
 #include "thread_state.h"
 
-/* An evicted entry only means that the stack is sent again. */
+/* The set of stack ids that have been sent. If an entry is evicted, the stack is sent again. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 65536);
@@ -15,6 +18,7 @@ struct {
 /* From 3.13 a call of a class can put two hidden frames under each visible one. */
 #define WALK_STEPS_MAX (3 * STACK_FRAMES_MAX + 3)
 
+/* Appends a frame to the stack and mixes it into the stack's id. Returns false if the stack is full. */
 static __always_inline bool add_frame(struct stack_event *stack, __u32 code, __s32 instruction)
 {
     __u64 depth = stack->depth;
@@ -26,9 +30,12 @@ static __always_inline bool add_frame(struct stack_event *stack, __u32 code, __s
     return true;
 }
 
-/* Of the frame that load_object has just read. */
-static __always_inline __u64 bytecode_address(const struct frame_layout *layout, const struct thread *thread,
-                                              __u64 code)
+/*
+ * Returns the address of the bytecode that is run by the frame that load_object() has just read. In a
+ * free-threaded build that can be the thread's own copy.
+ */
+static __always_inline __u64 bytecode_address(const struct frame_layout *layout,
+                                              const struct thread_data *thread, __u64 code)
 {
     __u32 copy =
         layout->frame_bytecode_copy == NO_FIELD ? 0 : object_int(thread, layout->frame_bytecode_copy);
@@ -38,8 +45,11 @@ static __always_inline __u64 bytecode_address(const struct frame_layout *layout,
                      copy * sizeof(__u64));
 }
 
-/* Takes in thread->next_frame and moves on to its caller. Returns whether the walk can go on. */
-VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread *thread)
+/*
+ * Adds thread->next_frame to the stack, unless CPython would hide it, and advances to its caller. Returns
+ * whether the walk can continue.
+ */
+VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread_data *thread)
 {
     if (!process || !thread || !thread->next_frame)
         return false;
@@ -64,7 +74,7 @@ VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread 
         record = identify_code(process, thread, code);
     else if (!thread->interpreter_frame)
         thread->interpreter_frame = frame;
-    /* CPython's own rule, _PyFrame_IsIncomplete. */
+    /* Hide the frames that mark an entry from C, and those that _PyFrame_IsIncomplete() would hide. */
     bool hidden = owner >= FRAME_OWNER_C_STACK ||
                   (owner != FRAME_OWNER_GENERATOR && instruction < record.first_traceable);
     if (!hidden) {
@@ -76,6 +86,7 @@ VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread 
     return true;
 }
 
+/* Adds the thread's name to the stack, and its ids if stacks are split by thread. Updates the stack's id. */
 static __always_inline void describe_thread(struct stack_event *stack)
 {
     __u64 name[THREAD_NAME_BYTES / sizeof(__u64)] = {0};
@@ -90,8 +101,11 @@ static __always_inline void describe_thread(struct stack_event *stack)
     }
 }
 
-/* Leaves the stack's id in thread->stack.head.value. */
-VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *thread)
+/*
+ * Walks the calling thread's frames, sends the stack if it is new, and leaves its id in
+ * thread->stack.head.value.
+ */
+VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return 0;
@@ -115,17 +129,21 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread *t
     __u8 sent = true;
     if (bpf_map_lookup_elem(&sent_stacks, &id) || depth > STACK_FRAMES_MAX)
         return 0;
-    /* A thread's Python name can only be read while its object lives. */
+    /*
+     * The event is urgent with split threads: user space must read the Thread object's name before it is
+     * freed.
+     */
     if (send_definition(stack, offsetof(struct stack_event, frames) + depth * sizeof(stack->frames[0]),
                         split_threads))
         bpf_map_update_elem(&sent_stacks, &id, &sent, BPF_ANY);
     return 0;
 }
 
-static __always_inline __u64 current_stack(struct watched_process *process, struct thread *thread)
+/* Returns the id of the calling thread's Python stack, and counts the time of the walk as overhead. */
+static __always_inline __u64 current_stack(struct watched_process *process, struct thread_data *thread)
 {
     __u64 start_ns = bpf_ktime_get_ns();
     record_stack(process, thread);
-    pay(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
+    add_to_counter(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
     return thread->stack.head.value;
 }

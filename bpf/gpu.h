@@ -1,10 +1,13 @@
-/* What torch's GPU allocator reports to libc10: every block, with the device's totals after it. */
+/*
+ * Tracks GPU memory. torch's caching allocator reports each block that it allocates or frees to a function in
+ * libc10, together with the device's new totals, and one probe there sees them all.
+ */
 #pragma once
 
 #include "lifecycle.h"
 #include "native.h"
 
-/* From c10::DeviceType. A build of torch has a caching allocator for one of them. */
+/* Values of c10::DeviceType. A build of torch has a caching allocator for one of them. */
 enum {
     DEVICE_TYPE_CUDA = 1,
     DEVICE_TYPE_HIP = 6,
@@ -16,14 +19,17 @@ static __always_inline bool is_gpu(__u8 type)
     return type == DEVICE_TYPE_CUDA || type == DEVICE_TYPE_HIP || type == DEVICE_TYPE_XPU;
 }
 
-/* The daemon sets the size. */
+/* The live GPU blocks, by gpu_block_key(). User space sets the map's size before it loads the programs. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __type(key, struct map_key);
     __type(value, struct block_record);
 } gpu_blocks SEC(".maps");
 
-/* A block that is not in the map is thinned out or older than the attach, and keeps a time of birth of 0. */
+/*
+ * Sends the event for a freed block. Its `allocated_ns` stays 0 if the block is not in the map, because it
+ * was allocated before the attach or dropped by downsampling.
+ */
 static __always_inline void on_gpu_free(struct allocation_event *event, const struct map_key *key)
 {
     const struct block_record *found = bpf_map_lookup_elem(&gpu_blocks, key);
@@ -36,7 +42,7 @@ static __always_inline void on_gpu_free(struct allocation_event *event, const st
     send(event, sizeof(*event), false);
 }
 
-/* Negative if the block is thinned out. */
+/* Applies the current downsampling level to a GPU block. Returns its halvings, or -1 if it is dropped. */
 VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 allocated_ns)
 {
     __u32 level = gpu_downsampling;
@@ -44,14 +50,15 @@ VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 allocated_ns)
     return survives_downsampling(key, allocated_ns, 0, halvings) ? (int)halvings : -1;
 }
 
-static __always_inline void on_gpu_request(struct watched_process *process, struct thread *thread,
+/* Completes and sends thread->allocation for a new block, or for a request that ran out of memory. */
+static __always_inline void on_gpu_request(struct watched_process *process, struct thread_data *thread,
                                            const struct map_key *key, bool has_failed)
 {
     struct allocation_event *event = &thread->allocation;
     event->block.head.type = has_failed ? EVENT_GPU_FAILED : EVENT_GPU_ALLOCATED;
     __u64 allocated_ns = bpf_ktime_get_ns();
     int halvings = has_failed ? 0 : gpu_halvings_for(key->address, event->block.block.size, allocated_ns);
-    /* With a time of birth of 0, it brings only the device's totals. */
+    /* A dropped block is sent with `allocated_ns` 0, so that its event updates only the device's totals. */
     if (halvings < 0) {
         send(event, sizeof(*event), false);
         return;
@@ -65,14 +72,18 @@ static __always_inline void on_gpu_request(struct watched_process *process, stru
         send(event, sizeof(*event), has_failed);
 }
 
-/* The arguments are (block, signed size, allocated, reserved, device). A failure has no block. */
+/*
+ * Handles c10::reportMemoryUsageToProfiler(block, signed size, allocated, reserved, device), and
+ * c10::reportOutOfMemoryToProfiler, which has the same arguments without the block. The device has its type
+ * in the low byte and its index in the next.
+ */
 static __always_inline void on_gpu_report(__u64 cookie, struct pt_regs *regs)
 {
     bool has_failed = cookie_role(cookie) == PROBE_GPU_FAILURE;
     __u64 device = argument(regs, 4 - has_failed);
     __s64 bytes = (__s64)argument(regs, 1 - has_failed);
     struct watched_process *process = is_gpu(device) && bytes ? process_before_shutdown(cookie) : NULL;
-    struct thread *thread = process ? current_thread() : NULL;
+    struct thread_data *thread = process ? current_thread() : NULL;
     if (!thread)
         return;
     __u8 index = device >> 8;

@@ -1,27 +1,39 @@
-/* The end of an image. Its state is frozen here, in the target, since the daemon would look too late. */
+/*
+ * Detects the end of an image: interpreter shutdown, _exit or a fatal signal. BPF stops updating the image's
+ * records at that moment, while it still runs in the target's thread. By the time that user space could
+ * react, the target would have freed its memory.
+ */
 #pragma once
 
 #include "pools.h"
 
-static __always_inline void announce_state(struct watched_process *process, enum image_state state)
+/* Changes the image's state, and wakes user space with an event. */
+static __always_inline void set_and_send_state(struct watched_process *process, enum image_state state)
 {
     process->state = state;
     struct event event = {EVENT_STATE_CHANGED, process->image, state};
     send(&event, sizeof(event), true);
 }
 
+/*
+ * Moves a running image to its final state, after a last read of its pools if user space asked for one. If
+ * several threads get here, only the first has any effect.
+ */
 static __always_inline void end_image(struct watched_process *process, enum image_state state)
 {
     if (__sync_val_compare_and_swap(&process->state, IMAGE_RUNNING, IMAGE_ENDING) != IMAGE_RUNNING)
         return;
-    if (process->lasting_image == process->image && is_probed(process))
+    if (process->lasting_image == process->image && is_tracking_allocations(process))
         read_all_pools(process);
-    announce_state(process, state);
+    set_and_send_state(process, state);
 }
 
 /*
- * The process, unless its interpreter has begun to free everything. The flag is the mark, and not the call of
- * Py_FinalizeEx, because that first waits for the other threads, which may work on for hours.
+ * Like running_process(), but if the interpreter has begun to free everything, it ends the image and returns
+ * NULL.
+ *
+ * The test is the runtime's `finalizing` flag, and not a call of Py_FinalizeEx. That function first waits for
+ * the other threads, which may keep working for hours.
  */
 static __always_inline struct watched_process *process_before_shutdown(__u64 cookie)
 {
@@ -32,7 +44,10 @@ static __always_inline struct watched_process *process_before_shutdown(__u64 coo
     return NULL;
 }
 
-/* Goes by the task: a vfork child shares its parent's probes, and tracepoints fire in every process. */
+/*
+ * Returns the calling task's process, or NULL if it is not in the job. It looks up the PID and not a probe's
+ * cookie, because tracepoints fire in every process, and a vfork child hits its parent's probes.
+ */
 static __always_inline struct watched_process *current_process(void)
 {
     __u32 pid = current_pid();
@@ -40,8 +55,10 @@ static __always_inline struct watched_process *current_process(void)
     return slot ? process_in_slot(*slot) : NULL;
 }
 
-/* The OOM killer marks its victim just after it has sent the signal, so the exit is a second chance to see
- * it. */
+/*
+ * Notes whether the OOM killer chose the calling process. The kernel marks its victim just after it sends
+ * SIGKILL, so the mark can be missing when the signal is delivered. The exit of the last thread checks again.
+ */
 static __always_inline void check_for_oom_kill(struct watched_process *process)
 {
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
@@ -49,6 +66,7 @@ static __always_inline void check_for_oom_kill(struct watched_process *process)
         process->oom_killed_image = process->image;
 }
 
+/* Handles a call of _exit or the delivery of a fatal signal. */
 static __always_inline void on_exiting(void)
 {
     struct watched_process *process = current_process();
@@ -58,7 +76,10 @@ static __always_inline void on_exiting(void)
     end_image(process, IMAGE_EXITING);
 }
 
-/* The kernel turns every fatal signal into SIGKILL before delivery, except those that dump core. */
+/*
+ * Returns whether a signal that is being delivered is SIGKILL, or a crash for which there is no handler. The
+ * kernel turns every fatal signal into SIGKILL before delivery, except those that dump core.
+ */
 static __always_inline bool signal_is_fatal(int number, struct k_sigaction *action)
 {
     const __u32 crashes = 1 << SIGILL | 1 << SIGABRT | 1 << SIGBUS | 1 << SIGFPE | 1 << SIGSEGV;

@@ -1,13 +1,19 @@
-/* For --native: the registers and the top of the stack, which the daemon unwinds. */
+/*
+ * Supports --native: copies a thread's registers and the top of its stack for user space to unwind, and
+ * reports when libraries are loaded or unloaded.
+ */
 #pragma once
 
 #include "frames.h"
 
-/* Where to stop: at the interpreter's loop if its place is known, and else at the start of the thread. */
+/*
+ * Returns the address at which the copy can stop: the frame of the innermost eval loop if it is known, or
+ * else the base of the thread's stack. It is at most NATIVE_STACK_PAGES_MAX pages away.
+ */
 static __always_inline __u64 stack_end(__u64 stack_pointer, __u64 interpreter_frame)
 {
     __u64 bytes = NATIVE_STACK_PAGES_MAX * PAGE_BYTES;
-    /* A thread's own data lie above its stack. */
+    /* The thread pointer is just above a thread's stack, and start_stack is the base of the main thread's. */
     __u64 ends[] = {interpreter_frame, thread_pointer(), bpf_get_current_task_btf()->mm->start_stack};
 #pragma unroll
     for (unsigned i = 0; i < sizeof(ends) / sizeof(*ends); i++)
@@ -15,31 +21,42 @@ static __always_inline __u64 stack_end(__u64 stack_pointer, __u64 interpreter_fr
     return stack_pointer + bytes;
 }
 
-/* By the page, since one that is not resident fails a whole read. It leaves zeros. */
-static __always_inline void copy_stack(struct native_event *event, __u32 room_pages)
+/*
+ * Copies the stack one page at a time, because one page that is not resident would fail a larger read. Such a
+ * page is left as zeros.
+ */
+static __always_inline void copy_stack(struct native_event *event, __u32 capacity_pages)
 {
-    for (__u32 page = 0; page < room_pages && page < event->native.pages; page++)
+    for (__u32 page = 0; page < capacity_pages && page < event->native.pages; page++)
         read_user(event->stack + page * PAGE_BYTES, PAGE_BYTES, event->native.start + page * PAGE_BYTES);
 }
 
-static __always_inline bool send_with_room(const struct thread *thread, __u32 room_pages)
+/*
+ * Sends a native_event with room for `capacity_pages`, which must be a constant. Returns false if the ring
+ * buffer is full.
+ */
+static __always_inline bool reserve_and_send_native(const struct thread_data *thread, __u32 capacity_pages)
 {
-    struct native_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + room_pages * PAGE_BYTES, 0);
+    struct native_event *event =
+        bpf_ringbuf_reserve(&events, sizeof(*event) + capacity_pages * PAGE_BYTES, 0);
     if (!event)
         return false;
     event->head = (struct event){EVENT_NATIVE_STACK, thread->allocation.block.head.image, 0};
     event->allocation = thread->allocation;
     event->native = thread->native;
-    copy_stack(event, room_pages);
+    copy_stack(event, capacity_pages);
     bpf_ringbuf_submit(event, wakeup_flag(false));
     return true;
 }
 
 /*
- * Sends thread->allocation with the native stack, after its Python frames have been walked. It declines while
- * the daemon is behind, so that other events always have the room that they have without --native.
+ * Sends thread->allocation together with the native stack. The Python frames must have been walked first.
+ * `how` is an enum native_start.
+ *
+ * Returns false, and sends nothing, if user space is so far behind that the event would use the last
+ * RING_BYTES of the buffer. Other events therefore have as much room as they have without --native.
  */
-VERIFIED_ONCE int send_native_event(struct watched_process *process, struct thread *thread, __u32 how)
+VERIFIED_ONCE int send_native_event(struct watched_process *process, struct thread_data *thread, __u32 how)
 {
     if (!process || !thread || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > NATIVE_RING_BYTES - RING_BYTES)
         return false;
@@ -54,24 +71,29 @@ VERIFIED_ONCE int send_native_event(struct watched_process *process, struct thre
     native->start = stack_pointer & -(__u64)PAGE_BYTES;
     __u64 pages = (stack_end(stack_pointer, native->interpreter_frame) - native->start) / PAGE_BYTES + 1;
     native->pages = pages < NATIVE_STACK_PAGES_MAX ? pages : NATIVE_STACK_PAGES_MAX;
-    /* The size of a reservation must be a constant. */
+    /* The size of a ring buffer reservation must be a constant, so choose among four. */
     if (pages <= 2)
-        return send_with_room(thread, 2);
+        return reserve_and_send_native(thread, 2);
     if (pages <= 4)
-        return send_with_room(thread, 4);
-    return pages <= 8 ? send_with_room(thread, 8) : send_with_room(thread, NATIVE_STACK_PAGES_MAX);
+        return reserve_and_send_native(thread, 4);
+    return pages <= 8 ? reserve_and_send_native(thread, 8)
+                      : reserve_and_send_native(thread, NATIVE_STACK_PAGES_MAX);
 }
 
-static __always_inline bool send_with_native_stack(struct watched_process *process, struct thread *thread,
-                                                   enum native_start how)
+/* Like send_native_event(), and counts the time as overhead. On false, the caller sends the plain event. */
+static __always_inline bool send_with_native_stack(struct watched_process *process,
+                                                   struct thread_data *thread, enum native_start how)
 {
     __u64 start_ns = bpf_ktime_get_ns();
     bool is_sent = send_native_event(process, thread, how);
-    pay(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
+    add_to_counter(process, COUNTER_WALK_NS, bpf_ktime_get_ns() - start_ns);
     return is_sent;
 }
 
-/* The dynamic loader calls its debuggers' hook before and after each change. */
+/*
+ * Handles the dynamic loader's debugger hook, which it calls before and after each change to the list of
+ * libraries. Updates the count of unloads, and tells user space when a change is complete.
+ */
 static __always_inline void on_libraries_changing(__u64 cookie)
 {
     struct watched_process *process = running_process(cookie);

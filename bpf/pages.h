@@ -1,12 +1,16 @@
-/* Who touches pages, and when they are given back. Whether a page exists is for a survey to say. */
+/*
+ * Reports which stacks touch pages, and when pages are unmapped, discarded or moved. A fault does not prove
+ * that a page became resident, so user space polls the page tables to learn which pages exist.
+ */
 #pragma once
 
 #include "lifecycle.h"
 #include "mapped_blocks.h"
 
-/* For each thread, of the faults that are not at a sampled page. */
+/* The limit, for each thread, on reports of faults at pages that are not sampled. */
 #define REPORTS_PER_MILLISECOND 16
 
+/* Returns whether the address is in the calling process's brk heap. */
 static __always_inline bool is_in_main_heap(__u64 address)
 {
     struct mm_struct *memory = bpf_get_current_task_btf()->mm;
@@ -14,8 +18,11 @@ static __always_inline bool is_in_main_heap(__u64 address)
 }
 
 /*
- * One fault can map a huge page, or the pages around it in a file, and a sampled page may be among them. The
- * next fault then skips those pages, so a fault that continues a run of single pages is of no interest.
+ * Returns whether a fault may map more than its own page, and is within the thread's limit on reports.
+ *
+ * One fault can map a huge page, or the neighbouring pages of a file (fault-around), and a sampled page may
+ * be among them. The next fault then skips those pages. So a fault at or next to the page of the previous one
+ * is taken to map a single page, unless it is at the start of a huge page.
  */
 static __always_inline bool may_map_many(struct fault_history *history, __u64 page)
 {
@@ -26,32 +33,34 @@ static __always_inline bool may_map_many(struct fault_history *history, __u64 pa
     __u32 millisecond = bpf_ktime_get_ns() >> 20;
     if (millisecond != history->millisecond)
         *history = (struct fault_history){page, millisecond, 0};
-    return history->reports_in_it++ < REPORTS_PER_MILLISECOND;
+    return history->reports++ < REPORTS_PER_MILLISECOND;
 }
 
-VERIFIED_ONCE int is_sampled(__u64 page)
+VERIFIED_ONCE int is_page_sampled(__u64 page)
 {
     return page_is_sampled(page, page_level);
 }
 
+/* Returns the calling task's process if recording is on and its image is running, or else NULL. */
 static __always_inline struct watched_process *current_recorded_process(void)
 {
     struct watched_process *process = recording ? current_process() : NULL;
     return process && process->state == IMAGE_RUNNING ? process : NULL;
 }
 
+/* Reports a fault if it is at a sampled page, or if it may map a sampled page nearby. */
 static __always_inline void on_page_fault(__u64 address, __u64 error_code)
 {
     struct watched_process *process = current_recorded_process();
     if (!process)
         return;
     bool was_present = fault_was_present(error_code);
-    bool sampled = is_sampled(address / PAGE_BYTES);
-    /* Whoever first touches the heap is mostly innocent. */
+    bool sampled = is_page_sampled(address / PAGE_BYTES);
+    /* The first touch of a heap page needs no stack: the sampled blocks say better who uses that page. */
     bool wants_stack = was_present || !is_in_main_heap(address);
     if (!sampled && (was_present || !wants_stack))
         return;
-    struct thread *thread = wants_stack ? thread_storage() : NULL;
+    struct thread_data *thread = wants_stack ? thread_storage() : NULL;
     bool is_hint = thread && !was_present && may_map_many(&thread->faults, address / PAGE_BYTES);
     if (!sampled && !is_hint)
         return;
@@ -64,17 +73,19 @@ static __always_inline void on_page_fault(__u64 address, __u64 error_code)
     send(&event, sizeof(event), false);
 }
 
-/* The probe follows the system call, which leaves its arguments (address, length, new length) as they were.
+/*
+ * Handles mremap. The probe is just after the system call, where the result is known and the arguments
+ * (address, length, new length) are still in their registers.
  */
 static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
 {
     const struct watched_process *process = process_before_shutdown(cookie);
-    struct arguments arguments = arguments_at_entry(regs);
+    struct call_arguments arguments = arguments_at_entry(regs);
     __u64 address = return_value(regs);
     if (!process || !is_user_address(address))
         return;
     if (address != arguments.first)
-        forget_mapped_block(process->image, arguments.first);
+        remove_mapped_block(process->image, arguments.first);
     struct remap_event event = {{EVENT_PAGES_REMAPPED, process->image, address},
                                 arguments.third,
                                 arguments.first,
@@ -83,19 +94,23 @@ static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
     send(&event, sizeof(event), false);
 }
 
-/* Tells a page that is new at an old address from one that was only swapped out or moved between nodes. */
-static __always_inline void on_pages_given_back(__u64 cookie, const struct arguments *arguments)
+/*
+ * Handles the entry to munmap or madvise. These events let user space distinguish a new page at an old
+ * address from a page that was only swapped out or migrated between NUMA nodes. An munmap of exactly the size
+ * of a pymalloc arena also drops the pools in that range.
+ */
+static __always_inline void on_pages_released(__u64 cookie, const struct call_arguments *arguments)
 {
     const struct watched_process *process = process_before_shutdown(cookie);
     enum probe_role role = cookie_role(cookie);
     int advice = (int)arguments->third;
     if (!process || (role == PROBE_MADVISE && advice != MADV_DONTNEED && advice != MADV_REMOVE))
         return;
-    if (!injects && role == PROBE_MUNMAP && is_probed(process) &&
+    if (!injects && role == PROBE_MUNMAP && is_tracking_allocations(process) &&
         arguments->second == POOLS_PER_ARENA * process->python.layout.pool_bytes)
         on_arena_freed(process, arguments->first);
     if (role == PROBE_MUNMAP)
-        forget_mapped_block(process->image, arguments->first);
+        remove_mapped_block(process->image, arguments->first);
     send_range(role == PROBE_MADVISE ? EVENT_PAGES_DISCARDED : EVENT_PAGES_UNMAPPED, process->image,
                arguments->first, arguments->second);
 }

@@ -1,9 +1,13 @@
-/* Small objects, seen by the pool: optimised builds inline every other step of CPython's allocator. */
+/*
+ * Tracks small Python objects by the pymalloc pool that holds them. A whole pool is charged to the stack that
+ * opened it. Optimised builds of CPython inline every step of the allocator except the opening of a pool, so
+ * single objects cannot be probed.
+ */
 #pragma once
 
 #include "frames.h"
 
-/* Twice the number at which the daemon starts to thin them. */
+/* The sampled pools. It has room for twice the number at which user space starts to downsample them. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 2 * POOLS_FOLLOWED_MAX);
@@ -17,7 +21,11 @@ static __always_inline void send_pool(const struct map_key *key, const struct po
     send(&event, sizeof(event), false);
 }
 
-static __noinline void read_pool_again(const struct map_key *key, struct pool_record *pool, __u32 pool_bytes)
+/*
+ * Reads a pool's header again and sends its count of used blocks. It does nothing if the header is
+ * unreadable, or if the pool has been reused for another block size.
+ */
+static __noinline void refresh_pool(const struct map_key *key, struct pool_record *pool, __u32 pool_bytes)
 {
     struct pool_header header;
     if (!read_user(&header, sizeof(header), key->address) ||
@@ -28,8 +36,9 @@ static __noinline void read_pool_again(const struct map_key *key, struct pool_re
 }
 
 /*
- * A size class needs a new pool when the one before has filled up or emptied. Reading that one now shows
- * objects that come and go between two of the daemon's polls.
+ * Notes the new pool of a size class, and refreshes the one that was opened before it. A size class needs a
+ * new pool when the previous one has filled up or emptied, so reading that one here reveals objects that are
+ * created and freed between two polls by user space.
  */
 static __always_inline void read_previous_pool(struct watched_process *process, __u32 size_class,
                                                __u64 address)
@@ -39,9 +48,10 @@ static __always_inline void read_previous_pool(struct watched_process *process, 
     *newest = address;
     struct pool_record *pool = key.address == address ? NULL : bpf_map_lookup_elem(&pools, &key);
     if (pool)
-        read_pool_again(&key, pool, process->python.layout.pool_bytes);
+        refresh_pool(&key, pool, process->python.layout.pool_bytes);
 }
 
+/* Handles the return of allocate_from_new_pool: records the pool and its stack, if the pool is sampled. */
 static __noinline void on_pool_opened(struct watched_process *process, __u64 first_block)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
@@ -54,7 +64,7 @@ static __noinline void on_pool_opened(struct watched_process *process, __u64 fir
         return;
     }
     read_previous_pool(process, header.size_class, key.address);
-    struct thread *thread = pool_is_followed(key.address, pool_downsampling) ? current_thread() : NULL;
+    struct thread_data *thread = pool_is_followed(key.address, pool_downsampling) ? current_thread() : NULL;
     if (!thread)
         return;
     pool.stack = current_stack(process, thread);
@@ -65,6 +75,7 @@ static __noinline void on_pool_opened(struct watched_process *process, __u64 fir
         count_loss(KERNEL_LOST_POOL);
 }
 
+/* Deletes the records of all pools in an arena that is being unmapped, and tells user space. */
 static __always_inline void on_arena_freed(const struct watched_process *process, __u64 arena)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
@@ -77,20 +88,22 @@ static __always_inline void on_arena_freed(const struct watched_process *process
     send(&event, sizeof(event), false);
 }
 
-struct pool_owner {
+/* Selects the pools that refresh_pool_of_image() reads. */
+struct pool_filter {
     __u32 image, pool_bytes;
 };
 
-static long read_pool_of_image(void *map __attribute__((unused)), const struct map_key *key,
-                               struct pool_record *pool, const struct pool_owner *owner)
+static long refresh_pool_of_image(void *map __attribute__((unused)), const struct map_key *key,
+                                  struct pool_record *pool, const struct pool_filter *filter)
 {
-    if (key->image == owner->image)
-        read_pool_again(key, pool, owner->pool_bytes);
+    if (key->image == filter->image)
+        refresh_pool(key, pool, filter->pool_bytes);
     return 0;
 }
 
+/* Refreshes every sampled pool of the process's current image. */
 static __always_inline void read_all_pools(const struct watched_process *process)
 {
-    struct pool_owner owner = {process->image, process->python.layout.pool_bytes};
-    bpf_for_each_map_elem(&pools, read_pool_of_image, &owner, 0);
+    struct pool_filter filter = {process->image, process->python.layout.pool_bytes};
+    bpf_for_each_map_elem(&pools, refresh_pool_of_image, &filter, 0);
 }

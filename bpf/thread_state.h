@@ -1,23 +1,30 @@
 /*
- * Finds the calling thread's PyThreadState. The interpreter's own "current thread" will not do, since it is
- * cleared when the GIL is released.
+ * Finds the calling thread's PyThreadState and innermost Python frame.
+ *
+ * CPython's own pointer to the current thread state is of no use here, because it is cleared when the GIL is
+ * released. This code uses the interpreter's pthread key where it can, and otherwise searches each
+ * interpreter's list of thread states.
  */
 #pragma once
 
 #include "arch/x86/bpf_regs.h"
 #include "code.h"
 
-/* A search goes through this number squared of interpreters and threads. */
+/* A search is two nested loops of this many steps. Each step visits one interpreter or thread state. */
 #define SEARCH_STEPS 64
 
-/* Loads the state for object_word, and returns whether it is the calling thread's. */
-static __always_inline bool load_own_state(const struct frame_layout *layout, struct thread *thread,
+/* Reads a thread state with load_object(), and returns whether it belongs to the calling thread. */
+static __always_inline bool load_own_state(const struct frame_layout *layout, struct thread_data *thread,
                                            __u64 state)
 {
     return state && load_object(thread, state, layout->thread_id + sizeof(__u64)) &&
            object_word(thread, layout->thread_id) == thread_pointer();
 }
 
+/*
+ * Returns the address at which glibc stores the calling thread's value of the interpreter's pthread key, or 0
+ * if there is none.
+ */
 static __always_inline __u64 find_key_slot(const struct python_description *python)
 {
     struct thread_key key;
@@ -28,8 +35,13 @@ static __always_inline __u64 find_key_slot(const struct python_description *pyth
     return block ? block + thread_key_value_offset(key.key) : 0;
 }
 
-/* Reads of the target are most of a walk's cost, so the slot is remembered while it serves. */
-static __always_inline bool load_state_by_key(const struct python_description *python, struct thread *thread)
+/*
+ * Finds the calling thread's state by the pthread key, and reads it with load_object(). Returns false if the
+ * thread has none. Reads of the target are most of a stack walk's cost, so the key's address is cached for as
+ * long as it leads to the right state.
+ */
+static __always_inline bool load_state_by_key(const struct python_description *python,
+                                              struct thread_data *thread)
 {
     if (thread->key_slot && load_own_state(&python->layout, thread, read_word(thread->key_slot)))
         return true;
@@ -37,8 +49,9 @@ static __always_inline bool load_state_by_key(const struct python_description *p
     return thread->key_slot && load_own_state(&python->layout, thread, read_word(thread->key_slot));
 }
 
-/* Moves a search on to the first state of the next interpreter. Returns false after the last. */
-static __always_inline bool enter_next_interpreter(const struct frame_layout *layout, struct thread *thread)
+/* Advances a search to the first thread state of the next interpreter. Returns false after the last one. */
+static __always_inline bool enter_next_interpreter(const struct frame_layout *layout,
+                                                   struct thread_data *thread)
 {
     if (!thread->next_interpreter)
         return false;
@@ -47,13 +60,17 @@ static __always_inline bool enter_next_interpreter(const struct frame_layout *la
     return true;
 }
 
-enum search_result {
-    SEARCH_GOES_ON,
+enum state_search_result {
+    SEARCH_UNFINISHED,
     SEARCH_FOUND,
     SEARCH_ENDED,
 };
 
-VERIFIED_ONCE int search_further(struct watched_process *process, struct thread *thread)
+/*
+ * Continues the search for the calling thread's state by up to SEARCH_STEPS steps. Returns an enum
+ * state_search_result.
+ */
+VERIFIED_ONCE int search_thread_states(struct watched_process *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return SEARCH_ENDED;
@@ -66,11 +83,15 @@ VERIFIED_ONCE int search_further(struct watched_process *process, struct thread 
         else if (!enter_next_interpreter(layout, thread))
             return SEARCH_ENDED;
     }
-    return SEARCH_GOES_ON;
+    return SEARCH_UNFINISHED;
 }
 
-/* A state that has been freed can still name its thread, but no list leads to it. */
-static __always_inline bool is_still_listed(const struct frame_layout *layout, const struct thread *thread)
+/*
+ * Returns whether the thread state that load_object() has just read is still in its interpreter's list. A
+ * freed state can still hold its thread's id, so a matching id does not prove that a cached state is valid.
+ */
+static __always_inline bool is_still_listed(const struct frame_layout *layout,
+                                            const struct thread_data *thread)
 {
     __u64 previous = object_word(thread, layout->thread_previous);
     __u64 link = previous ? previous + layout->thread_next
@@ -78,8 +99,12 @@ static __always_inline bool is_still_listed(const struct frame_layout *layout, c
     return read_word(link) == thread->listed_state;
 }
 
-/* This needs nothing of the C library's, nor of thread-local storage. The newest interpreter comes first. */
-static __always_inline bool load_state_by_search(struct watched_process *process, struct thread *thread)
+/*
+ * Finds the calling thread's state in the interpreters' lists, newest interpreter first, and reads it with
+ * load_object(). Returns false if the thread has none, or if the search runs out of steps. This does not
+ * depend on the C library's layout or on thread-local storage. The result is cached for the next call.
+ */
+static __always_inline bool load_state_by_search(struct watched_process *process, struct thread_data *thread)
 {
     const struct frame_layout *layout = &process->python.layout;
     if (load_own_state(layout, thread, thread->listed_state) && is_still_listed(layout, thread))
@@ -87,17 +112,19 @@ static __always_inline bool load_state_by_search(struct watched_process *process
     thread->listed_state = 0;
     thread->next_interpreter = read_word(process->python.runtime + layout->runtime_interpreters);
     for (int step = 0; step < SEARCH_STEPS; step++) {
-        enum search_result result = search_further(process, thread);
-        if (result != SEARCH_GOES_ON)
+        enum state_search_result result = search_thread_states(process, thread);
+        if (result != SEARCH_UNFINISHED)
             return result == SEARCH_FOUND;
     }
     count_loss(KERNEL_LOST_CALL);
     return false;
 }
 
-/* Keeps it if it is on the calling thread's stack, and nearer to the stack pointer than the one kept so far.
+/*
+ * Stores a _PyCFrame's address in thread->interpreter_frame if it is on the calling thread's stack, and
+ * nearer to the stack pointer than the one stored so far.
  */
-VERIFIED_ONCE int keep_cframe_if_nearer(struct thread *thread, __u64 cframe)
+VERIFIED_ONCE int keep_cframe_if_nearer(struct thread_data *thread, __u64 cframe)
 {
     if (!thread)
         return 0;
@@ -111,8 +138,11 @@ VERIFIED_ONCE int keep_cframe_if_nearer(struct thread *thread, __u64 cframe)
     return 0;
 }
 
-/* Leaves the best _PyCFrame so far in thread->interpreter_frame. Returns whether there are more states. */
-VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread *thread)
+/*
+ * Checks the _PyCFrame of up to SEARCH_STEPS more thread states, and leaves the innermost so far in
+ * thread->interpreter_frame. Returns whether more states remain.
+ */
+VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return false;
@@ -131,11 +161,13 @@ VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread 
 }
 
 /*
- * In 3.11 and 3.12, a thread can run a subinterpreter with a state that another thread has made, so neither
- * the state's thread id nor the thread's key can be trusted. But a state that runs points into its thread's
- * stack.
+ * Finds the calling thread's innermost _PyCFrame in a process that has subinterpreters.
+ *
+ * In 3.11 and 3.12, a thread can run a subinterpreter with a thread state that another thread created, so
+ * neither the state's thread id nor the pthread key can be trusted. But a running state points to a _PyCFrame
+ * on the C stack of the thread that runs it.
  */
-static __always_inline void find_cframe_by_stack(struct watched_process *process, struct thread *thread,
+static __always_inline void find_cframe_by_stack(struct watched_process *process, struct thread_data *thread,
                                                  __u64 newest_interpreter)
 {
     thread->listed_state = 0;
@@ -147,8 +179,11 @@ static __always_inline void find_cframe_by_stack(struct watched_process *process
     count_loss(KERNEL_LOST_CALL);
 }
 
-/* Leaves it in thread->next_frame; 0 for a thread that runs no Python. */
-VERIFIED_ONCE int find_innermost_frame(struct watched_process *process, struct thread *thread)
+/*
+ * Sets thread->next_frame to the calling thread's innermost Python frame, or to 0 if the thread is running no
+ * Python. In 3.11 and 3.12 it also sets thread->interpreter_frame.
+ */
+VERIFIED_ONCE int find_innermost_frame(struct watched_process *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return 0;

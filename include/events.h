@@ -1,4 +1,10 @@
-/* What the BPF programs and the daemon share: probe cookies, map entries and ring buffer records. */
+/*
+ * The interface between the BPF programs and the profiler's user-space side: probe cookies, map entries and
+ * ring buffer records.
+ *
+ * An "image" is one process between two execs. Times are nanoseconds on CLOCK_MONOTONIC. Addresses are in the
+ * target's address space. Any thread may call the inline functions.
+ */
 #pragma once
 
 #include "arch/x86/dwarf_registers.h"
@@ -9,65 +15,82 @@
 #include "pymalloc.h"
 #include "size_classes.h"
 
+/* The size of the ring buffer without --native. */
 #define RING_BYTES (16U << 20)
-/* Other events leave this much free, so that the blocks which an audit finds have their stacks. */
+/*
+ * The part of the ring buffer that only stacks and code objects may use. After events were lost, a resync
+ * recovers the blocks from the maps, but it cannot recover their stacks.
+ */
 #define RING_BYTES_FOR_DEFINITIONS (2U << 20)
+/* The size of the ring buffer with --native, whose events carry copies of thread stacks. */
 #define NATIVE_RING_BYTES (64U << 20)
+/* A deeper Python stack loses its outermost frames. */
 #define STACK_FRAMES_MAX 384
-#define THREAD_NAME_BYTES 16
+#define THREAD_NAME_BYTES 16 /* the kernel's TASK_COMM_LEN */
+/* User space downsamples the pymalloc pools when it tracks more than this many. */
 #define POOLS_FOLLOWED_MAX 32768
-/* Of the low half of a cookie. The rest is a slot, of which 0 is the daemon's own. */
+/*
+ * The low 32 bits of a probe cookie hold this many bits of union site_info, and above them the index of a
+ * process slot. Slot 0 is reserved for the profiler's own process.
+ */
 #define SITE_INFO_BITS 22
 #define PROCESS_SLOTS (1 << (32 - SITE_INFO_BITS))
 
-/* What a probed function does, and so how its arguments are read. Those before PROBE_NEW get return probes.
+/*
+ * What a probed function does, which determines how BPF reads its arguments (shown in parentheses). The order
+ * matters: the roles before PROBE_NEW are the allocator functions that get a return probe.
  */
 enum probe_role {
     PROBE_MALLOC,           /* (size) */
     PROBE_CALLOC,           /* (count, size) */
-    PROBE_CALLOC_BY_MALLOC, /* the same, in an allocator whose calloc calls its malloc */
+    PROBE_CALLOC_BY_MALLOC, /* (count, size), in an allocator whose calloc calls its malloc */
     PROBE_REALLOC,          /* (block, size) */
     PROBE_MEMALIGN,         /* (alignment, size) */
     PROBE_POSIX_MEMALIGN,   /* (&block, alignment, size) */
     PROBE_VALLOC,           /* (size); unlike malloc, it may call another probed function */
-    PROBE_NEW,              /* (size); it can throw, so PROBE_NEW_EXIT stands in for a return probe */
-    PROBE_NEW_EXIT,         /* a branch or a return after which the result is settled */
+    PROBE_NEW,              /* (size); operator new can throw, so PROBE_NEW_EXIT replaces a return probe */
+    PROBE_NEW_EXIT,         /* a branch or return in operator new at which the result is in a register */
     PROBE_FREE,             /* (block) */
-    PROBE_OPEN_POOL,        /* returns the first block of a pool */
+    PROBE_OPEN_POOL,        /* pymalloc's allocate_from_new_pool, which returns the pool's first block */
     PROBE_MUNMAP,           /* (address, length) */
-    PROBE_MREMAP,           /* just after its system call */
+    PROBE_MREMAP,           /* (address, length, new length), probed just after the system call */
     PROBE_MADVISE,          /* (address, length, advice) */
-    PROBE_FREE_CODE,        /* (code object) */
-    PROBE_MAYBE_SHUTDOWN,   /* called early in the interpreter's shutdown, and perhaps at other times */
-    PROBE_EXIT,
-    PROBE_LOADER,      /* the dynamic loader's hook for debuggers */
-    PROBE_GPU_REPORT,  /* (block, signed size, allocated, reserved, device) */
-    PROBE_GPU_FAILURE, /* the same, without a block */
-    PROBE_SHIM,        /* (union shim_report, block, size) */
+    PROBE_FREE_CODE,        /* (code object); CPython's code_dealloc */
+    PROBE_MAYBE_SHUTDOWN,   /* a function that runs early in interpreter shutdown, and at other times */
+    PROBE_EXIT,             /* libc's _exit */
+    PROBE_LOADER,           /* the dynamic loader's hook for debuggers */
+    PROBE_GPU_REPORT,       /* (block, signed size, allocated, reserved, device), from torch */
+    PROBE_GPU_FAILURE,      /* (size, allocated, reserved, device): torch has run out of GPU memory */
+    PROBE_SHIM,             /* (union shim_report, block, size) */
 };
 
+/* The value of site_info.frame_words when the frame's size is unknown or too large for the field. */
 #define FRAME_WORDS_UNKNOWN 127
 
-/* What a probe must know about its own site. */
+/* What BPF must know about the instruction that a probe is on. It travels in the probe's cookie. */
 union site_info {
     struct {
-        __u32 role : 5;
-        __u32 is_stepped : 1;
-        /* For PROBE_NEW_EXIT, in the processor's own numbering. */
+        __u32 role : 5;       /* an enum probe_role */
+        __u32 is_stepped : 1; /* the kernel must single-step the instruction, which is slow */
+        /* The other fields are for PROBE_NEW_EXIT. Register and condition numbers are as in instructions. */
         __u32 result_register : 4;
-        __u32 is_conditional : 1;
+        __u32 is_conditional : 1; /* the function returns only if `condition` holds */
         __u32 condition : 4;
-        __u32 frame_words : 7; /* that it has yet to take off the stack */
+        __u32 frame_words : 7; /* words that the function still pops from the stack before it returns */
     };
     __u32 bits : SITE_INFO_BITS;
 };
 
-/* An image is one process between two execs. When the count wraps, the slot still tells the living apart. */
+/*
+ * Returns the number that identifies an image, given a count of the images so far. The slot is part of the
+ * number, so live images have different numbers even after the count wraps.
+ */
 static inline __u32 image_number(__u32 count, __u32 slot)
 {
     return count * PROCESS_SLOTS + slot;
 }
 
+/* Packs the value that BPF gets from bpf_get_attach_cookie(). The cookie_*() functions unpack it. */
 static inline __u64 probe_cookie(__u32 image, __u16 slot, union site_info site_info)
 {
     return (__u64)image << 32 | (__u64)slot << SITE_INFO_BITS | site_info.bits;
@@ -93,29 +116,34 @@ static inline enum probe_role cookie_role(__u64 cookie)
     return cookie_site_info(cookie).role;
 }
 
-/* Once an image is not running, nothing about it changes in the maps: they hold its last state. */
+/*
+ * The state of an image. BPF changes an image's records in the maps only while it is IMAGE_RUNNING, and once
+ * more during IMAGE_ENDING. After that the maps hold what was live when the image ended.
+ */
 enum image_state {
     IMAGE_RUNNING,
-    IMAGE_BORROWING, /* a vfork child, which has no memory of its own */
-    IMAGE_ENDING,    /* its pools are being read for the last time */
-    IMAGE_SHUT_DOWN,
-    IMAGE_EXITING,
-    IMAGE_REPLACED,
-    IMAGE_GONE,
+    IMAGE_BORROWING, /* a vfork child, which shares its parent's memory until it calls exec */
+    IMAGE_ENDING,    /* BPF is reading the headers of its pools for the last time */
+    IMAGE_SHUT_DOWN, /* the interpreter is finalizing */
+    IMAGE_EXITING,   /* the process has called _exit or received a fatal signal */
+    IMAGE_REPLACED,  /* the process has called exec */
+    IMAGE_GONE,      /* the last thread has exited */
 };
 
+/* How an image began. */
 enum image_cause {
-    STARTED_BEFORE_ATTACH, /* or before it was found in a cgroup */
+    STARTED_BEFORE_ATTACH, /* or before the profiler found it in a cgroup */
     STARTED_BY_FORK,
     STARTED_BY_VFORK,
     STARTED_BY_EXEC,
 };
 
+/* When and how an image began. */
 struct image_start {
     __u64 time_ns;
-    __u32 pid; /* as the daemon sees it */
-    __u32 cause;
-    __u32 source_image; /* the one that forked, or that was replaced */
+    __u32 pid;          /* in the profiler's PID namespace */
+    __u32 cause;        /* an enum image_cause */
+    __u32 source_image; /* the parent's image after a fork, or the previous image after an exec */
 };
 
 /* Two values of r_state in struct r_debug of <link.h>. */
@@ -124,149 +152,172 @@ enum {
     LOADER_IS_DELETING = 2
 };
 
+/* What BPF needs to know about a process's interpreter. User space fills it in. */
 struct python_description {
-    __u64 loader_state;       /* address of that; 0 for a loader that never unloads */
-    __u64 runtime;            /* address of _PyRuntime */
-    __u64 code_type;          /* address of PyCode_Type */
-    __u32 pthread_key_blocks; /* their list's offset from the thread pointer; 0 if there is no key to go by */
+    __u64 loader_state; /* address of r_debug.r_state, or 0 for a loader that never unloads libraries */
+    __u64 runtime;      /* address of _PyRuntime */
+    __u64 code_type;    /* address of PyCode_Type */
+    /*
+     * The offset from the thread pointer to glibc's array of pthread key blocks. It is 0 if the thread state
+     * cannot be found by a pthread key, and BPF then searches the interpreters' thread lists.
+     */
+    __u32 pthread_key_blocks;
     struct frame_layout layout;
 };
 
-/* What the probes cost a process. */
+/* Counters for each process, from which user space estimates the slowdown that the probes cause. */
 enum probe_counter {
-    COUNTER_CALLS,       /* hits of sites that have no return probe */
-    COUNTER_ALLOCATIONS, /* entries of those that have one */
-    COUNTER_RETURNS,
-    COUNTER_STEPS,   /* hits that were single-stepped as well */
-    COUNTER_WALK_NS, /* time in the frame walker */
-    COUNTER_PASSES,  /* blocks that passed the gate, estimated from those that it sampled */
+    COUNTER_CALLS,       /* hits at sites that have no return probe, apart from the shim's */
+    COUNTER_ALLOCATIONS, /* entries to functions that have a return probe, and reports from the shim */
+    COUNTER_RETURNS,     /* hits of return probes */
+    COUNTER_STEPS,       /* hits that the kernel also had to single-step */
+    COUNTER_WALK_NS,     /* time spent walking Python frames and copying native stacks */
+    COUNTER_PASSES,      /* allocations that went through the shim, estimated from those that it sampled */
     PROBE_COUNTERS
 };
 
-/* Threads on different processors count in different cache lines. */
+/* Each counter is split into stripes, one cache line each, so that CPUs rarely contend for one. */
 #define COUNTER_STRIPES 8
 #define COUNTER_STRIPE_WORDS 8
 
-/* A slot, which the daemon has mapped. It belongs to one process, through all of its execs. */
+/*
+ * One entry of the `processes` map, which user space maps into its own memory. A slot belongs to one process,
+ * across all of its execs.
+ */
 struct watched_process {
     __u64 counters[COUNTER_STRIPES][COUNTER_STRIPE_WORDS];
-    __u32 image; /* 0 in a free slot */
-    __u32 state;
+    __u32 image; /* the number of the current image, or 0 in a free slot */
+    __u32 state; /* an enum image_state */
     struct image_start start;
 
-    /* The daemon says that a thing holds by storing the image's number, so an exec undoes it without a race.
+    /*
+     * These five are flags. A flag is set when it equals `image`, so an exec, which changes `image`, clears
+     * them all without a race. User space writes the first four, and BPF writes the last.
      */
     __u32 described_image;  /* `python` is filled in */
-    __u32 probed_image;     /* the probes outside the allocators are in place */
-    __u32 enabled_image;    /* those on the allocators too */
-    __u32 lasting_image;    /* its last state may become the result */
-    __u32 oom_killed_image; /* BPF says this one */
+    __u32 probed_image;     /* the probes outside the allocators are attached */
+    __u32 enabled_image;    /* the allocator probes are attached too */
+    __u32 lasting_image;    /* read all pools when the image ends: its last state may be the result */
+    __u32 oom_killed_image; /* the OOM killer chose this process */
     struct python_description python;
 
-    __u32 unloads; /* it goes up before and after the loader unmaps a library */
-    __u64 newest_pools[POOL_SIZE_CLASSES];
+    /* Incremented before and after the loader unmaps a library, so it is odd during an unload. */
+    __u32 unloads;
+    __u64 newest_pools[POOL_SIZE_CLASSES]; /* the address of the pool last opened for each size class */
 } __attribute__((aligned(64)));
 
+/* What BPF failed to record. Each kind has a counter in the global array `losses`. */
 enum kernel_loss {
-    KERNEL_LOST_EVENT,
-    KERNEL_LOST_BLOCK,
-    KERNEL_LOST_POOL,
-    KERNEL_LOST_CALL,
-    KERNEL_LOST_PROCESS,
+    KERNEL_LOST_EVENT,   /* the ring buffer was full */
+    KERNEL_LOST_BLOCK,   /* a sampled block could not be stored */
+    KERNEL_LOST_POOL,    /* a pool could not be stored, or its header could not be read */
+    KERNEL_LOST_CALL,    /* a probed call could not be handled completely */
+    KERNEL_LOST_PROCESS, /* a new process could not be given a slot */
     KERNEL_LOSS_KINDS,
 };
 
-/* The key of blocks, pools and code objects. */
+/* The key of the maps of blocks, pools and code objects. */
 struct map_key {
     __u64 address;
     __u32 image;
-    __u32 is_provisional; /* code that was seen before anything could report it freed */
+    __u32 is_provisional; /* 1 for a code object seen before the probe on code_dealloc was attached */
 };
 
+/* A sampled live block, as stored in the `blocks` and `gpu_blocks` maps. */
 struct block_record {
-    __u64 stack;
-    __u64 allocated_ns; /* tells a block from others that had its address */
-    __u64 size : 57;
-    __u64 halvings : 6; /* see thinning.h */
-    __u64 is_object : 1;
+    __u64 stack;         /* the id of the allocating stack */
+    __u64 allocated_ns;  /* distinguishes the block from others that had the same address */
+    __u64 size : 57;     /* the requested size in bytes */
+    __u64 halvings : 6;  /* see downsampling.h */
+    __u64 is_object : 1; /* it came from CPython's object allocator, and not from malloc */
 };
 
+/* A sampled pymalloc pool, as stored in the `pools` map. */
 struct pool_record {
-    __u64 stack;
+    __u64 stack; /* the id of the stack that opened the pool */
     __u64 allocated_ns;
     __u32 block_bytes;
-    __u32 used_blocks; /* when BPF last read the header */
+    __u32 used_blocks; /* as of the last time that BPF read the pool's header */
 };
 
+/* A code object that has been sent to user space, as stored in the `codes` map. */
 struct code_record {
     __u32 id;
-    __s32 first_traceable; /* the instruction at which a frame has been set up */
-    __u32 epoch;
+    __s32 first_traceable; /* _co_firsttraceable: a frame at an earlier instruction is incomplete */
+    __u32 epoch;           /* the value of id_epoch when the id was assigned */
 };
 
+/*
+ * The types of ring buffer record. Each comment names the record's struct, and what the `value` in its header
+ * holds.
+ */
 enum event_type {
-    EVENT_BLOCK_ALLOCATED,
-    EVENT_BLOCK_FREED,
-    EVENT_BLOCK_RESIZED, /* freed by realloc, whose new block follows at once if it is sampled */
-    EVENT_POOL_READ,
-    EVENT_ARENA_FREED,
-    EVENT_STACK,
-    EVENT_CODE,
-    EVENT_CODE_FREED,
-    EVENT_PAGE_FAULT,
-    EVENT_PAGES_FILLED,
-    EVENT_HEAP_MAPPED,
-    EVENT_PAGES_UNMAPPED,
-    EVENT_PAGES_DISCARDED,
-    EVENT_PAGES_REMAPPED,
-    EVENT_GPU_ALLOCATED,
-    EVENT_GPU_FREED,
-    EVENT_GPU_FAILED,
-    EVENT_NATIVE_STACK,
-    /* From here on they are about the job. */
-    EVENT_IMAGE_STARTED,
-    EVENT_STATE_CHANGED,
-    EVENT_LIBRARIES_CHANGED,
+    EVENT_BLOCK_ALLOCATED, /* block_event; the block's address */
+    EVENT_BLOCK_FREED,     /* block_event; the block's address */
+    EVENT_BLOCK_RESIZED,   /* the same, freed by realloc; the new block follows at once if it is sampled */
+    EVENT_POOL_READ,       /* pool_event; the pool's address */
+    EVENT_ARENA_FREED,     /* header only; the address of a pymalloc arena */
+    EVENT_STACK,           /* stack_event; the stack's id */
+    EVENT_CODE,            /* code_event; the code object's id */
+    EVENT_CODE_FREED,      /* header only; the code object's id */
+    EVENT_PAGE_FAULT,      /* fault_event; the faulting address */
+    EVENT_PAGES_FILLED,    /* fill_event; the start of the range */
+    EVENT_HEAP_MAPPED,     /* range_event; the address of a block that glibc gave its own mapping */
+    EVENT_PAGES_UNMAPPED,  /* range_event; the address passed to munmap */
+    EVENT_PAGES_DISCARDED, /* range_event; the address passed to madvise */
+    EVENT_PAGES_REMAPPED,  /* remap_event; the mapping's new address */
+    EVENT_GPU_ALLOCATED,   /* allocation_event; a gpu_block_key() */
+    EVENT_GPU_FREED,       /* allocation_event; a gpu_block_key() */
+    EVENT_GPU_FAILED,      /* allocation_event; a gpu_block_key() with address 0 */
+    EVENT_NATIVE_STACK,    /* native_event; unused */
+    /* The types from here on concern the job's processes, and not their memory. */
+    EVENT_IMAGE_STARTED,     /* start_event; the index of the process's slot */
+    EVENT_STATE_CHANGED,     /* header only; an enum image_state */
+    EVENT_LIBRARIES_CHANGED, /* header only; unused */
 };
 
-/* Starts every record, and is the whole of those that have no structure below. */
+/* The header of every ring buffer record. */
 struct event {
-    __u32 type;
+    __u32 type; /* an enum event_type */
     __u32 image;
-    __u64 value; /* an address; the id of a stack or code object; a slot; a state */
+    __u64 value; /* depends on the type */
 };
 
+/* A block has been allocated or freed. */
 struct block_event {
     struct event head;
     struct block_record block;
-    __u64 freed_ns;
+    __u64 freed_ns; /* 0 except in EVENT_BLOCK_FREED and EVENT_GPU_FREED */
 };
 
-/* The totals are for a GPU, whose events have a gpu_block_key as their subject. */
+/* A block event followed by torch's totals for the device. The totals are set only in GPU events. */
 struct allocation_event {
     struct block_event block;
     __u64 allocated_bytes, reserved_bytes;
 };
 
+/* The most pages of a thread's stack that BPF copies for one sample. */
 #define NATIVE_STACK_PAGES_MAX 16
+/* An address further than this above the stack pointer is assumed not to be on the thread's stack. */
 #define THREAD_STACK_BYTES_MAX (8U << 20)
 
-/* Where a thread stands when its registers are taken. */
+/* Where the thread was when BPF saved its registers. The unwinder's first step depends on it. */
 enum native_start {
-    NATIVE_AT_RETURN, /* in the caller of the allocator */
-    NATIVE_AT_ENTRY,  /* of the gate's site, which no file describes */
-    NATIVE_WITHIN,    /* a function of the allocator */
+    NATIVE_AT_RETURN, /* in the allocator's caller, just after the call */
+    NATIVE_AT_ENTRY,  /* at the entry of the shim's empty function, which has no unwind table */
+    NATIVE_WITHIN,    /* inside one of the allocator's functions */
 };
 
+/* The registers of a thread, and a description of the copy of its stack. */
 struct native_stack {
     __u64 registers[DWARF_REGISTERS];
-    __u64 start;             /* of the copy */
-    __u64 interpreter_frame; /* an address in the frame of the innermost loop of the interpreter, or 0 */
-    __u32 pages, unloads;
-    __u32 how, has_python_frames;
+    __u64 start;                  /* the page-aligned address at which the copy starts */
+    __u64 interpreter_frame;      /* an address in the C frame of the innermost eval loop, or 0 if unknown */
+    __u32 pages, unloads;         /* the length of the copy; process_slot.unloads at that moment */
+    __u32 how, has_python_frames; /* an enum native_start; a boolean */
 };
 
-/* Sent in place of the allocation that it holds. */
+/* With --native, this is sent instead of the allocation event that it contains. */
 struct native_event {
     struct event head;
     struct allocation_event allocation;
@@ -274,35 +325,38 @@ struct native_event {
     __u8 stack[];
 };
 
+/* A pool has been opened, or BPF has read its header again. */
 struct pool_event {
     struct event head;
     struct pool_record pool;
 };
 
+/* A thread has taken a page fault. The event is sent before the kernel handles the fault. */
 struct fault_event {
     struct event head;
-    __u64 stack; /* 0 if none was taken */
+    __u64 stack; /* the id of the faulting stack, or 0 if BPF did not walk it */
     __u64 time_ns;
     __u32 is_write;
-    __u32 was_present;
+    __u32 was_present; /* a protection fault on a mapped page, as in copy-on-write */
 };
 
+/* How the range in a fill_event relates to the pages that the system call adds. */
 enum fill_scope {
-    FILL_IN_RANGE,       /* that the call was given */
-    FILL_IN_NEW_MAPPING, /* that the call is making; the range may be larger than that */
-    FILL_ANYWHERE,       /* the range is only a guess: the thread's newest mapping */
+    FILL_IN_RANGE,       /* they are in the range, which comes from the call's arguments */
+    FILL_IN_NEW_MAPPING, /* they are in the mapping that mmap is creating; the range may be larger */
+    FILL_ANYWHERE,       /* the range is a guess: the thread's newest mapping, or a first iovec */
 };
 
-/* A system call is adding pages to the process. The subject is the start of the range. */
+/* A system call is adding resident pages to the process without page faults. */
 struct fill_event {
     struct event head;
     __u64 bytes;
     __u64 stack;
     __u64 time_ns;
-    __u64 scope;
+    __u64 scope; /* an enum fill_scope */
 };
 
-/* The subject is the mapping's new address. */
+/* mremap has moved or resized a mapping. */
 struct remap_event {
     struct event head;
     __u64 bytes;
@@ -310,46 +364,60 @@ struct remap_event {
     __u64 time_ns;
 };
 
+/* An event about the range of `bytes` that starts at the header's value. */
 struct range_event {
     struct event head;
     __u64 bytes;
 };
 
+/* A process has forked or called exec. The header names the new image. */
 struct start_event {
     struct event head;
     struct image_start start;
 };
 
+/* The code id of a frame that BPF could not read or could not send. */
 #define CODE_UNREADABLE 0
 
+/* One Python frame: a code object and the instruction that is running in it. */
 struct code_position {
     __u32 code;        /* an id from an earlier EVENT_CODE, or CODE_UNREADABLE */
-    __s32 instruction; /* in 2-byte units; negative before the first */
+    __s32 instruction; /* in 2-byte code units; negative before the first instruction */
 };
 
-/* Sent before the first event that names the stack, and cut after the last frame. */
+/*
+ * Defines a stack id. It is sent before the first event that uses the id. Only the first `depth` frames are
+ * sent, so the record is usually shorter than this struct.
+ *
+ * The thread ids and `root_self` are set only when stacks are split by thread. The thread's name is set then
+ * too, and for a thread that has no Python frames.
+ */
 struct stack_event {
     struct event head;
     __u32 depth;
-    __u32 is_cut;
-    __u32 tid;       /* as the daemon sees it */
-    __u32 inner_tid; /* as the target sees it */
-    __u64 root_self; /* the outermost frame's first local: in a threading.Thread, that object */
+    __u32 is_cut;    /* the outermost frames are missing */
+    __u32 tid;       /* in the profiler's PID namespace */
+    __u32 inner_tid; /* in the target's PID namespace */
+    __u64 root_self; /* the outermost frame's first local, which is the threading.Thread if there is one */
     char thread_name[THREAD_NAME_BYTES];
     struct code_position frames[STACK_FRAMES_MAX]; /* innermost first */
 };
 
+/* The largest name, file name and line table that BPF copies, including the object's header. */
 #define CODE_NAME_COPY_BYTES 512
 #define CODE_FILE_COPY_BYTES 1024
 #define CODE_LINES_COPY_BYTES (256U << 10)
 
-/* An object that a code object refers to. It is copied whole, header and all, or not at all. */
+/*
+ * A str or bytes object that a code object refers to. BPF copies the whole object, including its header, or
+ * sets `copied_bytes` to 0.
+ */
 struct code_part {
     __u64 address;
     __u64 copied_bytes;
 };
 
-/* The parts' addresses are 0 if BPF could not read the code object itself. */
+/* The fixed part of a code_event. The parts' addresses are 0 if BPF could not read the code object. */
 struct code_summary {
     struct event head;
     __u64 address;
@@ -357,7 +425,10 @@ struct code_summary {
     struct code_part name, file, lines;
 };
 
-/* Sent on first sight, while the code is running: it may be freed before the daemon could look. */
+/*
+ * Defines a code id. BPF sends it when it first sees the code object, while the code is still running,
+ * because the object may be freed before user space could read it.
+ */
 struct code_event {
     struct code_summary code;
     __u8 name_copy[CODE_NAME_COPY_BYTES];
@@ -365,6 +436,7 @@ struct code_event {
     __u8 lines_copy[];
 };
 
+/* Returns whether the event has all three parts, so that nothing must be read from the target. */
 static inline bool code_is_copied(const struct code_summary *code)
 {
     return code->name.copied_bytes && code->file.copied_bytes && code->lines.copied_bytes;

@@ -1,9 +1,9 @@
-/* The one 64-bit mixer behind stack ids, hash tables and the sampler's random numbers. */
+/* The 64-bit hash function behind stack ids, hash tables and the sampler's random numbers. */
 #pragma once
 
 #include <linux/types.h>
 
-/* SplitMix64's increment and output function. */
+/* Mixes `word` into `hash` with SplitMix64's increment and output function. Any thread may call it. */
 static inline __u64 hash_mix(__u64 hash, __u64 word)
 {
     __u64 x = (hash ^ word) + 0x9e3779b97f4a7c15ULL;

@@ -1,6 +1,9 @@
 /*
- * Chooses which pages to follow: exactly one in each aligned run of 2^level, by a hash of the page's number.
- * So BPF, the daemon and a forked child all choose alike, and each level is a subset of the one below.
+ * Chooses which pages to track. At a given level, exactly one page is sampled in each aligned run of 2^level
+ * pages.
+ *
+ * The choice is a hash of the page number, so BPF, user space and a forked child all sample the same pages,
+ * and the pages of each level are a subset of those of the level below. Any thread may call these functions.
  */
 #pragma once
 
@@ -12,12 +15,13 @@
 #define HUGE_PAGE_BYTES (2ULL << 20)
 #define PAGE_LEVEL_MAX 24
 
-/* Which half of a run of 2^(bit + 1) pages holds its sample. */
+/* Returns which half (0 or 1) of the aligned run of 2^(bit + 1) pages around `page` has the run's sample. */
 static inline __u64 sampled_half(__u64 page, __u32 bit)
 {
     return hash_mix(page >> bit >> 1, (__u64)bit << 56) & 1;
 }
 
+/* Returns whether the page with this number is sampled at this level. */
 static inline bool page_is_sampled(__u64 page, __u32 level)
 {
     for (__u32 bit = 0; bit < level && bit < PAGE_LEVEL_MAX; bit++) {
@@ -27,7 +31,7 @@ static inline bool page_is_sampled(__u64 page, __u32 level)
     return true;
 }
 
-/* The sample of the run that holds this page. */
+/* Returns the number of the sampled page in the run that contains `page`. */
 static inline __u64 sampled_page_near(__u64 page, __u32 level)
 {
     page = page >> level << level;

@@ -1,6 +1,10 @@
 /*
- * Chooses which blocks to record: sample points fall on the stream of allocated bytes as a Poisson process.
- * Integers only, because it runs in BPF. profile/weight.h turns a chosen block back into bytes.
+ * Chooses which allocations to record. Sample points fall on the stream of allocated bytes as a Poisson
+ * process, and a block is sampled if it contains one.
+ *
+ * The code uses only integers, because it runs in BPF and in the shim. user/ledger/weight.h converts a
+ * sampled block into the bytes that it represents. Each of the target's threads has its own sampler, so
+ * nothing here locks.
  */
 #pragma once
 
@@ -13,17 +17,17 @@
 
 struct sampler {
     __u64 seed;
-    __u64 draws;
-    __u64 bytes_left;
+    __u64 draws;      /* random numbers drawn so far; 0 until sampler_start() */
+    __u64 bytes_left; /* until the next sample point */
 };
 
-/* -ln(x / 2^32) for a non-zero x, with 24 fractional bits. */
+/* Returns -ln(x / 2^32) in fixed point, with 24 fractional bits. `x` must not be 0. */
 static inline __u64 sampler_minus_log(__u32 x)
 {
     __u64 mantissa = x;
     __u64 whole_bits = 1;
     for (unsigned step = 16; step; step /= 2) {
-        /* 1 when the top `step` bits are clear. A comparison here would multiply the verifier's paths. */
+        /* 1 if the top `step` bits are clear. A comparison would multiply the BPF verifier's paths. */
         __u64 clear = ((mantissa >> (32 - step)) - 1) >> 63;
         mantissa <<= clear * step;
         whole_bits += clear * step;
@@ -40,12 +44,14 @@ static inline __u64 sampler_minus_log(__u32 x)
     return ((whole_bits << 24) - fraction) * ln2_q32 >> 32;
 }
 
+/* Draws the distance to the next sample point: exponentially distributed, with a mean of `interval` bytes. */
 static inline void sampler_draw_gap(struct sampler *sampler, __u32 interval)
 {
     __u32 uniform = (__u32)hash_mix(sampler->seed, ++sampler->draws) | 1;
     sampler->bytes_left = sampler_minus_log(uniform) * interval >> 24;
 }
 
+/* Initializes a sampler. `interval` must be between 1 and SAMPLE_INTERVAL_MAX bytes. */
 static inline void sampler_start(struct sampler *sampler, __u64 seed, __u32 interval)
 {
     sampler->seed = hash_mix(seed, 0);
@@ -53,8 +59,10 @@ static inline void sampler_start(struct sampler *sampler, __u64 seed, __u32 inte
     sampler_draw_gap(sampler, interval);
 }
 
-/* A block of `interval` bytes or more is always taken, a smaller one with probability 1 -
- * exp(-size/interval). */
+/*
+ * Counts an allocation, and returns whether it is sampled. A block of `interval` bytes or more is always
+ * sampled, and a smaller one with probability 1 - exp(-size / interval).
+ */
 static inline bool sampler_takes(struct sampler *sampler, __u64 size, __u32 interval)
 {
     if (size >= interval)

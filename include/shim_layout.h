@@ -1,34 +1,44 @@
-/* What the gate shares with the daemon, which puts it into a target, and with BPF, to which it reports. */
+/*
+ * The memory layout and the reports of the shim, the code that --inject puts into a target to sample
+ * allocations there. The shim shares these definitions with user space, which installs it, and with BPF,
+ * which receives its reports.
+ *
+ * The shim reports by calling an empty function that has a uprobe on it.
+ */
 #pragma once
 
 #include "arch/x86/empty_function.h"
 #include "sampler.h"
 #include "size_classes.h"
 
-/* The first argument at the probed site. The second is a block's address, and the third its size. */
+/* The first argument of a report. The second is the block's address, and the third is its size. */
 union shim_report {
     struct {
-        __u8 event;
+        __u8 event;          /* an enum shim_event */
         __u8 is_mapped : 1;  /* glibc has given the block a mapping of its own */
-        __u8 halvings : 7;   /* of its chance, because the gate's set is filling up; see thinning.h */
-        __u16 size_class;    /* SIZE_CLASSES for none */
-        __s32 chunks_gained; /* in that class, since the last report on it */
+        __u8 halvings : 7;   /* applied by the shim because its live set is nearly full; see downsampling.h */
+        __u16 size_class;    /* of the block's chunk, or SIZE_CLASSES if it has none */
+        __s32 chunks_gained; /* the net change in that class since the last report about it */
     };
     __u64 bits;
 };
 
+/* What a report is about. The order matters: BPF handles the values before SHIM_FREED as allocations. */
 enum shim_event {
-    SHIM_ALLOCATED,
-    SHIM_OBJECT_ALLOCATED,
-    SHIM_NOT_SAMPLED, /* a thread's first block, or one that is mapped */
-    SHIM_OVERFLOWED,  /* a sampled block for which the gate has no room */
-    SHIM_FREED,
-    SHIM_REALLOCATING, /* one of the next two follows, from the same thread */
-    SHIM_REALLOCATED,
-    SHIM_NOT_REALLOCATED,
+    SHIM_ALLOCATED,        /* a sampled block from the malloc family */
+    SHIM_OBJECT_ALLOCATED, /* a sampled block from CPython's object allocator */
+    SHIM_NOT_SAMPLED,      /* a thread's first allocation, or an unsampled block that has its own mapping */
+    SHIM_OVERFLOWED,       /* a sampled block that does not fit in the shim's live set */
+    SHIM_FREED,            /* a sampled block is being freed */
+    SHIM_REALLOCATING,     /* realloc was called on a sampled block; the thread next reports one of these: */
+    SHIM_REALLOCATED,      /* realloc has released the old block */
+    SHIM_NOT_REALLOCATED,  /* realloc has failed, and the old block is still live */
 };
 
-/* The gate's functions. Its ELF entry point is a table of their distances from that table, in this order. */
+/*
+ * The shim's allocator wrappers. Its ELF entry point is not code, but a table that has the offset of each
+ * wrapper from the start of the table, in this order.
+ */
 /* clang-format off */
 #define SHIM_ENTRIES(entry) \
     entry(shim_malloc) entry(shim_calloc) entry(shim_realloc) entry(shim_memalign) \
@@ -37,27 +47,29 @@ enum shim_event {
 #define SHIM_TABLE(entry, name) entry(name##_malloc) entry(name##_calloc) entry(name##_realloc) entry(name##_free)
 /* clang-format on */
 
+/* Which allocator a hook wraps. */
 enum shim_family {
     FAMILY_OTHER,
     FAMILY_GLIBC,
-    FAMILY_OBJECTS, /* a free-threaded build's own allocator, which takes objects of every size */
+    FAMILY_OBJECTS, /* the object allocator of a free-threaded build, which serves every size */
 };
 
-/* The fourth argument of a function that stands in for one of an allocator's. */
+/* Describes one hooked allocator function. The shim's wrapper receives it as its fourth argument. */
 struct shim_hook {
-    __u64 original;
+    __u64 original; /* the address at which to call the hooked function */
     /*
-     * For operator new, a function that does the same and gives NULL where it would throw. For an entry of
-     * CPython's tables, what was there.
+     * For operator new, the address of the nothrow form, which returns NULL where the hooked form would
+     * throw. For an entry of CPython's allocator tables, the function that the entry pointed to before it was
+     * hooked.
      */
     __u64 attempt;
-    __u64 family;
+    __u64 family; /* an enum shim_family */
 };
 
-/* CPython's `mem` and `obj`. */
+/* The shim hooks the allocator tables of CPython's `mem` and `obj` domains. */
 #define HOOKED_TABLES 2
 
-/* As in CPython's PyMemAllocatorEx. */
+/* The functions of one table, in the order of CPython's PyMemAllocatorEx. */
 enum object_function {
     OBJECT_MALLOC,
     OBJECT_CALLOC,
@@ -67,50 +79,62 @@ enum object_function {
 };
 
 /*
- * In the target the gate is its ELF file, then struct shim_links, and then struct shim_state. Only the last
- * is writable. It starts as zeros, in a forked child too, and a gate whose state is zeros is asleep.
+ * In the target, the shim's mapping has three parts: its ELF file, struct shim_links and struct shim_state.
+ * Only the state is writable. The state starts as zeros, also in a forked child, and a shim whose state is
+ * all zeros is disabled.
  */
 #define SHIM_LINKS_OFFSET (20U << 10)
 #define SHIM_STATE_OFFSET (24U << 10)
 
 #define SHIM_SITES 1024
 
+/* The read-only data that user space fills in when it links the shim for a process. */
 struct shim_links {
     struct shim_hook tables[HOOKED_TABLES][OBJECT_FUNCTIONS];
-    /* Empty functions. Forks share the file, and with a site each no hit has to pass another's probe. */
+    /*
+     * The empty functions that receive reports. Forked processes share this file, and a hit runs every uprobe
+     * on its instruction, so each process uses a different function.
+     */
     __u8 sites[SHIM_SITES][EMPTY_FUNCTION_BYTES];
 };
 
+/* The settings that user space writes to enable the shim. */
 struct shim_config {
-    __u32 site;
-    __u32 sample_interval;
-    __u64 seed; /* written last; 0 while the gate is asleep */
+    __u32 site;            /* this process's index in shim_links.sites */
+    __u32 sample_interval; /* in bytes */
+    __u64 seed;            /* 0 while the shim is disabled, so it is written last */
 };
 
+/* The shim has no thread-local storage. It keeps 2^SHIM_THREAD_BITS entries, hashed by thread pointer. */
 #define SHIM_THREAD_BITS 11
 
 struct shim_thread {
-    __u64 owner; /* its thread pointer */
-    __u64 frame; /* of the allocator call that it is in; else 0 */
-    __u64 calls;
-    __u64 quick_bytes_max;
+    __u64 owner;           /* the thread pointer of the thread that uses this entry, or 0 */
+    __u64 frame;           /* the frame address of the wrapper that the thread is in, or 0 */
+    __u64 calls;           /* counts the allocator calls that took the slow path */
+    __u64 quick_bytes_max; /* the largest request that may take the fast path */
     struct sampler sampler;
 } __attribute__((aligned(64)));
 
+/*
+ * The live set holds the addresses of the sampled live blocks. It is a hash table of buckets, behind a
+ * counting filter that rules out nearly all other addresses.
+ */
 #define SHIM_FILTER_BITS 17
 #define SHIM_BUCKET_KEYS 8
-/* Each tier has eight times the buckets of the one before, and takes what that has no room for. */
+/* Each tier has eight times the buckets of the one before, and takes the keys that do not fit there. */
 #define SHIM_TIERS 4
 #define SHIM_FIRST_TIER_BITS 10
 #define SHIM_BUCKETS ((1 + 8 + 64 + 512) << SHIM_FIRST_TIER_BITS)
 
+/* The shim's writable memory. */
 struct shim_state {
     struct shim_config config;
-    __u32 tiers_used;
-    __u32 threads_met;
-    __s32 live_keys; /* keys in the buckets */
+    __u32 tiers_used;  /* a bit for each tier that has ever held a key */
+    __u32 threads_met; /* counts the entries of `threads` claimed, to give each a different seed */
+    __s32 live_keys;   /* the number of keys in the buckets */
     struct shim_thread threads[1 << SHIM_THREAD_BITS];
-    __s32 chunks_gained[CLASS_STRIPES][SIZE_CLASSES];
+    __s32 chunks_gained[CLASS_STRIPES][SIZE_CLASSES]; /* not yet reported; see size_classes.h */
     __u16 filter[1 << SHIM_FILTER_BITS];
     __u64 buckets[SHIM_BUCKETS][SHIM_BUCKET_KEYS];
 };

@@ -1,4 +1,8 @@
-/* The kernel types that the BPF programs use. CO-RE fits the field offsets to the running kernel. */
+/*
+ * The kernel constants and types that the BPF programs use. Each struct lists only the fields that they read.
+ * When the programs are loaded, libbpf's CO-RE relocation takes the real offsets from the running kernel's
+ * BTF.
+ */
 #pragma once
 
 #include <linux/bpf.h>

@@ -10,14 +10,14 @@
 
 void size_counts_add(struct size_counts *counts, uint64_t block_bytes, uint64_t bytes)
 {
-    uint32_t class = size_class(least_chunk_bytes(block_bytes));
+    uint32_t class = size_class(min_chunk_bytes(block_bytes));
     if (class < SIZE_CLASSES)
         counts->held[class] += (double)bytes / (double)block_bytes;
 }
 
 double replacing_share(const struct size_counts *counts, uint64_t block_bytes)
 {
-    uint64_t least = least_chunk_bytes(block_bytes);
+    uint64_t least = min_chunk_bytes(block_bytes);
     uint64_t most = least + ALIGNMENT_SLACK_BYTES + (least >= MAPPED_BYTES_MIN ? PAGE_BYTES : 0);
     double gained = 0, held = 0;
     for (uint32_t class = size_class(least); class <= size_class(most) && class < SIZE_CLASSES; class ++) {

@@ -1,4 +1,7 @@
-/* The System V calling convention on x86-64, as a probe sees it. */
+/*
+ * Gives the BPF programs access to the target's registers on x86-64: function arguments and results by the
+ * System V calling convention, system call arguments, and page fault error codes.
+ */
 #pragma once
 
 #include "vmlinux.h"
@@ -7,40 +10,53 @@
 
 #include "arch/x86/dwarf_registers.h"
 
-struct arguments {
+/* The first three integer arguments of a function, and the stack pointer. */
+struct call_arguments {
     __u64 first, second, third;
     __u64 stack_pointer;
 };
 
-static __always_inline struct arguments arguments_at_entry(struct pt_regs *regs)
+/* Returns the arguments at a probe on a function's entry, or on an instruction that still has them. */
+static __always_inline struct call_arguments arguments_at_entry(struct pt_regs *regs)
 {
-    return (struct arguments){regs->di, regs->si, regs->dx, regs->sp};
+    return (struct call_arguments){regs->di, regs->si, regs->dx, regs->sp};
 }
 
+/* Returns the function's result at a return probe, or a system call's result just after the call. */
 static __always_inline __u64 return_value(struct pt_regs *regs)
 {
     return regs->ax;
 }
 
-/* At a return, what the stack pointer was at the matching entry: `ret` has popped one word since. */
+/*
+ * At a return probe, returns the stack pointer that the function had at its entry, before `ret` popped the
+ * return address.
+ */
 static __always_inline __u64 stack_pointer_before_return(struct pt_regs *regs)
 {
     return regs->sp - sizeof(__u64);
 }
 
-/* Only an entry stands at the probed address. This needs no kfunc, whose signature varies by kernel. */
+/*
+ * Returns whether a uprobe session program is running for the entry and not for the return. Only at the entry
+ * is the instruction pointer at the probed address. The kernel has a kfunc for this, but its signature varies
+ * between versions.
+ */
 static __always_inline bool is_entry(struct pt_regs *regs)
 {
     return regs->ip == bpf_get_func_ip(regs);
 }
 
-/* Equal to pthread_self(). */
+/* Returns the calling thread's thread pointer, which equals pthread_self(). */
 static __always_inline __u64 thread_pointer(void)
 {
     return bpf_get_current_task_btf()->thread.fsbase;
 }
 
-/* The calling thread's registers as it left user space, in any kind of program. */
+/*
+ * Returns the registers that the calling thread had when it entered the kernel. It works in tracepoint
+ * programs as well as in uprobe programs.
+ */
 static __always_inline struct pt_regs *user_registers(void)
 {
     return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
@@ -51,7 +67,7 @@ static __always_inline __u64 user_stack_pointer(void)
     return user_registers()->sp;
 }
 
-/* From the kernel's arch/x86/entry/syscalls/syscall_64.tbl. */
+/* System call numbers, from the kernel's arch/x86/entry/syscalls/syscall_64.tbl. */
 enum {
     SYS_READ = 0,
     SYS_MMAP = 9,
@@ -70,23 +86,26 @@ enum {
     SYS_IO_URING_REGISTER = 427,
 };
 
-struct system_call {
+/* The number of a system call, and its first four arguments. */
+struct syscall_arguments {
     __u64 number;
     __u64 first, second, third, fourth;
 };
 
+/* Returns whether the calling thread entered the kernel by a system call, and not by a fault or interrupt. */
 static __always_inline bool is_in_system_call(void)
 {
     return (__s64)user_registers()->orig_ax >= 0;
 }
 
-static __always_inline struct system_call current_system_call(void)
+/* Returns the system call that the calling thread is in. It is valid only if is_in_system_call(). */
+static __always_inline struct syscall_arguments current_system_call(void)
 {
     const struct pt_regs *regs = user_registers();
-    return (struct system_call){regs->orig_ax, regs->di, regs->si, regs->dx, regs->r10};
+    return (struct syscall_arguments){regs->orig_ax, regs->di, regs->si, regs->dx, regs->r10};
 }
 
-/* From the kernel's enum x86_pf_error_code. */
+/* These two decode a page fault's error code, by the kernel's enum x86_pf_error_code. */
 static __always_inline bool fault_was_present(__u64 error_code)
 {
     return error_code & 1;
@@ -97,12 +116,16 @@ static __always_inline bool fault_is_write(__u64 error_code)
     return error_code >> 1 & 1;
 }
 
+/* Returns false for a kernel address, and so also for a negative errno returned in place of an address. */
 static __always_inline bool is_user_address(__u64 address)
 {
     return (__s64)address >= 0;
 }
 
-/* Whether a conditional jump's test holds. Odd codes are the opposites of the even ones. */
+/*
+ * Returns whether a conditional jump would be taken. `code` is the low four bits of its opcode, and each odd
+ * code is the negation of the even code before it.
+ */
 static __always_inline bool condition_holds(struct pt_regs *regs, __u32 code)
 {
     __u64 flags = regs->flags;
@@ -113,24 +136,27 @@ static __always_inline bool condition_holds(struct pt_regs *regs, __u32 code)
     return ((even_codes >> (code >> 1)) ^ code) & 1;
 }
 
-/* By its number in an instruction's encoding. */
+/* Returns a general register, given the number that it has in an instruction's encoding. */
 static __always_inline __u64 register_value(struct pt_regs *regs, __u32 number)
 {
-    /* struct pt_regs is part of the kernel's interface. One hex digit for each, in words, from r15 to rax. */
+    /*
+     * Each hex digit is the index of a register's word in struct pt_regs, from r15 on the left to rax on the
+     * right. The layout of that struct is part of the kernel's ABI.
+     */
     const __u64 words = 0x01236789ed405cbaULL;
     __u64 value;
     bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)regs + (words >> 4 * number & 15));
     return value;
 }
 
-/* One of the first six, from 0. */
+/* Returns one of a function's first six integer arguments. The first has index 0. */
 static __always_inline __u64 argument(struct pt_regs *regs, __u32 index)
 {
-    /* One hex digit for each, from r9 to rdi. */
+    /* Each hex digit is the number of an argument register, from r9 on the left to rdi on the right. */
     return register_value(regs, 0x981267 >> 4 * index & 15);
 }
 
-/* Those that unwinding starts from, as the probe has found them. */
+/* Saves the registers that unwinding needs into an array indexed by DWARF register number. */
 static __always_inline void save_registers(__u64 *saved)
 {
     struct pt_regs *regs = user_registers();

@@ -1,4 +1,4 @@
-/* Registers by their numbers in DWARF, from the x86-64 psABI. */
+/* The DWARF numbers of the registers that unwinding uses, from the x86-64 psABI. */
 #pragma once
 
 enum {
@@ -9,9 +9,9 @@ enum {
     DWARF_R13,
     DWARF_R14,
     DWARF_R15,
-    DWARF_PROGRAM_COUNTER, /* in a rule, the return address */
+    DWARF_PROGRAM_COUNTER, /* in an unwind table, this column holds the return address */
     DWARF_REGISTERS
 };
 
-/* Those that a function gives back to its caller as they were. */
+/* A bit for each callee-saved register. */
 #define DWARF_PRESERVED (1U << DWARF_RBX | 1U << DWARF_RBP | 0xfU << DWARF_R12)

@@ -1,4 +1,7 @@
-/* A function that does nothing, and whose first instruction the kernel emulates under a probe. */
+/*
+ * The machine code of a function that does nothing. The kernel emulates its first instruction, so a uprobe
+ * there avoids a single step.
+ */
 #pragma once
 
 #define EMPTY_FUNCTION_BYTES 2
