@@ -2,7 +2,10 @@
 
 #include "downsampling.h"
 
-/* Drops and gains alternate at random, so no line passes through a deep dip or a high peak. */
+/*
+ * This drops and reweights in one pass, in hash order. Decreases and increases are therefore mixed at random,
+ * and no line's timeline shows a false dip or peak.
+ */
 void blocks_downsample(struct live_allocs *blocks, uint32_t sample_interval, uint32_t level)
 {
     g_autoptr(GPtrArray) all = live_allocs_list(blocks);

@@ -4,7 +4,10 @@
 
 #include "page_sampler.h"
 
-/* A chunk is padded when it is aligned, and rounded up to pages when it has a mapping of its own. */
+/*
+ * A block's chunk can be in a higher class than its size implies: an aligned chunk is padded, and one that
+ * has its own mapping is rounded up to whole pages. The second constant is glibc's initial mmap threshold.
+ */
 #define ALIGNMENT_SLACK_BYTES 128
 #define MAPPED_BYTES_MIN (128U << 10)
 

@@ -1,11 +1,13 @@
 #include "ledger/fills.h"
 
-/* Past this, pages take the line of a neighbour in their mapping. */
+#include <assert.h>
+
+/* When the set is full, new pages get the stack of a neighbouring fill in their mapping. */
 #define FILLS_MAX 16384
 
 struct fills {
-    GArray *by_address; /* of struct fill; none overlaps another */
-    struct fill newest_guess;
+    GArray *by_address;       /* of struct fill, sorted; no two overlap */
+    struct fill newest_guess; /* its time is 0 if there is none */
 };
 
 struct fills *fills_new(void)
@@ -21,11 +23,13 @@ void fills_free(struct fills *fills)
     g_free(fills);
 }
 
+/* Returns NULL if the index is out of range. */
 static struct fill *fill_at(const struct fills *fills, guint index)
 {
     return index < fills->by_address->len ? &g_array_index(fills->by_address, struct fill, index) : NULL;
 }
 
+/* Returns the index of the first fill that ends after the address, or the number of fills if none does. */
 static guint first_ending_after(const struct fills *fills, uint64_t address)
 {
     guint low = 0, high = fills->by_address->len;
@@ -43,16 +47,18 @@ void fills_add(struct fills *fills, struct fill fill)
 {
     if (fill.is_guess)
         fills->newest_guess = fill;
-    struct range rest = fill.range;
-    for (guint i = first_ending_after(fills, rest.start); rest.start < rest.end; i++) {
+    struct range remaining = fill.range;
+    for (guint i = first_ending_after(fills, remaining.start); remaining.start < remaining.end; i++) {
         struct fill *next = fill_at(fills, i);
-        if (next && next->range.start <= rest.start) {
+        if (next && next->range.start <= remaining.start) {
             next->time_ns = next->stack == fill.stack ? fill.time_ns : next->time_ns;
-            rest.start = next->range.end;
+            remaining.start = next->range.end;
         } else if (fills->by_address->len < FILLS_MAX) {
-            fill.range = (struct range){rest.start, next ? MIN(next->range.start, rest.end) : rest.end};
+            fill.range =
+                (struct range){remaining.start, next ? MIN(next->range.start, remaining.end) : remaining.end};
+            assert(fill.range.start < fill.range.end);
             g_array_insert_val(fills->by_address, i, fill);
-            rest.start = fill.range.end;
+            remaining.start = fill.range.end;
         } else {
             return;
         }
@@ -104,7 +110,10 @@ const struct fill *fills_find(const struct fills *fills, uint64_t address)
     return ranges_find(fills->by_address, address);
 }
 
-/* Before Linux 6.2 the resident size changes in steps of 64 pages, so only some small calls are reported. */
+/*
+ * A neighbour is a good guess because not every call is reported. Before Linux 6.2 the kernel updates the
+ * resident size in steps of 64 pages, so most small calls do not trigger the rss_stat tracepoint.
+ */
 const struct fill *fills_guess(const struct fills *fills, uint64_t address, struct range mapping)
 {
     guint above = first_ending_after(fills, address);

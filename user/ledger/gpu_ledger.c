@@ -1,5 +1,6 @@
 #include "ledger/gpu_ledger.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "downsampling.h"
@@ -7,8 +8,8 @@
 
 struct gpu_ledger {
     struct ledger *lines;
-    GPtrArray *users;
-    struct gpu_stats stats;
+    GPtrArray *processes;   /* of struct gpu_process */
+    struct gpu_stats stats; /* summed over all processes */
     uint32_t downsampling, highest_downsampling;
 };
 
@@ -16,7 +17,7 @@ struct gpu_user {
     struct gpu_ledger *ledger;
     struct ledger_owner *owner;
     struct live_allocs *blocks;
-    struct gpu_device devices[GPUS_MAX]; /* without their peaks */
+    struct gpu_device devices[GPUS_MAX]; /* this process's totals; the peaks are not set */
 };
 
 struct gpu_ledger *gpu_ledger_new(void)
@@ -29,7 +30,7 @@ void gpu_ledger_free(struct gpu_ledger *ledger)
 {
     if (!ledger)
         return;
-    g_ptr_array_unref(ledger->users);
+    g_ptr_array_unref(ledger->processes);
     ledger_free(ledger->lines);
     g_free(ledger);
 }
@@ -39,7 +40,7 @@ void gpu_ledger_start(struct gpu_ledger *ledger, uint64_t now_ns)
     history_start(ledger_history(ledger->lines), now_ns);
 }
 
-/* torch's own total stands where the kernel's does for the host. */
+/* For a GPU, the growth to be explained is that of torch's own total of allocated bytes. */
 static struct growth_breakdown growth_breakdown_of(const struct gpu_ledger *ledger)
 {
     struct gpu_device sum = gpu_stats_sum(&ledger->stats);
@@ -58,8 +59,8 @@ void gpu_ledger_tick(struct gpu_ledger *ledger, uint64_t now_ns)
 uint32_t gpu_ledger_count_blocks(const struct gpu_ledger *ledger)
 {
     uint32_t count = 0;
-    for (guint i = 0; i < ledger->users->len; i++)
-        count += live_allocs_count(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+    for (guint i = 0; i < ledger->processes->len; i++)
+        count += live_allocs_count(((struct gpu_user *)ledger->processes->pdata[i])->blocks);
     return count;
 }
 
@@ -70,8 +71,9 @@ uint32_t gpu_ledger_downsampling(const struct gpu_ledger *ledger)
 
 bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level)
 {
-    for (guint i = 0; i < ledger->users->len && level > ledger->downsampling; i++)
-        blocks_downsample(((struct gpu_user *)ledger->users->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN, level);
+    for (guint i = 0; i < ledger->processes->len && level > ledger->downsampling; i++)
+        blocks_downsample(((struct gpu_user *)ledger->processes->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN,
+                          level);
     bool is_highest = level > ledger->highest_downsampling;
     ledger->downsampling = level;
     ledger->highest_downsampling = MAX(ledger->highest_downsampling, level);
@@ -80,37 +82,41 @@ bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level)
 
 struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label)
 {
-    struct gpu_user *user = g_new(struct gpu_user, 1);
-    *user = (struct gpu_user){ledger, ledger_register(ledger->lines, label),
-                              .blocks = live_allocs_new(ledger->lines)};
-    g_ptr_array_add(ledger->users, user);
-    return user;
+    struct gpu_user *process = g_new(struct gpu_user, 1);
+    *process = (struct gpu_user){ledger, ledger_register(ledger->lines, label),
+                                 .blocks = live_allocs_new(ledger->lines)};
+    g_ptr_array_add(ledger->processes, process);
+    return process;
 }
 
-void gpu_user_retire(struct gpu_user *user, const char *successor)
+void gpu_user_retire(struct gpu_user *process, const char *successor)
 {
     for (int index = 0; index < GPUS_MAX; index++) {
-        struct gpu_device *all = &user->ledger->stats.devices[index], *own = &user->devices[index];
+        struct gpu_device *all = &process->ledger->stats.devices[index], *own = &process->devices[index];
         all->allocated_bytes -= own->allocated_bytes;
         all->reserved_bytes -= own->reserved_bytes;
         all->pre_attach_freed_bytes += MAX(own->before_bytes - own->pre_attach_freed_bytes, 0);
     }
-    live_allocs_free(user->blocks);
-    ledger_retire(user->ledger->lines, user->owner, successor);
-    g_ptr_array_remove_fast(user->ledger->users, user);
-    g_free(user);
+    live_allocs_free(process->blocks);
+    ledger_retire(process->ledger->lines, process->owner, successor);
+    g_ptr_array_remove_fast(process->ledger->processes, process);
+    g_free(process);
 }
 
-struct live_allocs *gpu_user_blocks(const struct gpu_user *user)
+struct live_allocs *gpu_user_blocks(const struct gpu_user *process)
 {
-    return user->blocks;
+    return process->blocks;
 }
 
-/* `change` is what the report itself has added to the allocated bytes. */
-static void note_totals(struct gpu_user *user, uint32_t index, int64_t allocated, int64_t reserved,
+/*
+ * Updates a device's totals from a report. `change` is the bytes that the reported call itself added. The
+ * first report uses it to work out what the process had allocated before the attach.
+ */
+static void note_totals(struct gpu_user *process, uint32_t index, int64_t allocated, int64_t reserved,
                         int64_t change)
 {
-    struct gpu_device *all = &user->ledger->stats.devices[index], *own = &user->devices[index];
+    assert(index < GPUS_MAX);
+    struct gpu_device *all = &process->ledger->stats.devices[index], *own = &process->devices[index];
     if (!own->reports++) {
         own->before_bytes = MAX(allocated - change, 0);
         all->before_bytes += own->before_bytes;
@@ -125,57 +131,60 @@ static void note_totals(struct gpu_user *user, uint32_t index, int64_t allocated
     own->reserved_bytes = reserved;
 }
 
-static void note_report(struct gpu_user *user, struct gpu_report report, int sign)
+static void note_report(struct gpu_user *process, struct gpu_report report, int sign)
 {
-    note_totals(user, gpu_of_block(report.key), (int64_t)report.allocated_bytes,
+    note_totals(process, gpu_of_block(report.key), (int64_t)report.allocated_bytes,
                 (int64_t)report.reserved_bytes, sign * (int64_t)report.bytes);
 }
 
-struct live_alloc *gpu_user_hold(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
+struct live_alloc *gpu_user_hold(struct gpu_user *process, struct gpu_report report,
+                                 const struct stack *stack)
 {
-    struct live_alloc *block = live_allocs_find(user->blocks, report.key, report.allocated_ns);
+    struct live_alloc *block = live_allocs_find(process->blocks, report.key, report.allocated_ns);
     uint32_t halvings = MAX(report.halvings, downsampling_halvings(report.bytes, GPU_BLOCK_BYTES_MIN,
-                                                                   user->ledger->downsampling));
+                                                                   process->ledger->downsampling));
     if (block || !report.allocated_ns ||
         !survives_downsampling(report.key, report.allocated_ns, report.halvings, halvings))
         return block;
-    block = live_allocs_add(user->blocks, report.key, report.allocated_ns,
-                            ledger_account(user->owner, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
+    block = live_allocs_add(process->blocks, report.key, report.allocated_ns,
+                            ledger_account(process->owner, stack, KIND_FIRST_GPU + gpu_of_block(report.key)));
     block->unit_bytes = report.bytes;
     block->halvings = halvings;
     block->chance = ldexp(1, -(int)halvings);
-    live_allocs_resize(user->blocks, block, report.bytes << halvings);
+    live_allocs_resize(process->blocks, block, report.bytes << halvings);
     return block;
 }
 
-void gpu_user_allocate(struct gpu_user *user, struct gpu_report report, const struct stack *stack)
+void gpu_user_allocate(struct gpu_user *process, struct gpu_report report, const struct stack *stack)
 {
-    note_report(user, report, 1);
-    gpu_user_hold(user, report, stack);
+    note_report(process, report, 1);
+    gpu_user_hold(process, report, stack);
 }
 
 /*
- * A block that was thinned out looks like one from before the attach. So it counts as one, and each block
- * that stood for others takes those off again. The sum has no bias.
+ * The free of a block that downsampling dropped looks like the free of a block from before the attach, so it
+ * is counted as one. To make up for that, the free of a recorded block subtracts the bytes that it
+ * represented beyond its own size. The sum is unbiased.
  */
-void gpu_user_free(struct gpu_user *user, struct gpu_report report, uint64_t freed_ns)
+void gpu_user_free(struct gpu_user *process, struct gpu_report report, uint64_t freed_ns)
 {
-    note_report(user, report, -1);
-    struct live_alloc *block = live_allocs_find(user->blocks, report.key, report.allocated_ns);
-    bool was_lost = !block && report.allocated_ns && !user->ledger->highest_downsampling;
-    int64_t older_bytes = was_lost ? 0 : (int64_t)(report.bytes - (block ? block->bytes : 0));
+    note_report(process, report, -1);
+    struct live_alloc *block = live_allocs_find(process->blocks, report.key, report.allocated_ns);
+    /* BPF had the block and nothing has been downsampled, so the allocation's event was lost. */
+    bool was_lost = !block && report.allocated_ns && !process->ledger->highest_downsampling;
+    int64_t pre_attach_bytes = was_lost ? 0 : (int64_t)(report.bytes - (block ? block->bytes : 0));
     if (block)
-        live_allocs_drop_freed(user->blocks, block, freed_ns);
-    user->devices[gpu_of_block(report.key)].pre_attach_freed_bytes += older_bytes;
-    user->ledger->stats.devices[gpu_of_block(report.key)].pre_attach_freed_bytes += older_bytes;
+        live_allocs_drop_freed(process->blocks, block, freed_ns);
+    process->devices[gpu_of_block(report.key)].pre_attach_freed_bytes += pre_attach_bytes;
+    process->ledger->stats.devices[gpu_of_block(report.key)].pre_attach_freed_bytes += pre_attach_bytes;
 }
 
-void gpu_user_fail(struct gpu_user *user, struct gpu_failure failure)
+void gpu_user_fail(struct gpu_user *process, struct gpu_failure failure)
 {
-    note_totals(user, failure.device, failure.allocated_bytes, failure.reserved_bytes, 0);
-    failure.count = user->ledger->stats.failure.count + 1;
-    user->ledger->stats.failure = failure;
-    ledger_note_failure(user->ledger->lines);
+    note_totals(process, failure.device, failure.allocated_bytes, failure.reserved_bytes, 0);
+    failure.count = process->ledger->stats.failure.count + 1;
+    process->ledger->stats.failure = failure;
+    ledger_note_failure(process->ledger->lines);
 }
 
 struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snapshot *host, bool with_labels)
@@ -198,8 +207,9 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
         device->pre_attach_freed_bytes = MAX(device->pre_attach_freed_bytes, 0);
     ledger_export(ledger->lines, snapshot, with_labels);
     snapshot_add_up(snapshot);
-    for (guint i = 0; i < ledger->users->len; i++) {
-        g_autoptr(GPtrArray) blocks = live_allocs_list(((struct gpu_user *)ledger->users->pdata[i])->blocks);
+    for (guint i = 0; i < ledger->processes->len; i++) {
+        g_autoptr(GPtrArray) blocks =
+            live_allocs_list(((struct gpu_user *)ledger->processes->pdata[i])->blocks);
         for (guint j = 0; j < blocks->len; j++) {
             const struct live_alloc *block = blocks->pdata[j];
             history_note_block(history, ledger_line_history(block->account),

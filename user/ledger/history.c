@@ -1,45 +1,51 @@
 #include "ledger/history.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "profile/verdict.h"
 
-#define FOLLOWED_BYTES_MIN (32 << 10)
-/* Of lines that have held nothing since the last tidying, and were never large enough for a spike. */
-#define IDLE_FOLLOWED_MAX 128
+/* A line gets a timeline when it first holds this much. */
+#define TIMELINE_BYTES_MIN (32 << 10)
+/*
+ * The most timelines kept for lines that have held nothing since the last history_gc(), and that were never
+ * large enough to count as a spike.
+ */
+#define IDLE_TIMELINES_MAX 128
 
-/* A figure, and its extremes since the last tick. */
-struct gauge {
+/* A number of bytes, its extremes since the last tick, and its timeline. */
+struct history_gauge {
     int64_t bytes, low, high;
     GArray *series;
 };
 
-struct swings {
-    int64_t deepest_fall,
-        counted_fall; /* from the peak; the second is the first as it was when the count began */
-    int64_t turn;     /* the extreme since it last changed direction */
+/* The state from which count_spikes() counts the rises and falls of a line. All amounts are in bytes. */
+struct spike_counter {
+    int64_t deepest_fall; /* the largest drop from the line's peak */
+    int64_t counted_fall; /* the value of `deepest_fall` when the count last restarted */
+    int64_t extreme;      /* the highest or lowest value since the direction last changed */
     bool is_falling;
 };
 
 struct line_history {
     struct line_key key;
-    struct gauge gauge; /* it has no series unless the line is followed */
+    struct history_gauge gauge; /* its series is NULL unless the line has a timeline */
     struct line_stats stats;
-    int64_t peak;
-    struct swings swings;
-    double log_block_bytes; /* summed as facts.block_bytes is */
+    int64_t peak; /* in bytes */
+    struct spike_counter spike_counter;
+    double log_block_bytes; /* the mean of log(size) over live blocks, weighted like stats.block_bytes */
     bool is_paused;
-    bool has_changed; /* since the last tidying */
-    bool has_gap;     /* it held much at some time when it was not followed */
+    bool has_changed; /* since the last history_gc() */
+    bool has_gap;     /* it has gone without a timeline while it was large enough for one */
 };
 
 struct history {
     uint64_t started_ns;
-    int64_t polled_ms;
-    struct gauge gauges[GAUGES];
-    GHashTable *line_histories; /* a set: the key is a track's first member */
-    GPtrArray *followed;
-    int64_t admission_bytes;
+    int64_t polled_ms;                   /* the time of the last page poll, since started_ns */
+    struct history_gauge gauges[GAUGES]; /* the total of each kind, and the job's own totals */
+    GHashTable *line_histories;          /* a set; the key is the first member of struct line_history */
+    GPtrArray *with_timeline;            /* the lines that have a series */
+    int64_t admission_bytes;             /* what a line must hold to get a timeline */
 };
 
 static void line_history_free(gpointer pointer)
@@ -54,8 +60,8 @@ struct history *history_new(void)
     struct history *history = g_new(struct history, 1);
     *history = (struct history){
         .line_histories = g_hash_table_new_full(line_key_hash, line_key_equal, line_history_free, NULL),
-        .followed = g_ptr_array_new(),
-        .admission_bytes = FOLLOWED_BYTES_MIN,
+        .with_timeline = g_ptr_array_new(),
+        .admission_bytes = TIMELINE_BYTES_MIN,
     };
     for (int gauge = 0; gauge < GAUGES; gauge++)
         history->gauges[gauge].series = series_new(0, 0);
@@ -68,7 +74,7 @@ void history_free(struct history *history)
         return;
     for (int gauge = 0; gauge < GAUGES; gauge++)
         g_array_unref(history->gauges[gauge].series);
-    g_ptr_array_unref(history->followed);
+    g_ptr_array_unref(history->with_timeline);
     g_hash_table_unref(history->line_histories);
     g_free(history);
 }
@@ -99,13 +105,17 @@ struct line_history *history_line(struct history *history, const struct frame *f
     return line_history;
 }
 
-static void gauge_set(struct gauge *gauge, int64_t bytes)
+static void gauge_set(struct history_gauge *gauge, int64_t bytes)
 {
-    *gauge = (struct gauge){bytes, MIN(gauge->low, bytes), MAX(gauge->high, bytes), gauge->series};
+    *gauge = (struct history_gauge){bytes, MIN(gauge->low, bytes), MAX(gauge->high, bytes), gauge->series};
 }
 
-/* Pages that only make up for others, which the same survey found gone, were not there beside them. */
-static void gauge_add(struct gauge *gauge, int64_t bytes, int64_t since_ms)
+/*
+ * Adds bytes to a gauge, and backdates them to `since_ms` if that is before the last tick. Only bytes that
+ * raise the gauge to a new high are backdated. Others make up for pages that the same poll found gone, and
+ * backdating them would show both sets of pages as resident at once.
+ */
+static void gauge_add(struct history_gauge *gauge, int64_t bytes, int64_t since_ms)
 {
     bool is_gain = gauge->bytes + bytes > gauge->high;
     gauge_set(gauge, gauge->bytes + bytes);
@@ -115,60 +125,69 @@ static void gauge_add(struct gauge *gauge, int64_t bytes, int64_t since_ms)
     }
 }
 
-static void gauge_tick(struct gauge *gauge, int64_t now_ms)
+static void gauge_tick(struct history_gauge *gauge, int64_t now_ms)
 {
     series_append(gauge->series,
                   (struct point){now_ms, MIN(gauge->low, gauge->bytes), gauge->bytes, gauge->high});
     gauge->low = gauge->high = gauge->bytes;
 }
 
-static struct line_history *smallest_followed(const struct history *history)
+static struct line_history *smallest_with_timeline(const struct history *history)
 {
-    struct line_history *const *line_histories = (struct line_history **)history->followed->pdata;
+    assert(history->with_timeline->len > 0);
+    struct line_history *const *line_histories = (struct line_history **)history->with_timeline->pdata;
     guint smallest = 0;
-    for (guint i = 1; i < history->followed->len; i++)
+    for (guint i = 1; i < history->with_timeline->len; i++)
         smallest = line_histories[i]->peak < line_histories[smallest]->peak ? i : smallest;
     return line_histories[smallest];
 }
 
-static void unfollow(struct history *history, struct line_history *line_history)
+static void drop_timeline(struct history *history, struct line_history *line_history)
 {
     g_clear_pointer(&line_history->gauge.series, g_array_unref);
-    g_ptr_array_remove_fast(history->followed, line_history);
+    g_ptr_array_remove_fast(history->with_timeline, line_history);
     line_history->has_gap = true;
 }
 
-static void follow(struct history *history, struct line_history *line_history, int64_t bytes)
+/*
+ * Gives a timeline to a line that is about to hold `bytes`. If no timeline is free, the line takes that of
+ * the line with the lowest peak, but only if it holds at least twice that peak.
+ */
+static void start_timeline(struct history *history, struct line_history *line_history, int64_t bytes)
 {
-    struct gauge *gauge = &line_history->gauge;
-    if (history->followed->len == LINES_FOLLOWED_MAX) {
-        struct line_history *smallest = smallest_followed(history);
+    struct history_gauge *gauge = &line_history->gauge;
+    assert(!gauge->series && history->with_timeline->len <= LINES_FOLLOWED_MAX);
+    if (history->with_timeline->len == LINES_FOLLOWED_MAX) {
+        struct line_history *smallest = smallest_with_timeline(history);
         history->admission_bytes = 2 * smallest->peak;
         line_history->has_gap = true;
         if (bytes < history->admission_bytes)
             return;
-        unfollow(history, smallest);
+        drop_timeline(history, smallest);
     }
     gauge->series = line_history->has_gap ? series_new(last_tick_ms(history), gauge->bytes)
                                           : series_blank(history->gauges[GAUGE_TOTAL].series);
     gauge->low = gauge->high = gauge->bytes;
-    g_ptr_array_add(history->followed, line_history);
+    g_ptr_array_add(history->with_timeline, line_history);
 }
 
-/* A swing counts if it is over half of the deepest fall, so the dips within one rise do not. */
+/*
+ * Counts the line's falls. A change of direction counts only if it is more than half of the deepest fall, so
+ * small dips within one rise are ignored. The count restarts when the deepest fall has more than doubled.
+ */
 static void count_spikes(struct line_history *line_history, int64_t bytes)
 {
-    struct swings *swings = &line_history->swings;
-    swings->deepest_fall = MAX(swings->deepest_fall, line_history->peak - bytes);
-    if (swings->deepest_fall > 2 * swings->counted_fall) {
-        *swings = (struct swings){swings->deepest_fall, swings->deepest_fall, bytes, true};
+    struct spike_counter *counter = &line_history->spike_counter;
+    counter->deepest_fall = MAX(counter->deepest_fall, line_history->peak - bytes);
+    if (counter->deepest_fall > 2 * counter->counted_fall) {
+        *counter = (struct spike_counter){counter->deepest_fall, counter->deepest_fall, bytes, true};
         line_history->stats.spikes = 1;
     }
-    swings->turn = swings->is_falling ? MIN(swings->turn, bytes) : MAX(swings->turn, bytes);
-    if (2 * llabs(bytes - swings->turn) > swings->deepest_fall) {
-        swings->turn = bytes;
-        swings->is_falling = !swings->is_falling;
-        line_history->stats.spikes += swings->is_falling;
+    counter->extreme = counter->is_falling ? MIN(counter->extreme, bytes) : MAX(counter->extreme, bytes);
+    if (2 * llabs(bytes - counter->extreme) > counter->deepest_fall) {
+        counter->extreme = bytes;
+        counter->is_falling = !counter->is_falling;
+        line_history->stats.spikes += counter->is_falling;
     }
 }
 
@@ -180,7 +199,7 @@ void history_change(struct history *history, struct line_history *line_history, 
     int64_t since_ms = since_ns ? MAX(ms_of(history, since_ns), history->polled_ms) : INT64_MAX;
     int64_t live = line_history->gauge.bytes + bytes;
     if (!line_history->gauge.series && live >= history->admission_bytes)
-        follow(history, line_history, live);
+        start_timeline(history, line_history, live);
     if (is_replaced) {
         line_history->gauge.bytes += bytes;
         history->gauges[line_history->key.kind].bytes += bytes;
@@ -191,9 +210,9 @@ void history_change(struct history *history, struct line_history *line_history, 
     }
     line_history->is_paused = false;
     line_history->has_changed = true;
-    line_history->has_gap |= !line_history->gauge.series && live >= FOLLOWED_BYTES_MIN;
+    line_history->has_gap |= !line_history->gauge.series && live >= TIMELINE_BYTES_MIN;
     line_history->stats.live_bytes = (double)live;
-    /* Rounding errors would pile up for weeks. */
+    /* Reset the variance when the line is empty, or rounding errors would accumulate over a long run. */
     line_history->stats.variance = live ? MAX(line_history->stats.variance + variance, 0) : 0;
     if (live > line_history->peak) {
         line_history->peak = live;
@@ -204,7 +223,7 @@ void history_change(struct history *history, struct line_history *line_history, 
 void history_note_breakdown(struct history *history, const struct growth_breakdown *breakdown,
                             uint64_t now_ns)
 {
-    struct gauge *gauges = history->gauges;
+    struct history_gauge *gauges = history->gauges;
     gauge_set(&gauges[GAUGE_TOTAL], breakdown->total_growth);
     gauge_set(&gauges[GAUGE_UNRECLAIMABLE], breakdown->total_growth - breakdown->file_growth);
     gauge_set(&gauges[GAUGE_PRE_ATTACH_FREED], breakdown->pre_attach_freed);
@@ -219,14 +238,14 @@ void history_tick(struct history *history, uint64_t now_ns)
     now_ms = MAX(now_ms, last_ms + 1);
     for (int gauge = 0; gauge < GAUGES; gauge++)
         gauge_tick(&history->gauges[gauge], now_ms);
-    for (guint i = 0; i < history->followed->len; i++) {
-        struct line_history *line_history = history->followed->pdata[i];
+    for (guint i = 0; i < history->with_timeline->len; i++) {
+        struct line_history *line_history = history->with_timeline->pdata[i];
         if (!line_history->is_paused)
             gauge_tick(&line_history->gauge, now_ms);
     }
 }
 
-void line_history_note_life(struct line_history *line_history, uint64_t bytes, double seconds)
+void line_history_note_lifetime(struct line_history *line_history, uint64_t bytes, double seconds)
 {
     line_history->stats.freed_bytes += (double)bytes;
     line_history->stats.freed_byte_seconds += (double)bytes * seconds;
@@ -268,7 +287,7 @@ void history_export(struct history *history, struct snapshot *snapshot)
     g_hash_table_iter_init(&iterator, history->line_histories);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct line_history *line_history = key;
-        /* The geometric mean falls far below the other when sizes differ. */
+        /* Report a block size only if the sizes are alike: otherwise the geometric mean is far lower. */
         if (exp(line_history->log_block_bytes) < 0.75 * line_history->stats.block_bytes)
             line_history->stats.block_bytes = 0;
         line_history->log_block_bytes = 0;
@@ -289,28 +308,28 @@ static int higher_first(gconstpointer left, gconstpointer right)
     return (a < b) - (a > b);
 }
 
-/* Code that has come and gone would otherwise keep out the lines that matter. */
-static void unfollow_idle(struct history *history)
+/* Frees the timelines of small lines that have stopped allocating, to make room for active lines. */
+static void drop_idle_timelines(struct history *history)
 {
     g_autoptr(GPtrArray) idle = g_ptr_array_new();
-    for (guint i = 0; i < history->followed->len; i++) {
-        struct line_history *line_history = history->followed->pdata[i];
+    for (guint i = 0; i < history->with_timeline->len; i++) {
+        struct line_history *line_history = history->with_timeline->pdata[i];
         if (!line_history->has_changed && !line_history->gauge.bytes && line_history->peak < SPIKE_BYTES_MIN)
             g_ptr_array_add(idle, line_history);
     }
     g_ptr_array_sort(idle, higher_first);
-    for (guint i = IDLE_FOLLOWED_MAX; i < idle->len; i++) {
+    for (guint i = IDLE_TIMELINES_MAX; i < idle->len; i++) {
         struct line_history *line_history = idle->pdata[i];
-        unfollow(history, line_history);
+        drop_timeline(history, line_history);
         line_history->peak = 0;
-        line_history->swings = (struct swings){0};
-        history->admission_bytes = FOLLOWED_BYTES_MIN;
+        line_history->spike_counter = (struct spike_counter){0};
+        history->admission_bytes = TIMELINE_BYTES_MIN;
     }
 }
 
 void history_gc(struct history *history, struct marks *marks)
 {
-    unfollow_idle(history);
+    drop_idle_timelines(history);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, history->line_histories);
     for (struct line_history *line_history;

@@ -1,58 +1,91 @@
-/* What each line, and the job, held over time. A line is a blamed frame and a kind, in all processes. */
+/*
+ * Records how many bytes each line, each kind of memory and the whole job held over time. The verdicts are
+ * computed from these timelines. Here a "line" is a blamed frame together with a kind of memory, summed over
+ * all processes.
+ *
+ * The extremes are updated at every change, so a spike between two ticks is not lost. Not thread-safe: the
+ * caller holds the collect lock. Times are on the monotonic clock.
+ */
 #pragma once
 
 #include "profile/snapshot.h"
 
+/* How often history_tick() should be called. */
 #define HISTORY_TICK_MS 250
-/* Past this many, only the largest have a timeline. */
+/* The most lines that can have a timeline. Beyond this, the lines with the highest peaks have one. */
 #define LINES_FOLLOWED_MAX 1024
 
 struct history;
 
-/* One line's part of the history. It lives until a tidying finds it unmarked. */
+/* One line's statistics and timeline. The history owns it, and history_gc() may free it. */
 struct line_history;
 
+/* Returns an empty history, which the caller frees with history_free(). That also accepts NULL. */
 struct history *history_new(void);
 void history_free(struct history *history);
 DEFINE_SCOPED(history)
 
-/* The moment that times count from. All are on the monotonic clock. */
+/* Sets the moment from which the timelines count. */
 void history_start(struct history *history, uint64_t now_ns);
 
+/*
+ * Returns the history of a line, and creates it if necessary. `frame` is borrowed, and is NULL for memory
+ * that has no stack.
+ */
 struct line_history *history_line(struct history *history, const struct frame *frame, enum kind kind);
 
 /*
- * `since_ns` is 0, unless the bytes are pages that came a while before a survey found them. A release that
- * `is_replaced` at once makes no dip.
+ * Adds `bytes` to a line and `variance` (in bytes squared) to its sampling variance. Both are negative for a
+ * release.
+ *
+ * `since_ns` is 0, or for pages that a page poll has just found, the earlier time at which they were touched.
+ * The timeline is then corrected back to that time, but not to before the previous poll. `is_replaced` marks
+ * a release that an allocation follows at once, as in realloc, so that the timeline shows no dip.
  */
 void history_change(struct history *history, struct line_history *line_history, int64_t bytes,
                     double variance, uint64_t since_ns, bool is_replaced);
 
-/* To be called at the end of each survey. */
+/* Updates the job's own timelines from a page poll's result. Call it after each poll. */
 void history_note_breakdown(struct history *history, const struct growth_breakdown *breakdown,
                             uint64_t now_ns);
 
-/* Ends a point of each timeline. */
+/*
+ * Appends a point to each timeline that is not paused. It does nothing if `now_ns` is before the last tick.
+ */
 void history_tick(struct history *history, uint64_t now_ns);
 
-/* A block has been freed after this long. */
-void line_history_note_life(struct line_history *line_history, uint64_t bytes, double seconds);
+/* Records that a sample of this weight was freed `seconds` after it was allocated. */
+void line_history_note_lifetime(struct line_history *line_history, uint64_t bytes, double seconds);
 
+/* A sampled block that is live when a snapshot is taken. */
 struct live_block {
-    uint64_t size, weight, allocated_ns;
-    double replacing_share;
+    uint64_t size;   /* its own bytes */
+    uint64_t weight; /* the bytes that it represents */
+    uint64_t allocated_ns;
+    double replacing_share; /* see cache_turnover.h */
 };
 
-/* To be called for each, between the last tick and history_export. */
+/*
+ * Adds a live block to its line's statistics of block age and size. Call it once for each live block, after
+ * the last tick and before history_export(), which resets those statistics.
+ */
 void history_note_block(const struct history *history, struct line_history *line_history,
                         struct live_block block);
 
-/* Its frees are no longer seen. The timeline ends here, or it would seem to level off. A change resumes it.
+/*
+ * Stops extending the line's timeline, because its frees are no longer seen and it would appear to level off.
+ * The next change to the line resumes the timeline.
  */
 void line_history_pause(struct line_history *line_history);
 
-/* Copies the timelines into a snapshot whose sample interval is set. */
+/*
+ * Copies the job's timelines, and those of the lines that are large enough for a verdict, into the snapshot,
+ * which owns the copies. The snapshot's sample interval must already be set.
+ */
 void history_export(struct history *history, struct snapshot *snapshot);
 
-/* Forgets the lines that are not marked and have no timeline, and marks the frames of the rest. */
+/*
+ * Frees the lines that are not marked and have no timeline, and marks the frames of the others. It first
+ * drops the timelines of small idle lines if there are many.
+ */
 void history_gc(struct history *history, struct marks *marks);

@@ -1,18 +1,21 @@
 #include "ledger/job_size.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "page_sampler.h"
 
-/* For each sampled page, twice the number of processes that have it, plus this if any of them is not new. */
+/* The low bit of a value in count_sharers(): a process from before the attach has the page. */
 #define IN_OLD_PROCESS 1
 
+/* Returns a key that is equal in all processes that share the page. */
 static gpointer key_of(const struct resident_page *page)
 {
     return GSIZE_TO_POINTER(
         hash_mix(hash_mix(page->frame, 0), page->backing == PAGE_PRIVATE ? page->address : 0));
 }
 
+/* Maps each sampled page to twice the number of processes that have it, plus IN_OLD_PROCESS if it applies. */
 static GHashTable *count_sharers(const GArray *processes)
 {
     GHashTable *sharers = g_hash_table_new(NULL, NULL);
@@ -41,6 +44,7 @@ struct job_size job_size_measure(GArray *processes, struct page_set *file_pages,
         for (guint j = 0; j < process->found->pages->len; j++) {
             const struct resident_page *page = &g_array_index(process->found->pages, struct resident_page, j);
             guint value = GPOINTER_TO_UINT(g_hash_table_lookup(sharers, key_of(page)));
+            assert(value >> 1 > 0);
             double share = 1.0 / (value >> 1);
             samples += share;
             new_samples += value & IN_OLD_PROCESS || page->backing == PAGE_FILE ? 0 : share;
@@ -59,7 +63,10 @@ void job_size_compare(struct growth_breakdown *breakdown, struct job_size now, s
     breakdown->file_growth = MAX(now.file_bytes - at_attach.file_bytes, 0);
     breakdown->total_growth = now.bytes - at_attach.bytes + breakdown->ended + breakdown->files_released;
 
-    /* The census has counted the same pages as freed, or as no longer kept by an allocator. */
+    /*
+     * page_attribution_run() has counted the same pages as freed, or as no longer kept by an allocator. Take
+     * them out of those terms, so that they are not counted twice.
+     */
     int64_t was_free =
         breakdown->ended ? llround((double)breakdown->ended * (double)ended.free_bytes / (double)ended.bytes)
                          : 0;

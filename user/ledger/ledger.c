@@ -1,38 +1,42 @@
 #include "ledger/ledger.h"
 
+#include <assert.h>
 #include <math.h>
 
-/* A job can run programs of new names without end. */
-#define HEIRS_MAX 256
+#include "base/log.h"
+
+/* Bounds the number of owners, because a job can keep starting programs with new names. */
+#define SUCCESSORS_MAX 256
 #define LAST_SUCCESSOR "[other processes, ended]"
 
 /*
- * A new peak costs one increment, however many accounts there are. An account that has not changed since the
- * peak still holds what it held then, so it saves that figure only before its first change afterwards.
+ * VIEW_PEAK and VIEW_FAILURE are saved lazily, so that a new peak costs one increment however many accounts
+ * there are. An account that has not changed since the peak still holds what it held then. So it copies its
+ * live bytes only before its first change after the peak, or when it is read.
  */
 struct account {
     struct entry entry;
-    uint64_t saved_peak;    /* which peak entry.bytes[VIEW_PEAK] belongs to */
-    uint64_t saved_failure; /* the same for VIEW_FAILURE */
+    uint64_t saved_peak;    /* the value of ledger.peaks that entry.bytes[VIEW_PEAK] is for */
+    uint64_t saved_failure; /* the value of ledger.failures that entry.bytes[VIEW_FAILURE] is for */
     struct line_history *line_history;
-    double extras[EXTRAS]; /* the entry's, before they are rounded */
+    double extras[EXTRAS]; /* entry.extras, before rounding */
     struct ledger_owner *owner;
-    bool has_changed; /* since the last tidying */
+    bool has_changed; /* since the last ledger_gc() */
 };
 
 struct ledger_owner {
     struct history *history;
     char *label;
     unsigned registrations;
-    GHashTable *accounts; /* a set: the entry is an account's first member */
+    GHashTable *accounts; /* a set; the key is the entry, which is the first member of struct account */
 };
 
 struct ledger {
     struct history *history;
-    GHashTable *owners; /* by label */
-    unsigned heirs;
-    uint64_t totals[VIEWS], kept_bytes;
-    uint64_t peaks, failures;
+    GHashTable *owners;                 /* by label */
+    unsigned successors;                /* requests for a successor label that did not exist yet */
+    uint64_t totals[VIEWS], kept_bytes; /* KIND_KEPT is in `kept_bytes`, and not in `totals` */
+    uint64_t peaks, failures;           /* the numbers of new peaks and out-of-memory errors so far */
 };
 
 static void ledger_owner_free(gpointer pointer)
@@ -97,6 +101,7 @@ void ledger_pause_heap(struct ledger_owner *owner)
 
 struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind)
 {
+    assert(kind < KINDS);
     struct account empty = {.entry = {.stack = stack, .kind = kind}, .owner = owner};
     struct account *account = g_hash_table_lookup(owner->accounts, &empty);
     if (!account) {
@@ -107,7 +112,10 @@ struct account *ledger_account(struct ledger_owner *owner, const struct stack *s
     return account;
 }
 
-static void save_moments(const struct ledger *ledger, struct account *account)
+/*
+ * Brings VIEW_PEAK and VIEW_FAILURE up to date. Call it before the live bytes change or those views are read.
+ */
+static void update_saved_views(const struct ledger *ledger, struct account *account)
 {
     if (account->saved_peak != ledger->peaks && account->entry.kind != KIND_KEPT)
         account->entry.bytes[VIEW_PEAK] = account->entry.bytes[VIEW_LIVE];
@@ -119,8 +127,9 @@ static void save_moments(const struct ledger *ledger, struct account *account)
 
 static void add_account(const struct ledger *ledger, struct account *to, struct account *from)
 {
-    save_moments(ledger, from);
-    save_moments(ledger, to);
+    assert(to != from);
+    update_saved_views(ledger, from);
+    update_saved_views(ledger, to);
     for (enum view view = 0; view < VIEWS; view++)
         to->entry.bytes[view] += from->entry.bytes[view];
     for (enum extra extra = 0; extra < EXTRAS; extra++)
@@ -128,10 +137,13 @@ static void add_account(const struct ledger *ledger, struct account *to, struct 
     to->has_changed |= from->has_changed;
 }
 
-/* An heir keeps the enrolment that made it, and so never retires. */
+/*
+ * Returns the owner with this label, and creates it if necessary. The registration made here is never ended,
+ * so a new successor lives as long as the ledger.
+ */
 static struct ledger_owner *successor_named(struct ledger *ledger, const char *label)
 {
-    if (!g_hash_table_contains(ledger->owners, label) && ledger->heirs++ >= HEIRS_MAX)
+    if (!g_hash_table_contains(ledger->owners, label) && ledger->successors++ >= SUCCESSORS_MAX)
         label = LAST_SUCCESSOR;
     struct ledger_owner *successor = g_hash_table_lookup(ledger->owners, label);
     return successor ? successor : ledger_register(ledger, label);
@@ -139,6 +151,7 @@ static struct ledger_owner *successor_named(struct ledger *ledger, const char *l
 
 void ledger_retire(struct ledger *ledger, struct ledger_owner *owner, const char *successor)
 {
+    assert(owner->registrations > 0);
     if (--owner->registrations)
         return;
     g_hash_table_steal(ledger->owners, owner->label);
@@ -160,7 +173,7 @@ static uint64_t *live_total(struct ledger *ledger, const struct account *account
 
 static void change_live(struct ledger *ledger, struct account *account, struct amount amount, int sign)
 {
-    save_moments(ledger, account);
+    update_saved_views(ledger, account);
     account->has_changed = true;
     int64_t bytes = sign * (int64_t)amount.bytes;
     *live_total(ledger, account) += bytes;
@@ -196,10 +209,10 @@ void ledger_release(struct ledger *ledger, struct account *account, struct amoun
     change_live(ledger, account, amount, -1);
 }
 
-void ledger_note_life(struct account *account, uint64_t bytes, double seconds)
+void ledger_note_lifetime(struct account *account, uint64_t bytes, double seconds)
 {
     account->extras[EXTRA_FREED_BYTE_SECONDS] += (double)bytes * seconds;
-    line_history_note_life(account->line_history, bytes, seconds);
+    line_history_note_lifetime(account->line_history, bytes, seconds);
 }
 
 void ledger_note_failure(struct ledger *ledger)
@@ -235,7 +248,7 @@ static void export_owner(GArray *entries, const struct ledger *ledger, struct le
     g_hash_table_iter_init(&iterator, owner->accounts);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         struct account *account = key;
-        save_moments(ledger, account);
+        update_saved_views(ledger, account);
         struct entry entry = account->entry;
         entry.process = label;
         for (enum extra extra = 0; extra < EXTRAS; extra++)
@@ -277,20 +290,23 @@ void ledger_start_interval(struct ledger *ledger)
 
 static bool is_idle(const struct ledger *ledger, struct account *account, const struct marks *marks)
 {
-    save_moments(ledger, account);
+    update_saved_views(ledger, account);
     const uint64_t *bytes = account->entry.bytes;
     return !account->has_changed && !bytes[VIEW_LIVE] && !bytes[VIEW_PEAK] && !bytes[VIEW_FAILURE] &&
            !is_marked(marks, account);
 }
 
-static int busier_first(gconstpointer left, gconstpointer right)
+static int most_allocated_first(gconstpointer left, gconstpointer right)
 {
     uint64_t a = (*(struct account *const *)left)->entry.bytes[VIEW_ALLOC];
     uint64_t b = (*(struct account *const *)right)->entry.bytes[VIEW_ALLOC];
     return (a < b) - (a > b);
 }
 
-/* Those with whole stacks, or those that have only their line. */
+/*
+ * Returns the idle accounts, those that have allocated most first. With `are_lines` it returns those whose
+ * stack has been shortened to one line under `rare`, and otherwise those that have a whole stack.
+ */
 static GPtrArray *idle_accounts(const struct ledger *ledger, const struct stack *rare, bool are_lines,
                                 const struct marks *marks)
 {
@@ -302,10 +318,11 @@ static GPtrArray *idle_accounts(const struct ledger *ledger, const struct stack 
         if (stack && stack != rare && (stack->caller == rare) == are_lines && is_idle(ledger, account, marks))
             g_ptr_array_add(idle, account);
     }
-    g_ptr_array_sort(idle, busier_first);
+    g_ptr_array_sort(idle, most_allocated_first);
     return idle;
 }
 
+/* Returns how many of the first idle accounts may keep their whole stacks. */
 static guint count_kept_whole(const GPtrArray *idle)
 {
     guint count = 0;
@@ -317,7 +334,9 @@ static guint count_kept_whole(const GPtrArray *idle)
     return count;
 }
 
-static void fold(struct ledger *ledger, struct account *account, const struct stack *shorter)
+/* Adds the account to its owner's account for the shorter stack, and frees it. */
+static void merge_into_shorter_stack(struct ledger *ledger, struct account *account,
+                                     const struct stack *shorter)
 {
     add_account(ledger, ledger_account(account->owner, shorter, account->entry.kind), account);
     g_hash_table_remove(account->owner->accounts, account);
@@ -327,14 +346,15 @@ void ledger_gc(struct ledger *ledger, struct stack_table *table, const struct st
                struct marks *marks)
 {
     g_autoptr(GPtrArray) whole = idle_accounts(ledger, rare, false, marks);
-    for (guint i = count_kept_whole(whole); i < whole->len; i++) {
+    guint kept_whole = count_kept_whole(whole);
+    for (guint i = kept_whole; i < whole->len; i++) {
         struct account *account = whole->pdata[i];
         const struct stack *line = stack_table_push(table, rare, blamed_frame(account->entry.stack));
-        fold(ledger, account, line ? line : rare);
+        merge_into_shorter_stack(ledger, account, line ? line : rare);
     }
     g_autoptr(GPtrArray) lines = idle_accounts(ledger, rare, true, marks);
     for (guint i = IDLE_LINES_MAX; i < lines->len; i++)
-        fold(ledger, lines->pdata[i], rare);
+        merge_into_shorter_stack(ledger, lines->pdata[i], rare);
 
     g_autoptr(GPtrArray) accounts = all_accounts(ledger);
     for (guint i = 0; i < accounts->len; i++) {
@@ -344,4 +364,6 @@ void ledger_gc(struct ledger *ledger, struct stack_table *table, const struct st
         mark(marks, account->line_history);
     }
     history_gc(ledger->history, marks);
+    log_debug("the ledger has %u accounts after shortening %u idle stacks", accounts->len,
+              whole->len - kept_whole);
 }

@@ -1,80 +1,127 @@
-/* Bytes by process, stack and kind: live, ever allocated, and live when the total was highest. */
+/*
+ * The running totals of a profile. The ledger keeps an account for each owner, stack and kind of memory, with
+ * the bytes in each view: live, ever allocated, live when the total was highest, and live at the last GPU
+ * out-of-memory error. It passes every change on to its history.
+ *
+ * Not thread-safe: the caller holds the collect lock. Stacks are borrowed from a stack table, and ledger_gc()
+ * marks the ones that are still needed.
+ */
 #pragma once
 
 #include "ledger/history.h"
 
 struct ledger;
 
-/* A root of the profile: one process, or several under one label. */
+/*
+ * The process, or the processes with one label, that accounts belong to. The label becomes the top frame of
+ * their stacks in a flame graph.
+ */
 struct ledger_owner;
 
-/* The bytes of one payer, stack and kind. It lives as long as its payer, or until it is tidied away. */
+/*
+ * The totals for one owner, stack and kind. It is valid until its owner is retired, or until ledger_gc()
+ * finds it idle and unmarked.
+ */
 struct account;
 
-/* An estimate from samples. */
+/* A quantity of memory, estimated from samples. */
 struct amount {
     uint64_t bytes;
-    double objects, variance;
-    uint64_t since_ns; /* these two as in history_change */
-    bool is_replaced;
+    double objects, variance; /* the number of blocks or pages; the sampling variance in bytes squared */
+    uint64_t since_ns;        /* see history_change() */
+    bool is_replaced;         /* see history_change() */
 };
 
+/* Returns an empty ledger, which the caller frees with ledger_free(). */
 struct ledger *ledger_new(void);
+
+/* Frees the ledger with its owners, accounts and history. NULL is allowed. */
 void ledger_free(struct ledger *ledger);
 DEFINE_SCOPED(ledger)
 
-/* The ledger keeps it in step. */
+/* Returns the history, which the ledger owns and keeps up to date. */
 struct history *ledger_history(const struct ledger *ledger);
 
-/* Callers that give one label share one payer. */
+/*
+ * Registers a process under a label, which is copied, and returns the label's owner. Processes with the same
+ * label share one owner. It stays valid until each of them has called ledger_retire().
+ */
 struct ledger_owner *ledger_register(struct ledger *ledger, const char *label);
 
+/* Returns the owner's label, which is valid as long as the owner is. */
 const char *ledger_owner_label(const struct ledger_owner *owner);
 
-/* Ends an enrolment. After the last, when nothing is live, the payer's history goes to the label `heir`. */
+/*
+ * Ends one registration. The process must have released its live bytes. After the last registration, the
+ * owner's accounts are added to those of the label `successor`, and the owner is freed. The number of
+ * successors is limited, and further ones share one label.
+ */
 void ledger_retire(struct ledger *ledger, struct ledger_owner *owner, const char *successor);
 
-/* Its allocators are no longer heard; see line_history_pause. */
+/*
+ * Pauses the timelines of the owner's blocks and pools, when its allocator probes have been removed. See
+ * line_history_pause().
+ */
 void ledger_pause_heap(struct ledger_owner *owner);
 
-/* The stack may be NULL. */
+/* Returns the owner's account for a stack and kind, and creates it if necessary. The stack may be NULL. */
 struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind);
 
+/* Adds newly allocated bytes to an account: they count as live and as allocated. */
 void ledger_allocate(struct ledger *ledger, struct account *account, struct amount amount);
+
+/* Subtracts bytes that were earlier added to this account from its live bytes. */
 void ledger_release(struct ledger *ledger, struct account *account, struct amount amount);
 
-/* Adds live bytes that already count as allocated: a sample that stands for more, or changes hands. */
+/*
+ * Adds live bytes without counting them as allocated. Use it when a sample's weight is raised, or when bytes
+ * move here from another account.
+ */
 void ledger_transfer_in(struct ledger *ledger, struct account *account, struct amount amount);
 
-/* A block has been freed after this long. */
-void ledger_note_life(struct account *account, uint64_t bytes, double seconds);
+/* Records that a sample of this weight was freed `seconds` after it was allocated. It releases nothing. */
+void ledger_note_lifetime(struct account *account, uint64_t bytes, double seconds);
 
-/* What is live now becomes VIEW_FAILURE. */
+/* Saves the current live bytes of all accounts as VIEW_FAILURE. */
 void ledger_note_failure(struct ledger *ledger);
 
+/* Returns the history of the account's line. It is valid at least as long as the account. */
 struct line_history *ledger_line_history(const struct account *account);
+
+/* Returns the account's line: the blamed frame of its stack, and its kind. */
 struct line_key ledger_line(const struct account *account);
 
+/* Returns the bytes of all accounts in a view. Only VIEW_LIVE includes KIND_KEPT. */
 uint64_t ledger_total(const struct ledger *ledger, enum view view);
 
-/* The live bytes that the program holds: all but KIND_KEPT, which is in no other view. */
+/* Returns the live bytes that the program itself holds: all except the free memory of KIND_KEPT. */
 uint64_t ledger_held(const struct ledger *ledger);
 
-/* Appends the entries to the snapshot's. */
+/*
+ * Appends an entry for each account to the snapshot. The entries borrow their stacks, and have their owner's
+ * label only if `with_labels` is set.
+ */
 void ledger_export(struct ledger *ledger, struct snapshot *snapshot, bool with_labels);
 
-/* For EXTRA_HIGHEST_BYTES. */
+/* Starts a new interval for EXTRA_HIGHEST_BYTES, by resetting it to each account's live bytes. */
 void ledger_start_interval(struct ledger *ledger);
 
-/* An account is idle if it is in no view but VIEW_ALLOC, and has not changed since the last tidying. */
+/*
+ * Limits for ledger_gc(). An account is idle if it has bytes only in VIEW_ALLOC, has not changed since the
+ * last ledger_gc(), and is not marked.
+ */
 #define IDLE_STACKS_MAX 2048
-#define IDLE_FRAMES_MAX 65536 /* in those stacks together */
+#define IDLE_FRAMES_MAX 65536 /* in all of those stacks together */
 #define IDLE_LINES_MAX 1024
 
 /*
- * Idle accounts past the limits on stacks, the smallest first, keep only their line, under the root `rare`.
- * Those past the limit on lines keep only that root. No total changes, and marked accounts stay. Then it
- * marks all that the ledger points to.
+ * Bounds the ledger's size by merging idle accounts, without changing any total. Then it marks every stack
+ * and frame that the ledger still uses, so that the caller can sweep `table`.
+ *
+ * The idle accounts that have allocated most keep their whole stacks, up to IDLE_STACKS_MAX and
+ * IDLE_FRAMES_MAX. The others keep only their blamed frame, under the one-frame stack `rare`. Beyond
+ * IDLE_LINES_MAX of those, the smallest are merged into `rare` itself. Merged accounts are freed, so first
+ * mark any account that has no live bytes and that you still point to.
  */
 void ledger_gc(struct ledger *ledger, struct stack_table *table, const struct stack *rare,
                struct marks *marks);

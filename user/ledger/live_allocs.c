@@ -1,10 +1,12 @@
 #include "ledger/live_allocs.h"
 
+#include <assert.h>
+
 #include "hash.h"
 
 struct live_allocs {
     struct ledger *ledger;
-    GHashTable *by_address; /* a set: the address is a holding's first member */
+    GHashTable *by_address; /* a set; the key is the first member of struct live_alloc */
 };
 
 static guint address_hash(gconstpointer address)
@@ -53,11 +55,13 @@ struct live_alloc *live_allocs_add(struct live_allocs *allocs, uint64_t address,
     return alloc;
 }
 
+/* Returns the Horvitz-Thompson estimate of the variance that a sample of this weight contributes. */
 static double variance_of(uint64_t bytes, double chance)
 {
     return (double)bytes * (double)bytes * (1 - chance);
 }
 
+/* Returns the size of the change from the allocation's weight to `bytes`, whichever way it goes. */
 static struct amount change_between(const struct live_alloc *alloc, uint64_t bytes)
 {
     uint64_t more = MAX(bytes, alloc->bytes), less = MIN(bytes, alloc->bytes);
@@ -92,6 +96,7 @@ void live_allocs_drop(struct live_allocs *allocs, uint64_t address)
 
 void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc)
 {
+    assert(g_hash_table_lookup(allocs->by_address, &alloc->address) == alloc);
     struct amount whole = change_between(alloc, 0);
     whole.is_replaced = true;
     ledger_release(allocs->ledger, alloc->account, whole);
@@ -100,8 +105,8 @@ void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc)
 
 void live_allocs_drop_freed(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t freed_ns)
 {
-    ledger_note_life(alloc->account, alloc->bytes,
-                     (double)(freed_ns - MIN(alloc->allocated_ns, freed_ns)) / 1e9);
+    ledger_note_lifetime(alloc->account, alloc->bytes,
+                         (double)(freed_ns - MIN(alloc->allocated_ns, freed_ns)) / 1e9);
     live_allocs_drop(allocs, alloc->address);
 }
 

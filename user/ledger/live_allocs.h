@@ -1,60 +1,83 @@
 /*
- * The blocks, or the pools, that one process holds, and the ledger kept in step with them.
- * A holding is known by its address and its time of birth, so news that comes twice or late does no harm.
+ * The sampled live blocks, or the sampled pymalloc pools, of one process. Every change to them is also
+ * applied to the ledger.
+ *
+ * An allocation is identified by its address together with its allocation time, so an event that arrives
+ * twice or late can be recognized and ignored. Not thread-safe: the caller holds the collect lock.
  */
 #pragma once
 
 #include "ledger/ledger.h"
 
+/* One sampled block or pool. The set owns it, and it is valid until it is dropped. */
 struct live_alloc {
     uint64_t address;
-    uint64_t allocated_ns;
+    uint64_t allocated_ns; /* on the monotonic clock */
     struct account *account;
-    uint64_t bytes;
+    uint64_t bytes;      /* the bytes that it represents, which are charged to the account */
     uint64_t unit_bytes; /* the size of the block, or of each block in the pool */
-    double chance;       /* that it was sampled; it can be changed while it is empty */
-    uint8_t halvings;    /* of a block's chance, by thinning */
-    bool confirmed;      /* for live_allocs_drop_unconfirmed */
+    double chance;       /* the probability that it was sampled; set it only while `bytes` is 0 */
+    uint8_t halvings;    /* how often downsampling has halved a block's probability */
+    bool confirmed;      /* see live_allocs_drop_unconfirmed() */
 };
 
 struct live_allocs;
 
+/* Returns an empty set, which the caller frees with live_allocs_free(). The ledger must outlive it. */
 struct live_allocs *live_allocs_new(struct ledger *ledger);
-/* Releases from the ledger all that is still held. */
+
+/* Releases all remaining allocations from the ledger, and frees the set. NULL is allowed. */
 void live_allocs_free(struct live_allocs *allocs);
 DEFINE_SCOPED(live_allocs)
 
-/* NULL unless the holding at this address was born at this time. */
+/* Returns the allocation that has this address and this allocation time, or NULL. */
 struct live_alloc *live_allocs_find(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns);
 
+/* Returns whether any allocation has this address. */
 bool live_allocs_has(const struct live_allocs *allocs, uint64_t address);
 
-/* Adds an empty holding. One that had the address must be gone by now, and is dropped. */
+/*
+ * Adds and returns an allocation of 0 bytes. Set its `unit_bytes` and `chance`, and then call
+ * live_allocs_resize(). An earlier allocation at the same address must have been freed, so it is dropped.
+ */
 struct live_alloc *live_allocs_add(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns,
                                    struct account *account);
 
-/* Growth counts as allocation. */
+/* Sets the bytes that an allocation represents. An increase counts as newly allocated. */
 void live_allocs_resize(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t bytes);
 
-/* Doubles what a holding stands for, when half of its fellows have been dropped. */
+/*
+ * Doubles the weight and halves the probability of an allocation that has survived a halving. The added bytes
+ * do not count as newly allocated.
+ */
 void live_allocs_double(struct live_allocs *allocs, struct live_alloc *alloc);
 
-/* Does nothing if no holding has the address. */
+/* Releases and frees the allocation at this address, if there is one. */
 void live_allocs_drop(struct live_allocs *allocs, uint64_t address);
 
-/* Drops a block whose time of death is known. */
+/* Drops a block that the target freed at `freed_ns`, and records its lifetime. */
 void live_allocs_drop_freed(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t freed_ns);
 
-/* Drops a block that realloc replaces. That is no death, and no dip in its line. */
+/* Drops a block that realloc has replaced. No lifetime is recorded, and its line's timeline shows no dip. */
 void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc);
 
-/* Ends a check against the kernel's list, and clears the marks for the next one. */
+/*
+ * Drops every allocation whose `confirmed` flag is not set, and clears the flag in the others. A resync calls
+ * this after it has confirmed each allocation that is in the BPF map.
+ */
 void live_allocs_drop_unconfirmed(struct live_allocs *allocs);
 
+/* Returns the number of allocations in the set. */
 uint32_t live_allocs_count(const struct live_allocs *allocs);
 
-/* Pointers to all holdings, each valid until it is dropped. */
+/*
+ * Returns pointers to all allocations, in no particular order. The caller owns the array, but not the
+ * allocations. It is safe to drop allocations while going through it.
+ */
 GPtrArray *live_allocs_list(const struct live_allocs *allocs);
 
-/* Their accounts, which would be idle while a holding is empty. */
+/*
+ * Marks the accounts of all allocations. Otherwise ledger_gc() could free the account of a pool that has 0
+ * bytes for the moment.
+ */
 void live_allocs_mark(const struct live_allocs *allocs, struct marks *marks);

@@ -1,104 +1,126 @@
 #include "ledger/page_attribution.h"
 
+#include <assert.h>
+
 #include "ledger/pages.h"
 #include "pymalloc.h"
 
-struct charge {
+/* A page that is about to be charged to an account. */
+struct pending_charge {
     struct page_record *record;
     struct account *account;
     uint64_t touched_ns;
-    bool is_new; /* else it only changes hands */
+    bool is_new; /* false if the page only moves from another account */
 };
 
-struct census {
+/* The state of one page_attribution_run(). */
+struct attribution_pass {
     struct sampled_pages *table;
     uint32_t pool_downsampling;
-    GArray *charges; /* to be made once all releases are, or the total would pass through a false peak */
+    /* Of struct pending_charge. They are applied after all releases, or the total would show a false peak. */
+    GArray *charges;
 };
 
-static void charge(struct census *counts, struct page_record *record, struct touch touch, enum kind kind)
+/* Arranges for the page to be charged to the stack of this touch, unless it already is. */
+static void charge(struct attribution_pass *pass, struct page_record *record, struct page_touch touch,
+                   enum kind kind)
 {
-    const struct stack *stack = touch.stack ? touch.stack : counts->table->no_fault_seen;
-    struct charge due = {record, ledger_account(record->tracker->owner, stack, kind), touch.time_ns,
-                         kind == KIND_COPY_ON_WRITE || !record->origin->was_charged};
+    const struct stack *stack = touch.stack ? touch.stack : pass->table->no_fault_seen;
+    struct pending_charge pending = {record, ledger_account(record->tracker->owner, stack, kind),
+                                     touch.time_ns,
+                                     kind == KIND_COPY_ON_WRITE || !record->origin->was_charged};
     record->origin->was_charged |= kind != KIND_COPY_ON_WRITE;
-    if (due.account == record->account)
+    if (pending.account == record->account)
         return;
-    record_discharge(record);
-    g_array_append_val(counts->charges, due);
+    page_record_uncharge(record);
+    g_array_append_val(pass->charges, pending);
 }
 
-static void count_file_page(struct census *counts, struct origin *origin)
+/*
+ * Charges a page of a file or of shared memory to the process that touched it first, among those that still
+ * map it. A page from before the attach is not charged.
+ */
+static void count_file_page(struct attribution_pass *pass, struct page_origin *origin)
 {
-    struct page_record *owner = origin->first;
-    /* Less one, so that a time of 0, for no fault, comes last. */
+    struct page_record *owner = origin->first_record;
+    /*
+     * Subtracting 1 wraps a time of 0, which means that no fault was seen, so that it compares as the latest.
+     */
     for (struct page_record *record = owner; record; record = record->next)
         owner = record->first.time_ns - 1 < owner->first.time_ns - 1 ? record : owner;
-    for (struct page_record *record = origin->first; record; record = record->next) {
-        if (record == owner && !origin->is_old)
-            charge(counts, record, record->first,
+    for (struct page_record *record = origin->first_record; record; record = record->next) {
+        if (record == owner && !origin->is_pre_attach)
+            charge(pass, record, record->first,
                    record->backing == PAGE_SHARED ? KIND_SHARED_MEMORY : KIND_MAPPED_FILE);
         else
-            record_discharge(record);
+            page_record_uncharge(record);
     }
 }
 
-static void count_heap_page(const struct census *counts, const struct page_record *record)
+/* Adds one page of a glibc heap or a pymalloc pool to its process's heap terms. */
+static void count_heap_page(const struct attribution_pass *pass, const struct page_record *record)
 {
     struct heap_terms *terms = &record->tracker->terms;
-    int64_t scale = 1LL << counts->table->level;
-    int64_t more_free = record->free_bytes - (record->is_prior ? record->old_free_bytes : 0);
+    int64_t scale = 1LL << pass->table->level;
+    int64_t more_free = record->free_bytes - (record->is_preexisting ? record->initial_free_bytes : 0);
     terms->kept += more_free * scale;
-    terms->gain += ((record->is_prior ? 0 : (int64_t)PAGE_BYTES) - more_free) * scale;
-    if (!record->is_prior)
+    terms->gain += ((record->is_preexisting ? 0 : (int64_t)PAGE_BYTES) - more_free) * scale;
+    if (!record->is_preexisting)
         return;
-    /* Which places in a pool were free is not known, so measure_block takes each new object for a
-     * replacement. */
+    /*
+     * Which blocks of a pool were free at first is not known, so measure_block() counts every new object in
+     * it as replacing an old one. A decrease in free space is kept here, as a negative amount, to offset
+     * that.
+     */
     int64_t freed = record->is_pool && record->tracker->samples_objects ? more_free : MAX(more_free, 0);
-    /* A pool is opened only when it is empty, so all that it had before is gone. */
+    /* pymalloc opens a pool only when it is empty, so all that a recorded pool held before has been freed. */
     if (live_allocs_has(record->tracker->pools, pool_of_block(record->address, record->tracker->pool_bytes)))
-        freed += ((int64_t)PAGE_BYTES - record->old_free_bytes - freed) << counts->pool_downsampling;
+        freed += ((int64_t)PAGE_BYTES - record->initial_free_bytes - freed) << pass->pool_downsampling;
     terms->pre_attach_freed += freed * scale;
 }
 
-/* The records of one origin that have the same physical page. */
-struct copy {
+/* One physical copy of a private page: the records of one origin that have the same page frame. */
+struct page_copy {
     uint64_t frame;
-    struct page_record *oldest, *holder; /* the holder is the last to have written, or else the eldest */
+    struct page_record *oldest, *owner; /* the owner is the last to write, or else the oldest process */
 };
 
-static void gather_copies(GArray *copies, const struct origin *origin)
+/* Groups an origin's records by page frame into `copies`, and uncharges all but the owner of each. */
+static void gather_copies(GArray *copies, const struct page_origin *origin)
 {
     g_array_set_size(copies, 0);
-    for (struct page_record *record = origin->first; record; record = record->next) {
-        struct copy *copy = (struct copy *)copies->data, *end = copy + copies->len;
+    for (struct page_record *record = origin->first_record; record; record = record->next) {
+        struct page_copy *copy = (struct page_copy *)copies->data, *end = copy + copies->len;
         while (copy < end && copy->frame != record->frame)
             copy++;
         if (copy == end) {
-            g_array_append_vals(copies, &(struct copy){record->frame, record, record}, 1);
-        } else if (record->write.time_ns > copy->holder->write.time_ns) {
-            record_discharge(copy->holder);
-            copy->holder = record;
+            g_array_append_vals(copies, &(struct page_copy){record->frame, record, record}, 1);
+        } else if (record->write.time_ns > copy->owner->write.time_ns) {
+            page_record_uncharge(copy->owner);
+            copy->owner = record;
         } else {
-            record_discharge(record);
+            page_record_uncharge(record);
         }
     }
 }
 
 /*
- * One of the copies is no copy. It is one that nobody wrote to; or one that was last written before it was
- * handed down by a fork; or else the last written, since the last sharer to write gets the page as it is.
+ * Returns the copy that counts as the original page. All others count as copy-on-write. In order of
+ * preference it is:
+ * - a copy that no process has written to;
+ * - the copy whose last write came before the fork that shared it;
+ * - the copy that was written last, because the last process to write to a shared page keeps that page.
  */
-static const struct copy *find_original(const GArray *copies, const struct origin *origin)
+static const struct page_copy *find_original(const GArray *copies, const struct page_origin *origin)
 {
-    uint64_t handed_down_ns = 0, best_rank = 0;
-    for (const struct page_record *record = origin->first; record; record = record->next)
-        handed_down_ns = MAX(handed_down_ns, record->inherited_write_ns);
-    const struct copy *original = NULL;
+    uint64_t inherited_ns = 0, best_rank = 0;
+    for (const struct page_record *record = origin->first_record; record; record = record->next)
+        inherited_ns = MAX(inherited_ns, record->inherited_write_ns);
+    const struct page_copy *original = NULL;
     for (guint i = 0; i < copies->len; i++) {
-        const struct copy *copy = &g_array_index(copies, struct copy, i);
-        uint64_t written_ns = copy->holder->write.time_ns;
-        uint64_t rank = !written_ns ? UINT64_MAX : written_ns == handed_down_ns ? UINT64_MAX - 1 : written_ns;
+        const struct page_copy *copy = &g_array_index(copies, struct page_copy, i);
+        uint64_t written_ns = copy->owner->write.time_ns;
+        uint64_t rank = !written_ns ? UINT64_MAX : written_ns == inherited_ns ? UINT64_MAX - 1 : written_ns;
         if (rank > best_rank) {
             best_rank = rank;
             original = copy;
@@ -107,65 +129,78 @@ static const struct copy *find_original(const GArray *copies, const struct origi
     return original;
 }
 
-static void count_private_page(struct census *counts, struct origin *origin, GArray *copies)
+/*
+ * Charges each copy-on-write copy of a private page to the stack that wrote to it. The original is charged to
+ * the stack that first touched it, unless it is from before the attach, or is a heap page that the sampled
+ * blocks and pools account for.
+ */
+static void count_private_page(struct attribution_pass *pass, struct page_origin *origin, GArray *copies)
 {
     gather_copies(copies, origin);
-    bool is_accounted_for = origin->is_old;
+    bool is_accounted_for = origin->is_pre_attach;
     for (guint i = 0; i < copies->len; i++) {
-        const struct page_record *oldest = g_array_index(copies, struct copy, i).oldest;
+        const struct page_record *oldest = g_array_index(copies, struct page_copy, i).oldest;
         if (oldest->is_heap)
-            count_heap_page(counts, oldest);
-        is_accounted_for |= oldest->is_heap && !oldest->is_prior;
+            count_heap_page(pass, oldest);
+        is_accounted_for |= oldest->is_heap && !oldest->is_preexisting;
     }
-    const struct copy *original = find_original(copies, origin);
+    const struct page_copy *original = find_original(copies, origin);
+    assert(original);
     for (guint i = 0; i < copies->len; i++) {
-        const struct copy *copy = &g_array_index(copies, struct copy, i);
+        const struct page_copy *copy = &g_array_index(copies, struct page_copy, i);
         if (copy != original)
-            charge(counts, copy->holder, copy->holder->write, KIND_COPY_ON_WRITE);
+            charge(pass, copy->owner, copy->owner->write, KIND_COPY_ON_WRITE);
         else if (!is_accounted_for)
-            charge(counts, copy->holder, copy->holder->first, KIND_OTHER_PAGES);
+            charge(pass, copy->owner, copy->owner->first, KIND_OTHER_PAGES);
         else
-            record_discharge(copy->holder);
+            page_record_uncharge(copy->owner);
     }
 }
 
+/* Puts a record that a poll has found at the head of its origin's list, and collects the origins. */
 static gboolean list_under_origin(gpointer key G_GNUC_UNUSED, gpointer value, gpointer origins)
 {
     struct page_record *record = value;
     if (!record->is_polled)
         return FALSE;
-    if (!record->origin->first)
+    assert(record->origin);
+    if (!record->origin->first_record)
         g_ptr_array_add(origins, record->origin);
-    record->next = record->origin->first;
-    record->origin->first = record;
+    record->next = record->origin->first_record;
+    record->origin->first_record = record;
     return FALSE;
 }
 
-static void count_pages(struct census *counts)
+static void count_pages(struct attribution_pass *pass)
 {
     g_autoptr(GPtrArray) origins = g_ptr_array_new();
-    for (guint i = counts->table->trackers->len; i > 0; i--) {
-        struct page_tracker *tracker = counts->table->trackers->pdata[i - 1];
-        tracker->terms = (struct heap_terms){.kept = -tracker->old_free_gone};
+    /* Go from the newest process to the oldest, so that each origin's list starts with the oldest. */
+    for (guint i = pass->table->trackers->len; i > 0; i--) {
+        struct page_tracker *tracker = pass->table->trackers->pdata[i - 1];
+        tracker->terms = (struct heap_terms){.kept = -tracker->pre_attach_free_gone};
         g_tree_foreach(tracker->records, list_under_origin, origins);
     }
-    g_autoptr(GArray) copies = g_array_new(FALSE, FALSE, sizeof(struct copy));
+    g_autoptr(GArray) copies = g_array_new(FALSE, FALSE, sizeof(struct page_copy));
     for (guint i = 0; i < origins->len; i++) {
-        struct origin *origin = origins->pdata[i];
+        struct page_origin *origin = origins->pdata[i];
         if (origin->file_frame)
-            count_file_page(counts, origin);
+            count_file_page(pass, origin);
         else
-            count_private_page(counts, origin, copies);
-        origin->first = NULL;
+            count_private_page(pass, origin, copies);
+        origin->first_record = NULL;
     }
 }
 
+/* Returns how many sampled pages have a lower number than this page. */
 static uint64_t sampled_pages_below(uint64_t page, uint32_t level)
 {
     return (page >> level) + (sampled_page_near(page, level) < page);
 }
 
-/* How much of a block has no pages yet, and how much took the place of older blocks. */
+/*
+ * Estimates how much of a block is not resident, and how much of it reuses heap memory that was in use before
+ * the attach or fork, and adds both to the heap terms.
+ */
 static void measure_block(struct page_tracker *tracker, const struct live_alloc *block)
 {
     uint32_t level = tracker->table->level;
@@ -185,12 +220,12 @@ static void measure_block(struct page_tracker *tracker, const struct live_alloc 
             continue;
         absent -= page >= first_page && page < end_page;
         struct range part = {MAX(run, extent.start), MIN(run + run_bytes, extent.end)};
-        if (record->is_prior && record->is_heap)
-            replaced_bytes += part.end - part.start - ranges_overlap(tracker->old_free_chunks, part);
+        if (record->is_preexisting && record->is_heap)
+            replaced_bytes += part.end - part.start - ranges_overlap(tracker->initial_free_chunks, part);
     }
-    double stands_for = (double)block->bytes / (double)block->unit_bytes;
-    tracker->terms.non_resident += (int64_t)((double)(absent * run_bytes) * stands_for);
-    tracker->terms.pre_attach_freed += (int64_t)((double)replaced_bytes * stands_for);
+    double weight = (double)block->bytes / (double)block->unit_bytes;
+    tracker->terms.non_resident += (int64_t)((double)(absent * run_bytes) * weight);
+    tracker->terms.pre_attach_freed += (int64_t)((double)replaced_bytes * weight);
 }
 
 static void measure_blocks(struct page_tracker *tracker)
@@ -200,46 +235,53 @@ static void measure_blocks(struct page_tracker *tracker)
         measure_block(tracker, blocks->pdata[i]);
 }
 
-static void set_stackless(struct page_tracker *tracker, enum kind kind, uint64_t *charged, int64_t bytes)
+/* Sets the charge for a kind that has no stack to `bytes`, or to 0 if that is negative. */
+static void set_stackless_charge(struct page_tracker *tracker, enum kind kind, uint64_t *charged,
+                                 int64_t bytes)
 {
-    uint64_t due = MAX(bytes, 0);
-    if (due != *charged)
-        (due > *charged ? ledger_allocate : ledger_release)(
+    uint64_t wanted = MAX(bytes, 0);
+    if (wanted != *charged)
+        (wanted > *charged ? ledger_allocate : ledger_release)(
             tracker->table->ledger, ledger_account(tracker->owner, NULL, kind),
-            pages_amount(MAX(due, *charged) - MIN(due, *charged), tracker->table->level));
-    *charged = due;
+            pages_amount(MAX(wanted, *charged) - MIN(wanted, *charged), tracker->table->level));
+    *charged = wanted;
 }
 
-/* Without probes the blocks stand as they were, and what the heap has done since is known only as a sum. */
+/*
+ * Adds one process's heap terms to the breakdown. While its allocators are not probed, its blocks stay as
+ * they last were, and the heap's change since then is known only as a total: growth is KIND_UNTRACKED_HEAP,
+ * and shrinkage counts as freed.
+ */
 static void add_heap(struct growth_breakdown *breakdown, struct page_tracker *tracker)
 {
     if (tracker->is_heap_tracked) {
         measure_blocks(tracker);
         tracker->while_tracked = tracker->terms;
     }
-    int64_t unwatched = tracker->terms.gain - tracker->while_tracked.gain;
-    set_stackless(tracker, KIND_UNTRACKED_HEAP, &tracker->untracked_charged, unwatched);
-    set_stackless(tracker, KIND_KEPT, &tracker->kept_charged, tracker->terms.kept);
+    int64_t untracked_bytes = tracker->terms.gain - tracker->while_tracked.gain;
+    set_stackless_charge(tracker, KIND_UNTRACKED_HEAP, &tracker->untracked_charged, untracked_bytes);
+    set_stackless_charge(tracker, KIND_KEPT, &tracker->kept_charged, tracker->terms.kept);
     breakdown->non_resident += tracker->while_tracked.non_resident;
-    breakdown->pre_attach_freed += MAX(tracker->while_tracked.pre_attach_freed, 0) + MAX(-unwatched, 0);
+    breakdown->pre_attach_freed += MAX(tracker->while_tracked.pre_attach_freed, 0) + MAX(-untracked_bytes, 0);
     breakdown->kept += tracker->terms.kept;
 }
 
 struct growth_breakdown page_attribution_run(struct sampled_pages *table, uint32_t pool_downsampling)
 {
-    g_autoptr(GArray) charges = g_array_new(FALSE, FALSE, sizeof(struct charge));
-    count_pages(&(struct census){table, pool_downsampling, charges});
-    struct growth_breakdown breakdown = {.pre_attach_freed = table->old_used_gone,
-                                         .kept = -table->old_free_gone};
+    g_autoptr(GArray) charges = g_array_new(FALSE, FALSE, sizeof(struct pending_charge));
+    count_pages(&(struct attribution_pass){table, pool_downsampling, charges});
+    struct growth_breakdown breakdown = {.pre_attach_freed = table->pre_attach_used_gone,
+                                         .kept = -table->pre_attach_free_gone};
     for (guint i = 0; i < table->trackers->len; i++)
         add_heap(&breakdown, table->trackers->pdata[i]);
     for (guint i = 0; i < charges->len; i++) {
-        const struct charge *due = &g_array_index(charges, struct charge, i);
-        due->record->account = due->account;
+        const struct pending_charge *pending = &g_array_index(charges, struct pending_charge, i);
+        assert(!pending->record->account);
+        pending->record->account = pending->account;
         struct amount amount = page_amount(table);
-        amount.since_ns = due->is_new ? due->touched_ns : 0;
-        (due->is_new ? ledger_allocate : ledger_transfer_in)(table->ledger, due->account, amount);
-        table->samples += due->is_new;
+        amount.since_ns = pending->is_new ? pending->touched_ns : 0;
+        (pending->is_new ? ledger_allocate : ledger_transfer_in)(table->ledger, pending->account, amount);
+        table->samples += pending->is_new;
     }
     breakdown.held = (int64_t)ledger_held(table->ledger);
     return breakdown;
@@ -247,5 +289,5 @@ struct growth_breakdown page_attribution_run(struct sampled_pages *table, uint32
 
 struct ended_memory page_attribution_ended_memory(const struct sampled_pages *table)
 {
-    return (struct ended_memory){table->old_ended, table->old_free_gone};
+    return (struct ended_memory){table->pre_attach_ended, table->pre_attach_free_gone};
 }

@@ -1,7 +1,11 @@
 #include "ledger/page_tracker.h"
 
+#include <assert.h>
+
+#include "base/log.h"
 #include "ledger/pages.h"
 
+/* The most faults that one process remembers between polls. */
 #define TOUCHES_MAX 65536
 
 static int lower_first(gconstpointer left, gconstpointer right, gpointer unused G_GNUC_UNUSED)
@@ -14,18 +18,18 @@ static uint64_t node_address(GTreeNode *node)
     return GPOINTER_TO_SIZE(g_tree_node_key(node));
 }
 
-static struct origin *origin_share(struct origin *origin)
+static struct page_origin *origin_ref(struct page_origin *origin)
 {
-    origin->records++;
+    origin->ref_count++;
     return origin;
 }
 
-static struct origin *origin_new(void)
+static struct page_origin *origin_new(void)
 {
-    return origin_share(g_new0(struct origin, 1));
+    return origin_ref(g_new0(struct page_origin, 1));
 }
 
-void record_discharge(struct page_record *record)
+void page_record_uncharge(struct page_record *record)
 {
     const struct sampled_pages *table = record->tracker->table;
     if (record->account)
@@ -33,16 +37,18 @@ void record_discharge(struct page_record *record)
     record->account = NULL;
 }
 
-static void leave_origin(struct page_record *record)
+/* Drops the record's reference to its origin. With the last reference, the page has left the job. */
+static void record_unref_origin(struct page_record *record)
 {
     struct sampled_pages *table = record->tracker->table;
-    struct origin *origin = g_steal_pointer(&record->origin);
-    if (!origin || --origin->records)
+    struct page_origin *origin = g_steal_pointer(&record->origin);
+    assert(!origin || origin->ref_count > 0);
+    if (!origin || --origin->ref_count)
         return;
-    if (origin->is_old) {
-        table->old_used_gone += (int64_t)(PAGE_BYTES - origin->old_free_bytes) << table->level;
-        record->tracker->old_free_gone += (int64_t)origin->old_free_bytes << table->level;
-        record->tracker->old_gone += record->backing == PAGE_FILE ? 0 : (int64_t)page_weight(table);
+    if (origin->is_pre_attach) {
+        table->pre_attach_used_gone += (int64_t)(PAGE_BYTES - origin->initial_free_bytes) << table->level;
+        record->tracker->pre_attach_free_gone += (int64_t)origin->initial_free_bytes << table->level;
+        record->tracker->pre_attach_gone += record->backing == PAGE_FILE ? 0 : (int64_t)page_weight(table);
     }
     if (origin->file_frame)
         g_hash_table_remove(table->file_origins, &origin->file_frame);
@@ -51,29 +57,30 @@ static void leave_origin(struct page_record *record)
 
 static void record_free(gpointer record)
 {
-    record_discharge(record);
-    leave_origin(record);
+    page_record_uncharge(record);
+    record_unref_origin(record);
     g_free(record);
 }
 
+/* Returns a new, empty record, which replaces and frees any that had the address. */
 static struct page_record *add_record(struct page_tracker *tracker, uint64_t address)
 {
     struct page_record *record = g_new(struct page_record, 1);
-    *record =
-        (struct page_record){.address = address, .tracker = tracker, .old_free_bytes = FREE_BYTES_UNKNOWN};
+    *record = (struct page_record){
+        .address = address, .tracker = tracker, .initial_free_bytes = FREE_BYTES_UNKNOWN};
     g_tree_insert(tracker->records, address_key(address), record);
     return record;
 }
 
 typedef bool node_test(gpointer value, gconstpointer context);
 
-/* Removes the nodes in the range that pass the test, or all of them if there is none. */
-static void prune(GTree *tree, struct range range, node_test *is_doomed, gconstpointer context)
+/* Removes the nodes in the range for which `should_remove` is true, or all of them if it is NULL. */
+static void prune(GTree *tree, struct range range, node_test *should_remove, gconstpointer context)
 {
     GTreeNode *node = g_tree_lower_bound(tree, address_key(range.start));
     while (node && node_address(node) < range.end) {
         gpointer key = g_tree_node_key(node);
-        if (is_doomed && !is_doomed(g_tree_node_value(node), context)) {
+        if (should_remove && !should_remove(g_tree_node_value(node), context)) {
             node = g_tree_node_next(node);
         } else {
             g_tree_remove(tree, key);
@@ -82,7 +89,7 @@ static void prune(GTree *tree, struct range range, node_test *is_doomed, gconstp
     }
 }
 
-static const struct range everywhere = {0, UINT64_MAX};
+static const struct range all_addresses = {0, UINT64_MAX};
 
 struct sampled_pages *sampled_pages_new(struct ledger *ledger, const struct stack *no_fault_seen,
                                         uint32_t level)
@@ -131,9 +138,9 @@ static bool is_downsampled_out(gpointer value, gconstpointer unused G_GNUC_UNUSE
     uint64_t number = record->backing == PAGE_PRIVATE ? record->address / PAGE_BYTES : record->frame;
     if (page_is_sampled(number, record->tracker->table->level + 1))
         return false;
-    /* It has not left the job. */
+    /* The page is still in the job, so dropping its record must not count as memory that was freed. */
     if (record->origin)
-        record->origin->is_old = false;
+        record->origin->is_pre_attach = false;
     return true;
 }
 
@@ -151,11 +158,12 @@ static gboolean double_charge(gpointer key G_GNUC_UNUSED, gpointer value, gpoint
 void sampled_pages_downsample(struct sampled_pages *table)
 {
     for (guint i = 0; i < table->trackers->len; i++)
-        prune(((struct page_tracker *)table->trackers->pdata[i])->records, everywhere, is_downsampled_out,
+        prune(((struct page_tracker *)table->trackers->pdata[i])->records, all_addresses, is_downsampled_out,
               NULL);
     for (guint i = 0; i < table->trackers->len; i++)
         g_tree_foreach(((struct page_tracker *)table->trackers->pdata[i])->records, double_charge, table);
     table->level++;
+    log_info("too many pages are tracked; sampling one page in %llu from here on", 1ULL << table->level);
 }
 
 struct page_tracker *page_tracker_new(struct sampled_pages *table, struct ledger_owner *owner,
@@ -172,7 +180,7 @@ struct page_tracker *page_tracker_new(struct sampled_pages *table, struct ledger
         .fills = fills_new(),
         .block_pages = ranges_new(),
         .free_chunks = ranges_new(),
-        .old_free_chunks = ranges_new(),
+        .initial_free_chunks = ranges_new(),
     };
     g_ptr_array_add(table->trackers, tracker);
     return tracker;
@@ -189,8 +197,8 @@ void page_tracker_free(struct page_tracker *tracker)
         other->parent = other->parent == tracker ? NULL : other->parent;
     }
     g_tree_unref(tracker->records);
-    table->old_free_gone += tracker->old_free_gone;
-    table->old_ended += tracker->old_gone;
+    table->pre_attach_free_gone += tracker->pre_attach_free_gone;
+    table->pre_attach_ended += tracker->pre_attach_gone;
     if (tracker->kept_charged)
         ledger_release(table->ledger, ledger_account(tracker->owner, NULL, KIND_KEPT),
                        pages_amount(tracker->kept_charged, table->level));
@@ -202,21 +210,22 @@ void page_tracker_free(struct page_tracker *tracker)
     g_array_unref(tracker->block_pages);
     g_clear_pointer(&tracker->dropped, g_array_unref);
     g_array_unref(tracker->free_chunks);
-    g_array_unref(tracker->old_free_chunks);
+    g_array_unref(tracker->initial_free_chunks);
     g_free(tracker);
 }
 
+/* Makes the record another reference to the page that `source` describes. */
 static void inherit_from(struct page_record *record, const struct page_record *source)
 {
-    record->origin = origin_share(source->origin);
+    record->origin = origin_ref(source->origin);
     record->first = source->first;
     record->inherited_write_ns = source->write.time_ns;
-    record->is_prior = true;
+    record->is_preexisting = true;
     record->moved_ns = source->moved_ns;
     record->frame = source->frame;
 }
 
-/* A fork leaves out the page tables of most mappings of files. */
+/* Only private pages are inherited, because fork does not copy the page tables of most file mappings. */
 static gboolean inherit_record(gpointer key G_GNUC_UNUSED, gpointer value, gpointer tracker)
 {
     const struct page_record *source = value;
@@ -225,17 +234,18 @@ static gboolean inherit_record(gpointer key G_GNUC_UNUSED, gpointer value, gpoin
     struct page_record *record = add_record(tracker, source->address);
     inherit_from(record, source);
     if (source->is_polled)
-        record->old_free_bytes = source->free_bytes;
+        record->initial_free_bytes = source->free_bytes;
     return FALSE;
 }
 
 void page_tracker_inherit(struct page_tracker *tracker, struct page_tracker *parent, uint64_t forked_ns)
 {
+    assert(tracker->table == parent->table);
     tracker->parent = parent;
     tracker->forked_ns = forked_ns;
     g_tree_foreach(parent->records, inherit_record, tracker);
-    g_array_unref(tracker->old_free_chunks);
-    tracker->old_free_chunks = g_array_ref(parent->free_chunks);
+    g_array_unref(tracker->initial_free_chunks);
+    tracker->initial_free_chunks = g_array_ref(parent->free_chunks);
 }
 
 void page_tracker_set_heap_tracked(struct page_tracker *tracker, bool is_heap_tracked)
@@ -250,8 +260,11 @@ void page_tracker_sample_objects(struct page_tracker *tracker)
     tracker->samples_objects = true;
 }
 
-/* Once there are many, a touch that its neighbour can stand for is left out. */
-static void remember_touch(struct page_tracker *tracker, uint64_t address, struct touch touch)
+/*
+ * Remembers the first touch of an address. Once the tree is half full, it skips a touch if the first one
+ * remembered in the same huge page has the same stack.
+ */
+static void remember_touch(struct page_tracker *tracker, uint64_t address, struct page_touch touch)
 {
     int count = g_tree_nnodes(tracker->touches);
     if (count >= TOUCHES_MAX || g_tree_lookup(tracker->touches, address_key(address)))
@@ -260,7 +273,7 @@ static void remember_touch(struct page_tracker *tracker, uint64_t address, struc
                           ? NULL
                           : g_tree_lower_bound(tracker->touches, address_key(address & -HUGE_PAGE_BYTES));
     if (near && (node_address(near) ^ address) < HUGE_PAGE_BYTES &&
-        ((struct touch *)g_tree_node_value(near))->stack == touch.stack)
+        ((struct page_touch *)g_tree_node_value(near))->stack == touch.stack)
         return;
     g_tree_insert(tracker->touches, address_key(address), g_memdup2(&touch, sizeof(touch)));
 }
@@ -268,10 +281,10 @@ static void remember_touch(struct page_tracker *tracker, uint64_t address, struc
 void page_tracker_fault(struct page_tracker *tracker, struct fault fault)
 {
     uint64_t address = fault.address & -PAGE_BYTES;
-    struct touch touch = {fault.stack, fault.time_ns, false};
+    struct page_touch touch = {fault.stack, fault.time_ns, false};
     if (!fault.was_present && fault.stack)
         remember_touch(tracker, address, touch);
-    /* A read maps no private page but the shared one of zeros. */
+    /* A read fault creates no private page: at most it maps the kernel's shared zero page. */
     if (!fault.is_write || !page_is_sampled(address / PAGE_BYTES, tracker->table->level))
         return;
     struct page_record *record = g_tree_lookup(tracker->records, address_key(address));
@@ -304,7 +317,7 @@ void page_tracker_add_block_pages(struct page_tracker *tracker, struct range ran
 
 void page_tracker_give_back(struct page_tracker *tracker, struct range range, bool is_unmapped)
 {
-    /* The call will fail. */
+    /* The system call will fail or do nothing. */
     if (range.start % PAGE_BYTES || range.start == range.end)
         return;
     range = whole_pages(range);
@@ -333,12 +346,15 @@ void page_tracker_recover(struct page_tracker *tracker, const GArray *block_rang
     }
     for (guint i = 0; complete && i < stale->len; i++)
         page_tracker_give_back(tracker, g_array_index(stale, struct range, i), true);
-    tracker->lost = (struct touch){lost, g_get_monotonic_time() * 1000, false};
+    log_debug("recovered %u mappings of large blocks for %s after lost events", block_ranges->len,
+              ledger_owner_label(tracker->owner));
+    tracker->lost = (struct page_touch){lost, g_get_monotonic_time() * 1000, false};
 }
 
 /*
- * Private pages are sampled by address, so a moved page is mostly no sample at its new address. Each run of
- * pages hands its record to the sample of the run that it has mostly moved into.
+ * Returns the address for a record whose page has moved by `distance` bytes. Private pages are sampled by
+ * address, so a moved page is usually not sampled at its new address. Its record goes instead to the sampled
+ * page of the run into which most of its old run has moved.
  */
 static uint64_t address_after_move(const struct page_record *record, int64_t distance)
 {
@@ -353,10 +369,14 @@ static void move_record(struct page_record *record, struct range to, int64_t dis
 {
     struct page_tracker *tracker = record->tracker;
     uint64_t address = address_after_move(record, distance);
-    /* For the samples near it that get no record: at the ends, and where the pages are sparse. */
-    if (record->backing == PAGE_PRIVATE && record->origin && (record->first.stack || record->origin->is_old))
+    /*
+     * Leave a touch for the sampled pages nearby that receive no record, which happens at the ends of the
+     * mapping and where few pages are resident.
+     */
+    if (record->backing == PAGE_PRIVATE && record->origin &&
+        (record->first.stack || record->origin->is_pre_attach))
         remember_touch(tracker, record->address + distance,
-                       (struct touch){record->first.stack, time_ns, record->origin->is_old});
+                       (struct page_touch){record->first.stack, time_ns, record->origin->is_pre_attach});
     if (address < to.start || address >= to.end)
         return;
     g_tree_steal(tracker->records, address_key(record->address));
@@ -365,13 +385,16 @@ static void move_record(struct page_record *record, struct range to, int64_t dis
     g_tree_insert(tracker->records, address_key(address), record);
 }
 
-/* The kernel never moves a mapping onto itself, so what is added to `to` does not come up in the loops. */
+/*
+ * Copies the touches and fills of a range to its new address, and moves its records. The kernel never moves a
+ * mapping to a range that overlaps it, so the loops do not meet what they have added.
+ */
 static void move_pages(struct page_tracker *tracker, struct range from, struct range to, uint64_t time_ns)
 {
     int64_t distance = (int64_t)(to.start - from.start);
     for (GTreeNode *node = g_tree_lower_bound(tracker->touches, address_key(from.start));
          node && node_address(node) < from.end; node = g_tree_node_next(node)) {
-        struct touch touch = *(struct touch *)g_tree_node_value(node);
+        struct page_touch touch = *(struct page_touch *)g_tree_node_value(node);
         touch.time_ns = time_ns;
         remember_touch(tracker, node_address(node) + distance, touch);
     }
@@ -409,48 +432,60 @@ GHashTable *page_poll_frames_new(void)
     return g_hash_table_new(NULL, NULL);
 }
 
-/* Huge pages and fault-around both fill aligned runs, so the nearest fault shares the most leading bits. */
-static struct touch nearest_touch(const struct page_tracker *tracker, const struct resident_page *page)
+/*
+ * Returns the fault in the same mapping that most likely mapped this page, or a touch with time 0. Huge pages
+ * and fault-around both map aligned ranges, so the best fault is the one whose address shares the most
+ * leading bits with the page's. For a private page it must be in the same huge page.
+ */
+static struct page_touch nearest_touch(const struct page_tracker *tracker, const struct resident_page *page)
 {
     GTreeNode *above = g_tree_lower_bound(tracker->touches, address_key(page->address));
     GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(tracker->touches);
     GTreeNode *candidates[] = {below, above};
-    uint64_t reach = page->backing == PAGE_PRIVATE ? HUGE_PAGE_BYTES : UINT64_MAX;
-    struct touch nearest = {0};
+    uint64_t max_distance = page->backing == PAGE_PRIVATE ? HUGE_PAGE_BYTES : UINT64_MAX;
+    struct page_touch nearest = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++) {
         uint64_t address = candidates[i] ? node_address(candidates[i]) : 0;
         if (address >= page->mapping.start && address < page->mapping.end &&
-            (address ^ page->address) < reach) {
-            reach = address ^ page->address;
-            nearest = *(struct touch *)g_tree_node_value(candidates[i]);
+            (address ^ page->address) < max_distance) {
+            max_distance = address ^ page->address;
+            nearest = *(struct page_touch *)g_tree_node_value(candidates[i]);
         }
     }
     return nearest;
 }
 
-/* For a page that had no fault of its own. */
-static struct touch likely_touch(const struct page_tracker *tracker, const struct resident_page *page)
+/*
+ * Returns the best explanation for a page that had no fault of its own. In order of preference it is a system
+ * call that is known to have filled the page, a fault nearby, or a system call that may have filled it.
+ */
+static struct page_touch likely_touch(const struct page_tracker *tracker, const struct resident_page *page)
 {
     const struct fill *fill = fills_find(tracker->fills, page->address);
-    struct touch touch = fill && !fill->is_guess ? (struct touch){0} : nearest_touch(tracker, page);
+    struct page_touch touch = fill && !fill->is_guess ? (struct page_touch){0} : nearest_touch(tracker, page);
     if (!touch.time_ns && !fill)
         fill = fills_guess(tracker->fills, page->address, page->mapping);
     if (!touch.time_ns && fill)
-        return (struct touch){fill->stack, fill->time_ns, false};
-    /* It has no time, so a sharer that saw the fault comes first. */
-    return touch.time_ns ? touch : (struct touch){.stack = tracker->lost.stack};
+        return (struct page_touch){fill->stack, fill->time_ns, false};
+    /* The fallback has no time, so a process that shares the page and did see a fault takes precedence. */
+    return touch.time_ns ? touch : (struct page_touch){.stack = tracker->lost.stack};
 }
 
+/* Gives a page of a file or of shared memory the origin that other processes have for it, or a new one. */
 static void find_file_origin(struct page_record *record)
 {
     GHashTable *origins = record->tracker->table->file_origins;
-    struct origin *known = g_hash_table_lookup(origins, &record->frame);
-    record->origin = known ? origin_share(known) : origin_new();
+    struct page_origin *known = g_hash_table_lookup(origins, &record->frame);
+    record->origin = known ? origin_ref(known) : origin_new();
     record->origin->file_frame = record->frame;
     g_hash_table_insert(origins, &record->origin->file_frame, record->origin);
 }
 
-/* A page that the parent had no record of at the fork, such as part of a huge page, is matched up here. */
+/*
+ * Gives an origin to a private page. `sharer` is another process's record of the same page frame, or NULL. If
+ * there is none and no fault was seen, the page may still come from the parent, which need not have had a
+ * record of it at the fork: it may be part of a huge page, for example.
+ */
 static void find_private_origin(struct page_record *record, const struct page_record *sharer)
 {
     const struct page_tracker *tracker = record->tracker;
@@ -465,25 +500,28 @@ static void find_private_origin(struct page_record *record, const struct page_re
         return;
     }
     record->origin = origin_new();
-    record->is_prior = record->origin->is_old = record->first.is_old;
+    record->is_preexisting = record->origin->is_pre_attach = record->first.is_pre_attach;
     if (!record->first.time_ns && record->write.time_ns)
         record->first = record->write;
 }
 
+/* Returns the record for a page that a poll has found, with its origin set. Creates it if necessary. */
 static struct page_record *record_of(struct page_tracker *tracker, const struct resident_page *page,
                                      GHashTable *frames)
 {
     struct page_record *record = g_tree_lookup(tracker->records, address_key(page->address));
     bool is_private = page->backing == PAGE_PRIVATE;
     if (record && (record->backing != page->backing || (!is_private && record->frame != page->frame))) {
-        struct touch write = record->write;
-        /* A private mapping of a file gets a page of its own at the first write. */
+        struct page_touch write = record->write;
+        /* Another page is at this address. In a private file mapping, the first write replaces the file's. */
         record = add_record(tracker, page->address);
-        record->first = is_private ? write : (struct touch){0};
+        record->first = is_private ? write : (struct page_touch){0};
     }
     record = record ? record : add_record(tracker, page->address);
     record->backing = page->backing;
-    /* After a move it is another page than its sharers' samples, and stands for theirs until it is written.
+    /*
+     * After mremap, the record is on a different page than the records that share its origin. It keeps the
+     * old frame, and so still counts as shared with them, until it is written.
      */
     if (!record->frame || record->write.time_ns >= record->moved_ns)
         record->frame = page->frame;
@@ -501,10 +539,11 @@ static struct page_record *record_of(struct page_tracker *tracker, const struct 
 }
 
 struct page_poll_times {
-    uint64_t started_ns; /* a record that was moved after this was looked for at its old address */
-    uint64_t settled_ns; /* a fault before this has been served */
+    uint64_t started_ns; /* the poll may have missed a page that was moved after this */
+    uint64_t settled_ns; /* the kernel has finished handling any fault from before this */
 };
 
+/* Returns whether a record that the poll did not find should be dropped, and not given more time. */
 static bool is_missing(gpointer value, gconstpointer context)
 {
     const struct page_record *record = value;
@@ -515,7 +554,7 @@ static bool is_missing(gpointer value, gconstpointer context)
 
 static bool is_stale(gpointer touch, gconstpointer time_ns)
 {
-    return ((struct touch *)touch)->time_ns < *(const uint64_t *)time_ns;
+    return ((struct page_touch *)touch)->time_ns < *(const uint64_t *)time_ns;
 }
 
 static void apply_page(struct page_tracker *tracker, const struct resident_page *page, GHashTable *frames,
@@ -525,23 +564,24 @@ static void apply_page(struct page_tracker *tracker, const struct resident_page 
     if (tracker->dropped && ranges_overlap(tracker->dropped, extent))
         return;
     struct page_record *record = record_of(tracker, page, frames);
+    assert(record->origin);
     record->is_polled = true;
     record->free_bytes = page->free_bytes;
     record->is_pool = page->is_pool;
     record->is_heap =
         page->backing == PAGE_PRIVATE && (page->is_heap || ranges_overlap(tracker->block_pages, extent));
-    if (record->old_free_bytes == FREE_BYTES_UNKNOWN)
-        record->old_free_bytes = page->free_bytes;
+    if (record->initial_free_bytes == FREE_BYTES_UNKNOWN)
+        record->initial_free_bytes = page->free_bytes;
     if (is_baseline) {
-        record->is_prior = record->origin->is_old = true;
-        record->origin->old_free_bytes = page->free_bytes;
+        record->is_preexisting = record->origin->is_pre_attach = true;
+        record->origin->initial_free_bytes = page->free_bytes;
     }
 }
 
 void page_tracker_apply_page_poll(struct page_tracker *tracker, const struct residency *found,
                                   GHashTable *frames, bool is_baseline)
 {
-    /* A fault is reported before it is served, so its page gets until the next survey to appear. */
+    /* BPF reports a fault before the kernel handles it, so its page has until the next poll to appear. */
     struct page_poll_times times = {found->started_ns,
                                     tracker->polled_ns ? tracker->polled_ns : tracker->forked_ns};
     uint64_t after = 0;
@@ -552,9 +592,9 @@ void page_tracker_apply_page_poll(struct page_tracker *tracker, const struct res
         after = page->address + PAGE_BYTES;
     }
     prune(tracker->records, (struct range){after, UINT64_MAX}, is_missing, &times);
-    prune(tracker->touches, everywhere, is_stale, &times.settled_ns);
+    prune(tracker->touches, all_addresses, is_stale, &times.settled_ns);
     if (tracker->lost.time_ns < found->started_ns)
-        tracker->lost = (struct touch){0};
+        tracker->lost = (struct page_touch){0};
     fills_expire(tracker->fills, times.settled_ns);
     tracker->polled_ns = found->started_ns;
     tracker->pool_bytes = found->pool_bytes;
@@ -563,8 +603,8 @@ void page_tracker_apply_page_poll(struct page_tracker *tracker, const struct res
     g_array_unref(tracker->free_chunks);
     tracker->free_chunks = g_array_ref(found->free_chunks);
     if (is_baseline) {
-        g_array_unref(tracker->old_free_chunks);
-        tracker->old_free_chunks = g_array_ref(found->free_chunks);
+        g_array_unref(tracker->initial_free_chunks);
+        tracker->initial_free_chunks = g_array_ref(found->free_chunks);
     }
 }
 
@@ -578,7 +618,7 @@ static gboolean mark_record(gpointer key G_GNUC_UNUSED, gpointer value, gpointer
 
 static gboolean mark_touch(gpointer key G_GNUC_UNUSED, gpointer touch, gpointer marks)
 {
-    mark_stack(marks, ((const struct touch *)touch)->stack);
+    mark_stack(marks, ((const struct page_touch *)touch)->stack);
     return FALSE;
 }
 

@@ -1,10 +1,13 @@
-/* The other half of sampler.h. */
+/* Converts a block that sampler.h has chosen into an unbiased estimate of the bytes that it represents. */
 #pragma once
 
 #include <math.h>
 #include <stdint.h>
 
-/* The bytes that a sampled block stands for: its size over the chance that it was taken. */
+/*
+ * Returns a sampled block's size divided by the probability that it was sampled. `size` must not be 0. Any
+ * thread may call it.
+ */
 static inline uint64_t sample_weight(uint64_t size, uint32_t interval)
 {
     if (size >= interval)
