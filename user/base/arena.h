@@ -1,4 +1,10 @@
-/* Many small blocks that are freed together: glibc's obstack, in large chunks and with cleanup by scope. */
+/*
+ * An allocator for many small blocks that are all freed together. It wraps glibc's obstack, and has nothing
+ * to do with the arenas of malloc or pymalloc.
+ *
+ * An arena is not thread-safe: one thread at a time may use each. Allocation aborts the program if memory
+ * runs out.
+ */
 #pragma once
 
 #include <obstack.h>
@@ -14,6 +20,7 @@ struct arena {
     struct obstack blocks;
 };
 
+/* Returns an empty arena, which the caller owns. */
 static inline struct arena *arena_new(void)
 {
     struct arena *arena = g_new(struct arena, 1);
@@ -21,6 +28,7 @@ static inline struct arena *arena_new(void)
     return arena;
 }
 
+/* Frees the arena and every block that was allocated from it. `arena` may be NULL. */
 static inline void arena_free(struct arena *arena)
 {
     if (arena)
@@ -29,12 +37,13 @@ static inline void arena_free(struct arena *arena)
 }
 DEFINE_SCOPED(arena)
 
-/* Under 2 GiB at a time. */
+/* Returns an uninitialised block, which the arena owns. `bytes` must be less than 2 GiB. */
 static inline void *arena_allocate(struct arena *arena, size_t bytes)
 {
     return obstack_alloc(&arena->blocks, bytes);
 }
 
+/* Returns a copy of `data`, which the arena owns. */
 static inline void *arena_copy(struct arena *arena, const void *data, size_t bytes)
 {
     return memcpy(arena_allocate(arena, bytes), data, bytes);

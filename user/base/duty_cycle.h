@@ -12,10 +12,11 @@
 
 /* The last run of the work. All zeros means that it has never run, and so is due. */
 struct duty_cycle {
-    gint64 ended_us;
-    gint64 work_us;
+    gint64 ended_us; /* when the run ended */
+    gint64 work_us;  /* how long it took */
 };
 
+/* How long the work must stay idle after a run. */
 struct duty_limit {
     unsigned idle_ratio; /* the idle time after a run, as a multiple of the run's length */
     gint64 idle_us_min;
@@ -38,6 +39,7 @@ static inline gint64 duty_cycle_due_us(struct duty_cycle last, struct duty_limit
     return last.ended_us + (limit.idle_us_max ? MIN(idle_us, limit.idle_us_max) : idle_us);
 }
 
+/* Returns whether the limit allows a run at this moment. */
 static inline bool duty_cycle_is_due(struct duty_cycle last, struct duty_limit limit)
 {
     return g_get_monotonic_time() >= duty_cycle_due_us(last, limit);

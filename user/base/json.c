@@ -51,10 +51,10 @@ void json_add_texts(json_object *object, const char *key, char *const *texts)
         json_object_array_add(list, json_text(*texts));
 }
 
-void json_add_sentence(json_object *object, const char *key, char *taken)
+void json_add_sentence(json_object *object, const char *key, char *text)
 {
-    json_add_text(object, key, taken);
-    g_free(taken);
+    json_add_text(object, key, text);
+    g_free(text);
 }
 
 void json_add_integer(json_object *object, const char *key, double value)

@@ -9,12 +9,16 @@
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"
 
-#define COLUMNS 80
+#define ASSUMED_COLUMNS 80
 #define WAITING_LINES_MAX 1024
-/* A caller waits this long for a stderr that keeps up, so that its lines come before its later effects. */
-#define ORDER_US (G_USEC_PER_SEC / 20)
-#define FLUSH_US (2LL * G_USEC_PER_SEC)
+/*
+ * If stderr is keeping up, a caller waits this long for its line to be written. The line then appears before
+ * the effects of whatever the caller does next.
+ */
+#define WRITE_WAIT_US (G_USEC_PER_SEC / 20)
+#define FLUSH_TIMEOUT_US (2LL * G_USEC_PER_SEC)
 
+/* Protects the three variables after it. The log level and its time are set before other threads start. */
 static GMutex lock;
 static bool status_is_shown;
 static unsigned dropped_lines;
@@ -36,7 +40,7 @@ static void write_text(struct writer *writer, void *text)
     g_free(text);
 }
 
-/* Takes the text. With the lock held. */
+/* Queues `text` for writing, and frees it. The caller holds the lock. */
 static void push(char *text, bool is_status)
 {
     writer_push(log_writer(), write_text, g_strconcat(status_is_shown ? ERASE_LINE : "", text, NULL));
@@ -44,19 +48,21 @@ static void push(char *text, bool is_status)
     g_free(text);
 }
 
-/* Like push(), and then waits briefly for the write, unless stderr is already behind. The wait is outside the
- * lock, so that it delays no other thread. */
+/*
+ * Like push(), and then waits briefly for the write, unless stderr is already behind. The lock is released
+ * during the wait, so that the wait delays no other thread.
+ */
 static void push_and_wait(char *text, bool is_status)
 {
     bool keeps_up = !writer_pending(log_writer());
     push(text, is_status);
     g_mutex_unlock(&lock);
     if (keeps_up)
-        writer_wait(log_writer(), ORDER_US);
+        writer_wait(log_writer(), WRITE_WAIT_US);
     g_mutex_lock(&lock);
 }
 
-static void tell_of_dropped_lines(void)
+static void report_dropped_lines(void)
 {
     if (dropped_lines)
         push(g_strdup_printf("warning: %u lines were dropped while stderr was not being read\n",
@@ -84,7 +90,7 @@ void log_line(const char *format, ...)
         dropped_lines++;
         return;
     }
-    tell_of_dropped_lines();
+    report_dropped_lines();
     push_and_wait(g_strconcat(line->str, "\n", NULL), false);
 }
 
@@ -130,7 +136,7 @@ char *log_latest_warnings(unsigned *rows)
         if (!latest_warnings[i])
             continue;
         g_string_append_printf(text, "%s\n", latest_warnings[i]);
-        *rows -= MIN(text_columns(latest_warnings[i]) / COLUMNS + 1, *rows - 1);
+        *rows -= MIN(text_columns(latest_warnings[i]) / ASSUMED_COLUMNS + 1, *rows - 1);
     }
     return g_string_free(text, FALSE);
 }
@@ -150,7 +156,7 @@ void log_clear_status(void)
         push_and_wait(g_strdup(""), false);
 }
 
-static gpointer ask_whether_terminal(gpointer unused G_GNUC_UNUSED)
+static gpointer check_terminal(gpointer unused G_GNUC_UNUSED)
 {
     return GINT_TO_POINTER(isatty(STDERR_FILENO));
 }
@@ -158,13 +164,13 @@ static gpointer ask_whether_terminal(gpointer unused G_GNUC_UNUSED)
 bool log_is_terminal(void)
 {
     static GOnce once = G_ONCE_INIT;
-    return g_once(&once, ask_whether_terminal, NULL) != NULL;
+    return g_once(&once, check_terminal, NULL) != NULL;
 }
 
 void log_flush(void)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
-    tell_of_dropped_lines();
-    while (!writer_wait(log_writer(), ORDER_US) && writer_stalled_us(log_writer()) < FLUSH_US)
+    report_dropped_lines();
+    while (!writer_wait(log_writer(), WRITE_WAIT_US) && writer_stalled_us(log_writer()) < FLUSH_TIMEOUT_US)
         continue;
 }

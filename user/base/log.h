@@ -1,7 +1,9 @@
 /*
- * Lines on stderr, from any thread. Whatever the target's text holds, each is one printable line. A writer's
- * thread writes them, so a stderr that nobody reads holds up nothing: lines past a limit are dropped and
- * counted.
+ * Writes messages to stderr. Any thread may call these functions, except where a comment says otherwise.
+ *
+ * A message may contain text from the target, so each is escaped to a single printable line. A background
+ * thread does the writing, so a stderr that nobody reads blocks no other thread. Once 1,024 lines are
+ * waiting, further lines are dropped, and a later warning says how many.
  */
 #pragma once
 
@@ -13,10 +15,13 @@ enum log_level {
     LOG_LEVEL_DEBUG,   /* -vv: each poll, probe site and retry */
 };
 
-/* Call it before any other thread starts. */
+/* Sets how much log_detail() prints. Call it before any other thread starts. */
 void log_set_level(enum log_level level);
 
-/* Prints a line at every level. It may wait a twentieth of a second for stderr. */
+/*
+ * Prints a line at every log level. It may wait up to 50 ms for the line to be written, so a thread that
+ * holds the collect lock should post to a message queue instead.
+ */
 void log_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /*
@@ -27,22 +32,42 @@ void log_detail(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 
 #define log_info(...) log_detail(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_detail(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
-/* Text that is ready for the screen, such as a summary. It is never dropped. */
+/*
+ * Prints text that is already formatted for the screen, such as a summary. The text is not escaped, and is
+ * never dropped.
+ */
 void log_text(GBytes *text);
 
-/* For a terminal: a line that the next one, of either sort, replaces. */
+/*
+ * Shows a status line, which the next status line or message replaces. Call it only if stderr is a terminal.
+ * It does nothing while earlier output is still waiting to be written.
+ */
 void log_status(const char *text);
+
+/* Erases the status line, if one is shown. */
 void log_clear_status(void);
 
-/* The last two warnings, for a screen that is cleared. Takes the rows that they need from `rows`. */
+/*
+ * Returns the last two warnings, so that they can be shown again after the screen is cleared. The caller
+ * frees the text. `*rows` is the height of the screen: it is reduced by the rows that the warnings need, but
+ * not below 1.
+ */
 char *log_latest_warnings(unsigned *rows);
 
-/* Whether stderr is a terminal. Only the first call asks the file, which may be on a disk that hangs later.
+/*
+ * Returns whether stderr is a terminal. The first answer is cached, because stderr may be a file on a disk
+ * that hangs later.
  */
 bool log_is_terminal(void);
 
-/* The writer of stderr. Whatever else goes to the same file must use it too, to stay in order. */
+/*
+ * Returns the writer of stderr, which is never freed. Any other output to the same file must go through it
+ * too, to stay in order with the messages.
+ */
 struct writer *log_writer(void);
 
-/* Before the exit. It waits for what is left, unless stderr has taken nothing for a few seconds. */
+/*
+ * Waits until all output is written, or until stderr has accepted nothing for two seconds. Call it before the
+ * program exits.
+ */
 void log_flush(void);

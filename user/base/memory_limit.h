@@ -1,17 +1,20 @@
-/* The limit on memory that a process would meet first. */
+/*
+ * Describes the memory limit that a process would reach first: that of a cgroup, or the machine's memory.
+ * proc/limits finds it.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct memory_limit {
-    int64_t bytes;          /* 0 if none is known */
-    int64_t headroom_bytes; /* free, or reclaimable */
-    int64_t cgroup_version; /* 0 if it is the machine's memory */
-    int64_t cgroup_id;      /* the inode of its directory */
+    int64_t bytes;          /* the limit, or 0 if it is not known */
+    int64_t headroom_bytes; /* memory under the limit that is free or reclaimable */
+    int64_t cgroup_version; /* 1 or 2, or 0 if the limit is the machine's memory */
+    int64_t cgroup_id;      /* the low 32 bits of the inode number of the cgroup's directory */
 };
 
-/* The process is in a memory cgroup that no mount shows to the profiler. */
+/* Returns whether the process is in a memory cgroup whose files the profiler cannot find in any mount. */
 static inline bool limit_is_unreadable(struct memory_limit limit)
 {
     return limit.cgroup_version && !limit.bytes;

@@ -7,8 +7,8 @@
 
 struct message_queue {
     GAsyncQueue *queue;
-    GHashTable *warned; /* under the queue's own lock */
-    int fd;
+    GHashTable *warned; /* earlier warnings without their digits; protected by the queue's lock */
+    int fd;             /* an eventfd */
 };
 
 struct message_queue *message_queue_new(void)

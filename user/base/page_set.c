@@ -4,7 +4,7 @@
 #define CHUNK_PAGES 4096
 
 struct page_set_chunk {
-    uint64_t number; /* the key */
+    uint64_t number; /* a page's number divided by CHUNK_PAGES; it comes first because it is the hash key */
     uint64_t bits[CHUNK_PAGES / WORD_BITS];
 };
 

@@ -8,12 +8,12 @@
 #include <glib.h>
 
 /* The kernel's PROC_USER_INIT_INO. */
-#define FIRST_USER_NAMESPACE 0xeffffffdU
+#define INITIAL_USER_NAMESPACE_INODE 0xeffffffdU
 
 bool is_in_first_user_namespace(void)
 {
     struct stat status;
-    return stat("/proc/self/ns/user", &status) != 0 || status.st_ino == FIRST_USER_NAMESPACE;
+    return stat("/proc/self/ns/user", &status) != 0 || status.st_ino == INITIAL_USER_NAMESPACE_INODE;
 }
 
 bool has_capability(int capability)
@@ -27,14 +27,14 @@ bool has_capability(int capability)
 const char *privilege_advice(void)
 {
     if (geteuid() == 0)
-        return "`pyheapbpf doctor` says what this root lacks";
-    /* Callers read errno among the same arguments. */
-    int cause = errno;
-    /* sudo has a PATH of its own, without a virtual environment or ~/.local/bin. */
+        return "run `pyheapbpf doctor` to see which privilege is missing";
+    /* Callers pass this result and g_strerror(errno) to the same call, and C may evaluate either first. */
+    int saved_errno = errno;
+    /* The advice gives the full path, because sudo's PATH has no virtual environment and no ~/.local/bin. */
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *quoted = g_shell_quote(program ? program : program_invocation_name);
     g_autofree char *advice = g_strdup_printf("run with sudo, as `sudo %s ...`", quoted);
-    const char *kept = g_intern_string(advice);
-    errno = cause;
-    return kept;
+    const char *interned = g_intern_string(advice);
+    errno = saved_errno;
+    return interned;
 }

@@ -1,13 +1,20 @@
-/* What this process is allowed. */
+/* Checks the privileges of the profiler itself. Any thread may call these functions. */
 #pragma once
 
 #include <linux/capability.h>
 #include <stdbool.h>
 
-/* Those of another user namespace count for nothing with BPF or with other processes' page tables. */
+/*
+ * Returns whether the profiler is in the initial user namespace, or true if that cannot be determined.
+ * Capabilities in any other user namespace give no access to BPF or to other processes' page tables.
+ */
 bool is_in_first_user_namespace(void);
 
+/* Returns whether a capability, such as CAP_SYS_ADMIN, is in the calling thread's effective set. */
 bool has_capability(int capability);
 
-/* The end of a message about something that was not permitted. */
+/*
+ * Returns advice with which to end a "permission denied" message. The text is never freed, and errno is
+ * preserved.
+ */
 const char *privilege_advice(void);

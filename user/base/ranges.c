@@ -7,6 +7,7 @@ GArray *ranges_new(void)
     return g_array_new(FALSE, FALSE, sizeof(struct range));
 }
 
+/* Returns the index of the first range whose end is at or after `address`, or the length of the set. */
 static guint first_ending_from(const GArray *ranges, uint64_t address)
 {
     guint low = 0, high = ranges->len;
@@ -20,8 +21,11 @@ static guint first_ending_from(const GArray *ranges, uint64_t address)
     return low;
 }
 
-/* Takes out all that touch `hull`, and widens it to cover them. Returns where they were. */
-static guint take_touching(GArray *ranges, struct range *hull)
+/*
+ * Removes every range that overlaps or touches `hull`, and widens `hull` to cover them. Returns the index at
+ * which `hull` belongs.
+ */
+static guint remove_touching(GArray *ranges, struct range *hull)
 {
     guint first = first_ending_from(ranges, hull->start), after = first;
     while (after < ranges->len && RANGE(ranges, after).start <= hull->end)
@@ -38,7 +42,7 @@ void ranges_add(GArray *ranges, struct range range)
 {
     if (range.start >= range.end)
         return;
-    guint at = take_touching(ranges, &range);
+    guint at = remove_touching(ranges, &range);
     g_array_insert_val(ranges, at, range);
 }
 
@@ -47,12 +51,12 @@ void ranges_remove(GArray *ranges, struct range range)
     if (range.start >= range.end)
         return;
     struct range hull = range;
-    take_touching(ranges, &hull);
+    remove_touching(ranges, &hull);
     ranges_add(ranges, (struct range){hull.start, range.start});
     ranges_add(ranges, (struct range){range.end, hull.end});
 }
 
-static int lower_first(gconstpointer left, gconstpointer right)
+static int compare_starts(gconstpointer left, gconstpointer right)
 {
     const struct range *a = left, *b = right;
     return (a->start > b->start) - (a->start < b->start);
@@ -60,7 +64,7 @@ static int lower_first(gconstpointer left, gconstpointer right)
 
 void ranges_normalize(GArray *ranges)
 {
-    g_array_sort(ranges, lower_first);
+    g_array_sort(ranges, compare_starts);
     guint count = 0;
     for (guint i = 0; i < ranges->len; i++) {
         struct range next = RANGE(ranges, i);
@@ -81,7 +85,7 @@ uint64_t ranges_overlap(const GArray *ranges, struct range range)
     return bytes;
 }
 
-static int place_of_address(const void *address, const void *element)
+static int compare_address_to_range(const void *address, const void *element)
 {
     const struct range *range = element;
     return (*(const uint64_t *)address >= range->end) - (*(const uint64_t *)address < range->start);
@@ -90,6 +94,7 @@ static int place_of_address(const void *address, const void *element)
 const void *ranges_find(const GArray *elements, uint64_t address)
 {
     guint element_bytes = g_array_get_element_size((GArray *)elements);
-    return elements->len ? bsearch(&address, elements->data, elements->len, element_bytes, place_of_address)
-                         : NULL;
+    return elements->len
+               ? bsearch(&address, elements->data, elements->len, element_bytes, compare_address_to_range)
+               : NULL;
 }

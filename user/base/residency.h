@@ -1,4 +1,10 @@
-/* What a survey finds in one process: the sampled pages that exist, and what the allocators do with them. */
+/*
+ * The result of one page poll of one process: which of the sampled pages are in memory or in swap, and how
+ * the allocators use them. proc/pagemap creates it, malloc/glibc_heap and python/pools add to it, and the
+ * ledger reads it.
+ *
+ * A struct residency is not thread-safe: one thread at a time may use each.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,34 +13,44 @@
 #include "base/ranges.h"
 
 enum page_backing {
-    PAGE_PRIVATE,
-    PAGE_SHARED,
-    PAGE_FILE,
+    PAGE_PRIVATE, /* anonymous memory, including private copies of a file's pages */
+    PAGE_SHARED,  /* shared memory, tmpfs or a driver's memory, which the kernel cannot just drop */
+    PAGE_FILE,    /* page cache, which the kernel can reclaim */
 };
 
+/* One sampled page. */
 struct resident_page {
     uint64_t address;
-    /* Equal in processes that share the page. For a page of a file, the number that it was sampled by. */
+    /*
+     * Identifies the page, and is equal in processes that share it. For a private page this is the page frame
+     * number or swap entry. For a page of a file it is the number by which the page was sampled.
+     */
     uint64_t frame;
-    struct range mapping;
+    struct range mapping; /* the mapping that contains the page */
     enum page_backing backing;
-    uint16_t pool_resident_pages; /* of the pool that would hold it; 0 if its header is not in memory */
-    uint16_t free_bytes;
-    bool is_heap, is_pool;
+    /*
+     * If the page were part of a pymalloc pool, how many of that pool's pages are in memory or in swap. It is
+     * 0 if the pool's header is not in memory.
+     */
+    uint16_t pool_resident_pages;
+    uint16_t free_bytes; /* the part of the page that its allocator holds as free; an estimate for a pool */
+    bool is_heap;        /* it is in one of glibc's heaps, or in a pymalloc pool */
+    bool is_pool;        /* it is in a pymalloc pool */
 };
 
 struct residency {
-    uint64_t started_ns;
-    GArray *pages;       /* of struct resident_page, by address */
-    GArray *anonymous;   /* ranges: private mappings of no file */
-    GArray *heap;        /* ranges: glibc's heaps */
-    GArray *free_chunks; /* ranges within those */
-    uint32_t pool_bytes; /* 0 if pools were not looked for */
-    bool has_swap;
-    bool is_held_off;  /* the process came near a limit on memory, so the survey stopped, and is of no use */
-    gint64 timeout_us; /* how long it waits before that */
+    uint64_t started_ns; /* when the poll began, on the monotonic clock */
+    GArray *pages;       /* of struct resident_page, sorted by address */
+    GArray *anonymous;   /* range set: the private anonymous mappings, except [heap] */
+    GArray *heap;        /* range set: glibc's heaps */
+    GArray *free_chunks; /* range set: the free chunks in those heaps */
+    uint32_t pool_bytes; /* the size of a pymalloc pool, or 0 if the poll does not look for pools */
+    bool has_swap;       /* some of the process's memory is in swap */
+    bool is_held_off;    /* the poll stopped because an OOM kill was near, so the result must be discarded */
+    gint64 timeout_us;   /* how long the poll waits for that risk to pass before it stops */
 };
 
+/* Returns an empty result that starts at this moment. The caller owns it. residency_free() accepts NULL. */
 static inline struct residency *residency_new(void)
 {
     struct residency *residency = g_new(struct residency, 1);

@@ -9,7 +9,10 @@ const struct passwd *sudo_user(void)
     const char *uid = g_getenv("SUDO_UID"), *gid = g_getenv("SUDO_GID");
     if (geteuid() != 0 || !uid || !gid)
         return NULL;
-    /* sudo's word is taken for the ids, so that a user who has no entry never ends up as root. */
+    /*
+     * The ids come from the environment even if the user has no passwd entry, so that such a user never ends
+     * up as root.
+     */
     static struct passwd sudo_account;
     uid_t id = g_ascii_strtoull(uid, NULL, 10);
     const struct passwd *entry = getpwuid(id);

@@ -39,6 +39,9 @@ unsigned text_columns(const char *text)
     return columns;
 }
 
+/*
+ * Shortens the text to `columns`. The ellipsis and the end that is kept after it take up to `tail_columns`.
+ */
 static void clip(GString *text, unsigned columns, unsigned tail_columns)
 {
     if (text_columns(text->str) <= columns)

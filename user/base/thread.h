@@ -1,10 +1,13 @@
-/* The calling thread. */
+/* Helpers that act on the calling thread. */
 #pragma once
 
 #include <signal.h>
 #include <time.h>
 
-/* Signals are the main thread's to take. */
+/*
+ * Blocks all signals in the calling thread. Worker threads call it first, so that signals go to the main
+ * thread.
+ */
 static inline void thread_block_signals(void)
 {
     sigset_t signals;
@@ -12,6 +15,7 @@ static inline void thread_block_signals(void)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
+/* Returns the CPU time that the calling thread has used, in user and kernel mode together. */
 static inline double thread_cpu_seconds(void)
 {
     struct timespec used;

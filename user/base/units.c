@@ -32,7 +32,7 @@ struct short_text as_size(double bytes)
     int unit = unit_of(bytes);
     double value = ldexp(bytes, -10 * unit);
     int decimals = !unit || fabs(value) >= 99.95 ? 0 : fabs(value) >= 9.995 ? 1 : 2;
-    /* Halves go up, as they do in the page's script. */
+    /* Halves are rounded up, to match the script of the HTML report. printf() would round them to even. */
     double scale = pow(10, decimals);
     return short_text("%.*f %s", decimals, round(value * scale) / scale, size_units[unit]);
 }

@@ -1,31 +1,43 @@
-/* Figures as people read them. */
+/*
+ * Formats sizes, rates, durations, counts and times for people to read. Any thread may call these functions.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #include <glib.h>
 
-/* A short text by value, so that it can be an argument: as_size(n).text lasts to the end of the statement. */
+/*
+ * A short string that is returned by value, so that nothing needs to be freed. `as_size(n).text` can be a
+ * function's argument, but it is valid only until the end of the full expression.
+ */
 struct short_text {
     char text[48];
 };
 
+/* Formats like printf(), and truncates the result to fit. */
 struct short_text short_text(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
-/* "984 MiB", "1.73 GiB" */
+/* Formats a size in binary units, to about three digits: "984 MiB", "1.73 GiB". */
 struct short_text as_size(double bytes);
 
-/* "±14", in the unit that as_size gives `bytes`. Empty if it is too small to matter. */
+/*
+ * Formats the margin of error of a size, as in "±14", in the unit that as_size() uses for `bytes`. The text
+ * is empty if the margin is under 0.5% of the size.
+ */
 struct short_text as_error(double error_bytes, double bytes);
 
-/* "16.4 MiB/s", or "35.0 MiB/h" when it is slow. */
+/* Formats a rate as in "16.4 MiB/s". A rate under 10 KiB/s is given by the hour, as in "35.0 MiB/h". */
 struct short_text as_rate(double bytes_per_second);
 
-/* "40 ms", "6 min", "3.5 h" */
+/* Formats a duration in the most readable unit: "40 ms", "6 min", "3.5 h". */
 struct short_text as_duration(double seconds);
 
-/* "21,000" */
+/* Formats a count that is not negative, with thousands separators: "21,000". */
 struct short_text as_count(double count);
 
-/* In UTC, as strftime's pattern has it, then the milliseconds and "Z". */
+/*
+ * Formats a time in UTC by a g_date_time_format() pattern, and appends a dot, the milliseconds and "Z". The
+ * caller frees the result.
+ */
 char *format_moment(int64_t ms_since_epoch, const char *pattern);

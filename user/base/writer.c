@@ -1,12 +1,15 @@
 #include "base/writer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 
-/* A slow reader of a pipe shows progress after this much. */
+/*
+ * Data is written in pieces of this size, so that a slow reader of a pipe does not look like a stalled one.
+ */
 #define PIECE_BYTES (16U << 10)
 
 struct task {
@@ -17,9 +20,9 @@ struct task {
 struct writer {
     GMutex lock;
     GCond changed;
-    GQueue tasks; /* the first is running */
+    GQueue tasks; /* a task stays at the head while it runs */
     GThread *thread;
-    gint64 progress_us;
+    gint64 progress_us; /* when a write or task last ended, or an idle writer was given a task */
     bool is_closed;
 };
 
@@ -36,7 +39,7 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     g_mutex_lock(&writer->lock);
-    g_assert(!writer->tasks.length);
+    assert(!writer->tasks.length);
     writer->is_closed = true;
     g_cond_broadcast(&writer->changed);
     g_mutex_unlock(&writer->lock);
@@ -50,7 +53,7 @@ void writer_free(struct writer *writer)
 static gpointer run_tasks(gpointer context)
 {
     struct writer *writer = context;
-    /* With SIGTTOU and SIGXFSZ blocked, no write can stop or kill the process either. */
+    /* This also blocks SIGTTOU and SIGXFSZ, by which a write could stop or kill the process. */
     thread_block_signals();
     g_mutex_lock(&writer->lock);
     while (!writer->is_closed) {

@@ -7,10 +7,10 @@
 
 char *cgroup_find(const char *path, GError **error)
 {
-    static const char *const places[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/memory",
-                                         "/sys/fs/cgroup/unified"};
-    for (size_t i = 0; *path && i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *directory = g_build_filename(places[i], path, NULL);
+    static const char *const prefixes[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/memory",
+                                           "/sys/fs/cgroup/unified"};
+    for (size_t i = 0; *path && i < G_N_ELEMENTS(prefixes); i++) {
+        g_autofree char *directory = g_build_filename(prefixes[i], path, NULL);
         g_autofree char *list = g_build_filename(directory, PROCESSES_FILE, NULL);
         if (g_file_test(list, G_FILE_TEST_IS_REGULAR))
             return g_canonicalize_filename(directory, NULL);
@@ -22,7 +22,7 @@ char *cgroup_find(const char *path, GError **error)
     return NULL;
 }
 
-static bool list_own(const char *directory, GArray *pids)
+static bool append_processes(const char *directory, GArray *pids)
 {
     g_autofree char *path = g_build_filename(directory, PROCESSES_FILE, NULL), *text = NULL;
     if (!g_file_get_contents(path, &text, NULL, NULL))
@@ -43,7 +43,7 @@ bool cgroup_list(const char *directory, GArray *pids)
         return false;
     bool exists = false;
     for (const FTSENT *entry; (entry = fts_read(tree));)
-        exists |= entry->fts_info == FTS_D && list_own(entry->fts_path, pids);
+        exists |= entry->fts_info == FTS_D && append_processes(entry->fts_path, pids);
     fts_close(tree);
     return exists;
 }

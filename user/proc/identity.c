@@ -13,7 +13,7 @@ const char *host_name(void)
     return name && *name ? name : g_get_host_name();
 }
 
-/* The last is the innermost. */
+/* Nested containers give several ids. The last one is the innermost container's. */
 char *container_of(const char *cgroups)
 {
     const char *id = "";

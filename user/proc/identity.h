@@ -1,14 +1,25 @@
-/* Where a process stands in a fleet: its host, its container and its rank. */
+/*
+ * Identifies a process within a distributed job, by its host name, container id and rank. Any thread may call
+ * these functions.
+ */
 #pragma once
 
 #include "proc/process.h"
 
-/* PYHEAPBPF_HOST, or else the machine's name. */
+/*
+ * Returns $PYHEAPBPF_HOST if it is set and not empty, or else the machine's host name. The caller must not
+ * free it.
+ */
 const char *host_name(void);
 
-/* The short id that a runtime has put into a /proc/PID/cgroup, as `docker ps` shows it. Empty if there is
- * none. */
+/*
+ * Returns the 12-digit container id, as `docker ps` shows it, from the text of a /proc/PID/cgroup. The result
+ * is empty if the text has no such id. The caller frees it.
+ */
 char *container_of(const char *cgroups);
 
-/* RANK in the environment that it started with. Negative if there is none. */
+/*
+ * Returns the value of RANK, which torchrun sets, in the environment that the process started with. Returns
+ * -1 if there is none.
+ */
 int64_t process_rank(const struct process *process);

@@ -10,7 +10,7 @@
 /* From the kernel's Documentation/admin-guide/cgroup-v1/memory.rst and cgroup-v2.rst. */
 static const struct cgroup_files {
     const char *limit, *usage, *active_files, *inactive_files;
-    const char *swap_limit, *swap_usage; /* in v1, both include the memory */
+    const char *swap_limit, *swap_usage; /* in v1, both count memory plus swap */
 } files_by_version[] = {
     [1] = {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ", "total_inactive_file ",
            "memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"},
@@ -30,7 +30,7 @@ static GStrv lines_in(const char *directory, const char *name)
     return read_lines(path);
 }
 
-/* The number after `key` at the start of a line; 0 if there is none. */
+/* Returns the number after `key` on the first line that starts with `key`, or 0 if there is no such line. */
 static int64_t number_after(char *const *lines, const char *key)
 {
     for (; *lines; lines++) {
@@ -40,7 +40,7 @@ static int64_t number_after(char *const *lines, const char *key)
     return 0;
 }
 
-/* INT64_MAX for "max", and for a file that is missing. */
+/* Returns the number in a file, or INT64_MAX if the file says "max" or is missing. */
 static int64_t read_limit(const char *directory, const char *name)
 {
     g_auto(GStrv) lines = lines_in(directory, name);
@@ -53,7 +53,8 @@ static int64_t read_usage(const char *directory, const char *name)
     return number_after(lines, "");
 }
 
-static int64_t swap_room(const char *directory, int version, int64_t free_memory_bytes)
+/* Returns how many more bytes the cgroup is allowed to put in swap. */
+static int64_t swap_headroom(const char *directory, int version, int64_t free_memory_bytes)
 {
     const struct cgroup_files *files = &files_by_version[version];
     /* With a swappiness of 0, a cgroup at its limit never swaps. */
@@ -64,18 +65,22 @@ static int64_t swap_room(const char *directory, int version, int64_t free_memory
     return MAX(room - (version == 1 ? free_memory_bytes : 0), 0);
 }
 
+/*
+ * Lowers `limits` to those of one cgroup, where they are tighter. Page cache counts as headroom, since the
+ * kernel reclaims it before it kills.
+ */
 static void read_cgroup(struct limits *limits, const char *directory, int version)
 {
     const struct cgroup_files *files = &files_by_version[version];
     int64_t limit = read_limit(directory, files->limit);
     if (!limit || limit >= limits->machine_bytes)
         return;
-    g_auto(GStrv) figures = lines_in(directory, "memory.stat");
+    g_auto(GStrv) memory_stat = lines_in(directory, "memory.stat");
     int64_t usage = read_usage(directory, files->usage);
-    int64_t used =
-        usage - number_after(figures, files->active_files) - number_after(figures, files->inactive_files);
+    int64_t used = usage - number_after(memory_stat, files->active_files) -
+                   number_after(memory_stat, files->inactive_files);
     int64_t headroom = MAX(limit - MAX(used, 0), 0);
-    int64_t swap = limits->free_swap_bytes ? swap_room(directory, version, MAX(limit - usage, 0)) : 0;
+    int64_t swap = limits->free_swap_bytes ? swap_headroom(directory, version, MAX(limit - usage, 0)) : 0;
     limits->bytes_until_oom = MIN(limits->bytes_until_oom, headroom + MIN(swap, limits->free_swap_bytes));
     struct stat status;
     if (headroom < limits->nearest.headroom_bytes && stat(directory, &status) == 0)

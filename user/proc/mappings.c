@@ -12,7 +12,10 @@ static char *next_line(char **text)
     return line;
 }
 
-/* Also steps over the separator. Far quicker than sscanf, and a trainer has thousands of mappings. */
+/*
+ * Parses a number, and skips the separator after it. This is far quicker than sscanf(), which matters because
+ * a training process has thousands of mappings.
+ */
 static uint64_t next_number(char **text, int base)
 {
     uint64_t number = strtoull(*text, text, base);

@@ -8,30 +8,36 @@
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 
+/* Both caches are direct-mapped. Their sizes are prime, so that aligned addresses do not collide. */
 #define PAGES_CACHED 4093
 #define SPANS_CACHED 8191
 #define SPAN_BYTES ((uint64_t)SPAN_PAGES * PAGE_BYTES)
-/* Listing the mappings holds up the process's own calls of mmap, so it gets a small part of the time. */
+/*
+ * Reading /proc/PID/maps delays the process's own mmap() calls, so it may take only a small share of the
+ * time.
+ */
 static const struct duty_limit listing_limit = {.idle_ratio = 10};
 
 struct cached_page {
-    uint64_t address, epoch;
+    uint64_t address;
+    uint64_t epoch; /* the entry is valid while this equals the reader's */
     bool is_readable;
 };
 
+/* The page flags of an aligned run of SPAN_PAGES pages. */
 struct span {
-    uint64_t end; /* 0 if it is unused */
+    uint64_t end; /* the address after the run, or 0 if the entry is unused */
     uint8_t flags[SPAN_PAGES];
 };
 
 struct mem_reader {
     const struct process *process, *parent;
-    GString *maps;
-    GArray *mappings;
-    GArray *mapped; /* ranges */
+    GString *maps;    /* the text of /proc/PID/maps, which the paths in `mappings` point into */
+    GArray *mappings; /* of struct mapping */
+    GArray *mapped;   /* the same addresses as a range set */
     struct duty_cycle listing;
     uint64_t epoch, swapped_reads;
-    uint64_t open_mapping; /* where that of `file_fd` starts */
+    uint64_t open_mapping; /* the start of the mapping whose file `file_fd` is */
     int file_fd;
     bool is_held_off;
     struct cached_page pages[PAGES_CACHED];
@@ -154,7 +160,10 @@ static uint8_t *flags_of(struct mem_reader *reader, uint64_t address)
     return &span->flags[address / PAGE_BYTES % SPAN_PAGES];
 }
 
-/* The page may have come since its span was read. */
+/*
+ * Checks the page tables again if the cache says that the page is not resident: it may have been faulted in
+ * since.
+ */
 static uint8_t fresh_flags_of(struct mem_reader *reader, uint64_t address)
 {
     uint8_t *flags = flags_of(reader, address);
@@ -163,7 +172,10 @@ static uint8_t fresh_flags_of(struct mem_reader *reader, uint64_t address)
     return *flags;
 }
 
-/* A fork leaves out the page tables of what is as in its file, such as the names of types. */
+/*
+ * Reads a page from the file that is mapped there. fork() does not copy the page tables of unmodified file
+ * mappings, so in a child even data that the parent uses, such as the names of types, is not resident.
+ */
 static bool read_from_file(struct mem_reader *reader, const struct mapping *mapping, uint64_t page,
                            uint8_t *out)
 {
@@ -196,11 +208,11 @@ static bool fetch(struct mem_reader *reader, uint64_t page, uint8_t *out)
 
 static const uint8_t *contents_of(struct mem_reader *reader, uint64_t page)
 {
-    size_t place = page / PAGE_BYTES % PAGES_CACHED;
-    struct cached_page *cached = &reader->pages[place];
+    size_t slot = page / PAGE_BYTES % PAGES_CACHED;
+    struct cached_page *cached = &reader->pages[slot];
     if (cached->address != page || cached->epoch != reader->epoch)
-        *cached = (struct cached_page){page, reader->epoch, fetch(reader, page, reader->contents[place])};
-    return cached->is_readable ? reader->contents[place] : NULL;
+        *cached = (struct cached_page){page, reader->epoch, fetch(reader, page, reader->contents[slot])};
+    return cached->is_readable ? reader->contents[slot] : NULL;
 }
 
 bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
@@ -249,8 +261,13 @@ uint64_t mem_reader_swapped_reads(const struct mem_reader *reader)
     return reader->swapped_reads;
 }
 
-/* A range that comes from the target's data can be vast, so a long one is trusted only where it is mapped. */
-static uint64_t past_gap(const struct mem_reader *reader, struct range range)
+/*
+ * Returns the start of the range, or the start of the next mapping if the range is long and starts at an
+ * unmapped address. A range that comes from the target's data can be vast, and reading the page tables of all
+ * its gaps would take too long. A short range is not skipped, since it may have been mapped after the
+ * listing.
+ */
+static uint64_t skip_unmapped(const struct mem_reader *reader, struct range range)
 {
     if (range.end <= range.start + SPAN_BYTES || ranges_find(reader->mapped, range.start))
         return range.start;
@@ -263,7 +280,7 @@ static uint64_t past_gap(const struct mem_reader *reader, struct range range)
 
 uint64_t mem_reader_next_resident(struct mem_reader *reader, struct range range)
 {
-    while ((range.start = past_gap(reader, range)) < MIN(range.end, USER_ADDRESS_END)) {
+    while ((range.start = skip_unmapped(reader, range)) < MIN(range.end, USER_ADDRESS_END)) {
         const uint8_t *flags = flags_of(reader, range.start);
         for (uint64_t end = MIN((range.start | (SPAN_BYTES - 1)) + 1, range.end); range.start < end;
              range.start += PAGE_BYTES) {

@@ -1,67 +1,109 @@
 /*
- * Many small reads of a running process, through a cache. It reads no page that is not resident, so it brings
- * none in, and none of a device or of a shared mapping. For one thread.
+ * Reads the memory of a running process and caches whole pages, for callers that make many small reads.
+ *
+ * The reader does not change the target's memory use: it checks the page tables first, and never reads a page
+ * that is not resident. It also refuses shared mappings and device memory. The process keeps running, so two
+ * reads may see different moments, and every value must be treated as untrusted.
+ *
+ * A reader is not thread-safe: one thread at a time may use each. Its functions can sleep (see
+ * MEM_READER_TIMEOUT_US), so do not call them under the collect lock.
  */
 #pragma once
 
 #include "proc/mappings.h"
 #include "proc/process.h"
 
-/* Loops over addresses stop here, since a step from near the top would wrap. */
+/* The end of user space. Loops over addresses stop here, since a step from near 2^64 would wrap around. */
 #define USER_ADDRESS_END (1ULL << 47)
 
 struct mem_reader;
 
-/* Borrows both. `parent` is the process that this one was forked from, or NULL. */
+/*
+ * Lists the mappings of `process`, and returns a reader that the caller owns; never NULL. `parent` is the
+ * process that it was forked from, or NULL, and lets mem_reader_measure() leave out inherited pages. Both
+ * processes must outlive the reader. mem_reader_free() accepts NULL.
+ */
 struct mem_reader *mem_reader_new(const struct process *process, const struct process *parent);
 void mem_reader_free(struct mem_reader *reader);
 DEFINE_SCOPED(mem_reader)
 
-/* Near a limit on memory, a read waits for up to this long. If the process is still there, all reads fail
- * from then on. */
+/*
+ * While the process or its parent is close to an OOM kill, a read waits for up to this long (see oom_risk.h).
+ * If the risk has not passed by then, the reader stops for good, and every later read that misses the cache
+ * fails.
+ */
 #define MEM_READER_TIMEOUT_US (2LL * G_USEC_PER_SEC)
+
+/*
+ * Returns whether the reader has stopped for that reason. Results that were built from it are then
+ * incomplete.
+ */
 bool mem_reader_is_held_off(const struct mem_reader *reader);
 
-/* All of it or nothing. What the process has not touched of a file comes from the file. */
+/*
+ * Copies `bytes` bytes at `address` to `out`. Returns false if any of them cannot be read, and `out` may then
+ * be partly written. A page of a private file mapping that the process has not touched is read from the file.
+ */
 bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes);
 
-/* 0 if unreadable. */
+/* Returns the 64-bit word at `address`, or 0 if it cannot be read. */
 uint64_t mem_reader_word(struct mem_reader *reader, uint64_t address);
 
-/* Within one resident page, and past the cache. */
+/*
+ * Like mem_reader_read(), but bypasses the cache, which suits a caller that wants a few bytes from each
+ * of many pages. The bytes must lie within one page. Returns false unless that page is resident and
+ * anonymous.
+ */
 bool mem_reader_peek(struct mem_reader *reader, uint64_t address, void *out, size_t bytes);
 
-/* These drop all pages from the cache, or one. */
+/* Drops the contents of all pages from the cache, so that later reads see current memory. */
 void mem_reader_refresh(struct mem_reader *reader);
+
+/* Drops the page that contains `address` from the cache. */
 void mem_reader_forget(struct mem_reader *reader, uint64_t address);
 
-/* How many reads have failed because the page was in swap. */
+/* Returns how many times a page could not be fetched because it was in swap. */
 uint64_t mem_reader_swapped_reads(const struct mem_reader *reader);
 
 enum memory_kind {
-    MEMORY_UNMAPPED, /* as of the last listing */
-    MEMORY_BREAK,    /* [heap] */
-    MEMORY_ANONYMOUS,
-    MEMORY_FILE,
-    MEMORY_FOREIGN, /* shared, or a device's */
+    MEMORY_UNMAPPED,  /* not mapped, or PROT_NONE, when the mappings were last listed */
+    MEMORY_BREAK,     /* [heap], which brk() grows */
+    MEMORY_ANONYMOUS, /* any other private anonymous mapping */
+    MEMORY_FILE,      /* a private mapping of a file */
+    MEMORY_FOREIGN,   /* a shared mapping, a device, or a mapping of the kernel's such as [vdso] */
 };
 
+/* Returns the kind of the mapping that contains `address`. */
 enum memory_kind mem_reader_kind_of(const struct mem_reader *reader, uint64_t address);
 
-/* A set of ranges. */
+/* Returns a new range set of all mappings of this kind, which the caller owns. */
 GArray *mem_reader_ranges(const struct mem_reader *reader, enum memory_kind kind);
 
-/* Of struct mapping. Valid until mem_reader_is_mapped lists them again. */
+/*
+ * Returns the accessible mappings, as an array of struct mapping in address order. The reader owns it, and
+ * the next call of mem_reader_is_mapped() may replace its elements.
+ */
 const GArray *mem_reader_mappings(const struct mem_reader *reader);
 
+/*
+ * Returns whether all of `range` is in accessible mappings. If it seems not to be, the reader lists the
+ * mappings again before it answers, unless it has done so very recently.
+ */
 bool mem_reader_is_mapped(struct mem_reader *reader, struct range range);
 
-/* The first resident page of a range that starts at a page; its end if there is none. */
+/*
+ * Returns the address of the first resident page in `range`, or `range.end` if there is none. `range.start`
+ * must be page-aligned.
+ */
 uint64_t mem_reader_next_resident(struct mem_reader *reader, struct range range);
 
 struct footprint {
-    uint64_t own_bytes;      /* all but those on pages that the parent has too */
-    uint64_t resident_bytes; /* of those */
+    uint64_t own_bytes;      /* the bytes that are not on pages shared with the parent */
+    uint64_t resident_bytes; /* the part of own_bytes that is resident */
 };
 
+/*
+ * Measures a range from the page tables, without reading its contents. The time taken grows with the length
+ * of the range, so check a range from the target with mem_reader_is_mapped() first.
+ */
 struct footprint mem_reader_measure(struct mem_reader *reader, struct range range);

@@ -8,8 +8,9 @@
 #include "base/text.h"
 
 /* The kernel's PROC_CGROUP_INIT_INO. */
-#define FIRST_CGROUP_NAMESPACE 0xeffffffbU
+#define INITIAL_CGROUP_NAMESPACE_INODE 0xeffffffbU
 #define CACHED_MAX 4096
+/* A search that found no directory is repeated after this long. */
 #define SEARCH_PERIOD_US G_USEC_PER_SEC
 
 struct cached_cgroup {
@@ -17,16 +18,18 @@ struct cached_cgroup {
     gint64 searched_us;
 };
 
-/* The kernel gives a cgroup's path from the root of the reader's namespace, as in "/../../a/b". */
+/*
+ * The kernel shows a cgroup's path relative to the root of the reader's cgroup namespace, as in "/../../a/b".
+ */
 struct relative_path {
-    unsigned ups;
-    const char *rest; /* empty, or it starts with a slash */
+    unsigned levels_up; /* how many "/.." the path starts with */
+    const char *rest;   /* what follows them: empty, or starting with a slash */
 };
 
 static struct relative_path parse_path(const char *path)
 {
     struct relative_path parsed = {0, g_str_equal(path, "/") ? "" : path};
-    for (; g_str_has_prefix(parsed.rest, "/../") || g_str_equal(parsed.rest, "/.."); parsed.ups++)
+    for (; g_str_has_prefix(parsed.rest, "/../") || g_str_equal(parsed.rest, "/.."); parsed.levels_up++)
         parsed.rest += strlen("/..");
     return parsed;
 }
@@ -37,7 +40,10 @@ static bool lists_memory(const char *controllers)
     return g_strv_contains((const char **)words, "memory");
 }
 
-/* The controller is in v2, whose line names none, unless a hierarchy of v1 has it. */
+/*
+ * Returns the path of the memory cgroup, or NULL, and sets `*version`. If a v1 hierarchy lists the memory
+ * controller, that is the one. Otherwise it is the v2 hierarchy, whose line lists no controllers.
+ */
 static char *path_of(const char *cgroups, int *version)
 {
     g_auto(GStrv) lines = g_strsplit(cgroups, "\n", 0);
@@ -67,7 +73,11 @@ static bool holds_process(const char *directory, pid_t pid)
     return g_strv_contains((const char **)ids, id);
 }
 
-/* The kernel does not name the directories between a mount and the namespace's root, so each is tried. */
+/*
+ * Finds the cgroup when the root of our namespace is `depth` levels below the mount point. The kernel does
+ * not reveal the names of those levels, so this tries every directory at that depth for one that lists the
+ * process.
+ */
 static char *search_below(const char *mount_point, unsigned depth, const char *rest, pid_t pid)
 {
     g_autoptr(GString) pattern = g_string_new(mount_point);
@@ -84,23 +94,29 @@ static char *search_below(const char *mount_point, unsigned depth, const char *r
     return found;
 }
 
-/* A container often has only its own part of the hierarchy mounted. NULL if the cgroup is outside that. */
+/*
+ * Returns the cgroup's directory under a mount whose root is the cgroup `root`. Returns NULL if the cgroup is
+ * outside the mount, which happens because a container often has only its own part of the hierarchy mounted.
+ */
 static char *directory_in_mount(const char *mount_point, struct relative_path root,
                                 struct relative_path cgroup, pid_t pid)
 {
-    if (cgroup.ups < root.ups && !*root.rest)
-        return search_below(mount_point, root.ups - cgroup.ups, cgroup.rest, pid);
+    if (cgroup.levels_up < root.levels_up && !*root.rest)
+        return search_below(mount_point, root.levels_up - cgroup.levels_up, cgroup.rest, pid);
     size_t length = strlen(root.rest);
-    if (cgroup.ups != root.ups || !g_str_has_prefix(cgroup.rest, root.rest) ||
+    if (cgroup.levels_up != root.levels_up || !g_str_has_prefix(cgroup.rest, root.rest) ||
         (cgroup.rest[length] && cgroup.rest[length] != '/'))
         return NULL;
     g_autofree char *directory = g_strconcat(mount_point, cgroup.rest + length, NULL);
     return is_cgroup(directory) ? g_steal_pointer(&directory) : NULL;
 }
 
-/* Adds the directories that this line of mountinfo shows, if there are more of them than there were. */
-static void try_mount(struct memory_cgroup *found, const char *mount, const char *files, const char *path,
-                      pid_t pid)
+/*
+ * Tries one line of mountinfo. If that mount shows more of the cgroup and its ancestors than `found` has,
+ * they replace the directories in `found`.
+ */
+static void try_mount(struct memory_cgroup *found, const char *mount, const char *path_prefix,
+                      const char *path, pid_t pid)
 {
     const char *dash = strstr(mount, " - ");
     g_auto(GStrv) front = g_strsplit(mount, " ", 6);
@@ -109,8 +125,8 @@ static void try_mount(struct memory_cgroup *found, const char *mount, const char
         !(found->version == 2 ? g_str_equal(back[0], "cgroup2")
                               : g_str_equal(back[0], "cgroup") && lists_memory(back[2])))
         return;
-    g_autofree char *root = g_strcompress(front[3]), *place = g_strcompress(front[4]);
-    g_autofree char *mount_point = g_strconcat(files, place, NULL);
+    g_autofree char *root = g_strcompress(front[3]), *mounted_at = g_strcompress(front[4]);
+    g_autofree char *mount_point = g_strconcat(path_prefix, mounted_at, NULL);
     g_autofree char *directory = directory_in_mount(mount_point, parse_path(root), parse_path(path), pid);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     for (char *end = directory ? strchr(directory, '\0') : NULL;
@@ -129,14 +145,14 @@ static bool is_root_of_machine(const char *path)
 {
     struct stat status;
     return g_str_equal(path, "/") &&
-           (stat("/proc/self/ns/cgroup", &status) != 0 || status.st_ino == FIRST_CGROUP_NAMESPACE);
+           (stat("/proc/self/ns/cgroup", &status) != 0 || status.st_ino == INITIAL_CGROUP_NAMESPACE_INODE);
 }
 
 static struct memory_cgroup search(pid_t pid, const char *cgroups)
 {
-    /* A container that shares the host's processes reaches the host's mounts through process 1. */
+    /* A container that shares the host's PID namespace can reach the host's mounts through process 1. */
     static const struct {
-        const char *mounts, *files;
+        const char *mounts, *path_prefix;
     } views[] = {{"/proc/self/mountinfo", ""}, {"/proc/1/mountinfo", "/proc/1/root"}};
     struct memory_cgroup found = {0, g_new0(char *, 1)};
     g_autofree char *path = path_of(cgroups, &found.version);
@@ -145,7 +161,7 @@ static struct memory_cgroup search(pid_t pid, const char *cgroups)
     for (size_t i = 0; found.version && !*found.directories && i < G_N_ELEMENTS(views); i++) {
         g_auto(GStrv) mounts = read_lines(views[i].mounts);
         for (char **mount = mounts; *mount; mount++)
-            try_mount(&found, *mount, views[i].files, path, pid);
+            try_mount(&found, *mount, views[i].path_prefix, path, pid);
     }
     return found;
 }

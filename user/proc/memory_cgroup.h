@@ -1,4 +1,7 @@
-/* Finds the directories of a process's memory cgroup, whichever cgroup namespace this process is in. */
+/*
+ * Finds the directories of a process's memory cgroup, even if the profiler is in a different cgroup
+ * namespace. Any thread may call these functions.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -6,11 +9,15 @@
 #include "base/cleanup.h"
 
 struct memory_cgroup {
-    int version;       /* 1 or 2; 0 if no cgroup can limit the process's memory */
-    GStrv directories; /* the process's own, then those above it; empty if no mount shows them */
+    int version;       /* 1 or 2, or 0 if no cgroup can limit the process's memory */
+    GStrv directories; /* the process's cgroup, then its ancestors; empty if no mount shows them */
 };
 
-/* `cgroups` is the text of the process's /proc/PID/cgroup. Never NULL. Any thread may call it. */
+/*
+ * Returns the memory cgroup of a process, which the caller owns; never NULL. `cgroups` is the text of the
+ * process's /proc/PID/cgroup. Results are cached by that text, so only the first call searches the mounts.
+ * memory_cgroup_free() accepts NULL.
+ */
 struct memory_cgroup *memory_cgroup_find(pid_t pid, const char *cgroups);
 void memory_cgroup_free(struct memory_cgroup *cgroup);
 DEFINE_SCOPED(memory_cgroup)

@@ -7,39 +7,44 @@
 #include "base/blocking.h"
 #include "proc/limits.h"
 
-/* The risk is high when the room is less than this, plus what was taken lately, up to the second figure. */
+/*
+ * The risk is high when the headroom is less than MARGIN_BYTES_MIN plus its recent drop. At most
+ * MARGIN_BYTES_MAX of the drop counts.
+ */
 #define MARGIN_BYTES_MIN (4LL << 20)
 #define MARGIN_BYTES_MAX (256LL << 20)
-/* What is assumed to have been taken before the first reading. */
-#define FIRST_FALL_BYTES (64LL << 20)
-/* "Lately" is the current window and the one before. */
+/* The recent drop that is assumed at the first check, when there is no history. */
+#define INITIAL_DROP_BYTES (64LL << 20)
+/* The recent drop is measured from the highest headroom in the current window and the one before. */
 #define WINDOW_US (G_USEC_PER_SEC / 4)
-/* With less room than this, reads run at real-time priority. */
+/* With less headroom than this, reads run at real-time priority. */
 #define NEAR_BYTES (2 * MARGIN_BYTES_MAX)
 
-/* The room is read again before half of it could have gone at 16 GB/s. */
+/* The headroom is checked again before a job that allocates 16 GB/s could have used half of it. */
 #define FASTEST_BYTES_PER_US 16000LL
-#define READING_GAP_US_MIN 250
-#define MEMBERSHIP_US G_USEC_PER_SEC
+#define CHECK_INTERVAL_US_MIN 250
+#define CGROUP_REREAD_US G_USEC_PER_SEC
 #define WAIT_US 5000
 #define GROUPS_MAX 4096
 
-/* The processes that have the same cgroups. */
+/* The state shared by all processes that are in the same cgroups, and so have the same headroom. */
 struct group {
-    gint64 due_us, window_us;
-    int64_t highest_before, highest_now;
+    gint64 due_us;                       /* when to check the headroom again */
+    gint64 window_us;                    /* when the current window began */
+    int64_t highest_before, highest_now; /* the most headroom, in bytes, in each of the two windows */
     bool is_high, is_near;
 };
 
 struct oom_risk {
     pid_t pid;
-    char *cgroups; /* NULL until the first check */
-    gint64 cgroups_us;
+    char *cgroups;        /* the text of /proc/PID/cgroup, or NULL until the first check */
+    gint64 cgroups_us;    /* when that was read */
     _Atomic bool is_near; /* as of the last check */
 };
 
+/* Protects `groups`, and the `cgroups` and `cgroups_us` of every struct oom_risk. */
 static GMutex lock;
-static GHashTable *groups; /* by the text of a /proc/PID/cgroup */
+static GHashTable *groups; /* from the text of a /proc/PID/cgroup to its struct group */
 
 struct oom_risk *oom_risk_new(pid_t pid)
 {
@@ -57,7 +62,7 @@ void oom_risk_free(struct oom_risk *risk)
 
 static struct group *group_of(struct oom_risk *risk, gint64 now_us)
 {
-    if (!risk->cgroups || now_us - risk->cgroups_us >= MEMBERSHIP_US) {
+    if (!risk->cgroups || now_us - risk->cgroups_us >= CGROUP_REREAD_US) {
         g_autofree char *path = g_strdup_printf("/proc/%d/cgroup", risk->pid);
         g_free(risk->cgroups);
         if (!g_file_get_contents(path, &risk->cgroups, NULL, NULL))
@@ -76,18 +81,18 @@ static struct group *group_of(struct oom_risk *risk, gint64 now_us)
     return group;
 }
 
-static void note_room(struct group *group, int64_t room, gint64 now_us)
+static void record_headroom(struct group *group, int64_t headroom, gint64 now_us)
 {
     if (now_us - group->window_us >= WINDOW_US) {
-        group->highest_before = group->window_us ? group->highest_now : room + FIRST_FALL_BYTES;
+        group->highest_before = group->window_us ? group->highest_now : headroom + INITIAL_DROP_BYTES;
         group->highest_now = 0;
         group->window_us = now_us;
     }
-    group->highest_now = MAX(group->highest_now, room);
-    int64_t fall = MAX(group->highest_before, group->highest_now) - room;
-    group->is_high = room < MARGIN_BYTES_MIN + MIN(fall, MARGIN_BYTES_MAX);
-    group->is_near = room < NEAR_BYTES;
-    group->due_us = now_us + CLAMP(room / 2 / FASTEST_BYTES_PER_US, READING_GAP_US_MIN, WINDOW_US);
+    group->highest_now = MAX(group->highest_now, headroom);
+    int64_t drop = MAX(group->highest_before, group->highest_now) - headroom;
+    group->is_high = headroom < MARGIN_BYTES_MIN + MIN(drop, MARGIN_BYTES_MAX);
+    group->is_near = headroom < NEAR_BYTES;
+    group->due_us = now_us + CLAMP(headroom / 2 / FASTEST_BYTES_PER_US, CHECK_INTERVAL_US_MIN, WINDOW_US);
 }
 
 static bool is_high(struct oom_risk *risk)
@@ -96,8 +101,8 @@ static bool is_high(struct oom_risk *risk)
     gint64 now_us = g_get_monotonic_time();
     struct group *group = group_of(risk, now_us);
     if (now_us >= group->due_us) {
-        int64_t room = MIN(bytes_until_oom(risk->pid, risk->cgroups), INT64_MAX / 2);
-        note_room(group, room, g_get_monotonic_time());
+        int64_t headroom = MIN(bytes_until_oom(risk->pid, risk->cgroups), INT64_MAX / 2);
+        record_headroom(group, headroom, g_get_monotonic_time());
     }
     risk->is_near = group->is_near;
     return group->is_high;
@@ -122,8 +127,8 @@ bool oom_risk_begin_read(const struct oom_risk *risk)
 
 void oom_risk_end_read(bool was_raised)
 {
-    int cause = errno;
+    int saved_errno = errno;
     if (was_raised)
         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
-    errno = cause;
+    errno = saved_errno;
 }

@@ -4,9 +4,12 @@
 #include "pymalloc.h"
 
 #define POOL_PAGES_MAX (USUAL_POOL_BYTES / PAGE_BYTES)
-/* Empty addresses take about a second for each TiB, and programs reserve many of those. */
+/*
+ * Reading the entries of unused addresses takes about a second for each TiB, and some programs reserve many
+ * TiB.
+ */
 #define VAST_MAPPING_BYTES (64ULL << 30)
-/* The kernel's counts of a process's pages lag a little. */
+/* The kernel's RSS counters lag behind the page tables, so a shortfall of this size is ignored. */
 #define COUNT_ERROR_BYTES (2U << 20)
 
 struct page_walk_state {
@@ -14,13 +17,13 @@ struct page_walk_state {
     gint64 timeout_us;
     batch_visitor *visit;
     void *context;
-    GArray *visited; /* ranges */
+    GArray *visited; /* a range set */
     uint64_t found_bytes;
     bool is_held_off;
     uint64_t entries[BATCH_PAGES];
 };
 
-static uint64_t counted_bytes(const struct process *process)
+static uint64_t rss_and_swap_bytes(const struct process *process)
 {
     g_autoptr(GString) status = process_entry(process, "status");
     return status_bytes(status, "VmRSS") + status_bytes(status, "VmSwap");
@@ -52,7 +55,10 @@ static void walk_range(struct page_walk_state *walk, const struct mapping *mappi
     }
 }
 
-/* A mapping that changes can be listed twice, or overlap what another was a moment ago. */
+/*
+ * Walks the parts of a mapping that have not been visited. If the process changes its mappings while they are
+ * being listed, one can appear twice or overlap another.
+ */
 static void walk_mapping(struct page_walk_state *walk, const struct mapping *mapping)
 {
     g_autoptr(GArray) parts = ranges_new();
@@ -69,7 +75,8 @@ static uint64_t size_of(const struct mapping *mapping)
     return mapping->range.end - mapping->range.start;
 }
 
-static int likelier_first(gconstpointer left, gconstpointer right)
+/* Puts the mappings that are likelier to have pages first: accessible ones, and among equals the smaller. */
+static int compare_likelihood(gconstpointer left, gconstpointer right)
 {
     const struct mapping *a = left, *b = right;
     if (a->is_accessible != b->is_accessible)
@@ -77,14 +84,17 @@ static int likelier_first(gconstpointer left, gconstpointer right)
     return (size_of(a) > size_of(b)) - (size_of(a) < size_of(b));
 }
 
-/* Walks the ordinary mappings, and then vast or inaccessible ones until it has found `wanted_bytes`. */
+/*
+ * Lists the mappings and walks the ordinary ones. Then it walks vast or inaccessible ones until it has found
+ * `wanted_bytes` in all.
+ */
 static void walk_listing(struct page_walk_state *walk, uint64_t wanted_bytes)
 {
     g_autoptr(GString) maps = process_entry(walk->process, "maps");
     g_autoptr(GArray) unlikely = g_array_new(FALSE, FALSE, sizeof(struct mapping));
     char *rest = maps->str;
     for (struct mapping mapping; mappings_next(&rest, &mapping);) {
-        /* [vsyscall] is the kernel's, and so near the top that rounding its address would wrap. */
+        /* [vsyscall] belongs to the kernel, and is so near 2^64 that rounding its address up would wrap. */
         if (mapping.range.start >= mapping.range.end || mapping.range.end > INT64_MAX)
             continue;
         bool is_vast = size_of(&mapping) >= VAST_MAPPING_BYTES;
@@ -93,7 +103,7 @@ static void walk_listing(struct page_walk_state *walk, uint64_t wanted_bytes)
         else if (mapping.is_accessible || !is_vast)
             g_array_append_val(unlikely, mapping);
     }
-    g_array_sort(unlikely, likelier_first);
+    g_array_sort(unlikely, compare_likelihood);
     for (guint i = 0; i < unlikely->len && walk->found_bytes + COUNT_ERROR_BYTES < wanted_bytes; i++)
         walk_mapping(walk, &g_array_index(unlikely, struct mapping, i));
 }
@@ -101,19 +111,22 @@ static void walk_listing(struct page_walk_state *walk, uint64_t wanted_bytes)
 enum walk_end page_walk(const struct process *process, gint64 timeout_us, batch_visitor *visit, void *context)
 {
     if (!process_await_safe_reading(process, timeout_us))
-        return WALK_HELD_OFF;
+        return WALK_NEAR_OOM;
     g_autofree struct page_walk_state *walk = g_new0(struct page_walk_state, 1);
     g_autoptr(GArray) visited = walk->visited = ranges_new();
     walk->process = process;
     walk->timeout_us = timeout_us;
     walk->visit = visit;
     walk->context = context;
-    uint64_t before_bytes = counted_bytes(process);
+    uint64_t before_bytes = rss_and_swap_bytes(process);
     walk_listing(walk, 0);
-    /* Pages that are missing are in an unlikely mapping, or mremap has moved them since the listing. */
-    uint64_t wanted_bytes = walk->is_held_off ? 0 : counted_bytes(process);
+    /*
+     * If pages are missing, they are in a vast or inaccessible mapping, or mremap() has moved them since the
+     * listing. A second pass finds both.
+     */
+    uint64_t wanted_bytes = walk->is_held_off ? 0 : rss_and_swap_bytes(process);
     wanted_bytes = MIN(wanted_bytes, before_bytes);
     if (walk->found_bytes + COUNT_ERROR_BYTES < wanted_bytes)
         walk_listing(walk, wanted_bytes);
-    return walk->is_held_off ? WALK_HELD_OFF : visited->len ? WALK_COMPLETE : WALK_PROCESS_GONE;
+    return walk->is_held_off ? WALK_NEAR_OOM : visited->len ? WALK_COMPLETE : WALK_PROCESS_GONE;
 }

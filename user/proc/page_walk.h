@@ -1,13 +1,15 @@
 /*
- * Reads all of a process's page tables through /proc/PID/pagemap, 32 MiB of addresses at a time. It never
- * reads smaps, where one read walks a whole mapping and holds the address space for that long.
+ * Reads all of a process's page tables through /proc/PID/pagemap, in batches of 32 MiB of addresses. It
+ * avoids /proc/PID/smaps, where one read walks a whole mapping and holds the address space for that long.
+ *
+ * Any thread may walk a process. A walk is slow and can sleep, so do not run one under the collect lock.
  */
 #pragma once
 
 #include "proc/mappings.h"
 #include "proc/process.h"
 
-/* From the kernel's Documentation/admin-guide/mm/pagemap.rst. */
+/* The bits of a pagemap entry, from the kernel's Documentation/admin-guide/mm/pagemap.rst. */
 #define ENTRY_PRESENT (1ULL << 63)
 #define ENTRY_SWAPPED (1ULL << 62)
 #define ENTRY_FILE (1ULL << 61)
@@ -18,23 +20,34 @@
 
 #define BATCH_PAGES 8192
 
+/* A run of pages within one mapping. It is valid only during the call of the visitor. */
 struct page_batch {
     const struct mapping *mapping;
-    struct range pages; /* their numbers */
-    /* By a page's number modulo BATCH_PAGES. They reach as far as the pymalloc pools at both ends. */
+    struct range pages; /* page numbers, not addresses */
+    /*
+     * The pagemap entries, indexed by page number modulo BATCH_PAGES. At both ends they extend beyond `pages`
+     * to the boundary of a pymalloc pool, so a visitor can look at every page of a pool.
+     */
     const uint64_t *entries;
 };
 
-/* Returns how many pages of the batch take memory or swap. */
+/*
+ * Handles one batch, and returns how many of its pages are in memory or in swap. The walk uses the sum to
+ * tell whether it has missed any.
+ */
 typedef uint64_t batch_visitor(void *context, const struct page_batch *batch);
 
 enum walk_end {
     WALK_COMPLETE,
     WALK_PROCESS_GONE,
-    WALK_HELD_OFF, /* the process stayed near a limit on memory for `timeout_us` */
+    WALK_NEAR_OOM, /* the process stayed close to an OOM kill for `timeout_us`, so the walk stopped */
 };
 
-/* Visits no address twice, in no set order. It leaves out batches without pages, unless they start a mapping.
+/*
+ * Calls `visit` for the batches of every mapping, in no particular order, and never twice for one address. It
+ * skips a batch that has no pages, unless the batch starts an accessible mapping. Mappings of 64 GiB or more,
+ * and PROT_NONE mappings, are walked only if the others do not account for the process's RSS and swap. A
+ * mapping that is both is never walked.
  */
 enum walk_end page_walk(const struct process *process, gint64 timeout_us, batch_visitor *visit,
                         void *context);

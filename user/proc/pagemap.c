@@ -1,5 +1,6 @@
 #include "proc/pagemap.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,39 +25,43 @@ bool pagemap_is_in_memory(const struct process *process, uint64_t address)
     return process_read_pagemap(process, address / PAGE_BYTES, &entry, 1) && entry & ENTRY_PRESENT;
 }
 
-/* What is the same in every process, and so is learned from this one. */
+/*
+ * Values that are the same for every process on the machine, so the profiler can find them by examining
+ * itself.
+ */
 struct machine_info {
-    uint64_t zero_frame, huge_zero_frame;
-    dev_t shared_memory_device;
+    uint64_t zero_frame, huge_zero_frame; /* the frame numbers of the zero pages, or 0 if they are hidden */
+    dev_t shared_memory_device;           /* the device of memfds and shared anonymous memory */
 };
 
-static gpointer learn_machine(gpointer unused G_GNUC_UNUSED)
+static gpointer read_machine_info(gpointer unused G_GNUC_UNUSED)
 {
-    static struct machine_info stats;
+    static struct machine_info info;
     scoped_fd memory = memfd_create("probe", MFD_CLOEXEC);
     struct stat status = {0};
     fstat(memory, &status);
-    stats.shared_memory_device = status.st_dev;
+    info.shared_memory_device = status.st_dev;
 
+    /* Reading untouched memory makes the kernel map a zero page there. */
     scoped_fd pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     char *zeros = mmap(NULL, 3 * HUGE_PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED)
-        return &stats;
+        return &info;
     char *huge = zeros + 2 * HUGE_PAGE_BYTES - (uintptr_t)zeros % HUGE_PAGE_BYTES;
     madvise(zeros, PAGE_BYTES, MADV_NOHUGEPAGE);
     madvise(huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     (void)*(volatile char *)zeros;
     (void)*(volatile char *)huge;
-    stats.zero_frame = read_entry(pagemap, (uintptr_t)zeros) & ENTRY_FRAME;
-    stats.huge_zero_frame = read_entry(pagemap, (uintptr_t)huge) & ENTRY_FRAME;
+    info.zero_frame = read_entry(pagemap, (uintptr_t)zeros) & ENTRY_FRAME;
+    info.huge_zero_frame = read_entry(pagemap, (uintptr_t)huge) & ENTRY_FRAME;
     munmap(zeros, 3 * HUGE_PAGE_BYTES);
-    return &stats;
+    return &info;
 }
 
 static const struct machine_info *machine_info(void)
 {
     static GOnce once = G_ONCE_INIT;
-    return g_once(&once, learn_machine, NULL);
+    return g_once(&once, read_machine_info, NULL);
 }
 
 bool pagemap_shows_frames(void)
@@ -64,17 +69,20 @@ bool pagemap_shows_frames(void)
     return machine_info()->zero_frame != 0;
 }
 
-struct scan {
+struct page_poll_state {
     const struct process *process;
     const struct machine_info *machine;
     struct page_poll_request request;
     GArray *shared_memory_devices;
     struct residency *found;
-    const uint64_t *entries; /* of the batch in hand */
+    const uint64_t *entries; /* of the current batch */
     uint64_t file_numbers[BATCH_PAGES], other_numbers[BATCH_PAGES];
 };
 
-/* The pages of zeros that back untouched memory cost nothing. */
+/*
+ * Returns whether the entry is a page that uses memory or swap. Guard regions do not, and neither do the zero
+ * pages that back memory which has been read but never written.
+ */
 static bool is_real_page(const struct machine_info *machine, uint64_t entry)
 {
     uint64_t frame = entry & ENTRY_FRAME;
@@ -89,6 +97,7 @@ void pagemap_flags(const struct process *process, const struct process *parent, 
                    unsigned pages, uint8_t *flags)
 {
     const struct machine_info *machine = machine_info();
+    assert(pages <= SPAN_PAGES);
     uint64_t own[SPAN_PAGES], parents[SPAN_PAGES];
     size_t own_count = process_read_pagemap(process, address / PAGE_BYTES, own, pages);
     size_t parent_count = parent ? process_read_pagemap(parent, address / PAGE_BYTES, parents, pages) : 0;
@@ -98,7 +107,10 @@ void pagemap_flags(const struct process *process, const struct process *parent, 
             continue;
         flags[i] = (own[i] & ENTRY_PRESENT ? PAGE_IS_RESIDENT : PAGE_IS_SWAPPED) |
                    (own[i] & ENTRY_FILE ? 0 : PAGE_IS_ANONYMOUS);
-        /* Where the kernel hides the frames, it is enough that neither has the page to itself. */
+        /*
+         * If the kernel hides frame numbers, a page counts as inherited when neither process maps it
+         * exclusively.
+         */
         if (i < parent_count && !((own[i] | parents[i]) & ENTRY_EXCLUSIVE) &&
             !((own[i] ^ parents[i]) & (ENTRY_PRESENT | ENTRY_SWAPPED | ENTRY_FRAME)))
             flags[i] |= PAGE_IS_INHERITED;
@@ -121,126 +133,150 @@ static GArray *shared_memory_devices(const struct process *process, const struct
     return devices;
 }
 
-/* The kernel cannot reclaim a driver's pages either: those of a device, a socket or an anonymous inode. */
-static enum page_backing backing_of_file(const struct scan *scan, const struct mapping *mapping)
+/*
+ * Classifies the file pages of a mapping. A driver's pages (those of a device, a socket or an anonymous
+ * inode) count as shared memory, because the kernel cannot reclaim them either.
+ */
+static enum page_backing backing_of_file(const struct page_poll_state *poll, const struct mapping *mapping)
 {
     if (mapping->device && *mapping->path != '/')
         return PAGE_SHARED;
-    for (guint i = 0; i < scan->shared_memory_devices->len; i++) {
-        if (g_array_index(scan->shared_memory_devices, dev_t, i) == mapping->device)
+    for (guint i = 0; i < poll->shared_memory_devices->len; i++) {
+        if (g_array_index(poll->shared_memory_devices, dev_t, i) == mapping->device)
             return PAGE_SHARED;
     }
     return PAGE_FILE;
 }
 
-static uint16_t pool_resident_pages(const struct scan *scan, uint64_t index)
+static uint16_t pool_resident_pages(const struct page_poll_state *poll, uint64_t index)
 {
-    uint64_t pages = scan->found->pool_bytes / PAGE_BYTES;
-    const uint64_t *pool = &scan->entries[index & -pages];
+    uint64_t pages = poll->found->pool_bytes / PAGE_BYTES;
+    const uint64_t *pool = &poll->entries[index & -pages];
     uint16_t count = 0;
     for (unsigned i = 0; i < pages; i++)
-        count += is_real_page(scan->machine, pool[i]);
-    return (*pool & ENTRY_PRESENT) && is_real_page(scan->machine, *pool) ? count : 0;
+        count += is_real_page(poll->machine, pool[i]);
+    return (*pool & ENTRY_PRESENT) && is_real_page(poll->machine, *pool) ? count : 0;
 }
 
-/* Where the kernel hides the frames, all that share a page at this address are taken to share the same. */
-static uint64_t frame_of(const struct scan *scan, uint64_t entry)
+/*
+ * Returns the `frame` of a private page. If the kernel hides frame numbers, all processes that have a shared
+ * page at this address are assumed to share the same page, and an exclusive page is identified by the PID.
+ */
+static uint64_t frame_of(const struct page_poll_state *poll, uint64_t entry)
 {
     uint64_t frame = entry & (ENTRY_FRAME | ENTRY_SWAPPED);
-    return !frame && (entry & ENTRY_EXCLUSIVE) ? (uint64_t)scan->process->pid : frame;
+    return !frame && (entry & ENTRY_EXCLUSIVE) ? (uint64_t)poll->process->pid : frame;
 }
 
-/* `pages` is the part of the mapping in this batch. The private pages in code are those that hold probes. */
-static void sample_private_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
+/*
+ * Adds the sampled anonymous pages in `pages`, the part of the mapping that is in this batch. Private pages
+ * in executable file mappings are left out: they are the copies in which the kernel has put uprobe
+ * breakpoints.
+ */
+static void sample_private_pages(struct page_poll_state *poll, const struct mapping *mapping,
+                                 struct range pages)
 {
-    for (uint64_t run = pages.start >> scan->request.level; run << scan->request.level < pages.end; run++) {
-        uint64_t page = sampled_page_near(run << scan->request.level, scan->request.level);
-        uint64_t entry = page >= pages.start && page < pages.end ? scan->entries[page % BATCH_PAGES] : 0;
-        if (!is_real_page(scan->machine, entry) || (entry & ENTRY_FILE) ||
+    for (uint64_t run = pages.start >> poll->request.level; run << poll->request.level < pages.end; run++) {
+        uint64_t page = sampled_page_near(run << poll->request.level, poll->request.level);
+        uint64_t entry = page >= pages.start && page < pages.end ? poll->entries[page % BATCH_PAGES] : 0;
+        if (!is_real_page(poll->machine, entry) || (entry & ENTRY_FILE) ||
             (mapping->is_executable && mapping->device))
             continue;
         struct resident_page sample = {
             .address = page * PAGE_BYTES,
-            .frame = frame_of(scan, entry),
+            .frame = frame_of(poll, entry),
             .mapping = mapping->range,
-            .pool_resident_pages = mapping->device ? 0 : pool_resident_pages(scan, page % BATCH_PAGES),
+            .pool_resident_pages = mapping->device ? 0 : pool_resident_pages(poll, page % BATCH_PAGES),
         };
-        g_array_append_val(scan->found->pages, sample);
+        g_array_append_val(poll->found->pages, sample);
     }
 }
 
-/* Added to the number of a page of the mapping, it gives one that is the same in every process. */
+/*
+ * Returns the offset that turns a virtual page number in this mapping into a number that depends only on the
+ * file and the position in it, and so is the same in every process.
+ */
 static uint64_t file_shift(const struct mapping *mapping)
 {
     uint64_t file_number = hash_mix(hash_mix(mapping->device, 0), mapping->inode) >> 2 | 1ULL << 62;
     return file_number + mapping->file_offset / PAGE_BYTES - mapping->range.start / PAGE_BYTES;
 }
 
-/* By their place in the file, so that processes which map it at different addresses take the same ones. */
-static void sample_file_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
+/*
+ * Adds the sampled file pages in `pages`. They are chosen by their position in the file, so that processes
+ * that map the file at different addresses sample the same pages.
+ */
+static void sample_file_pages(struct page_poll_state *poll, const struct mapping *mapping, struct range pages)
 {
     uint64_t shift = file_shift(mapping);
-    for (uint64_t run = (pages.start + shift) >> scan->request.level;
-         run << scan->request.level < pages.end + shift; run++) {
-        uint64_t number = sampled_page_near(run << scan->request.level, scan->request.level),
+    for (uint64_t run = (pages.start + shift) >> poll->request.level;
+         run << poll->request.level < pages.end + shift; run++) {
+        uint64_t number = sampled_page_near(run << poll->request.level, poll->request.level),
                  page = number - shift;
-        uint64_t entry = page >= pages.start && page < pages.end ? scan->entries[page % BATCH_PAGES] : 0;
-        if (!is_real_page(scan->machine, entry) || !(entry & ENTRY_FILE))
+        uint64_t entry = page >= pages.start && page < pages.end ? poll->entries[page % BATCH_PAGES] : 0;
+        if (!is_real_page(poll->machine, entry) || !(entry & ENTRY_FILE))
             continue;
         struct resident_page sample = {page * PAGE_BYTES, number, mapping->range,
-                                       backing_of_file(scan, mapping), .is_heap = false};
-        g_array_append_val(scan->found->pages, sample);
+                                       backing_of_file(poll, mapping), .is_heap = false};
+        g_array_append_val(poll->found->pages, sample);
     }
 }
 
-/* The same in all processes that share the page, and in runs. Where frames are hidden, it goes by the
- * address. */
-static uint64_t private_page_number(const struct scan *scan, uint64_t page, uint64_t entry)
+/*
+ * Returns a number for a page_set that is the same in all processes that share the page, and that tends to be
+ * consecutive for neighbouring pages. It comes from the frame number or the swap entry, or from the address
+ * if the kernel hides those. High bits keep the three cases apart.
+ */
+static uint64_t private_page_number(const struct page_poll_state *poll, uint64_t page, uint64_t entry)
 {
     uint64_t frame = entry & ENTRY_FRAME;
     if (!frame)
-        return 1ULL << 63 | (entry & ENTRY_EXCLUSIVE ? (uint64_t)scan->process->pid << 40 : 0) | page;
+        return 1ULL << 63 | (entry & ENTRY_EXCLUSIVE ? (uint64_t)poll->process->pid << 40 : 0) | page;
     if (entry & ENTRY_PRESENT)
         return frame;
     return 1ULL << 61 | frame % (1 << ENTRY_SWAP_TYPE_BITS) << 52 | frame >> ENTRY_SWAP_TYPE_BITS;
 }
 
-static uint64_t count_pages(struct scan *scan, const struct mapping *mapping, struct range pages)
+/*
+ * Adds every page in `pages` that uses memory or swap to the request's page sets, and returns how many there
+ * are.
+ */
+static uint64_t count_pages(struct page_poll_state *poll, const struct mapping *mapping, struct range pages)
 {
-    bool is_reclaimable = backing_of_file(scan, mapping) == PAGE_FILE;
+    bool is_reclaimable = backing_of_file(poll, mapping) == PAGE_FILE;
     uint64_t shift = file_shift(mapping);
     size_t files = 0, others = 0;
     for (uint64_t page = pages.start; page < pages.end; page++) {
-        uint64_t entry = scan->entries[page % BATCH_PAGES];
-        if (!is_real_page(scan->machine, entry))
+        uint64_t entry = poll->entries[page % BATCH_PAGES];
+        if (!is_real_page(poll->machine, entry))
             continue;
         if (entry & ENTRY_FILE && is_reclaimable)
-            scan->file_numbers[files++] = page + shift;
+            poll->file_numbers[files++] = page + shift;
         else
-            scan->other_numbers[others++] = entry & ENTRY_FILE && !(entry & ENTRY_FRAME)
+            poll->other_numbers[others++] = entry & ENTRY_FILE && !(entry & ENTRY_FRAME)
                                                 ? page + shift
-                                                : private_page_number(scan, page, entry);
+                                                : private_page_number(poll, page, entry);
     }
-    page_set_add(scan->request.file_pages, scan->file_numbers, files);
-    page_set_add(scan->request.other_pages, scan->other_numbers, others);
+    page_set_add(poll->request.file_pages, poll->file_numbers, files);
+    page_set_add(poll->request.other_pages, poll->other_numbers, others);
     return files + others;
 }
 
 static uint64_t page_poll_batch(void *context, const struct page_batch *batch)
 {
-    struct scan *scan = context;
+    struct page_poll_state *poll = context;
     const struct mapping *mapping = batch->mapping;
-    scan->entries = batch->entries;
-    sample_private_pages(scan, mapping, batch->pages);
+    poll->entries = batch->entries;
+    sample_private_pages(poll, mapping, batch->pages);
     if (mapping->device)
-        sample_file_pages(scan, mapping, batch->pages);
+        sample_file_pages(poll, mapping, batch->pages);
     else
-        ranges_add(g_str_equal(mapping->path, "[heap]") ? scan->found->heap : scan->found->anonymous,
+        ranges_add(g_str_equal(mapping->path, "[heap]") ? poll->found->heap : poll->found->anonymous,
                    mapping->range);
-    return count_pages(scan, mapping, batch->pages);
+    return count_pages(poll, mapping, batch->pages);
 }
 
-static int lower_first(gconstpointer left, gconstpointer right)
+static int compare_addresses(gconstpointer left, gconstpointer right)
 {
     const struct resident_page *a = left, *b = right;
     return (a->address > b->address) - (a->address < b->address);
@@ -252,19 +288,19 @@ struct residency *pagemap_poll(const struct process *process, struct page_poll_r
     scoped(residency) found = residency_new();
     found->pool_bytes = request.pool_bytes;
     found->timeout_us = request.timeout_us;
-    g_autofree struct scan *scan = g_new(struct scan, 1);
-    scan->process = process;
-    scan->machine = machine_info();
-    scan->request = request;
-    scan->found = found;
-    g_autoptr(GArray) devices G_GNUC_UNUSED = scan->shared_memory_devices =
-        shared_memory_devices(process, scan->machine);
+    g_autofree struct page_poll_state *poll = g_new(struct page_poll_state, 1);
+    poll->process = process;
+    poll->machine = machine_info();
+    poll->request = request;
+    poll->found = found;
+    g_autoptr(GArray) devices G_GNUC_UNUSED = poll->shared_memory_devices =
+        shared_memory_devices(process, poll->machine);
 
-    enum walk_end end = page_walk(process, request.timeout_us, page_poll_batch, scan);
-    found->is_held_off = end == WALK_HELD_OFF;
+    enum walk_end end = page_walk(process, request.timeout_us, page_poll_batch, poll);
+    found->is_held_off = end == WALK_NEAR_OOM;
     g_autoptr(GString) status = end == WALK_COMPLETE ? process_entry(process, "status") : NULL;
     found->has_swap = status && status_bytes(status, "VmSwap");
-    g_array_sort(found->pages, lower_first);
+    g_array_sort(found->pages, compare_addresses);
     return end == WALK_PROCESS_GONE ? NULL : g_steal_pointer(&found);
 }
 

@@ -14,7 +14,10 @@
 
 #define READ_BYTES_MAX (64U << 10)
 
-/* A process has one id for each PID namespace from that of /proc down to its own. */
+/*
+ * NSpid lists one id for each PID namespace, from that of /proc down to the process's own. So it has a single
+ * id only if the two are the same.
+ */
 bool check_proc_is_ours(GError **error)
 {
     scoped(process) self = process_gone(getpid());
@@ -46,7 +49,10 @@ static bool open_handles(struct process *process, GError **error)
     process->pagemap_fd = process_open_entry(process, "pagemap", O_RDONLY);
     process->memory_fd = process_open_entry(process, "mem", O_RDONLY);
     int memory_errno = errno;
-    /* Checked last, which proves that the directory is this process's and not a successor's. */
+    /*
+     * This check comes last. If the process is still alive, its PID was not reused while the files were
+     * opened.
+     */
     if (process_has_exited(process))
         return fail_as(error, ERROR_NO_PROCESS,
                        "process %d has already exited; give the PID of a running Python process", pid);
@@ -91,8 +97,8 @@ void process_free(struct process *process)
 
 bool process_has_exited(const struct process *process)
 {
-    struct pollfd exit_notice = {.fd = process->pidfd, .events = POLLIN};
-    return process->pidfd < 0 || poll(&exit_notice, 1, 0) > 0;
+    struct pollfd exit_poll = {.fd = process->pidfd, .events = POLLIN};
+    return process->pidfd < 0 || poll(&exit_poll, 1, 0) > 0;
 }
 
 bool process_await_safe_reading(const struct process *process, gint64 timeout_us)
@@ -100,7 +106,10 @@ bool process_await_safe_reading(const struct process *process, gint64 timeout_us
     return oom_risk_await_low(process->oom_risk, timeout_us);
 }
 
-/* Each piece is one call, which holds the address space only while it runs. Returns what pread would. */
+/*
+ * Like pread(), but in pieces of at most READ_BYTES_MAX. The kernel holds the address space for the length of
+ * each call, and short calls keep that brief.
+ */
 static ssize_t read_in_pieces(const struct process *process, int fd, void *out, size_t bytes, uint64_t offset)
 {
     for (size_t done = 0;;) {
@@ -124,7 +133,10 @@ size_t process_read_pagemap(const struct process *process, uint64_t first_page, 
     return MAX(got, 0) / sizeof(*entries);
 }
 
-/* Memory that is gone reads as an empty file, and an address that is merely unmapped gives an error. */
+/*
+ * Once the address space is gone, /proc/PID/mem reads as an empty file. An unmapped address gives an error
+ * instead.
+ */
 bool process_has_memory(const struct process *process)
 {
     char byte;
@@ -137,7 +149,10 @@ bool process_borrows_memory(const struct process *process)
     return syscall(SYS_kcmp, process->pid, (pid_t)g_ascii_strtoll(parent, NULL, 10), KCMP_VM, 0, 0) == 0;
 }
 
-/* Not process_vm_readv, which pins pages and so un-shares a forked worker's memory. */
+/*
+ * This avoids process_vm_readv(), which pins the pages that it reads and so breaks a forked worker's
+ * copy-on-write sharing.
+ */
 size_t process_read_some(const struct process *process, uint64_t address, void *out, size_t bytes)
 {
     ssize_t got = read_in_pieces(process, process->memory_fd, out, bytes, address);
@@ -152,7 +167,10 @@ bool process_read(const struct process *process, uint64_t address, void *out, si
 bool process_write(const struct process *process, uint64_t address, const void *data, size_t bytes)
 {
     scoped_fd memory = process_open_entry(process, "mem", O_WRONLY);
-    /* Checked after the opening, which proves that no exec came before that. */
+    /*
+     * The check comes after the open. If the original address space still exists, the new descriptor refers
+     * to it and not to that of a later exec.
+     */
     return memory >= 0 && process_has_memory(process) &&
            pwrite(memory, data, bytes, (off_t)address) == (ssize_t)bytes;
 }
@@ -163,7 +181,7 @@ uint64_t process_read_word(const struct process *process, uint64_t address)
     return process_read(process, address, &word, sizeof(word)) ? word : 0;
 }
 
-/* A thread lets go of the memory, and with it of its link to the program, early in its exit. */
+/* Early in its exit, a thread releases the address space, and its `exe` link then stops resolving. */
 static bool has_lost_memory(const struct process *process, const char *link)
 {
     char byte;
@@ -186,11 +204,14 @@ int process_open_entry(const struct process *process, const char *entry, int fla
     pid_t tid = process_live_thread(process);
     if (tid == process->pid)
         return openat(process->directory_fd, entry, flags | O_CLOEXEC);
-    /* Not under task/, which has no map_files. */
+    /* This uses /proc/TID, because /proc/PID/task/TID has no map_files. */
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", tid, entry);
     g_autofree char *own = g_strdup_printf("task/%d", tid);
     scoped_fd fd = open(path, flags | O_CLOEXEC);
-    /* Checked after the opening, which proves that the id had not passed to a stranger. */
+    /*
+     * The check comes after the open. If the thread is still in this process, its id was not reused
+     * meanwhile.
+     */
     return fd >= 0 && faccessat(process->directory_fd, own, F_OK, 0) == 0 ? g_steal_fd(&fd) : -1;
 }
 
@@ -242,7 +263,10 @@ GStrv process_arguments(const struct process *process)
     return g_strv_builder_end(arguments);
 }
 
-/* Fields of /proc/PID/stat, counted from the end of the name, which may hold anything. */
+/*
+ * Fields of /proc/PID/stat, numbered from the end of the command name, which may contain spaces and
+ * parentheses.
+ */
 enum stat_field {
     STAT_PARENT = 2,
     STAT_FLAGS = 7,

@@ -1,4 +1,11 @@
-/* One process between two execs, held by pidfd and read through /proc. Only a halt stops it. */
+/*
+ * A handle on one process, through a pidfd and /proc. The handle keeps referring to the same process even if
+ * its PID is reused. Access to memory is tied to one program: after an exec, reads fail, and the process must
+ * be opened again. Nothing here stops the process.
+ *
+ * A struct process does not change after it is opened, so any number of threads may use it at once. Unless a
+ * comment says otherwise, the caller owns each string or array that a function returns.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -10,95 +17,167 @@
 #include "proc/oom_risk.h"
 
 struct process {
-    pid_t pid;
-    int pidfd;        /* readable once the process has exited */
-    int directory_fd; /* /proc/PID, which a reused PID does not take over */
-    int memory_fd, pagemap_fd;
+    pid_t pid;                 /* in the profiler's PID namespace */
+    int pidfd;                 /* becomes readable when the process exits */
+    int directory_fd;          /* /proc/PID; it does not follow the PID to a new process */
+    int memory_fd, pagemap_fd; /* /proc/PID/mem and /proc/PID/pagemap, for reading */
     struct oom_risk *oom_risk;
 };
 
-/* Or else an id would mean one process to /proc, and another to the system calls. */
+/*
+ * Checks that /proc belongs to the profiler's PID namespace. If it did not, a PID would mean one process in
+ * /proc and another in system calls. Returns false and sets `error` if the check fails.
+ */
 bool check_proc_is_ours(GError **error);
 
+/*
+ * Opens a process, and returns a handle that the caller owns. On failure it returns NULL and sets `error`.
+ * The kind is ERROR_NO_PROCESS if the process does not exist or has exited, ERROR_NOT_PYTHON if it has no
+ * memory of its own, and ERROR_DENIED if the profiler may not read it.
+ */
 struct process *process_open(pid_t pid, GError **error);
-/* For one that ended before it could be opened. Nothing can be read from it. */
+
+/*
+ * Returns a handle with no open descriptors, which the caller owns. It stands for a process that exited
+ * before it could be opened: process_has_exited() is true of it, and every read fails.
+ */
 struct process *process_gone(pid_t pid);
+
+/* Closes the handle. No other thread may still use it. `process` may be NULL. */
 void process_free(struct process *process);
 DEFINE_SCOPED(process)
 
+/* Returns whether all threads of the process have exited. A zombie has exited. */
 bool process_has_exited(const struct process *process);
 
-/* False from the moment that an exec or an exit drops the memory, which is before BPF hears of either. */
+/*
+ * Returns whether the address space that was opened still exists. It turns false as soon as an exec or an
+ * exit drops that address space, which is before the BPF programs report either event.
+ */
 bool process_has_memory(const struct process *process);
 
-/* As the child of a vfork does, until its exec. Stopping it would not stop those who use that memory. */
+/*
+ * Returns whether the process runs in its parent's address space, as the child of vfork() does until its
+ * exec. Stopping such a process would not stop the other threads that use its memory.
+ */
 bool process_borrows_memory(const struct process *process);
 
 /*
- * Whatever reads the process many times calls this before each read, and stops if it returns false: the
- * process is then about to run out of memory. See oom_risk.h.
+ * Waits while the process is close to an OOM kill, and returns false if it still is after the timeout. Code
+ * that reads the process many times calls this before each read, and stops if it returns false; oom_risk.h
+ * explains why. Under the collect lock, the timeout must be 0.
  */
 bool process_await_safe_reading(const struct process *process, gint64 timeout_us);
 
-/* Entries of /proc/PID/pagemap, one for each page. Returns how many it could read. */
+/*
+ * Reads the /proc/PID/pagemap entries of `count` pages, starting at page number `first_page`. Returns how
+ * many entries it read.
+ */
 size_t process_read_pagemap(const struct process *process, uint64_t first_page, uint64_t *entries,
                             size_t count);
 
-/* All of it or nothing. Reads fail after an exec. */
+/*
+ * Copies `bytes` bytes of the process's memory to `out`. Returns false if any of them cannot be read, and
+ * `out` may then be partly written. The read faults in pages that are not resident; proc/mem_reader avoids
+ * that.
+ */
 bool process_read(const struct process *process, uint64_t address, void *out, size_t bytes);
 
-/* As much as is mapped from there on. Returns how many bytes that is. */
+/*
+ * Like process_read(), but stops at the first address that cannot be read. Returns how many bytes it copied.
+ */
 size_t process_read_some(const struct process *process, uint64_t address, void *out, size_t bytes);
 
-/* To memory that the process could write itself. All of it, or it sets errno. */
+/*
+ * Writes to the process's memory, and returns whether all bytes were written. Use it only for memory that the
+ * process could write itself. If a system call failed, errno says why.
+ */
 bool process_write(const struct process *process, uint64_t address, const void *data, size_t bytes);
 
-/* 0 if unreadable. */
+/* Returns the 64-bit word at `address`, or 0 if it cannot be read. */
 uint64_t process_read_word(const struct process *process, uint64_t address);
 
-/* The main thread; once that has exited, the eldest that has not. */
+/*
+ * Returns the id of the main thread or, if that has exited, of the oldest thread that has not. Returns the
+ * PID if no thread is left.
+ */
 pid_t process_live_thread(const struct process *process);
 
-/* An entry of /proc/PID, as that thread has it. Sets errno. */
+/*
+ * Opens a file of /proc/PID, such as "maps". If the main thread has exited, many of those files are empty, so
+ * it opens the file of process_live_thread() instead. Returns a descriptor that the caller closes, or -1 with
+ * errno set.
+ */
 int process_open_entry(const struct process *process, const char *entry, int flags);
 
-/* An O_PATH descriptor of the very file, even if it is deleted or in another mount namespace. Sets errno. */
+/*
+ * Opens the file behind a mapping, even if the file is deleted or is in another mount namespace. `mapping`
+ * must be the mapping's exact range. Returns an O_PATH descriptor that the caller closes, or -1 with errno
+ * set.
+ */
 int process_mapped_file(const struct process *process, struct range mapping);
 
-/* An entry's contents, with a NUL after them; empty if it cannot be read. */
+/* Returns the contents of a file of /proc/PID; never NULL. The string is empty if the file cannot be read. */
 GString *process_entry(const struct process *process, const char *entry);
 
-/* One value of /proc/PID/status; empty if there is none. */
+/*
+ * Returns the value of a field, such as "PPid", in the text of /proc/PID/status. It is empty if there is no
+ * such field.
+ */
 char *status_field(const GString *status, const char *field);
+
+/*
+ * Returns the value of a field that is in kB, such as "VmRSS", in bytes. Returns 0 if there is no such field.
+ */
 uint64_t status_bytes(const GString *status, const char *field);
+
+/* Reads /proc/PID/status, and returns status_field() of it. */
 char *process_status(const struct process *process, const char *field);
 
-/* The command line, which is empty for a kernel thread. */
+/* Returns the command line. It has no arguments for a kernel thread, or for a process that has exited. */
 GStrv process_arguments(const struct process *process);
 
+/*
+ * Returns the time since the process was forked. If its entry in /proc is gone, returns the time since boot.
+ */
 double process_age_seconds(const struct process *process);
 
-/* Where it comes from; zeros if it has gone. */
+/*
+ * The fields of /proc/PID/stat that show which process another was forked from, even after its parent has
+ * exited.
+ */
 struct lineage {
     pid_t parent;
-    bool is_fork; /* it has run no exec since */
-    uint64_t start_ticks, code_start;
-    uint64_t stack_start; /* 0 unless it was chosen at random, since strangers could then have the same */
+    bool is_fork;         /* it has not called exec since it was forked */
+    uint64_t start_ticks; /* when it was forked, in clock ticks since boot */
+    uint64_t code_start;  /* the address of the program's code */
+    /*
+     * The address of the main stack, which an exec chooses at random and a fork keeps. It is 0 if addresses
+     * are not randomised, because unrelated processes could then have the same one.
+     */
+    uint64_t stack_start;
 };
 
+/* Returns the lineage of the process, or zeros if its entry in /proc is gone. */
 struct lineage process_lineage(const struct process *process);
 
-/* Of all of its threads, past and present; zeros if it has gone. */
+/* Totals over all threads of a process, including those that have exited. */
 struct cpu_time {
-    double total_seconds, kernel_seconds;
-    double page_faults;
+    double total_seconds; /* in user and kernel mode */
+    double kernel_seconds;
+    double page_faults; /* minor faults only */
 };
 
+/* Returns the totals of the process, or zeros if its entry in /proc is gone. */
 struct cpu_time process_cpu_time(const struct process *process);
 
-/* Quick and rough. */
+/*
+ * Returns the RSS from the kernel's counters, which are quick to read but approximate. Returns 0 on failure.
+ */
 uint64_t process_resident_bytes(const struct process *process);
 
-/* Arrays of pid_t. */
+/* Returns the ids of the process's threads as an array of pid_t, which is empty on failure. */
 GArray *process_threads(const struct process *process);
+
+/* Returns the children of all of the process's threads as an array of pid_t, which is empty on failure. */
 GArray *process_children(const struct process *process);

@@ -12,15 +12,18 @@
 #include "base/blocking.h"
 #include "base/descriptor.h"
 
-/* After the real, effective and saved ids in /proc/PID/status. */
+/*
+ * The Uid and Gid lines of /proc/PID/status list the real, effective, saved and file system ids, in that
+ * order.
+ */
 #define FILE_SYSTEM_ID 3
 #define READING_CAPABILITIES (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH)
 
 struct target_fs {
     int root_fd;
-    GArray *users, *own_groups, *other_groups; /* of uint32_t */
-    uint32_t capabilities;
-    gint64 taken_us;
+    GArray *users, *groups, *supplementary_groups; /* of uint32_t */
+    uint32_t capabilities;                         /* the low 32 bits of the effective set */
+    gint64 created_us;
 };
 
 static GArray *ids_in(const GString *status, const char *field)
@@ -35,7 +38,10 @@ static GArray *ids_in(const GString *status, const char *field)
     }
 }
 
-/* Capabilities in another namespace reach only some files, so they count for none. */
+/*
+ * Capabilities in another user namespace apply only to some files, so a target in one is treated as having
+ * none.
+ */
 static bool shares_user_namespace(const struct process *process)
 {
     scoped_fd namespace = process_open_entry(process, "ns/user", O_PATH);
@@ -52,12 +58,12 @@ struct target_fs *target_fs_new(const struct process *process)
     *fs = (struct target_fs){
         .root_fd = process_open_entry(process, "root", O_PATH | O_DIRECTORY),
         .users = ids_in(status, "Uid"),
-        .own_groups = ids_in(status, "Gid"),
-        .other_groups = ids_in(status, "Groups"),
+        .groups = ids_in(status, "Gid"),
+        .supplementary_groups = ids_in(status, "Groups"),
         .capabilities = shares_user_namespace(process) ? g_ascii_strtoull(capabilities, NULL, 16) : 0,
-        .taken_us = g_get_monotonic_time(),
+        .created_us = g_get_monotonic_time(),
     };
-    if (fs->root_fd < 0 || MIN(fs->users->len, fs->own_groups->len) <= FILE_SYSTEM_ID)
+    if (fs->root_fd < 0 || MIN(fs->users->len, fs->groups->len) <= FILE_SYSTEM_ID)
         g_clear_pointer(&fs, target_fs_free);
     return fs;
 }
@@ -72,8 +78,8 @@ static void target_fs_clear(gpointer pointer)
     struct target_fs *fs = pointer;
     close_fd(&fs->root_fd);
     g_array_unref(fs->users);
-    g_array_unref(fs->own_groups);
-    g_array_unref(fs->other_groups);
+    g_array_unref(fs->groups);
+    g_array_unref(fs->supplementary_groups);
 }
 
 void target_fs_free(struct target_fs *fs)
@@ -84,9 +90,10 @@ void target_fs_free(struct target_fs *fs)
 
 double target_fs_age_seconds(const struct target_fs *fs)
 {
-    return (double)(g_get_monotonic_time() - fs->taken_us) / G_USEC_PER_SEC;
+    return (double)(g_get_monotonic_time() - fs->created_us) / G_USEC_PER_SEC;
 }
 
+/* Sets the calling thread's effective capabilities to those of `wanted` that it is permitted. */
 static bool use_capabilities(uint32_t wanted)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -98,13 +105,17 @@ static bool use_capabilities(uint32_t wanted)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
-/* The raw call, because glibc's setgroups changes every thread. setfsuid tells only the id before. */
-static bool take_rights(const struct target_fs *fs)
+/*
+ * Gives the calling thread the target's file system credentials. It makes the setgroups system call directly,
+ * because glibc's wrapper changes every thread. setfsuid() and setfsgid() report no errors and return the
+ * previous id, so each is called a second time to check the first.
+ */
+static bool assume_credentials(const struct target_fs *fs)
 {
     uid_t user = g_array_index(fs->users, uint32_t, FILE_SYSTEM_ID);
-    gid_t group = g_array_index(fs->own_groups, uint32_t, FILE_SYSTEM_ID);
+    gid_t group = g_array_index(fs->groups, uint32_t, FILE_SYSTEM_ID);
     if (!use_capabilities(1U << CAP_SETUID | 1U << CAP_SETGID) ||
-        syscall(SYS_setgroups, fs->other_groups->len, fs->other_groups->data) != 0)
+        syscall(SYS_setgroups, fs->supplementary_groups->len, fs->supplementary_groups->data) != 0)
         return false;
     setfsgid(group);
     setfsuid(user);
@@ -112,14 +123,17 @@ static bool take_rights(const struct target_fs *fs)
            use_capabilities(fs->capabilities & READING_CAPABILITIES);
 }
 
-/* Merely opening a device or a pipe can act on it, and reading a file of /proc, which has no size. */
+/*
+ * The file is opened with O_PATH and checked first, because merely opening a device or a pipe can have side
+ * effects. So can reading a file of /proc, and those have a size of 0.
+ */
 int target_fs_open(const struct target_fs *fs, const char *path)
 {
     struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    scoped_fd place = fs ? (int)syscall(SYS_openat2, fs->root_fd, path, &how, sizeof(how)) : -1;
+    scoped_fd handle = fs ? (int)syscall(SYS_openat2, fs->root_fd, path, &how, sizeof(how)) : -1;
     struct stat status;
-    bool is_file = fstat(place, &status) == 0 && S_ISREG(status.st_mode) && status.st_size;
-    return is_file ? descriptor_reopen(place, O_RDONLY) : -1;
+    bool is_file = fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && status.st_size;
+    return is_file ? descriptor_reopen(handle, O_RDONLY) : -1;
 }
 
 static FILE *open_source(const struct target_fs *fs, const char *path, double written_by_seconds)
@@ -137,7 +151,7 @@ char *target_fs_read_line(const struct target_fs *fs, const char *path, int32_t 
                           double written_by_seconds)
 {
     assert_may_block();
-    FILE *file = take_rights(fs) ? open_source(fs, path, written_by_seconds) : NULL;
+    FILE *file = assume_credentials(fs) ? open_source(fs, path, written_by_seconds) : NULL;
     if (!file)
         return NULL;
     g_autoptr(GString) text = g_string_new(NULL);

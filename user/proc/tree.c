@@ -38,12 +38,17 @@ static GArray *list_orphans(void)
     return orphans;
 }
 
-/* Returns the pids of its children, and of the orphans that descend from it. `orphans` may be NULL. */
+/*
+ * Returns the pids of the process's children, and of the orphans that descend from it. `orphans` may be NULL.
+ */
 static GArray *list_children(const struct process *process, const GArray *orphans)
 {
     GArray *pids = process_children(process);
     struct lineage own = process_lineage(process);
-    /* Only the process that ran the exec can be sure that all such forks descend from it. */
+    /*
+     * All forks with this stack address descend from the process that called exec, but not from each other.
+     * So only that process adopts them.
+     */
     for (guint i = 0; orphans && !own.is_fork && i < orphans->len; i++) {
         const struct orphan *orphan = &g_array_index(orphans, struct orphan, i);
         if (orphan->lineage.stack_start == own.stack_start && orphan->lineage.code_start == own.code_start &&

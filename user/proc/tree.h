@@ -1,4 +1,7 @@
-/* Walks the processes of a job, as /proc shows them. Any thread may call these functions. */
+/*
+ * Walks the processes of a job, as /proc shows them. Any thread may call these functions, but not under the
+ * collect lock.
+ */
 #pragma once
 
 #include "proc/process.h"
@@ -16,13 +19,16 @@ enum tree_reach {
     TREE_CHILDREN_AND_ORPHANS,
 };
 
+/* What a visitor tells the walk to do next. */
 enum tree_step {
     TREE_DESCEND,
     TREE_SKIP_CHILDREN,
     TREE_STOP,
 };
 
-/* `process` is NULL for a zombie, or for a process that cannot be opened. It is valid only during the call.
+/*
+ * Handles one process of a walk. `process` is valid only during the call. It is NULL for a zombie, or for a
+ * process that cannot be opened.
  */
 typedef enum tree_step tree_visitor(void *context, struct tree_node node, const struct process *process);
 
@@ -34,5 +40,8 @@ typedef enum tree_step tree_visitor(void *context, struct tree_node node, const 
  */
 bool process_tree_walk(const GArray *roots, enum tree_reach reach, tree_visitor *visit, void *context);
 
-/* Returns the nodes of a walk in a new array of struct tree_node, which the caller owns. */
+/*
+ * Returns the nodes of a walk in a new array of struct tree_node, which the caller owns. With
+ * `with_descendants` the walk is TREE_CHILDREN_AND_ORPHANS, and without it TREE_ROOTS_ONLY.
+ */
 GArray *process_tree_list(const GArray *roots, bool with_descendants);
