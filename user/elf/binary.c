@@ -12,11 +12,20 @@
 struct binary {
     gatomicrefcount references;
     int fd;
+    /*
+     * Held around every use of `elf` after binary_open(). libelf has no locks, and it reads each section into
+     * the Elf object on first use. The other fields never change.
+     */
+    GMutex lock;
     Elf *elf;
     const Elf64_Phdr *segments;
     size_t segment_count;
     GArray *text; /* ranges */
 };
+
+/* Holds the binary's lock until the end of the scope. */
+#define LOCK_ELF(binary)                                                                                     \
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new((GMutex *)&(binary)->lock)
 
 struct symbol_table {
     const Elf64_Sym *symbols;
@@ -67,14 +76,22 @@ static void find_text(struct binary *binary)
     }
 }
 
+static gpointer initialise_libelf(gpointer unused G_GNUC_UNUSED)
+{
+    elf_version(EV_CURRENT);
+    return NULL;
+}
+
 struct binary *binary_open(int fd)
 {
     assert_may_block();
+    static GOnce once = G_ONCE_INIT;
+    g_once(&once, initialise_libelf, NULL);
     scoped(binary) binary = g_new0(struct binary, 1);
     g_atomic_ref_count_init(&binary->references);
     binary->fd = fd;
+    g_mutex_init(&binary->lock);
     binary->text = ranges_new();
-    elf_version(EV_CURRENT);
     /* Not mapped: a file that is truncated meanwhile would raise SIGBUS. */
     binary->elf = elf_begin(fd, ELF_C_READ, NULL);
     const Elf64_Ehdr *header = elf64_getehdr(binary->elf);
@@ -99,6 +116,7 @@ void binary_free(struct binary *binary)
         return;
     g_array_unref(binary->text);
     elf_end(binary->elf);
+    g_mutex_clear(&binary->lock);
     close_fd(&binary->fd);
     g_free(binary);
 }
@@ -115,6 +133,7 @@ Elf *binary_elf(const struct binary *binary)
 
 uint64_t binary_section_bytes(const struct binary *binary, const char *prefix)
 {
+    LOCK_ELF(binary);
     uint64_t sum = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
@@ -138,11 +157,13 @@ static Elf_Scn *next_named(const struct binary *binary, Elf_Scn *after, const ch
 
 bool binary_has_section(const struct binary *binary, const char *name)
 {
+    LOCK_ELF(binary);
     return next_named(binary, NULL, name);
 }
 
 bool binary_has_unended_strings(const struct binary *binary, const char *name)
 {
+    LOCK_ELF(binary);
     for (Elf_Scn *section = NULL; (section = next_named(binary, section, name));) {
         const Elf_Data *data = section_data(section);
         if (data && !ends_with_nul(data))
@@ -165,6 +186,7 @@ static struct symbol_table symbol_table(const struct binary *binary, Elf64_Word 
 
 static struct symbol find_symbol(const struct binary *binary, Elf64_Word table_type, const char *name)
 {
+    LOCK_ELF(binary);
     struct symbol_table table = symbol_table(binary, table_type);
     size_t length = strlen(name);
     for (size_t i = 0; i < table.count; i++) {
@@ -195,6 +217,7 @@ struct symbol binary_local_function(const struct binary *binary, const char *nam
 
 bool binary_exports_address(const struct binary *binary, uint64_t address)
 {
+    LOCK_ELF(binary);
     struct symbol_table table = symbol_table(binary, SHT_DYNSYM);
     for (size_t i = 0; i < table.count; i++) {
         if (table.symbols[i].st_value == address)
@@ -270,6 +293,7 @@ static const Elf64_Rela *relocation_at(const struct binary *binary, uint64_t add
 
 uint64_t binary_linked_function(const struct binary *binary, uint64_t slot)
 {
+    LOCK_ELF(binary);
     const Elf64_Rela *relocation = relocation_at(binary, slot);
     struct symbol_table table = symbol_table(binary, SHT_DYNSYM);
     size_t index = relocation ? ELF64_R_SYM(relocation->r_info) : table.count;
@@ -279,6 +303,7 @@ uint64_t binary_linked_function(const struct binary *binary, uint64_t slot)
 
 uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address)
 {
+    LOCK_ELF(binary);
     const Elf64_Rela *relocation = relocation_at(binary, address);
     if (relocation)
         return ELF64_R_SYM(relocation->r_info) == STN_UNDEF ? relocation->r_addend : 0;
@@ -289,6 +314,7 @@ uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address)
 
 uint64_t binary_self_pointer(const struct binary *binary, uint64_t offset)
 {
+    LOCK_ELF(binary);
     uint64_t found = 0;
     unsigned count = 0;
     for (Elf_Scn *section = NULL; (section = next_section(binary, section, SHT_PROGBITS));) {

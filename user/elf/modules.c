@@ -12,6 +12,7 @@
 
 struct module_finder {
     const char *const *names;
+    GMutex lock;          /* protects `binaries`; it is not held while a file is parsed */
     GHashTable *binaries; /* by the file's identity; NULL for a file of no interest */
 };
 
@@ -26,8 +27,9 @@ static void module_free(gpointer pointer)
 struct module_finder *module_finder_new(const char *const *names)
 {
     struct module_finder *finder = g_new(struct module_finder, 1);
-    *finder = (struct module_finder){
-        names, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)binary_free)};
+    finder->names = names;
+    g_mutex_init(&finder->lock);
+    finder->binaries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)binary_free);
     return finder;
 }
 
@@ -36,6 +38,7 @@ void module_finder_free(struct module_finder *finder)
     if (!finder)
         return;
     g_hash_table_unref(finder->binaries);
+    g_mutex_clear(&finder->lock);
     g_free(finder);
 }
 
@@ -46,8 +49,10 @@ static gboolean is_open(gpointer identity G_GNUC_UNUSED, gpointer binary, gpoint
 
 void module_finder_close_files(struct module_finder *finder)
 {
-    if (finder)
-        g_hash_table_foreach_remove(finder->binaries, is_open, NULL);
+    if (!finder)
+        return;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&finder->lock);
+    g_hash_table_foreach_remove(finder->binaries, is_open, NULL);
 }
 
 static bool exports_any(const struct binary *binary, const char *const *names)
@@ -57,7 +62,29 @@ static bool exports_any(const struct binary *binary, const char *const *names)
     return *names != NULL;
 }
 
-/* NULL with errno 0 if it is of no interest. */
+/* Returns whether the file is in the cache. If it is, sets `*binary` to a new reference to it, or to NULL. */
+static bool cache_lookup(struct module_finder *finder, const char *identity, struct binary **binary)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&finder->lock);
+    gpointer cached = NULL;
+    bool is_cached = g_hash_table_lookup_extended(finder->binaries, identity, NULL, &cached);
+    *binary = cached ? binary_ref(cached) : NULL;
+    return is_cached;
+}
+
+/* Caches a new reference to `binary`, or NULL for a file that exports none of the names. */
+static void cache_insert(struct module_finder *finder, const char *identity, struct binary *binary)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&finder->lock);
+    if (g_hash_table_size(finder->binaries) >= FILES_REMEMBERED_MAX)
+        g_hash_table_remove_all(finder->binaries);
+    g_hash_table_insert(finder->binaries, g_strdup(identity), binary ? binary_ref(binary) : NULL);
+}
+
+/*
+ * Returns a new reference to the file behind a mapping. Returns NULL with errno set if the file cannot be
+ * opened, or NULL with errno 0 if it is not an ELF file that exports one of the names.
+ */
 static struct binary *mapped_binary(struct module_finder *finder, const struct process *process,
                                     const struct mapping *mapping)
 {
@@ -66,18 +93,18 @@ static struct binary *mapped_binary(struct module_finder *finder, const struct p
     if (handle < 0 || fstat(handle, &status) != 0)
         return NULL;
     g_autofree char *identity = file_identity(&status);
-    if (S_ISREG(status.st_mode) && !g_hash_table_contains(finder->binaries, identity)) {
+    struct binary *binary = NULL;
+    if (S_ISREG(status.st_mode) && !cache_lookup(finder, identity, &binary)) {
         int fd = descriptor_reopen(handle, O_RDONLY);
         if (fd < 0)
             return NULL;
-        scoped(binary) binary = binary_open(fd);
-        if (g_hash_table_size(finder->binaries) >= FILES_REMEMBERED_MAX)
-            g_hash_table_remove_all(finder->binaries);
-        g_hash_table_insert(finder->binaries, g_strdup(identity),
-                            binary && exports_any(binary, finder->names) ? binary_ref(binary) : NULL);
+        binary = binary_open(fd);
+        if (binary && !exports_any(binary, finder->names))
+            g_clear_pointer(&binary, binary_free);
+        cache_insert(finder, identity, binary);
     }
     errno = 0;
-    return g_hash_table_lookup(finder->binaries, identity);
+    return binary;
 }
 
 GPtrArray *modules_find(struct module_finder *finder, const struct process *process, GError **unreadable,
@@ -86,12 +113,12 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
     assert_may_block();
     g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(module_free);
     g_autoptr(GString) maps = process_entry(process, "maps");
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)binary_free, NULL);
     char *rest = maps->str;
     for (struct mapping mapping; mappings_next(&rest, &mapping);) {
         if (!mapping.is_executable || *mapping.path != '/')
             continue;
-        struct binary *binary = mapped_binary(finder, process, &mapping);
+        scoped(binary) binary = mapped_binary(finder, process, &mapping);
         if (!binary && (errno == EPERM || errno == EMFILE)) {
             fail(error, "cannot open the files of process %d: %s; %s", process->pid, g_strerror(errno),
                  errno == EPERM ? privilege_advice() : "raise `ulimit -Hn`");
@@ -104,7 +131,7 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
                         ? "on a network file system, let all users read it"
                         : privilege_advice());
         uint64_t address;
-        if (!binary || !g_hash_table_add(seen, binary) ||
+        if (!binary || !g_hash_table_add(seen, binary_ref(binary)) ||
             !binary_mapped_address(binary, mapping.file_offset, &address))
             continue;
         struct module module = {g_strdup(mapping.path), binary_ref(binary), mapping.range.start - address};

@@ -2,7 +2,7 @@
 
 #define INSTRUCTION_BYTES_MAX 15
 
-struct decoder *decoder_new(void)
+static struct decoder *open_decoder(void)
 {
     struct decoder *decoder = g_new0(struct decoder, 1);
     if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) != CS_ERR_OK)
@@ -10,6 +10,22 @@ struct decoder *decoder_new(void)
     cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);
     decoder->instruction = cs_malloc(decoder->handle);
     return decoder;
+}
+
+/* Capstone 4 sorts a global table, without a lock, when it decodes its first instruction. */
+static gpointer initialise_capstone(gpointer unused G_GNUC_UNUSED)
+{
+    static const uint8_t nop[] = {0x90};
+    scoped(decoder) decoder = open_decoder();
+    decode(decoder, nop, sizeof(nop), 0);
+    return NULL;
+}
+
+struct decoder *decoder_new(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    g_once(&once, initialise_capstone, NULL);
+    return open_decoder();
 }
 
 void decoder_free(struct decoder *decoder)
