@@ -1,39 +1,62 @@
-/* A jump that leads a function's callers to other code, and the way by which that code reaches the function.
+/*
+ * Builds detours (inline hooks). A detour overwrites a few bytes near the start of a function with a jump to
+ * a trampoline. The trampoline calls a replacement function, and also holds a relocated copy of the
+ * overwritten instructions, through which the replacement can call the original.
+ *
+ * This module only computes bytes; inject/patches writes them into a process. Any thread may call it.
  */
 #pragma once
 
 #include "elf/binary.h"
 
 #define DETOUR_JUMP_BYTES 5
-/* All that a detour changes or moves lies within this many bytes of the function's start. */
+/* Everything that a detour overwrites or relocates lies within this many bytes of the function's start. */
 #define DETOUR_SPAN_BYTES 40
+/* The size of one trampoline. */
 #define DETOUR_CODE_BYTES 104
-/* How far a detour's code may be from the function, and from what the function's first instructions use. */
+/*
+ * How far a trampoline may be from the function, and from the addresses that the relocated instructions refer
+ * to.
+ */
 #define DETOUR_REACH_BYTES (1ULL << 30)
 
+/* The plan for one function, which does not depend on where its trampoline goes. */
 struct detour {
-    uint64_t function; /* in the process */
-    uint8_t original[DETOUR_SPAN_BYTES];
-    uint8_t jump_offset, moved_bytes;
+    uint64_t function;                   /* its address in the process */
+    uint8_t original[DETOUR_SPAN_BYTES]; /* its first `moved_bytes` bytes, as the file has them */
+    uint8_t jump_offset;                 /* where the jump goes, from the function's start */
+    uint8_t moved_bytes; /* the length of the instructions to relocate, from the function's start */
 };
 
-/* False if no jump can be put there safely. `symbol` is the file's. */
+/*
+ * Plans a detour for a function of `binary`, which is loaded with this bias. Returns false if no jump can be
+ * placed safely: the function is too short, starts with an instruction that cannot be relocated, or branches
+ * into the bytes that the jump would overwrite.
+ */
 bool detour_plan(struct detour *detour, const struct binary *binary, struct symbol symbol, uint64_t bias);
 
 struct detour_code {
-    uint8_t bytes[DETOUR_CODE_BYTES];
-    uint64_t original;               /* does what the function did */
-    uint8_t jump[DETOUR_JUMP_BYTES]; /* for `jump_offset` */
-    /* By offset in the function: where a thread must go on that stands under the jump. Else 0. */
+    uint8_t bytes[DETOUR_CODE_BYTES]; /* the trampoline */
+    uint64_t original;               /* the address in the trampoline that behaves as the original function */
+    uint8_t jump[DETOUR_JUMP_BYTES]; /* the bytes to write at the function's `jump_offset` */
+    /*
+     * For a thread that is stopped at an instruction that starts in the middle of the jump: the address of
+     * that instruction's copy, where the thread must resume. It is indexed by offset in the function, and is
+     * 0 elsewhere.
+     */
     uint64_t resume_at[DETOUR_SPAN_BYTES];
 };
 
 /*
- * The code, for `address`. It hands `stand_in` the function's first three arguments, and `fourth_argument`.
- * False if something is out of reach.
+ * Assembles the trampoline that will be placed at `address`, and the jump to it. `replacement` will be called
+ * with the function's first three arguments, and then the address `fourth_argument`. Returns false if the
+ * code does not fit, or if an address is too far away for a 32-bit displacement.
  */
-bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t stand_in,
+bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t replacement,
                      uint64_t fourth_argument, struct detour_code *code);
 
-/* Where the jump that these bytes, at `address`, begin with leads; 0 if they are none. */
+/*
+ * If `bytes`, which were read at `address`, are a jump of the kind that a detour writes, returns its target.
+ * Otherwise returns 0.
+ */
 uint64_t detour_jump_target(const uint8_t bytes[DETOUR_JUMP_BYTES], uint64_t address);

@@ -1,91 +1,146 @@
-/* All that depends on the processor. The folder x86 is the one implementation. */
+/*
+ * The interface to what depends on the processor: the registers of a stopped thread, and the analysis of
+ * machine code that chooses where uprobes go. arch/x86 is the only implementation.
+ *
+ * A function that takes a thread id uses ptrace. Only the thread that has stopped that target thread may call
+ * it. Any thread may call the other functions, but those that take a binary are too slow to call under the
+ * collect lock.
+ */
 #pragma once
 
 #include "elf/binary.h"
 #include "proc/process.h"
 
-/* glibc's offset of `specific` in struct pthread, for versions that do not publish it in libc. */
+/* The offset of `specific` in glibc's struct pthread, for versions whose libc does not export that offset. */
 extern const uint32_t machine_pthread_key_blocks;
 
-/* The system call that the kernel's return trampoline makes, from Linux 6.11. */
+/* The number of the system call that the kernel's uretprobe trampoline makes, from Linux 6.11. */
 extern const uint32_t machine_uretprobe_syscall;
 
-/* Functions of our own that do nothing, for trying probes on. Each is probed at its first instruction. */
+/*
+ * Empty functions in the profiler, on which it tests and times uprobes. The kernel can emulate the first
+ * instruction of the first three, and must single-step that of the last.
+ */
 typedef void test_function(uint64_t first, uint64_t second);
 extern test_function *const machine_emulated_test_functions[3];
 extern test_function *const machine_stepped_test_function;
 
+/*
+ * Returns whether a system call with this number and first argument sets the thread pointer, the base of TLS.
+ */
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument);
 
+/*
+ * Returns whether the process has a hardware shadow stack enabled. Returns false if its status cannot be
+ * read.
+ */
 bool machine_has_shadow_stack(const struct process *process);
 
-/* Where a stopped thread will go on: now, or once a signal handler has returned. */
+/*
+ * An address at which a stopped thread will resume: either at once, or when one of its signal handlers
+ * returns.
+ */
 struct resume_point {
     pid_t tid;
     uint64_t address;
-    uint64_t saved_at; /* in a signal frame; 0 for the thread's register */
+    uint64_t saved_at; /* where a signal frame holds `address`, or 0 if the instruction pointer holds it */
 };
 
-/* Of a thread that the caller has stopped with ptrace. Appends to an array of struct resume_point. */
+/*
+ * Appends the resume points of a stopped thread to `points`, an array of struct resume_point. Signal frames
+ * are found by scanning the top 32 KiB of the stack, so one can be missed, or be left over from a handler
+ * that has returned. Returns false if ptrace fails.
+ */
 bool machine_resume_points(const struct process *process, pid_t tid, GArray *points);
+
+/* Sets where a stopped thread will resume. Returns false if ptrace fails. */
 bool machine_set_instruction_pointer(pid_t tid, uint64_t address);
 
-/* A few system calls fail with EINTR after any stop. This has them start again instead, as the others do. */
+/*
+ * A few system calls, such as epoll_wait(), fail with EINTR after any ptrace stop. If the stopped thread was
+ * in one, this makes the kernel restart the call as it does the others, so that the target does not notice
+ * the stop.
+ */
 void machine_forgive_interruption(pid_t tid);
 
-/* Of a stopped thread: whether its system call is one that waits, and that neither starts nor ends a thread.
+/*
+ * Returns whether a stopped thread is in one of the common system calls that wait, such as futex() or poll().
+ * None of those starts or ends a thread.
  */
 bool machine_is_in_sleeping_call(pid_t tid);
 
-/* Of a thread that has been interrupted: whether the first thing that it does will be to make its call again.
+/*
+ * Returns whether the kernel will restart the system call of a stopped thread when it resumes. Call it only
+ * for a thread that was stopped in a system call.
  */
 bool machine_will_restart_call(pid_t tid);
 
-/* What a probe must still find as it was at the function's entry. */
+/*
+ * The registers that a probe reads, and which must therefore still have their values from the function's
+ * entry.
+ */
 struct probe_needs {
-    unsigned arguments; /* how many, from the first */
-    bool stack_pointer; /* for a return probe */
-    bool ignores_null;  /* calls whose first argument is NULL need not be seen */
+    unsigned arguments; /* how many of the first arguments */
+    bool stack_pointer; /* a return probe needs it, to find the return address */
+    bool ignores_null;  /* the probe may miss calls whose first argument is NULL */
 };
 
 struct probe_point {
-    uint64_t offset; /* from the function's entry */
-    bool emulated;   /* else the kernel single-steps it, at about ten times the cost */
+    uint64_t offset; /* in bytes, from the function's entry */
+    bool emulated; /* the kernel emulates this instruction; single-stepping one costs about ten times more */
 };
 
-/* The cheapest place that each call passes exactly once. `code` is the function, or the start of it. */
+/*
+ * Chooses the cheapest instruction for a uprobe, among those at the start of a function that every call
+ * executes exactly once with `needs` intact. `code` is the function, or its first part. If the kernel can
+ * emulate none of them, the result is the entry itself.
+ */
 struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct probe_needs needs);
 
 /*
- * A place that each call passes after its system call, with that call's arguments and result still in their
- * registers. The offset is 0 unless the code has exactly one system call.
+ * Chooses an instruction for a uprobe in a system call wrapper. It comes right after the system call, where
+ * the call's arguments and its result are both in registers. The offset is 0 unless the code has exactly one
+ * system call.
  */
 struct probe_point machine_point_after_syscall(const uint8_t *code, size_t bytes);
 
-/* A place from which a function goes straight to its return, with its result already in a register. */
+/*
+ * An instruction from which a function runs straight to its return, with the result already in a register. A
+ * uprobe there can read the result without a uretprobe.
+ */
 struct function_exit {
-    uint64_t address;
-    uint8_t result_register;
-    bool emulated, is_conditional;
-    uint8_t condition;    /* under which it does so */
-    uint64_t frame_bytes; /* that it takes off the stack on the way; UINT64_MAX if unknown */
+    uint64_t address;        /* in the file */
+    uint8_t result_register; /* by its number in the instruction encoding */
+    bool emulated;           /* as in struct probe_point */
+    bool is_conditional;     /* the instruction is a branch, and is an exit only if `condition` holds */
+    uint8_t condition;       /* the processor's condition code */
+    uint64_t frame_bytes;    /* how much stack is popped between here and the return; UINT64_MAX if unknown */
 };
 
 /*
- * An array of struct function_exit, one of which each call that returns passes. It follows jumps to other
- * functions of the file, except those in `entries`, an array of uint64_t addresses.
+ * Finds the exits of the function at this address in the file, such that a call that returns passes through
+ * one of them. It follows tail calls within the file, except to the functions in `entries`, an array of
+ * uint64_t addresses. It cannot follow a jump through a register. The caller owns the result, an array of
+ * struct function_exit.
  */
 GArray *machine_exits(const struct binary *binary, uint64_t function, const GArray *entries);
 
-/* What a function refers to, as arrays of uint64_t addresses without repeats. */
+/* What a function's code refers to. The arrays hold uint64_t addresses in the file, without repeats. */
 struct references {
-    GArray *calls; /* functions that it calls directly */
-    GArray *data;  /* fixed addresses that it loads or stores */
-    /* A bit for each of the first 64 bytes of any structure, off the stack, that it loads or stores. */
+    GArray *calls; /* the functions that it calls directly */
+    GArray *data;  /* the addresses in its PC-relative operands */
+    /*
+     * Bit N is set if the function loads, or stores, the byte at offset N from some register other than the
+     * stack pointer. This shows which fields it uses in the first 64 bytes of a struct.
+     */
     uint64_t loaded_fields, stored_fields;
 };
 
-/* Follows the function's branches, so it needs no symbol; it stops at a jump to an exported function. */
+/*
+ * Decodes the function at this address in the file. It follows the function's branches, so it needs no symbol
+ * size, but it does not follow a jump to an exported function. The caller owns the result, which is never
+ * NULL. references_free() accepts NULL.
+ */
 struct references *machine_references(const struct binary *binary, uint64_t function);
 void references_free(struct references *references);
 DEFINE_SCOPED(references)

@@ -11,18 +11,25 @@
 #define SYSCALL_STUB_BYTES 80
 #define SYSCALL_BATCH_MAX 12
 
-/* The fifth argument of each is the errand's descriptor, and `offset` is the sixth. */
+/*
+ * One system call. Its fifth argument is always the descriptor of the batch's memfd, and `offset` is the
+ * sixth, which suits mmap().
+ */
 struct system_call {
     uint64_t number, arguments[4], offset;
-    int64_t result; /* minus an errno on failure */
+    int64_t result; /* a negative errno on failure */
 };
 
+/*
+ * The calls that one run of the stub makes, in order. The caller fills in `memfd_name`, `calls` and `count`.
+ */
 struct syscall_batch {
-    const char *memfd_name; /* if there is one, that file is open for as long as the calls take */
-    int memfd_errno;
+    const char
+        *memfd_name; /* unless NULL, the stub creates this memfd before the calls, and closes it after */
+    int memfd_errno; /* why memfd_create() failed, or 0 */
     struct system_call calls[SYSCALL_BATCH_MAX];
     unsigned count;
-    unsigned succeeded; /* the first that fails ends the errand */
+    unsigned succeeded; /* how many calls succeeded; the first failure ends the batch */
 };
 
 /* The SYSCALL_STUB_BYTES bytes that the caller must write into the target before syscall_stub_start. */
@@ -33,7 +40,8 @@ struct syscall_stub;
 
 /*
  * Saves the registers of the stopped thread `tid`, and writes the batch to its stack. `address` is where the
- * stub's code will be. Returns NULL if this thread cannot be used. The caller owns the result.
+ * stub's code will be. The caller owns the result, and `process` must outlive it. Returns NULL if this thread
+ * cannot be used: ptrace fails, the thread is in an rseq critical section, or its stack has no room.
  */
 struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address,
                                       const struct syscall_batch *batch);
@@ -43,12 +51,15 @@ DEFINE_SCOPED(syscall_stub)
 /* Points the thread at the stub, which it runs once it is resumed. Returns false if ptrace fails. */
 bool syscall_stub_start(const struct syscall_stub *stub, const struct syscall_batch *batch);
 
-/* Returns whether the calls have been made. `context` is the stub. */
+/*
+ * Returns whether the thread has made all of its calls. `context` is the stub, so that this can be a
+ * callback.
+ */
 bool syscall_stub_is_done(const void *context);
 
 /*
  * Copies the results into the batch, and restores the registers of the thread, which must be stopped again.
- * Returns false if the stub timed out and resumed the thread's own code, which may have overwritten the
- * results on the stack.
+ * Returns false if ptrace fails, or if the stub timed out and resumed the thread's own code, which may have
+ * overwritten the results on the stack.
  */
 bool syscall_stub_finish(const struct syscall_stub *stub, struct syscall_batch *batch);

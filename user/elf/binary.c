@@ -6,7 +6,9 @@
 #include "arch/x86/elf_machine.h"
 #include "base/blocking.h"
 
-/* The file is the target's, and libelf reads a section whole. */
+/*
+ * libelf reads a whole section into memory, and the target controls the file, so larger sections are refused.
+ */
 #define SECTION_BYTES_MAX (64U << 20)
 
 struct binary {
@@ -20,7 +22,7 @@ struct binary {
     Elf *elf;
     const Elf64_Phdr *segments;
     size_t segment_count;
-    GArray *text; /* ranges */
+    GArray *text; /* range set: the executable sections, without the PLT */
 };
 
 /* Holds the binary's lock until the end of the scope. */
@@ -34,7 +36,10 @@ struct symbol_table {
     size_t names_bytes;
 };
 
-/* The first section of this type after `after`, which may be NULL. */
+/*
+ * Returns the next section of this type after `after`, or the first if `after` is NULL. Returns NULL if there
+ * is none.
+ */
 static Elf_Scn *next_section(const struct binary *binary, Elf_Scn *after, Elf64_Word type)
 {
     Elf_Scn *section = after;
@@ -53,7 +58,7 @@ static const Elf_Data *section_data(Elf_Scn *section)
     return data && data->d_buf && data->d_size ? data : NULL;
 }
 
-/* Empty if it has none. */
+/* Returns the section's name, or an empty string if it has none. */
 static const char *section_name(const struct binary *binary, const Elf64_Shdr *header)
 {
     size_t names = 0;
@@ -92,7 +97,7 @@ struct binary *binary_open(int fd)
     binary->fd = fd;
     g_mutex_init(&binary->lock);
     binary->text = ranges_new();
-    /* Not mapped: a file that is truncated meanwhile would raise SIGBUS. */
+    /* The file is read and not mapped, because a mapping would raise SIGBUS if the file were truncated. */
     binary->elf = elf_begin(fd, ELF_C_READ, NULL);
     const Elf64_Ehdr *header = elf64_getehdr(binary->elf);
     if (!header || header->e_machine != ELF_MACHINE)
@@ -139,10 +144,10 @@ uint64_t binary_section_bytes(const struct binary *binary, const char *prefix)
         const Elf64_Shdr *header = elf64_getshdr(section);
         if (!g_str_has_prefix(section_name(binary, header), prefix) || header->sh_type == SHT_NOBITS)
             continue;
-        Elf64_Chdr packing = {0};
+        Elf64_Chdr compression = {0};
         if (header->sh_flags & SHF_COMPRESSED)
-            (void)!pread(binary->fd, &packing, sizeof(packing), (off_t)header->sh_offset);
-        sum += MIN(MAX(header->sh_size, packing.ch_size), UINT32_MAX);
+            (void)!pread(binary->fd, &compression, sizeof(compression), (off_t)header->sh_offset);
+        sum += MIN(MAX(header->sh_size, compression.ch_size), UINT32_MAX);
     }
     return sum;
 }
@@ -161,7 +166,7 @@ bool binary_has_section(const struct binary *binary, const char *name)
     return next_named(binary, NULL, name);
 }
 
-bool binary_has_unended_strings(const struct binary *binary, const char *name)
+bool binary_has_unterminated_strings(const struct binary *binary, const char *name)
 {
     LOCK_ELF(binary);
     for (Elf_Scn *section = NULL; (section = next_named(binary, section, name));) {
@@ -196,7 +201,10 @@ static struct symbol find_symbol(const struct binary *binary, Elf64_Word table_t
         const char *found = table.names + symbol->st_name;
         if (strncmp(found, name, length) != 0)
             continue;
-        /* Such as .lto_priv.0; but .cold and .part.0 name pieces that are not the function's entry. */
+        /*
+         * Accept a suffix such as .lto_priv.0. Reject .cold and .part.0, which name pieces that are not the
+         * function's entry.
+         */
         const char *suffix = found + length;
         if (!*suffix || (*suffix == '.' && !strstr(suffix, ".cold") && !strstr(suffix, ".part")))
             return (struct symbol){symbol->st_value, symbol->st_size};
@@ -259,16 +267,16 @@ bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, ui
 struct range binary_code_slack(const struct binary *binary)
 {
     uint64_t page_bytes = sysconf(_SC_PAGESIZE);
-    struct range slack = {0};
+    struct range padding = {0};
     for (size_t i = 0; i < binary->segment_count; i++) {
         const Elf64_Phdr *segment = &binary->segments[i];
         uint64_t end = segment->p_vaddr + segment->p_memsz;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
-            slack = (struct range){end, (end + page_bytes - 1) & -page_bytes};
-        else if (segment->p_type == PT_LOAD && segment->p_vaddr < slack.end)
-            slack.end = slack.start;
+            padding = (struct range){end, (end + page_bytes - 1) & -page_bytes};
+        else if (segment->p_type == PT_LOAD && segment->p_vaddr < padding.end)
+            padding.end = padding.start;
     }
-    return slack;
+    return padding;
 }
 
 size_t binary_read(const struct binary *binary, uint64_t address, void *out, size_t bytes)
@@ -307,7 +315,10 @@ uint64_t binary_initial_pointer(const struct binary *binary, uint64_t address)
     const Elf64_Rela *relocation = relocation_at(binary, address);
     if (relocation)
         return ELF64_R_SYM(relocation->r_info) == STN_UNDEF ? relocation->r_addend : 0;
-    /* A fixed-address executable, or packed relocations: the value is in place. */
+    /*
+     * There is no RELA entry in a fixed-address executable, or with packed relocations. The file then holds
+     * the value itself.
+     */
     uint64_t pointer;
     return binary_read(binary, address, &pointer, sizeof(pointer)) == sizeof(pointer) ? pointer : 0;
 }

@@ -6,7 +6,7 @@
 
 #include "base/blocking.h"
 
-#define RULES_BYTES_MAX (128U << 20)
+#define EH_FRAME_BYTES_MAX (128U << 20)
 #define OPERATIONS_MAX 8
 #define OPERANDS_MAX 4
 
@@ -14,20 +14,25 @@ struct cfi {
     Dwarf_CFI *table;
 };
 
-/* libdw gives each rule as an expression. Those that compilers write are short, and have no branch. */
+/*
+ * One operation of a DWARF expression. libdw returns every rule as an expression. Those that compilers write
+ * are short and have no branches, so only such expressions are supported.
+ */
 struct operation {
-    uint8_t code, source;
-    int32_t number;
+    uint8_t code;   /* a DW_OP_ constant */
+    uint8_t source; /* the register that it reads, if any */
+    int32_t number; /* its constant or offset */
 };
 
 struct expression {
-    uint8_t target, length;
+    uint8_t target; /* the register that it recovers */
+    uint8_t length;
     struct operation operations[OPERATIONS_MAX];
 };
 
-/* The first expression is that of the frame's address, which is the caller's stack pointer. */
+/* The first expression computes the canonical frame address (CFA), which is the caller's stack pointer. */
 struct cfi_rule {
-    bool is_of_a_signal, is_root;
+    bool is_signal_frame, is_outermost;
     uint8_t count;
     struct expression expressions[];
 };
@@ -37,7 +42,7 @@ struct cfi *cfi_open(const struct binary *binary)
     assert_may_block();
     /* Without the section, libdw would read the whole file into memory to look for the rules. */
     if (!binary_has_section(binary, ".eh_frame") ||
-        binary_section_bytes(binary, ".eh_frame") > RULES_BYTES_MAX)
+        binary_section_bytes(binary, ".eh_frame") > EH_FRAME_BYTES_MAX)
         return NULL;
     struct cfi rules = {dwarf_getcfi_elf(binary_elf(binary))};
     return rules.table ? g_memdup2(&rules, sizeof(rules)) : NULL;
@@ -50,7 +55,8 @@ void cfi_free(struct cfi *rules)
     g_free(rules);
 }
 
-static struct operation plain_operation(const Dwarf_Op *given)
+/* Maps the many encodings of constants and of register offsets to DW_OP_consts and DW_OP_bregx. */
+static struct operation normalize_operation(const Dwarf_Op *given)
 {
     uint8_t code = given->atom;
     if (code >= DW_OP_breg0 && code <= DW_OP_breg31)
@@ -63,12 +69,12 @@ static struct operation plain_operation(const Dwarf_Op *given)
     return (struct operation){is_constant ? DW_OP_consts : code, .number = (int32_t)given->number};
 }
 
-/* One that is too long is left empty, which fails. */
+/* An expression that is too long is left empty, so that evaluating it fails. */
 static struct expression expression_of(unsigned target, const Dwarf_Op *given, size_t length)
 {
     struct expression expression = {target, .length = length <= OPERATIONS_MAX ? length : 0};
     for (size_t i = 0; i < expression.length; i++)
-        expression.operations[i] = plain_operation(&given[i]);
+        expression.operations[i] = normalize_operation(&given[i]);
     return expression;
 }
 
@@ -78,24 +84,28 @@ struct cfi_rule *cfi_rule_at(struct cfi *rules, uint64_t address)
     if (!rules || dwarf_cfi_addrframe(rules->table, address, &frame) != 0)
         return NULL;
     struct cfi_rule *rule = g_malloc0(sizeof(*rule) + DWARF_REGISTERS * sizeof(struct expression));
-    Dwarf_Op room[3], *given = NULL;
+    Dwarf_Op scratch[3], *given = NULL;
     size_t length = 0;
-    dwarf_frame_info(frame, NULL, NULL, &rule->is_of_a_signal);
+    dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame);
     dwarf_frame_cfa(frame, &given, &length);
     rule->expressions[rule->count++] = expression_of(DWARF_STACK_POINTER, given, length);
     for (unsigned number = 0; number < DWARF_REGISTERS; number++) {
         bool is_wanted = DWARF_PRESERVED >> number & 1 || number == DWARF_PROGRAM_COUNTER;
-        if (!is_wanted || dwarf_frame_register(frame, (int)number, room, &given, &length) != 0)
+        if (!is_wanted || dwarf_frame_register(frame, (int)number, scratch, &given, &length) != 0)
             continue;
-        /* With no rule, a register is unchanged: libdw 0.188 takes rbx for undefined then. */
+        /*
+         * A register without a rule is treated as unchanged, because libdw 0.188 reports rbx as undefined
+         * then. The return address comes last in this loop, and a frame with no rule for it is the outermost.
+         */
         if (length)
             rule->expressions[rule->count++] = expression_of(number, given, length);
-        rule->is_root = !length;
+        rule->is_outermost = !length;
     }
     free(frame);
     return g_realloc(rule, sizeof(*rule) + rule->count * sizeof(struct expression));
 }
 
+/* Replaces the address in `*word` with the word at that address. Returns false if it is outside the copy. */
 static bool load(struct stack_copy stack, uint64_t *word)
 {
     bool is_copied = *word >= stack.range.start && *word <= stack.range.end - sizeof(*word);
@@ -107,10 +117,10 @@ static bool load(struct stack_copy stack, uint64_t *word)
 struct evaluation {
     const struct frame_registers *registers;
     struct stack_copy stack;
-    uint64_t frame_address;
+    uint64_t cfa;
     uint64_t operands[OPERANDS_MAX];
     unsigned depth;
-    bool is_value; /* or else the result is where the value is */
+    bool is_value; /* the result is the value itself, and not the address where it was saved */
 };
 
 static bool push(struct evaluation *state, uint64_t value)
@@ -134,7 +144,7 @@ static bool perform(struct evaluation *state, struct operation operation)
 {
     switch (operation.code) {
     case DW_OP_call_frame_cfa:
-        return push(state, state->frame_address);
+        return push(state, state->cfa);
     case DW_OP_consts:
         return push(state, operation.number);
     case DW_OP_regx:
@@ -176,13 +186,12 @@ enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
 {
     const struct frame_registers callee = *registers;
     struct evaluation state = {&callee, stack, .is_value = true};
-    if (rule && rule->is_root)
+    if (rule && rule->is_outermost)
         return STEP_AT_ROOT;
-    uint64_t frame_address;
-    if (!rule || !evaluate(state, rule->expressions, &frame_address) ||
-        frame_address <= callee.values[DWARF_STACK_POINTER])
+    uint64_t cfa;
+    if (!rule || !evaluate(state, rule->expressions, &cfa) || cfa <= callee.values[DWARF_STACK_POINTER])
         return STEP_FAILED;
-    registers->values[DWARF_STACK_POINTER] = state.frame_address = frame_address;
+    registers->values[DWARF_STACK_POINTER] = state.cfa = cfa;
     state.is_value = false;
     for (const struct expression *each = rule->expressions + 1; each < rule->expressions + rule->count;
          each++) {
@@ -191,7 +200,7 @@ enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
     }
     if (!(registers->known >> DWARF_PROGRAM_COUNTER & 1))
         return STEP_FAILED;
-    return rule->is_of_a_signal ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
+    return rule->is_signal_frame ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
 }
 
 enum cfi_step cfi_step_from_entry(struct stack_copy stack, struct frame_registers *registers)

@@ -12,7 +12,10 @@ static void library_clear(gpointer library)
     g_free(((struct data_segment *)library)->name);
 }
 
-/* From the headers, since the kernel merges the mapping of .bss with whatever follows it. */
+/*
+ * Returns the writable segments of the file that is loaded at `start`. They come from the program headers and
+ * not from /proc/PID/maps, because the kernel merges the mapping of .bss with any anonymous mapping after it.
+ */
 static struct range writable_segments(struct mem_reader *reader, uint64_t start)
 {
     Elf64_Ehdr header;
@@ -29,7 +32,10 @@ static struct range writable_segments(struct mem_reader *reader, uint64_t start)
             continue;
         if (segment.p_offset < PAGE_BYTES)
             bias = start - (segment.p_vaddr - segment.p_offset);
-        /* patchelf adds segments of tables, far from the variables. Those have .bss, and come before. */
+        /*
+         * Stop after the segment that has .bss. patchelf adds later writable segments, which hold only tables
+         * and lie far from the variables.
+         */
         if (segment.p_flags & PF_W)
             data = (struct range){data.start ? data.start : bias + segment.p_vaddr,
                                   bias + segment.p_vaddr + segment.p_memsz};

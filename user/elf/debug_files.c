@@ -3,6 +3,8 @@
 #include <elfutils/libdwelf.h>
 #include <zlib.h>
 
+#include "base/log.h"
+
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define BUILD_ID_BYTES_MAX 64
 #define CHECKED_BYTES_MAX (256U << 20)
@@ -26,7 +28,10 @@ static bool has_checksum(const struct binary *binary, uint32_t wanted)
     return sum == wanted;
 }
 
-/* The checksum is for a file that has no build id. */
+/*
+ * Opens the file at `path` if it has this build id or, when `build_id` is NULL, this CRC-32. Otherwise
+ * returns NULL.
+ */
 static struct binary *open_matching(const struct target_fs *fs, const char *path, GBytes *build_id,
                                     uint32_t checksum)
 {
@@ -35,6 +40,8 @@ static struct binary *open_matching(const struct target_fs *fs, const char *path
     g_autoptr(GBytes) found = binary ? build_id_of(binary) : NULL;
     bool matches =
         build_id ? found && g_bytes_equal(found, build_id) : binary && has_checksum(binary, checksum);
+    if (binary)
+        log_debug("debug file %s %s", path, matches ? "matches" : "is for a different build");
     return matches ? g_steal_pointer(&binary) : NULL;
 }
 
@@ -55,10 +62,12 @@ struct binary *debug_file_of(const struct binary *binary, const char *path, cons
     GElf_Word checksum;
     const char *link = dwelf_elf_gnu_debuglink(binary_elf(binary), &checksum);
     g_autofree char *directory = g_path_get_dirname(path);
-    static const char *const around[][2] = {{"", ""}, {"", ".debug"}, {DEBUG_DIRECTORY, ""}};
-    for (size_t i = 0; link && !found && i < G_N_ELEMENTS(around); i++) {
-        g_autofree char *place = g_build_filename(around[i][0], directory, around[i][1], link, NULL);
-        found = open_matching(fs, place, build_id, checksum);
+    /* Each row has what goes before the binary's directory, and what goes after it. */
+    static const char *const locations[][2] = {{"", ""}, {"", ".debug"}, {DEBUG_DIRECTORY, ""}};
+    for (size_t i = 0; link && !found && i < G_N_ELEMENTS(locations); i++) {
+        g_autofree char *candidate =
+            g_build_filename(locations[i][0], directory, locations[i][1], link, NULL);
+        found = open_matching(fs, candidate, build_id, checksum);
     }
     return found;
 }

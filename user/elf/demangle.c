@@ -14,7 +14,11 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): it is libstdc++'s, whose header is C++. */
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *length, int *status);
 
-/* libstdc++ refuses a symbol of over 1,024 bytes. Each of its names still comes after its length. */
+/*
+ * The fallback for a symbol that libstdc++ refuses, as it does any of over 1,024 bytes. It returns the
+ * namespaces and the name at the start of the symbol, which are easy to parse because each follows its
+ * length.
+ */
 static char *leading_names(const char *symbol)
 {
     GString *text = g_string_new(NULL);
@@ -33,7 +37,10 @@ static char *leading_names(const char *symbol)
     return g_string_free(g_string_append(text, text->len ? "<…>" : symbol), FALSE);
 }
 
-/* 0 unless the text starts with the name of an operator, which may have brackets or a space in it. */
+/*
+ * Returns the length of the operator name at `at`, or 0 if there is none. Such a name may contain brackets or
+ * a space, which must not be taken for syntax.
+ */
 static size_t operator_length(const char *start, const char *at)
 {
     bool starts_a_word = at == start || !(g_ascii_isalnum(at[-1]) || at[-1] == '_');
@@ -46,7 +53,7 @@ static size_t operator_length(const char *start, const char *at)
     return strlen(OPERATOR) + length + (sign[length] == ' ' && sign[length + 1] == '<');
 }
 
-/* Past the bracket that closes the one at `at`. */
+/* Returns the position after the bracket that closes the one at `at`. */
 static const char *past_brackets(const char *start, const char *at)
 {
     for (int depth = 0; *at; at++) {
@@ -75,7 +82,7 @@ static void append_short_name(GString *text, const char *whole)
             while (has_qualifiers && (g_str_has_prefix(at, " const") || g_str_has_prefix(at, " &")))
                 at += 1 + strspn(at + 1, "const&");
         } else if (*at == ' ') {
-            /* All so far was the return type. */
+            /* Everything before a space is the return type. */
             g_string_truncate(text, 0);
             at++;
         } else {
@@ -86,7 +93,10 @@ static void append_short_name(GString *text, const char *whole)
 
 char *demangle(const char *symbol)
 {
-    /* The compiler's pieces and copies of a function, as in "f.cold", and versions, as in "f@GLIBC_2.2.5". */
+    /*
+     * Drop a symbol version, as in "f@GLIBC_2.2.5", and the suffix of a piece or a clone of a C function, as
+     * in "f.cold".
+     */
     size_t length = strcspn(symbol, "@");
     bool is_mangled = g_str_has_prefix(symbol, "_Z");
     g_autofree char *plain =

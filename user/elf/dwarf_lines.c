@@ -4,6 +4,8 @@
 #include <elfutils/libdwelf.h>
 
 #include "base/blocking.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "elf/debug_files.h"
 
 #define NESTING_MAX 64
@@ -15,24 +17,31 @@ struct debug_data {
 };
 
 struct dwarf_lines {
-    struct debug_data own, shared;
+    struct debug_data own;
+    struct debug_data shared; /* dwz's supplementary file, if there is one */
     uint64_t *budget_bytes;
 };
 
-/* libdw 0.188 would follow a string past the end of its section. Opening is what unpacks them. */
+/*
+ * Refuses a file with an unterminated string section, because libdw 0.188 would read past its end. The check
+ * comes second because opening is what decompresses the sections.
+ */
 static Dwarf *open_dwarf(const struct binary *binary)
 {
     Dwarf *dwarf = dwarf_begin_elf(binary_elf(binary), DWARF_C_READ, NULL);
-    if (binary_has_unended_strings(binary, ".debug_str") ||
-        binary_has_unended_strings(binary, ".debug_line_str"))
+    if (binary_has_unterminated_strings(binary, ".debug_str") ||
+        binary_has_unterminated_strings(binary, ".debug_line_str"))
         g_clear_pointer(&dwarf, dwarf_end);
     return dwarf;
 }
 
-/* Takes the binary. */
-static struct debug_data data_of(struct binary *binary, uint64_t *budget_bytes)
+/* Takes ownership of `binary`, which may be NULL, and opens its DWARF if that fits in the budget. */
+static struct debug_data load_debug_data(struct binary *binary, uint64_t *budget_bytes)
 {
     uint64_t bytes = binary ? binary_section_bytes(binary, ".debug_") : 0;
+    if (bytes > *budget_bytes)
+        log_info("skipped %s of DWARF, since only %s more may be loaded; those frames have no line numbers",
+                 as_size((double)bytes).text, as_size((double)*budget_bytes).text);
     Dwarf *dwarf = bytes && bytes <= *budget_bytes ? open_dwarf(binary) : NULL;
     *budget_bytes -= dwarf ? bytes : 0;
     return (struct debug_data){binary, dwarf, dwarf ? bytes : 0};
@@ -42,38 +51,46 @@ struct dwarf_lines *dwarf_lines_open(struct binary *binary, const struct target_
                                      uint64_t *budget_bytes)
 {
     assert_may_block();
-    struct dwarf_lines *places = g_new(struct dwarf_lines, 1);
-    /* Its old form has no header that tells how large it unpacks. */
+    struct dwarf_lines *lines = g_new(struct dwarf_lines, 1);
+    /*
+     * Refuse .zdebug sections, the old form of compression: they have no ELF compression header to give their
+     * full size.
+     */
     bool is_bounded = !binary_section_bytes(binary, ".zdebug_");
-    *places = (struct dwarf_lines){data_of(is_bounded ? binary_ref(binary) : NULL, budget_bytes),
-                                   .budget_bytes = budget_bytes};
+    *lines = (struct dwarf_lines){load_debug_data(is_bounded ? binary_ref(binary) : NULL, budget_bytes),
+                                  .budget_bytes = budget_bytes};
     const char *path;
     const void *id;
-    ssize_t id_bytes = places->own.dwarf ? dwelf_dwarf_gnu_debugaltlink(places->own.dwarf, &path, &id) : 0;
-    /* Or libdw would open whatever the file names, in our own root. */
+    ssize_t id_bytes = lines->own.dwarf ? dwelf_dwarf_gnu_debugaltlink(lines->own.dwarf, &path, &id) : 0;
+    /*
+     * Find the supplementary file here. Left to itself, libdw would open whatever path the target's file
+     * names, in the profiler's root.
+     */
     if (id_bytes > 0) {
         g_autoptr(GBytes) build_id = g_bytes_new(id, id_bytes);
-        places->shared = data_of(debug_file_shared(path, build_id, fs), budget_bytes);
-        dwarf_setalt(places->own.dwarf, places->shared.dwarf);
+        lines->shared = load_debug_data(debug_file_shared(path, build_id, fs), budget_bytes);
+        dwarf_setalt(lines->own.dwarf, lines->shared.dwarf);
     }
-    if (!places->own.dwarf || (id_bytes && !places->shared.dwarf))
-        g_clear_pointer(&places, dwarf_lines_free);
-    return places;
+    if (!lines->own.dwarf || (id_bytes && !lines->shared.dwarf))
+        g_clear_pointer(&lines, dwarf_lines_free);
+    return lines;
 }
 
-void dwarf_lines_free(struct dwarf_lines *places)
+void dwarf_lines_free(struct dwarf_lines *lines)
 {
-    if (!places)
+    if (!lines)
         return;
-    *places->budget_bytes += places->own.bytes + places->shared.bytes;
-    dwarf_end(places->own.dwarf);
-    dwarf_end(places->shared.dwarf);
-    binary_free(places->own.binary);
-    binary_free(places->shared.binary);
-    g_free(places);
+    *lines->budget_bytes += lines->own.bytes + lines->shared.bytes;
+    dwarf_end(lines->own.dwarf);
+    dwarf_end(lines->shared.dwarf);
+    binary_free(lines->own.binary);
+    binary_free(lines->shared.binary);
+    g_free(lines);
 }
 
-/* clang writes no index of addresses. A unit that names a .dwo file is passed over, as libdw would open that.
+/*
+ * Finds the compilation unit of an address by trying each, because clang writes no .debug_aranges. A unit
+ * that names a .dwo file is skipped, because libdw would open that file.
  */
 static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
 {
@@ -88,7 +105,7 @@ static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
     return false;
 }
 
-/* Appends the functions that the address is in, the innermost first. */
+/* Appends the functions that contain the address, innermost first. Returns whether any scope contains it. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it. */
 static bool find_functions(Dwarf_Die *parent, uint64_t address, GArray *functions, int depth)
 {
@@ -115,7 +132,7 @@ static const char *name_of(Dwarf_Die *function)
     return name ? name : dwarf_diename(function);
 }
 
-static struct source_location call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct source_location call_site_of(Dwarf_Die *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word file, line;
@@ -127,26 +144,26 @@ static struct source_location call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
     return (struct source_location){NULL, dwarf_filesrc(files, file, NULL, NULL), (int)line};
 }
 
-GArray *dwarf_lines_at(struct dwarf_lines *places, uint64_t address)
+GArray *dwarf_lines_at(struct dwarf_lines *lines, uint64_t address)
 {
     assert_may_block();
     GArray *found = g_array_new(FALSE, FALSE, sizeof(struct source_location));
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
-    struct source_location place = {0};
+    struct source_location location = {0};
     Dwarf_Die unit;
-    if (places && find_unit(places->own.dwarf, address, &unit)) {
+    if (lines && find_unit(lines->own.dwarf, address, &unit)) {
         Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
-        place.file = dwarf_linesrc(line, NULL, NULL);
-        dwarf_lineno(line, &place.line);
+        location.file = dwarf_linesrc(line, NULL, NULL);
+        dwarf_lineno(line, &location.line);
         find_functions(&unit, address, functions, 0);
     }
     for (guint i = 0; i < functions->len; i++) {
         Dwarf_Die *function = &g_array_index(functions, Dwarf_Die, i);
-        place.function = name_of(function);
+        location.function = name_of(function);
         if (dwarf_tag(function) != DW_TAG_inlined_subroutine)
             break;
-        g_array_append_val(found, place);
-        place = call_of(&unit, function);
+        g_array_append_val(found, location);
+        location = call_site_of(&unit, function);
     }
-    return g_array_append_val(found, place);
+    return g_array_append_val(found, location);
 }

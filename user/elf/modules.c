@@ -1,10 +1,12 @@
 #include "elf/modules.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/stat.h>
 
 #include "base/blocking.h"
 #include "base/descriptor.h"
+#include "base/log.h"
 #include "base/privilege.h"
 #include "proc/mappings.h"
 
@@ -13,7 +15,7 @@
 struct module_finder {
     const char *const *names;
     GMutex lock;          /* protects `binaries`; it is not held while a file is parsed */
-    GHashTable *binaries; /* by the file's identity; NULL for a file of no interest */
+    GHashTable *binaries; /* by file_identity(); the value is NULL for a file that is not selected */
 };
 
 static void module_free(gpointer pointer)
@@ -101,6 +103,8 @@ static struct binary *mapped_binary(struct module_finder *finder, const struct p
         binary = binary_open(fd);
         if (binary && !exports_any(binary, finder->names))
             g_clear_pointer(&binary, binary_free);
+        if (binary)
+            log_debug("read the symbols of %s in process %d", mapping->path, process->pid);
         cache_insert(finder, identity, binary);
     }
     errno = 0;
@@ -111,6 +115,7 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
                         GError **error)
 {
     assert_may_block();
+    assert(unreadable);
     g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(module_free);
     g_autoptr(GString) maps = process_entry(process, "maps");
     g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)binary_free, NULL);
@@ -121,14 +126,14 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
         scoped(binary) binary = mapped_binary(finder, process, &mapping);
         if (!binary && (errno == EPERM || errno == EMFILE)) {
             fail(error, "cannot open the files of process %d: %s; %s", process->pid, g_strerror(errno),
-                 errno == EPERM ? privilege_advice() : "raise `ulimit -Hn`");
+                 errno == EPERM ? privilege_advice() : "raise the limit on open files (`ulimit -Hn`)");
             return NULL;
         }
         if (!binary && errno == EACCES && !*unreadable)
             fail_as(unreadable, ERROR_DENIED, "cannot read %s in process %d: %s; %s", mapping.path,
                     process->pid, g_strerror(errno),
                     has_capability(CAP_DAC_OVERRIDE) || has_capability(CAP_DAC_READ_SEARCH)
-                        ? "on a network file system, let all users read it"
+                        ? "if it is on a network file system, make it readable by all users"
                         : privilege_advice());
         uint64_t address;
         if (!binary || !g_hash_table_add(seen, binary_ref(binary)) ||

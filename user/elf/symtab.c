@@ -11,13 +11,13 @@
 struct function {
     uint64_t address;
     uint32_t bytes : 31, is_global : 1;
-    uint32_t name;
+    uint32_t name; /* an offset in the string table */
 };
 
 struct symtab {
     struct binary *binary;
-    uint64_t names_offset;
-    GArray *functions;
+    uint64_t names_offset; /* where the string table starts in the file */
+    GArray *functions;     /* of struct function, sorted by address */
 };
 
 static const Elf64_Shdr *table_of_type(Elf *elf, Elf64_Word type)
@@ -30,24 +30,24 @@ static const Elf64_Shdr *table_of_type(Elf *elf, Elf64_Word type)
     return NULL;
 }
 
-static void add_functions(struct symtab *names, const Elf64_Shdr *table)
+static void add_functions(struct symtab *symtab, const Elf64_Shdr *table)
 {
     g_autofree Elf64_Sym *symbols = g_new(Elf64_Sym, SYMBOLS_AT_A_TIME);
     for (uint64_t done = 0; done < table->sh_size; done += SYMBOLS_AT_A_TIME * sizeof(*symbols)) {
-        ssize_t got = pread(binary_fd(names->binary), symbols,
+        ssize_t got = pread(binary_fd(symtab->binary), symbols,
                             MIN(table->sh_size - done, SYMBOLS_AT_A_TIME * sizeof(*symbols)),
                             (off_t)(table->sh_offset + done));
         for (const Elf64_Sym *symbol = symbols; symbol < symbols + MAX(got, 0) / sizeof(*symbol); symbol++) {
             struct function function = {symbol->st_value, MIN(symbol->st_size, INT32_MAX),
                                         ELF64_ST_BIND(symbol->st_info) != STB_LOCAL, symbol->st_name};
             if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF && function.bytes)
-                g_array_append_val(names->functions, function);
+                g_array_append_val(symtab->functions, function);
         }
     }
 }
 
-/* The last of a function's names is the one that is found, so a global one goes there. */
-static int lower_first(const void *left, const void *right)
+/* Sorts by address. A lookup finds the last of several names for one address, so global names go last. */
+static int compare_functions(const void *left, const void *right)
 {
     const struct function *a = left, *b = right;
     return a->address != b->address ? (a->address > b->address) - (a->address < b->address)
@@ -58,33 +58,33 @@ struct symtab *symtab_open(struct binary *binary)
 {
     assert_may_block();
     Elf *elf = binary_elf(binary);
-    struct symtab *names = g_new(struct symtab, 1);
-    *names =
+    struct symtab *symtab = g_new(struct symtab, 1);
+    *symtab =
         (struct symtab){binary_ref(binary), .functions = g_array_new(FALSE, FALSE, sizeof(struct function))};
     const Elf64_Shdr *table = table_of_type(elf, SHT_SYMTAB);
     table = table ? table : table_of_type(elf, SHT_DYNSYM);
     const Elf64_Shdr *strings = table ? elf64_getshdr(elf_getscn(elf, table->sh_link)) : NULL;
     if (!strings)
-        return names;
-    names->names_offset = strings->sh_offset;
-    add_functions(names, table);
-    g_array_sort(names->functions, lower_first);
-    return names;
+        return symtab;
+    symtab->names_offset = strings->sh_offset;
+    add_functions(symtab, table);
+    g_array_sort(symtab->functions, compare_functions);
+    return symtab;
 }
 
-void symtab_free(struct symtab *names)
+void symtab_free(struct symtab *symtab)
 {
-    if (!names)
+    if (!symtab)
         return;
-    g_array_unref(names->functions);
-    binary_free(names->binary);
-    g_free(names);
+    g_array_unref(symtab->functions);
+    binary_free(symtab->binary);
+    g_free(symtab);
 }
 
-char *symtab_name_at(const struct symtab *names, uint64_t address)
+char *symtab_name_at(const struct symtab *symtab, uint64_t address)
 {
-    const struct function *functions = (const struct function *)names->functions->data;
-    guint low = 0, high = names->functions->len;
+    const struct function *functions = (const struct function *)symtab->functions->data;
+    guint low = 0, high = symtab->functions->len;
     while (low < high) {
         guint middle = (low + high) / 2;
         if (functions[middle].address <= address)
@@ -95,7 +95,7 @@ char *symtab_name_at(const struct symtab *names, uint64_t address)
     if (!low || address - functions[low - 1].address >= functions[low - 1].bytes)
         return NULL;
     char name[NAME_BYTES_MAX + 1] = "";
-    ssize_t got = pread(binary_fd(names->binary), name, NAME_BYTES_MAX,
-                        (off_t)(names->names_offset + functions[low - 1].name));
+    ssize_t got = pread(binary_fd(symtab->binary), name, NAME_BYTES_MAX,
+                        (off_t)(symtab->names_offset + functions[low - 1].name));
     return got > 0 && *name ? g_strdup(name) : NULL;
 }

@@ -1,13 +1,23 @@
-/* The symbol of the function that an address is in. The names stay on disk: libtorch has 70 MB of them. */
+/*
+ * Finds the name of the function that contains an address, from a file's symbol table. Only the addresses are
+ * kept in memory. Each name is read from disk when it is needed, because libtorch has 70 MB of them.
+ */
 #pragma once
 
 #include "elf/binary.h"
 
 struct symtab;
 
-/* Shares the binary. It uses the full symbol table, or else the exports. */
+/*
+ * Indexes the functions in .symtab or, if the file is stripped, in .dynsym, and takes a reference to the
+ * binary. The caller owns the result, which is never NULL. This function uses binary_elf(), so no other
+ * thread may be using the binary. Do not call it under the collect lock. symtab_free() accepts NULL.
+ */
 struct symtab *symtab_open(struct binary *binary);
-void symtab_free(struct symtab *names);
+void symtab_free(struct symtab *symtab);
 
-/* As the linker has it. NULL if no symbol covers the address. */
-char *symtab_name_at(const struct symtab *names, uint64_t address);
+/*
+ * Returns the mangled name of the function that contains `address`, which the caller frees. Returns NULL if
+ * no symbol covers the address. Any thread may call it.
+ */
+char *symtab_name_at(const struct symtab *symtab, uint64_t address);

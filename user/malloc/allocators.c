@@ -13,7 +13,10 @@ const struct named_function allocator_functions[] = {
     {"valloc", PROBE_VALLOC, false},
     {"pvalloc", PROBE_VALLOC, false},
 
-    /* Other ways to release what malloc gave. */
+    /*
+     * Other functions that can free or resize a block from malloc(): those of C23, jemalloc, tcmalloc and
+     * mimalloc.
+     */
     {"free_sized", PROBE_FREE, false},
     {"free_aligned_sized", PROBE_FREE, false},
     {"dallocx", PROBE_FREE, false},
@@ -23,7 +26,7 @@ const struct named_function allocator_functions[] = {
     {"mi_free", PROBE_FREE, false},
     {"mi_realloc", PROBE_REALLOC, false},
 
-    /* operator new and new[]: plain, aligned, and either with nothrow. */
+    /* operator new and new[]: plain and aligned, each also with nothrow. */
     {"_Znwm", PROBE_NEW, true},
     {"_Znam", PROBE_NEW, false},
     {"_ZnwmSt11align_val_t", PROBE_NEW, false},
@@ -33,7 +36,7 @@ const struct named_function allocator_functions[] = {
     {"_ZnwmSt11align_val_tRKSt9nothrow_t", PROBE_NEW, false},
     {"_ZnamSt11align_val_tRKSt9nothrow_t", PROBE_NEW, false},
 
-    /* operator delete and delete[]: the same, and sized. */
+    /* operator delete and delete[]: the same variants, and the sized ones. */
     {"_ZdlPv", PROBE_FREE, true},
     {"_ZdaPv", PROBE_FREE, false},
     {"_ZdlPvm", PROBE_FREE, true},

@@ -9,26 +9,31 @@
 #define MAIN_HEAP_GROWTH_BYTES (1ULL << 30)
 #define CHUNKS_READ_MAX 200000
 #define TRIES_PER_BIN 32
+/* The shift in glibc's PROTECT_PTR, which does not depend on the page size. */
+#define SAFE_LINKING_SHIFT 12
 
 struct glibc_heap_walk {
     const struct process *process;
     struct residency *found;
-    const GArray *bounds; /* ranges that a chunk may be in */
+    const GArray *bounds; /* range set: the addresses at which a chunk can be */
     unsigned reads_left;
 };
 
 struct main_arena glibc_main_arena(const struct module *libc)
 {
     for (int has_fast_bins = true; has_fast_bins >= 0; has_fast_bins--) {
-        uint64_t address =
-            binary_self_pointer(libc->binary, head_bytes(has_fast_bins) + offsetof(struct glibc_arena, next));
+        uint64_t address = binary_self_pointer(libc->binary, arena_head_bytes(has_fast_bins) +
+                                                                 offsetof(struct glibc_arena, next));
         if (address)
             return (struct main_arena){address + libc->bias, has_fast_bins};
     }
     return (struct main_arena){0};
 }
 
-/* The lists change under the reader, so any pointer may be wild. */
+/*
+ * Reads a chunk's header, and clears the flags in its size. Returns false unless the whole chunk lies in a
+ * heap: the process changes its lists during the walk, so any pointer may be invalid.
+ */
 static bool read_chunk(struct glibc_heap_walk *walk, uint64_t address, struct glibc_chunk *chunk)
 {
     if (!walk->reads_left || address % CHUNK_ALIGNMENT ||
@@ -49,32 +54,39 @@ static void add_chunk(struct glibc_heap_walk *walk, uint64_t address, const stru
     g_array_append_vals(walk->found->free_chunks, &(struct range){address, address + chunk->size}, 1);
 }
 
-/* A chunk that is taken meanwhile breaks the trail. The walk then backs up, further each time. */
+/*
+ * Follows one bin's list backwards. If the process allocates a chunk meanwhile, the links no longer agree.
+ * The walk then resumes from an earlier chunk on its path, and goes further back each time that it makes no
+ * progress.
+ */
 static void walk_bin(struct glibc_heap_walk *walk, uint64_t head)
 {
-    g_autoptr(GArray) trail = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_array_append_val(trail, head);
+    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_array_append_val(path, head);
     guint steps_back = 0, furthest = 0;
     for (int tries = 0; tries < TRIES_PER_BIN && page_poll_may_read(walk->process, walk->found); tries++) {
-        uint64_t previous = g_array_index(trail, uint64_t, trail->len - 1);
+        uint64_t previous = g_array_index(path, uint64_t, path->len - 1);
         uint64_t address =
             process_read_word(walk->process, previous + offsetof(struct glibc_chunk, links.backward));
         struct glibc_chunk chunk;
         while (address != head && read_chunk(walk, address, &chunk) && chunk.links.forward == previous) {
             add_chunk(walk, address, &chunk);
-            g_array_append_val(trail, address);
+            g_array_append_val(path, address);
             previous = address;
             address = chunk.links.backward;
         }
         if (address == head)
             return;
-        steps_back = trail->len > furthest ? 0 : 2 * steps_back + 1;
-        furthest = MAX(furthest, trail->len);
-        g_array_set_size(trail, trail->len - MIN(steps_back, trail->len - 1));
+        steps_back = path->len > furthest ? 0 : 2 * steps_back + 1;
+        furthest = MAX(furthest, path->len);
+        g_array_set_size(path, path->len - MIN(steps_back, path->len - 1));
     }
 }
 
-/* A bin poses as a chunk that has nothing but links. */
+/*
+ * Returns the address by which chunks link to a bin. As in glibc's bin_at(), a bin is treated as a chunk of
+ * which only the links exist.
+ */
 static uint64_t bin_head(uint64_t arena, unsigned bin)
 {
     return arena + offsetof(struct glibc_arena, bins) + bin * sizeof(struct glibc_links) -
@@ -85,27 +97,37 @@ static void walk_fast_bin(struct glibc_heap_walk *walk, uint64_t address, uint64
 {
     for (struct glibc_chunk chunk; read_chunk(walk, address, &chunk) && chunk.size == chunk_bytes;) {
         add_chunk(walk, address, &chunk);
-        /* From glibc 2.32 a link is stored mixed with its own address. */
-        uint64_t unmixed = chunk.links.forward ^ (address + offsetof(struct glibc_chunk, links)) / PAGE_BYTES;
+        /*
+         * From glibc 2.32, safe-linking stores each link XORed with its own shifted address. The version is
+         * not known here, so use whichever form is plausible.
+         */
+        uint64_t revealed =
+            chunk.links.forward ^ (address + offsetof(struct glibc_chunk, links)) >> SAFE_LINKING_SHIFT;
         bool is_plain =
             chunk.links.forward % CHUNK_ALIGNMENT == 0 &&
-            (unmixed % CHUNK_ALIGNMENT ||
+            (revealed % CHUNK_ALIGNMENT ||
              ranges_overlap(walk->bounds, (struct range){chunk.links.forward, chunk.links.forward + 1}));
-        address = is_plain ? chunk.links.forward : unmixed;
+        address = is_plain ? chunk.links.forward : revealed;
     }
 }
 
-/* The largest chunks first, so that a walk that is cut short has most of the bytes. */
+/*
+ * Walks the bins of the largest chunks first, so that a walk that is cut short has still found most of the
+ * bytes.
+ */
 static void walk_arena(struct glibc_heap_walk *walk, uint64_t start, bool has_fast_bins)
 {
-    uint64_t address = start + head_bytes(has_fast_bins);
+    uint64_t address = start + arena_head_bytes(has_fast_bins);
     struct glibc_arena arena;
     struct glibc_chunk top;
     if (!process_read(walk->process, address, &arena, sizeof(arena)))
         return;
     if (read_chunk(walk, arena.top, &top))
         add_chunk(walk, arena.top, &top);
-    /* The unsorted bin comes first and last: chunks pass through it on their way between the others. */
+    /*
+     * The unsorted bin is walked both first and last, because chunks pass through it on their way to the
+     * other bins.
+     */
     walk_bin(walk, bin_head(address, 0));
     for (unsigned bin = BINS; bin-- > 0;)
         walk_bin(walk, bin_head(address, bin));

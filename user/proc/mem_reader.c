@@ -5,6 +5,7 @@
 
 #include "base/descriptor.h"
 #include "base/duty_cycle.h"
+#include "base/log.h"
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 
@@ -47,9 +48,14 @@ struct mem_reader {
 
 static bool may_read(struct mem_reader *reader)
 {
+    if (reader->is_held_off)
+        return false;
     reader->is_held_off =
-        reader->is_held_off || !process_await_safe_reading(reader->process, MEM_READER_TIMEOUT_US) ||
+        !process_await_safe_reading(reader->process, MEM_READER_TIMEOUT_US) ||
         (reader->parent && !process_await_safe_reading(reader->parent, MEM_READER_TIMEOUT_US));
+    if (reader->is_held_off)
+        log_info("stopped reading the memory of process %d, because an OOM kill is near",
+                 reader->process->pid);
     return !reader->is_held_off;
 }
 

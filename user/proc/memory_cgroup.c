@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 /* The kernel's PROC_CGROUP_INIT_INO. */
@@ -163,6 +164,9 @@ static struct memory_cgroup search(pid_t pid, const char *cgroups)
         for (char **mount = mounts; *mount; mount++)
             try_mount(&found, *mount, views[i].path_prefix, path, pid);
     }
+    if (found.version)
+        log_debug("the memory cgroup of process %d is %s (v%d)", pid,
+                  *found.directories ? *found.directories : "not visible in any mount", found.version);
     return found;
 }
 

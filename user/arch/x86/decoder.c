@@ -50,7 +50,7 @@ const cs_insn *decode_in_file(struct decoder *decoder, const struct binary *bina
 uint64_t branch_target(const struct decoder *decoder, const cs_insn *instruction)
 {
     const cs_x86_op *operand = &instruction->detail->x86.operands[0];
-    /* Capstone counts `loop` as relative, and not as a jump. */
+    /* Capstone puts `loop` in the group of relative branches, but not in that of jumps. */
     bool branches = instruction->id == X86_INS_CALL ||
                     cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ||
                     cs_insn_group(decoder->handle, instruction, CS_GRP_BRANCH_RELATIVE);
@@ -105,7 +105,10 @@ static bool is_needed(x86_reg name, struct probe_needs needs)
     return needs.stack_pointer && register_number(name) == NUMBER_RSP;
 }
 
-/* A short list of instructions known to be harmless, since the decoder's own lists of effects have gaps. */
+/*
+ * This accepts only a short list of instructions, because Capstone's own lists of written registers have
+ * gaps.
+ */
 bool leaves_needs_intact(const cs_insn *instruction, struct probe_needs needs)
 {
     const cs_x86_op *written = &instruction->detail->x86.operands[0];
@@ -114,9 +117,9 @@ bool leaves_needs_intact(const cs_insn *instruction, struct probe_needs needs)
     case X86_INS_NOP:
     case X86_INS_CMP:
     case X86_INS_TEST:
-    case X86_INS_SYSCALL: /* changes rax, rcx and r11 alone */
+    case X86_INS_SYSCALL: /* it changes only rax, rcx and r11 */
         return true;
-    case X86_INS_MUL: /* into rax and rdx */
+    case X86_INS_MUL: /* it writes rax and rdx */
         return !is_needed(X86_REG_RDX, needs);
     case X86_INS_MOV:
     case X86_INS_MOVABS:

@@ -1,5 +1,7 @@
+/* Plans and assembles detours for x86-64, where the jump is a 5-byte `jmp rel32`. */
 #include "arch/detour.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "arch/x86/decoder.h"
@@ -10,9 +12,12 @@
 #define JUMP 0xe9
 #define BREAKPOINT 0xcc
 
-/* How far a function's first instruction moves the stack pointer; -1 if it does more that cannot be undone.
+/*
+ * If the jump goes after a function's first instruction, the trampoline must undo that instruction. Returns
+ * how many bytes the instruction takes from the stack, or -1 if it has another effect that matters and cannot
+ * be undone.
  */
-static int64_t undoable_growth(const cs_insn *instruction)
+static int64_t reversible_stack_growth(const cs_insn *instruction)
 {
     const cs_x86_op *operands = instruction->detail->x86.operands;
     if (instruction->id == X86_INS_PUSH && is_emulated(instruction))
@@ -25,6 +30,7 @@ static int64_t undoable_growth(const cs_insn *instruction)
     return is_harmless ? 0 : -1;
 }
 
+/* Returns whether the function branches to an address after its entry and before the end of the jump. */
 static bool is_branched_into(struct decoder *decoder, const struct detour *detour, const uint8_t *code,
                              size_t bytes)
 {
@@ -45,8 +51,11 @@ static bool is_conditional_jump(const cs_insn *instruction)
            ((instruction->bytes[0] & 0xf0) == 0x70 || instruction->bytes[0] == 0x0f);
 }
 
-/* Its address counts from the low half of the instruction pointer, which move_plain does not adjust. */
-static bool uses_short_pointer(const cs_insn *instruction)
+/*
+ * Returns whether the instruction has an operand relative to eip, the low half of rip. move_plain() does not
+ * adjust those.
+ */
+static bool is_eip_relative(const cs_insn *instruction)
 {
     const cs_x86 *detail = &instruction->detail->x86;
     for (unsigned i = 0; i < detail->op_count; i++) {
@@ -56,13 +65,17 @@ static bool uses_short_pointer(const cs_insn *instruction)
     return false;
 }
 
-/* A call must come last, or it would return under the jump. Being as long as the jump, a direct one does. */
+/*
+ * Returns whether the instruction can be relocated. A call must be the last of the relocated instructions, or
+ * it would return into the middle of the jump. A direct call always is the last, because it is as long as the
+ * jump.
+ */
 static bool can_move(const struct decoder *decoder, const cs_insn *instruction)
 {
     if (branch_target(decoder, instruction))
         return is_emulated(instruction);
     return !cs_insn_group(decoder->handle, instruction, CS_GRP_CALL) && instruction->id != X86_INS_SYSCALL &&
-           !uses_short_pointer(instruction);
+           !is_eip_relative(instruction);
 }
 
 static bool fits_at(struct decoder *decoder, struct detour *detour, const uint8_t *code, size_t bytes,
@@ -75,6 +88,8 @@ static bool fits_at(struct decoder *decoder, struct detour *detour, const uint8_
             return false;
         at += instruction->size;
     }
+    /* An instruction has at most 15 bytes, so this is at most 15 before the jump, 4 within it and 15 more. */
+    assert(at <= DETOUR_SPAN_BYTES);
     detour->jump_offset = jump_offset;
     detour->moved_bytes = at;
     memcpy(detour->original, code, at);
@@ -82,8 +97,9 @@ static bool fits_at(struct decoder *decoder, struct detour *detour, const uint8_
 }
 
 /*
- * The jump goes after the first instruction where it can. A uprobe that some other tool puts on the function
- * runs that instruction as the file has it, and would come back into the middle of a jump that was first.
+ * The jump goes after the first instruction where possible. If another tool puts a uprobe on the function,
+ * the kernel runs the first instruction as the file has it, and then continues after it. If the jump came
+ * first, that would be in the middle of the jump.
  */
 bool detour_plan(struct detour *detour, const struct binary *binary, struct symbol symbol, uint64_t bias)
 {
@@ -93,8 +109,9 @@ bool detour_plan(struct detour *detour, const struct binary *binary, struct symb
     bytes = binary_read(binary, symbol.address, code, bytes);
     scoped(decoder) decoder = decoder_new();
     const cs_insn *first = decode(decoder, code, bytes, detour->function);
-    return first && ((undoable_growth(first) >= 0 && fits_at(decoder, detour, code, bytes, first->size)) ||
-                     fits_at(decoder, detour, code, bytes, 0));
+    return first &&
+           ((reversible_stack_growth(first) >= 0 && fits_at(decoder, detour, code, bytes, first->size)) ||
+            fits_at(decoder, detour, code, bytes, 0));
 }
 
 struct assembler {
@@ -116,8 +133,11 @@ static void emit_number(struct assembler *out, uint64_t number, unsigned bytes)
     g_byte_array_append(out->bytes, (const uint8_t *)&number, bytes);
 }
 
-/* The field counts from the end of its instruction, which has `bytes_after` more. */
-static void emit_distance(struct assembler *out, uint64_t target, unsigned bytes_after)
+/*
+ * Emits the 32-bit displacement to `target`. It is relative to the end of its instruction, which has
+ * `bytes_after` more bytes after this field.
+ */
+static void emit_displacement(struct assembler *out, uint64_t target, unsigned bytes_after)
 {
     int64_t distance = (int64_t)(target - (here(out) + sizeof(int32_t) + bytes_after));
     out->is_out_of_reach |= distance != (int32_t)distance;
@@ -127,9 +147,10 @@ static void emit_distance(struct assembler *out, uint64_t target, unsigned bytes
 static void emit_jump(struct assembler *out, uint64_t target)
 {
     EMIT(out, JUMP);
-    emit_distance(out, target, 0);
+    emit_displacement(out, target, 0);
 }
 
+/* Copies an instruction that is not a direct branch, and adjusts its rip-relative operand if it has one. */
 static void move_plain(struct assembler *out, const cs_insn *instruction)
 {
     const cs_x86 *detail = &instruction->detail->x86;
@@ -139,8 +160,8 @@ static void move_plain(struct assembler *out, const cs_insn *instruction)
             continue;
         unsigned field = detail->encoding.disp_offset, after = field + sizeof(int32_t);
         g_byte_array_append(out->bytes, instruction->bytes, field);
-        emit_distance(out, instruction->address + instruction->size + operand->mem.disp,
-                      instruction->size - after);
+        emit_displacement(out, instruction->address + instruction->size + operand->mem.disp,
+                          instruction->size - after);
         g_byte_array_append(out->bytes, instruction->bytes + after, instruction->size - after);
         return;
     }
@@ -154,10 +175,13 @@ static void move_instruction(struct assembler *out, const struct decoder *decode
         move_plain(out, instruction);
     } else if (is_conditional_jump(instruction)) {
         EMIT(out, 0x0f, 0x80 | (instruction->bytes[instruction->bytes[0] == 0x0f] & 0x0f));
-        emit_distance(out, target, 0);
+        emit_displacement(out, target, 0);
     } else if (instruction->id == X86_INS_CALL) {
-        /* It returns to the function itself, where an unwinder knows its way. */
-        EMIT(out, 0xff, 0x35); /* push from the address that follows the jump */
+        /*
+         * A call becomes a push and a jump, so that the callee returns into the original function, which has
+         * unwind information.
+         */
+        EMIT(out, 0xff, 0x35); /* push [rip + 5]: the return address, which is stored after the jump */
         emit_number(out, DETOUR_JUMP_BYTES, sizeof(int32_t));
         emit_jump(out, target);
         emit_number(out, instruction->address + instruction->size, sizeof(uint64_t));
@@ -166,25 +190,29 @@ static void move_instruction(struct assembler *out, const struct decoder *decode
     }
 }
 
-static void emit_way_in(struct assembler *out, int64_t stack_growth, uint64_t stand_in,
-                        uint64_t fourth_argument)
+/*
+ * Emits the start of the trampoline, which undoes the function's first instruction, sets the fourth argument
+ * and jumps to the replacement.
+ */
+static void emit_call_of_replacement(struct assembler *out, int64_t stack_growth, uint64_t replacement,
+                                     uint64_t fourth_argument)
 {
     if (stack_growth) {
-        EMIT(out, 0x48, 0x81, 0xc4); /* add to rsp */
+        EMIT(out, 0x48, 0x81, 0xc4); /* add rsp, imm32 */
         emit_number(out, stack_growth, sizeof(int32_t));
     }
-    EMIT(out, 0x48, 0x8d, 0x0d); /* lea into rcx */
-    emit_distance(out, fourth_argument, 0);
-    int64_t distance = (int64_t)(stand_in - here(out));
+    EMIT(out, 0x48, 0x8d, 0x0d); /* lea rcx, [rip + disp32] */
+    emit_displacement(out, fourth_argument, 0);
+    int64_t distance = (int64_t)(replacement - here(out));
     if (llabs(distance) < (int64_t)DETOUR_REACH_BYTES) {
-        emit_jump(out, stand_in);
+        emit_jump(out, replacement);
         return;
     }
-    EMIT(out, 0xff, 0x25, 0, 0, 0, 0); /* jump to the address that follows */
-    emit_number(out, stand_in, sizeof(uint64_t));
+    EMIT(out, 0xff, 0x25, 0, 0, 0, 0); /* jmp [rip]: to the address that is stored next */
+    emit_number(out, replacement, sizeof(uint64_t));
 }
 
-bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t stand_in,
+bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t replacement,
                      uint64_t fourth_argument, struct detour_code *code)
 {
     *code = (struct detour_code){0};
@@ -192,7 +220,8 @@ bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t sta
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     struct assembler out = {bytes, address, false};
     const cs_insn *instruction = decode(decoder, detour->original, detour->moved_bytes, detour->function);
-    emit_way_in(&out, detour->jump_offset ? undoable_growth(instruction) : 0, stand_in, fourth_argument);
+    emit_call_of_replacement(&out, detour->jump_offset ? reversible_stack_growth(instruction) : 0,
+                             replacement, fourth_argument);
     code->original = here(&out);
     for (unsigned at = 0; at < detour->moved_bytes; at += instruction->size) {
         instruction = decode(decoder, detour->original + at, detour->moved_bytes - at, detour->function + at);

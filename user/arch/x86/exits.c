@@ -1,4 +1,8 @@
-/* Where to learn a function's result without a return probe, which an exception could not pass. */
+/*
+ * Finds the instructions at which a uprobe can read a function's result. This replaces a uretprobe on
+ * functions that can throw, such as operator new: a C++ exception that unwinds through a uretprobe aborts the
+ * process.
+ */
 #include "arch/machine.h"
 
 #include "arch/x86/decoder.h"
@@ -12,7 +16,9 @@ struct search {
     GArray *reached, *exits;
 };
 
-/* Updates which register's earlier value each register has. False for an instruction that is not understood.
+/*
+ * Tracks copies between registers. `sources[N]` is the register whose value at the start of the trace is in
+ * register N, or NO_REGISTER. Returns false for an instruction whose effects are not known.
  */
 static bool trace_copies(const cs_insn *instruction, int *sources)
 {
@@ -60,8 +66,12 @@ static uint64_t bytes_popped_after(const cs_insn *instruction, uint64_t before)
     return before + (sets_pointer ? operands[1].imm : instruction->id == X86_INS_POP ? 8 : 0);
 }
 
-/* The register that holds the result here, if the code runs straight on to a return. */
-static int settled_register(struct search *search, uint64_t address, uint64_t *frame_bytes)
+/*
+ * If the code at `address` runs straight to a return, and the result is already in a register there, returns
+ * that register. Otherwise returns NO_REGISTER. Adds the stack bytes that are popped on the way to
+ * `*frame_bytes`.
+ */
+static int result_register_at(struct search *search, uint64_t address, uint64_t *frame_bytes)
 {
     int sources[REGISTERS];
     for (int number = 0; number < REGISTERS; number++)
@@ -78,10 +88,10 @@ static int settled_register(struct search *search, uint64_t address, uint64_t *f
     return NO_REGISTER;
 }
 
-/* Adds the exit if the result is settled at `next`. */
-static bool exits_to(struct search *search, struct function_exit exit, uint64_t next)
+/* Adds `exit`, and returns true, if the code at `next` returns a result that is already in a register. */
+static bool try_add_exit(struct search *search, struct function_exit exit, uint64_t next)
 {
-    int result = settled_register(search, next, &exit.frame_bytes);
+    int result = result_register_at(search, next, &exit.frame_bytes);
     if (result == NO_REGISTER)
         return false;
     exit.result_register = result;
@@ -89,7 +99,7 @@ static bool exits_to(struct search *search, struct function_exit exit, uint64_t 
     return true;
 }
 
-static void reach(struct search *search, uint64_t address)
+static void enqueue(struct search *search, uint64_t address)
 {
     for (guint i = 0; i < search->entries->len; i++) {
         if (g_array_index(search->entries, uint64_t, i) == address)
@@ -99,8 +109,11 @@ static void reach(struct search *search, uint64_t address)
         add_once(search->reached, address);
 }
 
-/* Where a jump through the file's table of linked functions leads; 0 for any other instruction. */
-static uint64_t linked_target(const struct search *search, const cs_insn *instruction)
+/*
+ * If the instruction jumps through a GOT entry to a function of this file, returns that function. Otherwise
+ * returns 0.
+ */
+static uint64_t got_jump_target(const struct search *search, const cs_insn *instruction)
 {
     const cs_x86_op *operand = &instruction->detail->x86.operands[0];
     if (instruction->id != X86_INS_JMP || operand->type != X86_OP_MEM || operand->mem.base != X86_REG_RIP)
@@ -109,20 +122,22 @@ static uint64_t linked_target(const struct search *search, const cs_insn *instru
                                   instruction->address + instruction->size + operand->mem.disp);
 }
 
-static uint64_t past_stub(struct search *search, uint64_t address)
+static uint64_t resolve_plt_stub(struct search *search, uint64_t address)
 {
     if (binary_in_text(search->binary, address))
         return address;
     const cs_insn *instruction = decode_in_file(search->decoder, search->binary, address);
     if (instruction && instruction->id == X86_INS_ENDBR64)
         instruction = decode_in_file(search->decoder, search->binary, address + instruction->size);
-    return instruction ? linked_target(search, instruction) : 0;
+    return instruction ? got_jump_target(search, instruction) : 0;
 }
 
 static void visit(struct search *search, uint64_t address)
 {
-    /* No branch led here with the result settled, so this instruction must be single-stepped. */
-    if (exits_to(search, (struct function_exit){.address = address}, address))
+    /*
+     * No emulated branch could serve as this exit, so the probe goes here and the kernel must single-step it.
+     */
+    if (try_add_exit(search, (struct function_exit){.address = address}, address))
         return;
     const cs_insn *instruction = decode_in_file(search->decoder, search->binary, address);
     if (!instruction || instruction->id == X86_INS_UD2 || instruction->id == X86_INS_INT3)
@@ -130,23 +145,26 @@ static void visit(struct search *search, uint64_t address)
     uint64_t next = address + instruction->size, target = branch_target(search->decoder, instruction);
     struct function_exit exit = {address, .emulated = is_emulated(instruction)};
     if (instruction->id == X86_INS_JMP && !target) {
-        reach(search, linked_target(search, instruction));
+        enqueue(search, got_jump_target(search, instruction));
     } else if (instruction->id == X86_INS_JMP) {
-        if (!exits_to(search, exit, target))
-            reach(search, past_stub(search, target));
+        if (!try_add_exit(search, exit, target))
+            enqueue(search, resolve_plt_stub(search, target));
     } else if (target && instruction->id != X86_INS_CALL) {
-        /* Odd codes are the opposites of the even ones. */
+        /* Flipping the lowest bit of an x86 condition code negates the condition. */
         uint8_t taken = instruction->bytes[instruction->bytes[0] == 0x0f] & 0xf;
-        struct function_exit falling = {address, 0, true, true, taken ^ 1, 0},
-                             jumping = {address, 0, true, true, taken, 0};
-        bool falls_out = exit.emulated && exits_to(search, falling, next);
-        if (!falls_out)
-            reach(search, next);
-        if (falls_out || !exit.emulated || !exits_to(search, jumping, target))
-            reach(search, past_stub(search, target));
+        struct function_exit not_taken = {address, 0, true, true, taken ^ 1, 0},
+                             if_taken = {address, 0, true, true, taken, 0};
+        bool exits_if_not_taken = exit.emulated && try_add_exit(search, not_taken, next);
+        if (!exits_if_not_taken)
+            enqueue(search, next);
+        if (exits_if_not_taken || !exit.emulated || !try_add_exit(search, if_taken, target))
+            enqueue(search, resolve_plt_stub(search, target));
     } else if (!binary_exports_address(search->binary, next)) {
-        /* Else a call that never returns has ended the function. */
-        reach(search, next);
+        /*
+         * If the next address starts an exported function, this function ended with a call that never
+         * returns.
+         */
+        enqueue(search, next);
     }
 }
 

@@ -1,3 +1,4 @@
+/* The x86-64 constants of arch/machine.h, the choice of probe points, and the search for references. */
 #include "arch/machine.h"
 
 #include <asm/prctl.h>
@@ -41,7 +42,9 @@ static bool tests_first_argument(const cs_insn *instruction)
            operands[1].type == X86_OP_REG && operands[0].reg == X86_REG_RDI && operands[1].reg == X86_REG_RDI;
 }
 
-/* The lowest offset that the function branches to, after its entry. A probe there could fire twice in a call.
+/*
+ * Returns the lowest offset after the entry that the function branches to, or `bytes`. A probe at or after it
+ * could fire twice in one call, or not at all.
  */
 static uint64_t first_branch_target(struct decoder *decoder, const uint8_t *code, size_t bytes)
 {
@@ -69,7 +72,10 @@ struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct
             break;
         if (is_emulated(instruction)) {
             best = (struct probe_point){at, true};
-            /* Past a return on NULL, those calls cost nothing at all. */
+            /*
+             * If this branch skips calls with a NULL argument, look for a point after it, where those calls
+             * hit no probe.
+             */
             if (!needs.ignores_null || !tested_for_null || instruction->id != X86_INS_JE)
                 break;
         } else if (!leaves_needs_intact(instruction, needs)) {
@@ -92,7 +98,10 @@ struct probe_point machine_point_after_syscall(const uint8_t *code, size_t bytes
             return (struct probe_point){0};
         after = instruction->id == X86_INS_SYSCALL ? at + instruction->size : after;
     }
-    /* glibc goes on with a comparison and then a branch, which the kernel emulates. */
+    /*
+     * In glibc, a comparison and a branch follow the system call. Prefer the branch, which the kernel
+     * emulates.
+     */
     instruction = after ? decode(decoder, code + after, bytes - after, after) : NULL;
     if (instruction && instruction->id == X86_INS_CMP) {
         after += instruction->size;

@@ -1,4 +1,7 @@
-/* What a tracer can find in rax after a system call, from the kernel's include/linux/errno.h. */
+/*
+ * The kernel's internal error codes for a system call that it will restart, from include/linux/errno.h. User
+ * code never sees them, but a tracer finds them, negated, in rax.
+ */
 #pragma once
 
 enum restart_code {

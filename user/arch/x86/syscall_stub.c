@@ -1,5 +1,7 @@
+/* The system call stub for x86-64: its code, its stack frame, and the register changes that run it. */
 #include "arch/syscall_stub.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/rseq.h>
 #include <string.h>
@@ -13,26 +15,40 @@
 
 #define RED_ZONE_BYTES 128
 #define SYSCALL_BYTES 2
+/* The value of `close_result` until the stub has made its last call. No close() returns it. */
 #define IN_PROGRESS 0x756e646572776179
-/* How long the thread waits to be stopped again. ppoll leaves alone what the kernel keeps for a restart. */
+/*
+ * After its calls, the stub waits this long for the profiler to stop the thread again, and then resumes the
+ * thread's own code. It waits in ppoll(), which does not overwrite the kernel's restart block of an
+ * interrupted call.
+ */
 #define WAIT_NS 50000000
 
-/* The code pops this. It lies below the red zone, where a signal's frame would. */
+/*
+ * The stub pops this frame from the thread's stack. It lies below the red zone, where a signal frame would
+ * go.
+ */
 struct stub_frame {
-    struct system_call calls[SYSCALL_BATCH_MAX]; /* the last `count` of them */
+    struct system_call calls[SYSCALL_BATCH_MAX]; /* the batch fills the last `count` of these */
     uint64_t close_number, close_result;
-    uint64_t wait[5], unblock[5];
+    uint64_t wait[5], unblock[5]; /* the number and the arguments of ppoll() and of rt_sigprocmask() */
     uint64_t rax, rbx, rcx, rdx, rsi, rdi, r8, r9, r10, r11, flags, rip;
-    uint64_t mask;
+    uint64_t mask; /* the thread's own signal mask */
     struct timespec wait_time;
     char name[24];
 };
 
+/*
+ * The stub's final `ret` pops this many more bytes, the rest of the frame and the red zone, to restore rsp.
+ */
 #define SKIPPED_BYTES 176
 G_STATIC_ASSERT(SKIPPED_BYTES ==
                 sizeof(struct stub_frame) - offsetof(struct stub_frame, mask) + RED_ZONE_BYTES);
 
-/* It starts with the registers set for the call that opens the file, and with rbx at the end of the others.
+/*
+ * The stub starts with the registers set for memfd_create(), rsp at the first call of the batch, and rbx at
+ * the end of the batch. It makes the calls until one fails, closes the memfd, waits, restores the signal mask
+ * and the registers, and returns to the thread's own code.
  */
 /* clang-format off */
 __asm__(".pushsection .rodata\n"
@@ -55,7 +71,8 @@ struct syscall_stub {
     pid_t tid;
     uint64_t address;
     struct user_regs_struct saved;
-    uint64_t mask, frame;
+    uint64_t mask;  /* the thread's own signal mask */
+    uint64_t frame; /* the address of the struct stub_frame in the target */
 };
 
 #define IN_FRAME(stub, member) ((stub)->frame + offsetof(struct stub_frame, member))
@@ -65,7 +82,10 @@ static uint64_t first_call(const struct syscall_stub *stub, const struct syscall
     return IN_FRAME(stub, close_number) - batch->count * sizeof(struct system_call);
 }
 
-/* The kernel restarts such a sequence after any stop, but only if the thread resumes inside it. */
+/*
+ * Returns whether `address` is in the thread's rseq critical section. The kernel aborts such a section after
+ * a stop, but only if the thread resumes inside it, so running the stub there would skip the abort.
+ */
 static bool is_in_restartable_sequence(const struct process *process, pid_t tid, uint64_t address)
 {
     struct __ptrace_rseq_configuration area = {0};
@@ -79,7 +99,10 @@ static bool is_in_restartable_sequence(const struct process *process, pid_t tid,
            address - sequence.start_ip < sequence.post_commit_offset;
 }
 
-/* With no handler to run, the kernel would have done this to a call that the stop interrupted. */
+/*
+ * If the stop interrupted a system call, makes the stub return to the `syscall` instruction, so that the call
+ * restarts. The kernel does the same when no signal handler runs.
+ */
 static void rewind_system_call(struct stub_frame *frame, int64_t number)
 {
     int64_t code = -(int64_t)frame->rax;
@@ -123,7 +146,10 @@ static bool write_frame(struct syscall_stub *stub, const struct syscall_batch *b
            batch->count * sizeof(batch->calls[0]));
     g_strlcpy(frame.name, batch->memfd_name ? batch->memfd_name : "", sizeof(frame.name));
     rewind_system_call(&frame, (int64_t)saved->orig_rax);
-    /* Unlike ptrace, this does not write to a stack's guard page. */
+    /*
+     * Unlike ptrace, process_vm_writev() respects page protections, so it cannot write to the stack's guard
+     * page.
+     */
     struct iovec local = {&frame, sizeof(frame)}, remote = {(void *)stub->frame, sizeof(frame)};
     return process_vm_writev(tid, &local, 1, &remote, 1, 0) == sizeof(frame);
 }
@@ -131,6 +157,7 @@ static bool write_frame(struct syscall_stub *stub, const struct syscall_batch *b
 struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address,
                                       const struct syscall_batch *batch)
 {
+    assert(batch->count <= SYSCALL_BATCH_MAX);
     struct syscall_stub stub = {process, tid, .address = address};
     return write_frame(&stub, batch) ? g_memdup2(&stub, sizeof(stub)) : NULL;
 }
@@ -140,7 +167,7 @@ void syscall_stub_free(struct syscall_stub *stub)
     g_free(stub);
 }
 
-/* Signals wait in the kernel meanwhile. */
+/* All signals are blocked while the stub runs, so they stay pending and no handler runs on its frame. */
 bool syscall_stub_start(const struct syscall_stub *stub, const struct syscall_batch *batch)
 {
     struct user_regs_struct registers = stub->saved;
@@ -148,7 +175,7 @@ bool syscall_stub_start(const struct syscall_stub *stub, const struct syscall_ba
     registers.rsp = first_call(stub, batch);
     registers.rbx = IN_FRAME(stub, close_number);
     registers.orig_rax = -1;
-    /* With no file to open, a call that fails. */
+    /* If no memfd is wanted, the first call is close(-1), which does nothing. */
     registers.rax = batch->memfd_name ? SYS_memfd_create : SYS_close;
     registers.rdi = batch->memfd_name ? IN_FRAME(stub, name) : UINT64_MAX;
     registers.rsi = MFD_CLOEXEC | MFD_ALLOW_SEALING;
@@ -175,7 +202,10 @@ bool syscall_stub_finish(const struct syscall_stub *stub, struct syscall_batch *
     batch->memfd_errno = batch->memfd_name && (int64_t)registers.r8 < 0 ? -(int)registers.r8 : 0;
     for (batch->succeeded = 0; batch->succeeded < batch->count && batch->calls[batch->succeeded].result >= 0;)
         batch->succeeded++;
-    /* It stands in the kernel's signal code, which goes on to restart an interrupted call. */
+    /*
+     * The thread is stopped in the kernel's signal code, which restarts an interrupted call once the saved
+     * registers are back.
+     */
     return ptrace(PTRACE_SETSIGMASK, tid, sizeof(stub->mask), &stub->mask) == 0 &&
            ptrace(PTRACE_SETREGS, tid, 0, &stub->saved) == 0;
 }

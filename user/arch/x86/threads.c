@@ -1,4 +1,6 @@
-/* The registers and signal frames of a thread that is stopped. */
+/*
+ * Reads and changes the registers of an x86-64 thread that ptrace has stopped, and finds its signal frames.
+ */
 #include "arch/machine.h"
 
 #include <errno.h>
@@ -8,9 +10,12 @@
 
 #include "arch/x86/restart_codes.h"
 
-/* Signal handlers that are deeper than this in their own calls are not found. */
+/* The frame of a signal is not found if its handler has used more stack than this. */
 #define SCANNED_STACK_BYTES (32U << 10)
-/* In struct sigcontext the flags follow the instruction pointer, and then comes the code segment. */
+/*
+ * In struct sigcontext, the instruction pointer is followed by the flags and then by a word of segment
+ * selectors. That word is how a signal frame is recognised.
+ */
 #define WORDS_TO_SEGMENT 2
 
 bool machine_resume_points(const struct process *process, pid_t tid, GArray *points)
@@ -34,7 +39,10 @@ bool machine_set_instruction_pointer(pid_t tid, uint64_t address)
     return ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rip), address) == 0;
 }
 
-/* From signal(7). None has done anything yet when it fails in this way. */
+/*
+ * The calls that can fail with EINTR after a stop, from signal(7). A call that fails so has done nothing yet,
+ * so it is safe to restart.
+ */
 static const long interrupted_by_stops[] = {
     SYS_epoll_wait,   SYS_epoll_pwait,    SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,   SYS_semtimedop,
     SYS_io_getevents, SYS_io_uring_enter, SYS_accept,       SYS_accept4,         SYS_connect, SYS_read,
@@ -48,7 +56,7 @@ void machine_forgive_interruption(pid_t tid)
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers) != 0 || (long)registers.rax != -EINTR)
         return;
     for (size_t i = 0; i < G_N_ELEMENTS(interrupted_by_stops); i++) {
-        /* If a signal's handler runs first, the kernel turns this back into EINTR. */
+        /* If a signal handler runs first, the kernel turns ERESTARTNOHAND back into EINTR. */
         if ((long)registers.orig_rax == interrupted_by_stops[i])
             ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), (long)-ERESTARTNOHAND);
     }
