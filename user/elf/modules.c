@@ -84,11 +84,12 @@ static void cache_insert(struct module_finder *finder, const char *identity, str
 }
 
 /*
- * Returns a new reference to the file behind a mapping. Returns NULL with errno set if the file cannot be
- * opened, or NULL with errno 0 if it is not an ELF file that exports one of the names.
+ * Returns a new reference to the file behind a mapping, and adds its identity to `seen`. Returns NULL with
+ * errno set if the file cannot be opened. Returns NULL with errno 0 if it was already in `seen`, or is not an
+ * ELF file that exports one of the names.
  */
 static struct binary *mapped_binary(struct module_finder *finder, const struct process *process,
-                                    const struct mapping *mapping)
+                                    const struct mapping *mapping, GHashTable *seen)
 {
     scoped_fd handle = process_mapped_file(process, mapping->range);
     struct stat status;
@@ -96,7 +97,8 @@ static struct binary *mapped_binary(struct module_finder *finder, const struct p
         return NULL;
     g_autofree char *identity = file_identity(&status);
     struct binary *binary = NULL;
-    if (S_ISREG(status.st_mode) && !cache_lookup(finder, identity, &binary)) {
+    if (S_ISREG(status.st_mode) && g_hash_table_add(seen, g_strdup(identity)) &&
+        !cache_lookup(finder, identity, &binary)) {
         int fd = descriptor_reopen(handle, O_RDONLY);
         if (fd < 0)
             return NULL;
@@ -118,12 +120,12 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
     assert(unreadable);
     g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(module_free);
     g_autoptr(GString) maps = process_entry(process, "maps");
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)binary_free, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     char *rest = maps->str;
     for (struct mapping mapping; mappings_next(&rest, &mapping);) {
         if (!mapping.is_executable || *mapping.path != '/')
             continue;
-        scoped(binary) binary = mapped_binary(finder, process, &mapping);
+        scoped(binary) binary = mapped_binary(finder, process, &mapping, seen);
         if (!binary && (errno == EPERM || errno == EMFILE)) {
             fail(error, "cannot open the files of process %d: %s; %s", process->pid, g_strerror(errno),
                  errno == EPERM ? privilege_advice() : "raise the limit on open files (`ulimit -Hn`)");
@@ -136,8 +138,7 @@ GPtrArray *modules_find(struct module_finder *finder, const struct process *proc
                         ? "if it is on a network file system, make it readable by all users"
                         : privilege_advice());
         uint64_t address;
-        if (!binary || !g_hash_table_add(seen, binary_ref(binary)) ||
-            !binary_mapped_address(binary, mapping.file_offset, &address))
+        if (!binary || !binary_mapped_address(binary, mapping.file_offset, &address))
             continue;
         struct module module = {g_strdup(mapping.path), binary_ref(binary), mapping.range.start - address};
         g_ptr_array_add(modules, g_memdup2(&module, sizeof(module)));
