@@ -3,8 +3,8 @@
  * of CPython.
  *
  * The target keeps running, so any read may return garbage. A function that finds an inconsistent table
- * returns a zeroed struct entries, which has no entries. Nothing here allocates memory for the caller. The
- * threading rule is that of interpreter_read().
+ * returns a zeroed struct entries, which has no entries. Nothing here allocates memory for the caller.
+ * python/interpreter.h gives the threading rule.
  */
 #pragma once
 

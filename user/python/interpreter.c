@@ -106,13 +106,11 @@ bool interpreter_find(struct interpreter *python, const struct process *process,
             continue;
         struct interpreter candidate = {process, module, layout,
                                         .runtime = module_export(module, "_PyRuntime")};
-        bool has_started = interpreter_has_started(&candidate);
-        log_debug("process %d: found CPython %s in %s%s", process->pid, layout->name, module->path,
-                  has_started ? "" : ", not started yet");
-        if (has_started) {
+        if (interpreter_has_started(&candidate)) {
             *python = candidate;
             return true;
         }
+        log_debug("process %d: CPython %s in %s has not started", process->pid, layout->name, module->path);
         if (!python->module)
             *python = candidate;
     }

@@ -21,7 +21,7 @@ struct published_offset {
 
 /*
  * A member is an offset in bytes unless its comment says otherwise. It is NO_FIELD in a version that lacks
- * the field.
+ * the field. A member that is used only together with such a field is left at 0.
  */
 struct python_layout {
     const char *name; /* such as "3.14", or "3.14t" for the free-threaded build */

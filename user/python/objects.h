@@ -1,6 +1,6 @@
 /*
  * Reads str and bytes objects from the target. An object may have been freed by the time it is read, so every
- * size is bounded. The threading rule is that of interpreter_read().
+ * size is bounded. python/interpreter.h gives the threading rule.
  */
 #pragma once
 

@@ -9,6 +9,6 @@
 /*
  * Returns the name of the threading.Thread at the address `object`, which the caller frees with g_free().
  * Returns NULL unless there is such an object and its native id is `tid`, a thread id in the target's PID
- * namespace. The threading rule is that of interpreter_read().
+ * namespace. python/interpreter.h gives the threading rule.
  */
 char *read_thread_name(const struct interpreter *python, uint64_t object, uint32_t tid);

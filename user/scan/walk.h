@@ -17,7 +17,7 @@
  */
 #define NODE_BYTES 56
 
-/* A node's state only ever moves down this list. */
+/* A node's state can only change to one that is later in this list. */
 enum node_state {
     NODE_UNREACHED, /* found among the allocator's blocks, and not yet through a reference */
     NODE_POSTPONED, /* reached only by a secondary reference, so an ordinary one can still claim it */
