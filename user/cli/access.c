@@ -32,7 +32,7 @@ bool access_init(struct access *access, bool is_loopback, GError **error)
 bool access_allows_host(const struct access *access, struct evhttp_request *request)
 {
     const char *host = evhttp_request_get_host(request);
-    /* A browser always sends one. */
+    /* A browser always sends a Host header, so a request without one is not from a web page. */
     if (!access->is_loopback || !host)
         return true;
     g_autofree char *with_port = g_strconcat(host, ":0", NULL);
@@ -40,21 +40,21 @@ bool access_allows_host(const struct access *access, struct evhttp_request *requ
     return parse_address(with_port, &address) && address_is_loopback(&address);
 }
 
-static void describe_end(const struct sockaddr_storage *end, __be16 *port, __be32 *address)
+static void copy_endpoint(const struct sockaddr_storage *end, __be16 *port, __be32 *address)
 {
     union {
-        struct sockaddr_in four;
-        struct sockaddr_in6 six;
+        struct sockaddr_in ipv4;
+        struct sockaddr_in6 ipv6;
     } as;
     memcpy(&as, end, sizeof(as));
-    *port = end->ss_family == AF_INET ? as.four.sin_port : as.six.sin6_port;
+    *port = end->ss_family == AF_INET ? as.ipv4.sin_port : as.ipv6.sin6_port;
     if (end->ss_family == AF_INET)
-        *address = as.four.sin_addr.s_addr;
+        *address = as.ipv4.sin_addr.s_addr;
     else
-        memcpy(address, &as.six.sin6_addr, sizeof(as.six.sin6_addr));
+        memcpy(address, &as.ipv6.sin6_addr, sizeof(as.ipv6.sin6_addr));
 }
 
-/* The owner of the socket at the other end of a connection within this machine; see sock_diag(7). */
+/* Returns the owner of the socket at the other end of a local connection, or NO_USER; see sock_diag(7). */
 static uid_t user_of_peer(int connection)
 {
     struct sockaddr_storage own = {0}, peer = {0};
@@ -64,25 +64,27 @@ static uid_t user_of_peer(int connection)
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } question = {{sizeof(question), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-                  {own.ss_family, IPPROTO_TCP, .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    describe_end(&peer, &question.body.id.idiag_sport, question.body.id.idiag_src);
-    describe_end(&own, &question.body.id.idiag_dport, question.body.id.idiag_dst);
+    } query = {{sizeof(query), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+               {own.ss_family, IPPROTO_TCP, .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+    copy_endpoint(&peer, &query.body.id.idiag_sport, query.body.id.idiag_src);
+    copy_endpoint(&own, &query.body.id.idiag_dport, query.body.id.idiag_dst);
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;
-    } answer;
-    scoped_fd bpf = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (send(bpf, &question, sizeof(question), 0) != sizeof(question) ||
-        recv(bpf, &answer, sizeof(answer), MSG_DONTWAIT) != sizeof(answer) ||
-        answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+    } reply;
+    scoped_fd netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (send(netlink, &query, sizeof(query), 0) != sizeof(query) ||
+        recv(netlink, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply) ||
+        reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
         return NO_USER;
-    /* A socket that has been closed has no inode and shows as root's, and the search can end at a listener.
+    /*
+     * Two replies do not describe the peer. A socket that has been closed has no inode and appears to belong
+     * to root, and if no connection matches, the kernel's lookup can return a listening socket.
      */
-    return answer.body.idiag_inode && answer.body.idiag_state != TCP_LISTEN ? answer.body.idiag_uid : NO_USER;
+    return reply.body.idiag_inode && reply.body.idiag_state != TCP_LISTEN ? reply.body.idiag_uid : NO_USER;
 }
 
-/* It takes the same time wherever they differ. */
+/* Compares in constant time, so that a client cannot find the token by timing its requests. */
 static bool is_token(const struct access *access, const char *text)
 {
     if (!text || strlen(text) != strlen(access->token))

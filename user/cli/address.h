@@ -1,4 +1,4 @@
-/* Where to listen, as people type it. */
+/* Parses and formats the address of --listen. Any thread may call these functions. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,14 +6,18 @@
 
 struct address {
     struct sockaddr_storage socket;
-    socklen_t length;
+    socklen_t length; /* the bytes of `socket` that are in use */
 };
 
-/* "9464", ":9464" and "localhost:9464" are loopback; else "0.0.0.0:9464" or "[::1]:9464". Port 0 is any free
- * one. */
+/*
+ * Parses an IP address with a port, such as "0.0.0.0:9464" or "[::1]:9464". "9464", ":9464" and
+ * "localhost:9464" all mean loopback, and port 0 means any free port. Returns false for anything else,
+ * including other host names.
+ */
 bool parse_address(const char *text, struct address *address);
 
-/* "http://127.0.0.1:9464/" */
+/* Returns a URL such as "http://127.0.0.1:9464/", which the caller frees. */
 char *address_url(const struct address *address);
 
+/* Returns whether the address is in 127.0.0.0/8 or is ::1. */
 bool address_is_loopback(const struct address *address);

@@ -7,13 +7,14 @@
 #include <glib.h>
 
 #define CONNECTIONS_MAX 256
+/* A client has this long to send its first request, and ANSWER_US after each request. */
 #define REQUEST_US (10LL * G_USEC_PER_SEC)
 #define ANSWER_US (60LL * G_USEC_PER_SEC)
-/* A client can send requests without reading the answers. */
+/* Limits the input that is buffered, because a client can send requests without reading the answers. */
 #define UNREAD_BYTES_MAX (32 << 10)
 
 struct connection {
-    struct bufferevent *stream; /* a share, so that it can be asked whether the server has let go */
+    struct bufferevent *stream; /* a reference of our own, so that is_served() can look at it */
     gint64 deadline_us;
 };
 
@@ -28,6 +29,7 @@ static void connection_clear(gpointer connection)
     bufferevent_decref(((struct connection *)connection)->stream);
 }
 
+/* Returns whether libevent's server still uses the connection. It clears the callbacks when it is done. */
 static bool is_served(const struct connection *connection)
 {
     bufferevent_event_cb on_event;
@@ -35,13 +37,15 @@ static bool is_served(const struct connection *connection)
     return on_event != NULL;
 }
 
-/* The server finds that the peer has gone. */
+/* Shuts the socket down. libevent's server then sees the end of the input and frees the connection. */
 static void hang_up(const struct connection *connection)
 {
     shutdown(bufferevent_getfd(connection->stream), SHUT_RDWR);
 }
 
-/* When there is no room, the one with the least time left goes, so that idle clients cannot keep others out.
+/*
+ * Forgets closed connections, and closes those that are past their deadline. At the limit it also closes the
+ * one with the least time left, so that idle clients cannot keep others out.
  */
 static void on_sweep(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
 {
@@ -82,7 +86,9 @@ static struct bufferevent *on_accepted(struct event_base *loop, void *context)
     return stream;
 }
 
-/* Such as a lack of descriptors, which would be met again at once. The next sweep tries again. */
+/*
+ * An error such as running out of descriptors would recur at once, so accepting pauses until the next sweep.
+ */
 static void on_accept_failed(struct evconnlistener *listener, void *http G_GNUC_UNUSED)
 {
     evconnlistener_disable(listener);

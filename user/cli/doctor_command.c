@@ -26,6 +26,7 @@ static void start_row(struct screen *screen, const char *label)
     screen_put(screen, STYLE_FAINT, "%*s ", MARK_COLUMNS + TOPIC_COLUMNS - 1, label);
 }
 
+/* Adds text to the current row, and wraps it at spaces into rows that line up with its start. */
 static void put_words(struct screen *screen, const char *text)
 {
     g_autoptr(GString) printable = g_string_new(NULL);
@@ -50,6 +51,7 @@ static void put_fix(struct screen *screen, const char *label, const char *text)
     put_words(screen, text);
 }
 
+/* Adds the rows of one check. Unless the check passed, what follows the first "; " in its text is the fix. */
 static void put_check(struct screen *screen, const struct check *check)
 {
     g_auto(GStrv) parts = g_strsplit(check->text, "; ", check->outcome == OUTCOME_OK ? 1 : 2);
@@ -71,8 +73,8 @@ int doctor_command(const struct options *options)
     for (guint i = 0; i < options->pids->len; i++)
         check_target(checks, g_array_index(options->pids, pid_t, i), bpf, settings);
 
-    struct report_options looks = terminal_options(isatty(STDOUT_FILENO) ? STDOUT_FILENO : -1, options);
-    scoped(screen) screen = screen_new(&looks);
+    struct report_options display = terminal_options(isatty(STDOUT_FILENO) ? STDOUT_FILENO : -1, options);
+    scoped(screen) screen = screen_new(&display);
     bool would_work = true;
     for (guint i = 0; i < checks->len; i++) {
         put_check(screen, &g_array_index(checks, struct check, i));

@@ -8,11 +8,12 @@
 #include "report/holder_wording.h"
 #include "report/wording.h"
 
-/* Below this, a live total that is far under the peak is not worth a remark. */
+/* A peak, or the memory of processes that ended, is not worth a note below this size. */
 #define NOTABLE_PEAK_BYTES (4U << 20)
 #define GROWING_HOLDERS_MAX 5
 
-static const char *const loss_meanings[LOSSES] = {
+/* Each follows "warning: lost N". */
+static const char *const loss_descriptions[LOSSES] = {
     [LOSS_EVENTS] = "events: the profiler fell behind the job; live memory was recounted, but --view alloc "
                     "and peak may be off; raise --sample",
     [LOSS_BLOCKS] = "blocks: the table of sampled allocations was full, so they are left out; raise --sample",
@@ -84,21 +85,21 @@ void note_slowdown(struct slowdown slowdown)
                  slowdown.stops, slowdown.stops == 1 ? "" : "es", slowdown.first_stop_seconds);
 }
 
-void note_losses(const struct totals *totals, struct totals *told)
+void note_losses(const struct totals *totals, struct totals *reported)
 {
     for (enum loss loss = 0; loss < LOSSES; loss++) {
-        if (totals->losses[loss] > told->losses[loss])
-            log_line("warning: lost %" PRIu64 " %s", totals->losses[loss], loss_meanings[loss]);
+        if (totals->losses[loss] > reported->losses[loss])
+            log_line("warning: lost %" PRIu64 " %s", totals->losses[loss], loss_descriptions[loss]);
     }
-    *told = *totals;
+    *reported = *totals;
 }
 
-void note_kill(const struct snapshot *snapshot, int64_t *told)
+void note_kill(const struct snapshot *snapshot, int64_t *reported)
 {
-    g_autofree char *kill = snapshot->kill.count > *told ? describe_kill(snapshot, true) : NULL;
+    g_autofree char *kill = snapshot->kill.count > *reported ? describe_kill(snapshot, true) : NULL;
     if (kill)
         log_line("warning: %s", kill);
-    *told = snapshot->kill.count;
+    *reported = snapshot->kill.count;
 }
 
 void note_why_empty(const struct snapshot *snapshot, enum view view)
@@ -129,7 +130,7 @@ static bool has_pooled_bytes(const struct snapshot *snapshot, enum view view)
 {
     for (guint i = 0; i < snapshot->entries->len; i++) {
         const struct entry *entry = snapshot_entry(snapshot, i);
-        /* A few pools are opened in any profile; they are worth a caveat from a hundredth of it. */
+        /* Every profile has a few new pools, so they get a note only above 1% of the total. */
         if (entry->kind == KIND_POOLED_OBJECTS && entry->bytes[view] > snapshot->totals.bytes[view] / 100)
             return true;
     }

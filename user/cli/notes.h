@@ -1,33 +1,58 @@
-/* What stderr says about a profile, so that no result is silently partial or empty. */
+/*
+ * The notes and warnings about a profile that go to stderr, so that no result is incomplete or empty without
+ * the user being told. Only the main thread calls this module. No function keeps its arguments.
+ */
 #pragma once
 
 #include "capture/capture.h"
 #include "capture/scanner.h"
 
+/* Updates the status line on a terminal. `seconds` is the time since the attach. */
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds);
+
+/* Prints the change in total memory use, with all the terms that add up to it. */
 void note_breakdown(const struct snapshot *snapshot);
+
+/* Prints how many processes started and ended, if the job has had more than one. */
 void note_processes(const struct job_stats *stats);
+
+/* Prints the estimated slowdown, if there is one, and warns if allocation tracking was turned off. */
 void note_slowdown(struct slowdown slowdown);
 
-/* Reports each kind of loss whose count has risen above `told`, and updates that. */
-void note_losses(const struct totals *totals, struct totals *told);
+/* Warns of each kind of loss whose count is higher than in `reported`, and then updates `reported`. */
+void note_losses(const struct totals *totals, struct totals *reported);
 
-/* Says nothing unless the count of OOM kills has risen above `told`, which it updates. */
-void note_kill(const struct snapshot *snapshot, int64_t *told);
+/*
+ * Warns of the last OOM kill if the number of kills is higher than `reported`, and then updates `reported`.
+ */
+void note_kill(const struct snapshot *snapshot, int64_t *reported);
 
-/* Says nothing unless the view is empty. */
+/* If the view has no bytes, prints the likely reason. */
 void note_why_empty(const struct snapshot *snapshot, enum view view);
 
-/* With `has_summary`, it leaves out what the summary on the same terminal is about to say. */
+/*
+ * Prints the last lines of a run that shows host memory. With `has_summary`, it leaves out what the summary
+ * is about to show on the same terminal.
+ */
 void note_result(const struct snapshot *snapshot, enum view view, bool has_summary);
+
+/* Prints a note if a notable part of the memory has incomplete native stacks. */
 void note_native(const struct snapshot *snapshot);
 
-/* Says nothing while the target runs. The peak that it points to is the GPUs', if they were watched. */
+/*
+ * If the target has ended, prints which moment the result shows, and suggests the peak view if that holds far
+ * more. If the snapshot has GPU memory, it is the GPU peak that counts.
+ */
 void note_ending(const struct snapshot *snapshot, enum view view, enum image_state state);
 
-/* As the status line, or as a line that stays. */
+/* Shows a scan's progress: in the status line if `is_status` is set, and otherwise as an ordinary line. */
 void note_scan_progress(struct scanner_status status, bool is_status);
 
-/* What the summary of the GPUs, or of a scan, would have said first and last. */
+/*
+ * Prints the GPU headline, each device's totals and the last out-of-memory error, and says why if the view is
+ * empty. The snapshot must have GPU memory.
+ */
 void note_gpus(const struct snapshot *snapshot, enum view view);
+
+/* Prints a scan's headline, its growing holders and its gaps. The snapshot must have holders. */
 void note_holders(const struct snapshot *snapshot);

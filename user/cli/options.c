@@ -57,7 +57,7 @@ static const struct option long_options[] = {
     {0},
 };
 
-/* Lists come from pgrep and pidof, with commas, spaces or lines between. */
+/* Accepts commas, spaces or newlines between the pids, so that the output of pgrep or pidof can be passed. */
 static bool parse_pids(const char *text, GArray *pids, GError **error)
 {
     g_auto(GStrv) words = g_strsplit_set(text, ", \t\n", 0);
@@ -75,10 +75,10 @@ static bool parse_pids(const char *text, GArray *pids, GError **error)
 
 static bool parse_slowdown(const char *text, struct overhead_settings *overhead, GError **error)
 {
-    char *rest;
-    double limit = g_ascii_strtod(text, &rest);
-    bool is_ratio =
-        limit > 1 && isfinite(limit) && (!*rest || !g_ascii_strcasecmp(rest, "x") || g_str_equal(rest, "×"));
+    char *suffix;
+    double limit = g_ascii_strtod(text, &suffix);
+    bool is_ratio = limit > 1 && isfinite(limit) &&
+                    (!*suffix || !g_ascii_strcasecmp(suffix, "x") || g_str_equal(suffix, "×"));
     *overhead = (struct overhead_settings){.limit = is_ratio ? limit : 0};
     return is_ratio || g_ascii_strcasecmp(text, "off") == 0 ||
            fail(error, "--max-slowdown got \"%s\"; give a ratio above 1, such as 1.5 or 3x, or off", text);
@@ -157,6 +157,7 @@ static bool parse_setting(struct capture_settings *settings, int option, const c
     }
 }
 
+/* Handles one result of getopt. `typed` is the argument as the user wrote it, for error messages. */
 static bool parse_option(struct options *options, int option, const char *typed, GError **error)
 {
     switch (option) {
@@ -202,14 +203,19 @@ static bool parse_option(struct options *options, int option, const char *typed,
     }
 }
 
-static bool parse_target(struct options *options, char *const *rest, bool follows_dashes, GError **error)
+/*
+ * Takes the command to launch from `operands`, the arguments after the options, and checks that the options
+ * make sense together.
+ */
+static bool parse_target(struct options *options, char *const *operands, bool follows_dashes, GError **error)
 {
-    if (*rest && !follows_dashes && options->pids->len && g_ascii_isdigit(**rest))
+    if (*operands && !follows_dashes && options->pids->len && g_ascii_isdigit(**operands))
         return fail(error, "\"%s\" is not an option; put commas between process ids, as `pgrep -d,` does",
-                    *rest);
-    if (*rest && !follows_dashes)
-        return fail(error, "\"%s\" is not an option; attach with -p PID, or put -- before a command", *rest);
-    options->command = *rest ? rest : NULL;
+                    *operands);
+    if (*operands && !follows_dashes)
+        return fail(error, "\"%s\" is not an option; attach with -p PID, or put -- before a command",
+                    *operands);
+    options->command = *operands ? operands : NULL;
     if (options->pids->len && options->command)
         return fail(error, "both -p and a command are given; attach or launch, not both");
     bool has_cgroups = options->settings.cgroups->len, has_processes = options->pids->len || options->command;
@@ -235,7 +241,7 @@ static bool parse_target(struct options *options, char *const *rest, bool follow
 
 static bool choose_format(struct options *options, GError **error)
 {
-    if (options->format && options->format->stands_alone && options->interval_seconds && !options->output)
+    if (options->format && options->format->needs_own_file && options->interval_seconds && !options->output)
         return fail(error, "with -i, each %s snapshot needs a file of its own; give -o DIRECTORY",
                     options->format->name);
     if (options->format)
@@ -247,7 +253,7 @@ static bool choose_format(struct options *options, GError **error)
     return options->format != NULL;
 }
 
-/* The "-" has getopt hand over each path as option 1, so that paths and options can be mixed. */
+/* The leading "-" makes getopt return each path as option 1, so that paths and options can be mixed. */
 static bool parse_report(struct options *options, int argc, char *const *argv, GError **error)
 {
     int at = optind;

@@ -1,4 +1,4 @@
-/* The command line. */
+/* Parses and validates the command line. Only the main thread calls this module. */
 #pragma once
 
 #include "base/log.h"
@@ -8,7 +8,7 @@
 
 enum action {
     ACTION_PROFILE,
-    ACTION_SCAN,
+    ACTION_SCAN, /* --view holders without -d or -i */
     ACTION_REPORT,
     ACTION_DETACH,
     ACTION_DOCTOR,
@@ -18,21 +18,27 @@ struct options {
     enum action action;
     bool wants_help, wants_version;
     enum log_level log_level;                  /* from -v and -vv */
-    GPtrArray *recordings, *bases;             /* paths, for a report */
+    GPtrArray *recordings, *bases;             /* the paths that `report` was given, and those of --base */
     GArray *pids;                              /* of pid_t; empty when launching, and with --cgroup */
-    char *const *command;                      /* NULL when attaching */
+    char *const *command;                      /* the command to launch; NULL when attaching */
     double duration_seconds, interval_seconds; /* 0 if not given */
-    const char *output;                        /* NULL for stdout */
+    const char *output;                        /* the path of -o; NULL for stdout */
     uint64_t keep_bytes;                       /* 0 for no limit */
-    struct address listen;                     /* of length 0 if not given */
+    struct address listen;                     /* its length is 0 without --listen */
     const struct format *format;
     enum view view;
-    bool shows_holders; /* and then `view` is VIEW_LIVE */
-    bool shows_gpu;     /* `view` is of the GPUs */
-    bool has_view;      /* from --view */
+    bool shows_holders; /* --view holders; `view` is then VIEW_LIVE */
+    bool shows_gpu;     /* `view` applies to GPU memory */
+    bool has_view;      /* the user gave --view */
     struct capture_settings settings;
 };
 
-/* The options point into argv. */
+/*
+ * Fills in `options`, which then points into `argv`. Returns false and sets `error` if the command line is
+ * wrong. The caller must call options_clear() in either case. It uses getopt's global state, so it can be
+ * called only once.
+ */
 bool options_parse(struct options *options, int argc, char *const *argv, GError **error);
+
+/* Frees what `options` owns, but not the struct itself. */
 void options_clear(struct options *options);

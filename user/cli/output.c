@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -12,39 +13,50 @@
 
 #define CLEAR_SCREEN "\033[H\033[J"
 #define WAITING_SNAPSHOTS_MAX 4
-/* The main thread waits this long for an output that keeps up, so that the notes on a snapshot follow it. */
+/*
+ * The main thread waits this long for a write, unless the output is already behind, so that the notes about a
+ * snapshot appear after it.
+ */
 #define ORDER_US (G_USEC_PER_SEC / 4)
 #define POLL_US (G_USEC_PER_SEC / 20)
-/* After a signal to stop. A disk gets longer, since one sync can take seconds on a machine that swaps. */
+/*
+ * After a stop signal, an output that accepts nothing for this long is abandoned. A disk gets longer, since
+ * one fsync can take seconds on a machine that is swapping.
+ */
 #define STREAM_STALL_US (2LL * G_USEC_PER_SEC)
 #define DISK_STALL_US (10LL * G_USEC_PER_SEC)
 
 struct output {
     const struct options *options;
     struct writer *writer;
-    int fd;      /* of a stream; -1 when each result is a file of its own */
-    mode_t type; /* of that, as in st_mode */
+    int fd;      /* the stream; -1 when each result is a file of its own */
+    mode_t type; /* the S_IFMT bits of the stream; 0 if there is no stream */
     bool is_terminal;
-    bool is_series; /* the stream gets several snapshots */
-    int64_t last_ms;
+    bool is_series;  /* the stream gets several snapshots */
+    int64_t last_ms; /* the timestamp of the previous snapshot, since the epoch */
     unsigned skipped;
-    bool has_told_of_wait;
+    bool has_announced_wait;
 
-    /* For the writer's thread, which may outlive the options. */
-    char *path;                                    /* NULL for stdout */
-    struct snapshot_directory *snapshot_directory; /* in continuous mode into a directory */
-    _Atomic unsigned pending, failed;
+    /* The writer thread uses these members. It must not use `options`, which it may outlive. */
+    char *path;                           /* NULL for stdout */
+    struct snapshot_directory *directory; /* NULL without -i and -o */
+    _Atomic unsigned pending, failed;     /* counts of snapshots */
     _Atomic bool reader_is_gone;
-    GError *last_error; /* the main thread's, once nothing is pending */
+    GError *last_error; /* of the last snapshot; the main thread may read it once `pending` is 0 */
 };
 
-/* One snapshot, on its way to the writer's thread. */
+/* One rendered snapshot, which the main thread hands to the writer thread. */
 struct delivery {
     struct output *output;
     GPtrArray *contents; /* of GBytes */
-    GPtrArray *paths;    /* for each of those, unless they go to the stream */
+    GPtrArray *paths;    /* one for each of `contents`; empty if they go to the stream */
     bool is_last;
 };
+
+static const char *name_of(const struct output *output)
+{
+    return output->path ? output->path : "stdout";
+}
 
 static char *path_in_directory(const struct output *output, const char *name, const struct format *format)
 {
@@ -56,9 +68,9 @@ static bool open_directory(struct output *output, GError **error)
     g_autofree char *latest = path_in_directory(output, LATEST_NAME, output->options->format);
     if (!result_directory_make(output->path, error) || !result_file_check(latest, output->path, error))
         return false;
-    output->snapshot_directory =
+    output->directory =
         snapshot_directory_open(output->path, output->options->keep_bytes, format_extensions());
-    output->last_ms = snapshot_directory_newest_ms(output->snapshot_directory);
+    output->last_ms = snapshot_directory_newest_ms(output->directory);
     return true;
 }
 
@@ -79,6 +91,7 @@ static bool open_destination(struct output *output, GError **error)
     if (g_file_test(path, G_FILE_TEST_IS_DIR) || g_str_has_suffix(path, "/"))
         return fail(error, "%s names a directory; give -o a file, or add -i for a snapshot every interval",
                     path);
+    /* A regular file is replaced atomically. Anything else is written in place, as a stream. */
     struct stat status;
     if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
         return result_file_check(path, path, error);
@@ -98,6 +111,9 @@ struct output *output_open(const struct options *options, GError **error)
     struct stat stream = {0}, log;
     bool is_stderr = fstat(output->fd, &stream) == 0 && fstat(STDERR_FILENO, &log) == 0 &&
                      stream.st_dev == log.st_dev && stream.st_ino == log.st_ino;
+    /*
+     * Results that go to the same file as stderr share its writer, so that they stay in order with the notes.
+     */
     output->writer = is_stderr ? log_writer() : writer_new();
     output->type = stream.st_mode & S_IFMT;
     output->is_terminal = isatty(output->fd);
@@ -114,7 +130,7 @@ void output_free(struct output *output)
         writer_free(output->writer);
     }
     close_fd(&output->fd);
-    snapshot_directory_free(output->snapshot_directory);
+    snapshot_directory_free(output->directory);
     g_clear_error(&output->last_error);
     g_free(output->path);
     g_free(output);
@@ -123,7 +139,9 @@ void output_free(struct output *output)
 static bool deliver_to_stream(struct writer *writer, const struct delivery *delivery, GError **error)
 {
     const struct output *output = delivery->output;
-    /* Empties a file behind a link, and means nothing to a device or a pipe. */
+    /*
+     * This empties a file that -o reached through a symbolic link. It fails harmlessly on a device or a pipe.
+     */
     if (output->path)
         (void)!ftruncate(output->fd, 0);
     for (guint i = 0; i < delivery->contents->len; i++) {
@@ -136,20 +154,21 @@ static bool deliver_to_stream(struct writer *writer, const struct delivery *deli
 
 static bool deliver_to_files(struct writer *writer, const struct delivery *delivery, GError **error)
 {
-    struct snapshot_directory *snapshot_directory = delivery->output->snapshot_directory;
-    if (snapshot_directory)
-        snapshot_directory_make_room(snapshot_directory);
+    assert(delivery->paths->len == delivery->contents->len);
+    struct snapshot_directory *directory = delivery->output->directory;
+    if (directory)
+        snapshot_directory_make_room(directory);
     uint64_t written_bytes = 0;
     bool is_written = true;
     for (guint i = 0; i < delivery->contents->len && is_written; i++)
         is_written = result_file_write(writer, delivery->paths->pdata[i], delivery->contents->pdata[i],
                                        &written_bytes, error);
-    if (snapshot_directory)
-        snapshot_directory_add(snapshot_directory, written_bytes);
+    if (directory)
+        snapshot_directory_add(directory, written_bytes);
     return is_written;
 }
 
-/* On the writer's thread. */
+/* Runs on the writer thread, and frees the delivery. */
 static void deliver(struct writer *writer, void *context)
 {
     g_autofree struct delivery *delivery = context;
@@ -170,8 +189,11 @@ static void deliver(struct writer *writer, void *context)
     output->pending--;
 }
 
-/* In UTC, to the millisecond, and later than the one before even if the clock was set back. */
-static char *name_moment(struct output *output, const struct snapshot *snapshot, const char *pattern)
+/*
+ * Returns the snapshot's time in UTC, to the millisecond. Each result is later than the one before, even if
+ * the clock was set back. The caller frees it.
+ */
+static char *next_timestamp(struct output *output, const struct snapshot *snapshot, const char *pattern)
 {
     output->last_ms = MAX(snapshot->time_us / 1000, output->last_ms + 1);
     return format_moment(output->last_ms, pattern);
@@ -181,7 +203,8 @@ static void render_for_stream(struct output *output, const struct snapshot *snap
 {
     const struct options *options = output->options;
     int terminal_fd = output->is_terminal ? output->fd : -1;
-    g_autofree char *moment = output->is_series ? name_moment(output, snapshot, "%Y-%m-%dT%H:%M:%S") : NULL;
+    g_autofree char *moment =
+        output->is_series ? next_timestamp(output, snapshot, "%Y-%m-%dT%H:%M:%S") : NULL;
     struct report_options report = terminal_options(terminal_fd, options);
     report.moment = moment;
     bool redraws = moment && options->format == &summary_format && terminal_is_capable(terminal_fd);
@@ -193,7 +216,7 @@ static void render_for_stream(struct output *output, const struct snapshot *snap
         g_ptr_array_add(contents, g_bytes_new_take(warnings, strlen(warnings)));
 }
 
-/* Takes the path. */
+/* Takes ownership of `path`, and a new reference to `contents`. */
 static void add_file(struct delivery *delivery, char *path, GBytes *contents)
 {
     g_ptr_array_add(delivery->paths, path);
@@ -207,12 +230,12 @@ static void render_for_files(struct output *output, const struct snapshot *snaps
     const struct format *format = options->format;
     struct report_options report = {options->view, options->shows_holders, .shows_gpu = options->shows_gpu};
     g_autoptr(GBytes) result = report_render(format->write, snapshot, &report);
-    if (!output->snapshot_directory) {
+    if (!output->directory) {
         add_file(delivery, g_strdup(output->path), result);
         return;
     }
-    /* The recording first: on a disk that is filling up, all else can be made from it. */
-    g_autofree char *moment = name_moment(output, snapshot, MOMENT_PATTERN);
+    /* The recording goes first in case the disk fills up, because every other format can be made from it. */
+    g_autofree char *moment = next_timestamp(output, snapshot, MOMENT_PATTERN);
     if (format != &pprof_format) {
         g_autoptr(GBytes) recording = report_render(pprof_format.write, snapshot, &report);
         add_file(delivery, path_in_directory(output, moment, &pprof_format), recording);
@@ -229,6 +252,8 @@ static void submit(struct output *output, const struct snapshot *snapshot, bool 
         render_for_stream(output, snapshot, delivery.contents);
     else
         render_for_files(output, snapshot, &delivery);
+    log_info("writing %s to %s as %s", is_last ? "the result" : "a snapshot", name_of(output),
+             output->options->format->name);
     log_clear_status();
     bool keeps_up = !output->pending++;
     writer_push(output->writer, deliver, g_memdup2(&delivery, sizeof(delivery)));
@@ -236,12 +261,7 @@ static void submit(struct output *output, const struct snapshot *snapshot, bool 
         writer_wait(output->writer, ORDER_US);
 }
 
-static const char *name_of(const struct output *output)
-{
-    return output->path ? output->path : "stdout";
-}
-
-bool output_admits(struct output *output, bool is_urgent)
+bool output_accepts_snapshot(struct output *output, bool is_urgent)
 {
     if (output->pending < (is_urgent ? WAITING_SNAPSHOTS_MAX : 1))
         return true;
@@ -267,16 +287,18 @@ static bool is_stalled(const struct output *output)
            (!output->type || S_ISREG(output->type) ? DISK_STALL_US : STREAM_STALL_US);
 }
 
-/* It does not stop when nothing is pending: the notes that follow the result may share its writer. */
+/*
+ * This waits for the writer, not just for `pending`, because the notes after the result may share the writer.
+ */
 bool output_wait_briefly(struct output *output, unsigned stop_requests)
 {
     if (writer_wait(output->writer, POLL_US) || stop_requests > 1)
         return false;
     if (!is_stalled(output))
         return true;
-    if (!stop_requests && !output->has_told_of_wait && output->options->action == ACTION_PROFILE)
+    if (!stop_requests && !output->has_announced_wait && output->options->action == ACTION_PROFILE)
         log_line("note: detached from the target; still writing the result to %s", name_of(output));
-    output->has_told_of_wait = true;
+    output->has_announced_wait = true;
     return !stop_requests;
 }
 
@@ -303,7 +325,7 @@ bool output_takes_several(const struct output *output)
 bool output_start_series(struct output *output, GError **error)
 {
     const struct format *format = output->options->format;
-    if (output->type && format->stands_alone)
+    if (output->type && format->needs_own_file)
         return fail(error, "a stream takes only one %s snapshot; give -o FILE", format->name);
     output->is_series = true;
     return true;
@@ -319,7 +341,7 @@ bool output_is_terminal(const struct output *output)
     return output->is_terminal;
 }
 
-/* A poll of a regular file tells nothing, and can hang with its file system. */
+/* A regular file is not polled: that would tell nothing, and can block if its file system hangs. */
 bool output_reader_is_gone(const struct output *output)
 {
     struct pollfd stream = {.fd = S_ISREG(output->type) ? -1 : output->fd};

@@ -5,7 +5,7 @@
 #include <glib.h>
 
 struct unit {
-    const char *names; /* each between spaces */
+    const char *names; /* each name has a space on both sides */
     double factor;
 };
 
@@ -27,7 +27,7 @@ static const struct unit size_units[] = {
     {NULL, 0},
 };
 
-/* 0 for an unknown name. */
+/* Returns a unit's factor, or 0 if the name is unknown. */
 static double factor_of(const struct unit *units, const char *name, size_t length)
 {
     g_autofree char *word = g_strdup_printf(" %.*s ", (int)length, name);
@@ -36,7 +36,7 @@ static double factor_of(const struct unit *units, const char *name, size_t lengt
     return units->factor;
 }
 
-/* A bare number, or a sum of numbers that each have a unit. */
+/* Parses a number without a unit, or adds up a sequence of numbers that each have one. */
 static bool parse_quantity(const char *typed, const struct unit *units, double *sum)
 {
     g_autofree char *text = g_strstrip(g_ascii_strdown(typed, -1));

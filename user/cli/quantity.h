@@ -1,10 +1,16 @@
-/* Times and sizes as people type them. */
+/*
+ * Parses the times and sizes of the command line. Units may be in any case. Any thread may call these
+ * functions.
+ */
 #pragma once
 
 #include <stdbool.h>
 
-/* "30", "0.5", "30s", "500ms", "5 min", "1h30m" */
+/* Parses a time such as "30", "0.5", "30s", "500ms", "5 min" or "1h30m". Returns false if it is not one. */
 bool parse_seconds(const char *text, double *seconds);
 
-/* "4096", "512k", "512 KiB", "1.5MB". Every multiple is a power of 1024. */
+/*
+ * Parses a size such as "4096", "512k", "512 KiB" or "1.5MB". Every unit is a power of 1024. Returns false if
+ * it is not a size.
+ */
 bool parse_bytes(const char *text, double *bytes);

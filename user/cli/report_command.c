@@ -49,6 +49,8 @@ static bool subtract(struct snapshot *snapshot, const struct snapshot *base, con
                           *earlier = options->shows_gpu ? base->gpu : base;
     if (options->view == VIEW_PEAK && shown->totals.bytes[VIEW_PEAK] <= earlier->totals.bytes[VIEW_PEAK])
         return fail(error, "the peak came before the --base snapshot; leave out --base, or use another view");
+    log_info("subtracting the snapshot at %.1f s from the one at %.1f s", base->watched_seconds,
+             snapshot->watched_seconds);
     snapshot_subtract(snapshot, base);
     return true;
 }
@@ -65,6 +67,7 @@ static bool subtract_bases(const GPtrArray *parts, const struct options *options
                      fail(error, "a --base is of a run that is not among the recordings; leave it out"));
 }
 
+/* Prints the losses and caveats on stderr, except those that the summary shows itself. */
 static void note_gaps(const struct snapshot *snapshot, const struct options *options)
 {
     note_losses(&snapshot->totals, &(struct totals){0});
@@ -80,8 +83,11 @@ static void note_gaps(const struct snapshot *snapshot, const struct options *opt
     (options->shows_gpu ? note_gpus : note_why_empty)(snapshot, options->view);
 }
 
-/* A scan alone has one view, which need not be asked for. Nor need that of the GPUs, if all have it. */
-static bool settle_view(struct options *options, const GPtrArray *parts, GError **error)
+/*
+ * Checks that every recording has the view. Without --view, it chooses holders if a recording is only a scan,
+ * and GPU memory if every recording has that.
+ */
+static bool choose_view(struct options *options, const GPtrArray *parts, GError **error)
 {
     bool all_have_gpus = true;
     for (guint i = 0; i < parts->len; i++) {
@@ -107,8 +113,9 @@ static bool write_report(struct options *options, struct output *output, GError 
 {
     scoped(stack_table) stacks = stack_table_new(STACK_NODES_MAX);
     g_autoptr(GPtrArray) parts = recordings_load(options->recordings, stacks, error);
-    if (!parts || !settle_view(options, parts, error) || !subtract_bases(parts, options, stacks, error))
+    if (!parts || !choose_view(options, parts, error) || !subtract_bases(parts, options, stacks, error))
         return false;
+    log_info("reporting on %u run%s", parts->len, parts->len == 1 ? "" : "s");
     scoped(snapshot) merged = parts->len > 1 ? snapshots_merge(parts) : NULL;
     const struct snapshot *snapshot = merged ? merged : parts->pdata[0];
     note_gaps(snapshot, options);
@@ -121,11 +128,11 @@ static bool write_report(struct options *options, struct output *output, GError 
 int report_command(const struct options *options, GError **error)
 {
     signal(SIGPIPE, SIG_IGN);
-    struct options settled = *options;
-    bool spares_inputs = recordings_check_not_output(options->recordings, options->output, error) &&
-                         recordings_check_not_output(options->bases, options->output, error);
-    scoped(output) output = spares_inputs ? output_open(&settled, error) : NULL;
-    if (output && write_report(&settled, output, error))
+    struct options chosen = *options;
+    bool is_output_safe = recordings_check_not_output(options->recordings, options->output, error) &&
+                          recordings_check_not_output(options->bases, options->output, error);
+    scoped(output) output = is_output_safe ? output_open(&chosen, error) : NULL;
+    if (output && write_report(&chosen, output, error))
         return EXIT_SUCCESS;
     if (!error_is(*error, ERROR_CLOSED_PIPE))
         return EXIT_FAILURE;

@@ -10,22 +10,25 @@
 #define FILE_MODE 0600
 #define DIRECTORY_MODE 0700
 
-/* A file under a hidden name beside another, which is removed unless it has been renamed. */
-struct draft {
+/*
+ * A hidden file in the directory of the file that it will replace. Freeing it deletes it, unless it was
+ * renamed.
+ */
+struct temp_file {
     char *path;
     int fd;
 };
 
-static void draft_free(struct draft *draft)
+static void temp_file_free(struct temp_file *temp)
 {
-    if (!draft)
+    if (!temp)
         return;
-    close(draft->fd);
-    unlink(draft->path);
-    g_free(draft->path);
-    g_free(draft);
+    close(temp->fd);
+    unlink(temp->path);
+    g_free(temp->path);
+    g_free(temp);
 }
-DEFINE_SCOPED(draft)
+DEFINE_SCOPED(temp_file)
 
 bool cannot_write(GError **error, const char *path)
 {
@@ -37,13 +40,13 @@ bool cannot_write(GError **error, const char *path)
 static void give_to_sudo_user(int directory_fd, const char *path)
 {
     const struct passwd *user = sudo_user();
-    /* A file system without owners refuses, and the result is no worse for that. */
+    /* This fails on a file system that has no owners, which does the result no harm. */
     if (user)
         (void)!fchownat(directory_fd, path, user->pw_uid, user->pw_gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
-/* It gets no permission that the file which it replaces lacks. Sets errno. */
-static struct draft *draft_new(const char *replaced)
+/* The new file gets no permission that the replaced file lacks. Returns NULL and sets errno on failure. */
+static struct temp_file *temp_file_new(const char *replaced)
 {
     g_autofree char *directory = g_path_get_dirname(replaced);
     g_autofree char *path = g_build_filename(directory, DRAFT_PREFIX "XXXXXX", NULL);
@@ -53,27 +56,27 @@ static struct draft *draft_new(const char *replaced)
     if (fd < 0)
         return NULL;
     give_to_sudo_user(fd, "");
-    struct draft draft = {g_steal_pointer(&path), fd};
-    return g_memdup2(&draft, sizeof(draft));
+    struct temp_file temp = {g_steal_pointer(&path), fd};
+    return g_memdup2(&temp, sizeof(temp));
 }
 
-/* Writes a byte, because a full disk still lets an empty file be made. */
+/* The check writes a byte, because an empty file can be created even on a full disk. */
 bool result_file_check(const char *path, const char *shown, GError **error)
 {
     if (access(path, W_OK) != 0 && errno != ENOENT)
         return cannot_write(error, shown);
-    scoped(draft) draft = draft_new(path);
-    return (draft && write(draft->fd, "\n", 1) == 1) || cannot_write(error, shown);
+    scoped(temp_file) temp = temp_file_new(path);
+    return (temp && write(temp->fd, "\n", 1) == 1) || cannot_write(error, shown);
 }
 
 bool result_file_write(struct writer *writer, const char *path, GBytes *contents, uint64_t *written_bytes,
                        GError **error)
 {
-    scoped(draft) draft = draft_new(path);
+    scoped(temp_file) temp = temp_file_new(path);
     struct stat status;
-    if (!draft ||
-        !writer_write(writer, draft->fd, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)) ||
-        fsync(draft->fd) != 0 || fstat(draft->fd, &status) != 0 || rename(draft->path, path) != 0)
+    if (!temp ||
+        !writer_write(writer, temp->fd, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)) ||
+        fsync(temp->fd) != 0 || fstat(temp->fd, &status) != 0 || rename(temp->path, path) != 0)
         return cannot_write(error, path);
     *written_bytes += disk_bytes(&status);
     return true;
@@ -96,7 +99,7 @@ bool result_directory_make(const char *path, GError **error)
         return true;
     if (g_file_test(path, G_FILE_TEST_EXISTS))
         return fail(error, "%s is not a directory; with -i, give -o a directory", path);
-    /* The parents stay open, or the user who called sudo could not reach the directory. */
+    /* Only the last directory is made private. Otherwise the user who ran sudo could not reach it. */
     if (g_mkdir_with_parents(path, 0777) != 0)
         return cannot_write(error, path);
     chmod(path, DIRECTORY_MODE);

@@ -1,5 +1,9 @@
-/* Files of results. They appear whole or not at all, and only their owner can read them: they show source
- * code. */
+/*
+ * Creates the files and directories that hold results. A file appears complete or not at all. Only its owner
+ * can read it, because results show source code, and under sudo the owner is the user who ran sudo.
+ *
+ * The main thread calls these functions, except where one says otherwise.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -7,18 +11,27 @@
 #include "base/error.h"
 #include "base/writer.h"
 
-/* Whether the file could be written. It changes no file that exists. `shown` is the name for the error. */
+/*
+ * Checks that the file could be written, without changing any existing file. Returns false and sets `error`
+ * if not; the message names the file as `shown`.
+ */
 bool result_file_check(const char *path, const char *shown, GError **error);
 
-/* For a task of the writer. Adds what the file takes on the disk to `written_bytes`. */
+/*
+ * Creates or replaces the file atomically, and adds its size on disk to `written_bytes`. Returns false and
+ * sets `error` on failure. Call it from a task of `writer`, on that writer's thread.
+ */
 bool result_file_write(struct writer *writer, const char *path, GBytes *contents, uint64_t *written_bytes,
                        GError **error);
 
-/* For a link, a device or a pipe, which a rename would replace. Returns a descriptor, or -1. */
+/*
+ * Opens a symbolic link, a device or a pipe for writing. result_file_write() would replace such a path with a
+ * regular file. Returns a descriptor that the caller closes, or -1 with `error` set.
+ */
 int result_file_open_in_place(const char *path, GError **error);
 
-/* With its parents, unless it exists. */
+/* Creates the directory and its parents, unless it exists. Returns false and sets `error` on failure. */
 bool result_directory_make(const char *path, GError **error);
 
-/* Explains errno, and returns false. A closed pipe is ERROR_CLOSED_PIPE. */
+/* Sets `error` from errno, to ERROR_CLOSED_PIPE for EPIPE, and returns false. Any thread may call it. */
 bool cannot_write(GError **error, const char *path);

@@ -13,7 +13,7 @@
 
 #define POLL_US 10000
 #define POLLS_PER_STATUS 20
-/* Where there is no terminal to show it on. */
+/* Without a terminal, progress is printed as ordinary lines, and so much less often. */
 #define POLLS_PER_LINE 1000
 
 bool await_scan(struct scanner *scanner)
@@ -42,6 +42,7 @@ static bool check_targets(const struct options *options, GError **error)
     return true;
 }
 
+/* Returns the pids to scan, which the caller unrefs, or NULL with `error` set. */
 static GArray *find_targets(const struct options *options, GError **error)
 {
     if (!options->settings.cgroups->len)
@@ -50,10 +51,10 @@ static GArray *find_targets(const struct options *options, GError **error)
         check_proc_is_ours(error) ? cgroup_discovery_new(options->settings.cgroups, error) : NULL;
     if (!discovery)
         return NULL;
-    g_autoptr(GError) trouble = NULL;
-    g_autoptr(GArray) pids = cgroup_discovery_run(discovery, NULL, &trouble);
-    if (trouble)
-        log_line("warning: %s", trouble->message);
+    g_autoptr(GError) warning = NULL;
+    g_autoptr(GArray) pids = cgroup_discovery_run(discovery, NULL, &warning);
+    if (warning)
+        log_line("warning: %s", warning->message);
     if (!pids->len)
         fail(error, "no Python runs in the cgroup; to wait for one, give -i");
     return pids->len ? g_steal_pointer(&pids) : NULL;
@@ -71,12 +72,12 @@ static bool scan_once(const struct options *options, GError **error)
     scanner_start(scanner, process_tree_list(pids, options->settings.bpf.follow_children), NULL);
     log_line("attached to process %d; scanning its objects while it keeps running",
              g_array_index(pids, pid_t, 0));
-    bool is_whole = await_scan(scanner);
+    bool is_complete = await_scan(scanner);
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);
     if (snapshot->holders->stats.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->stats.bytes)
         return fail(error, NEAR_LIMIT_REFUSAL);
-    if (is_whole && !snapshot->holders->stats.bytes)
+    if (is_complete && !snapshot->holders->stats.bytes)
         return fail(error, "the target's interpreter has not started, or has ended; scan it while it runs");
     bool is_on_screen = options->format == &summary_format && output_is_terminal(output);
     output_write_last(output, snapshot);

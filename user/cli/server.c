@@ -1,13 +1,13 @@
 #include "cli/server.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/eventfd.h>
-
-#include "base/duty_cycle.h"
 
 #include <event2/buffer.h>
 #include <event2/keyvalq_struct.h>
 
+#include "base/duty_cycle.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/access.h"
@@ -16,21 +16,21 @@
 #define HEADER_BYTES_MAX (16 << 10)
 #define BACKLOG 256
 #define STATUS_FORBIDDEN 403
-/* An answer is used again for this long, or for this many times as long as it took to make. */
+/* A response is reused for a second, or for 40 times as long as it took to render if that is longer. */
 static const struct duty_limit rendering_limit = {.idle_ratio = 40, .idle_us_min = G_USEC_PER_SEC};
 
-static const struct path {
+static const struct route {
     const char *path, *content_type;
     report_writer *write;
     enum view view;
-} paths[] = {
+} routes[] = {
     {"/", "text/html; charset=utf-8", write_html, VIEW_LIVE},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics, VIEW_LIVE},
     {"/debug/pprof/heap", "application/octet-stream", write_heap_profile, VIEW_LIVE},
     {"/debug/pprof/allocs", "application/octet-stream", write_heap_profile, VIEW_ALLOC},
 };
 
-struct answer {
+struct response {
     GBytes *body;
     struct duty_cycle rendering;
 };
@@ -42,59 +42,67 @@ struct server {
     struct access access;
     GThread *thread;
 
-    /* The server's thread puts in a route and rings, and gets an answer back. One without a body means the
-     * end. */
-    GAsyncQueue *wanted, *made;
-    int bell_fd, stop_fd;
-    struct event *bell, *stop;
+    /*
+     * The server's thread pushes a route onto `requests` and writes to `wake_fd`. The main thread renders the
+     * route and pushes a struct response onto `responses`. A response without a body means that the server is
+     * stopping.
+     */
+    GAsyncQueue *requests, *responses;
+    int wake_fd, stop_fd;
+    struct event *wake, *stop;
 
-    /* That thread's own. */
+    /* While the server's thread runs, no other thread uses these members. */
     struct event_base *loop;
     struct evhttp *http;
     struct connections *connections;
-    struct answer answers[G_N_ELEMENTS(paths)];
-    bool is_ending;
+    struct response cache[G_N_ELEMENTS(routes)];
+    bool is_stopping;
 };
 
-static void answer_free(gpointer answer)
+static void response_free(gpointer response)
 {
-    g_bytes_unref(((struct answer *)answer)->body);
-    g_free(answer);
+    g_bytes_unref(((struct response *)response)->body);
+    g_free(response);
 }
 
-static GBytes *make_body(struct server *server, const struct path *path)
+static GBytes *make_body(struct server *server, const struct route *route)
 {
     scoped(snapshot) snapshot = server->hooks.snapshot(server->hooks.context);
     struct report_options options =
-        path->write == write_html ? server->page : (struct report_options){.view = path->view};
+        route->write == write_html ? server->page : (struct report_options){.view = route->view};
     options.shows_holders &= snapshot->holders != NULL;
-    return report_render(path->write, snapshot, &options);
+    return report_render(route->write, snapshot, &options);
 }
 
-/* On the main thread. */
-static void on_bell(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
+/* Runs on the main thread, and renders one response. */
+static void on_render_request(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
 {
     struct server *server = context;
     eventfd_read(fd, &(eventfd_t){0});
     gint64 started_us = g_get_monotonic_time();
-    struct answer answer = {.body = make_body(server, g_async_queue_pop(server->wanted))};
-    answer.rendering = duty_cycle_since(started_us);
-    g_async_queue_push(server->made, g_memdup2(&answer, sizeof(answer)));
+    const struct route *route = g_async_queue_pop(server->requests);
+    struct response response = {.body = make_body(server, route)};
+    response.rendering = duty_cycle_since(started_us);
+    log_debug("rendered %s in %.3f s", route->path, (double)response.rendering.work_us / G_USEC_PER_SEC);
+    g_async_queue_push(server->responses, g_memdup2(&response, sizeof(response)));
 }
 
-/* NULL once the profiler is stopping. */
-static GBytes *fresh_body(struct server *server, const struct path *path)
+/*
+ * Returns the route's cached body, after waiting for the main thread to render it again if it is too old.
+ * Returns NULL if the server is stopping and the body could not be renewed.
+ */
+static GBytes *fresh_body(struct server *server, const struct route *route)
 {
-    struct answer *answer = &server->answers[path - paths];
-    if (duty_cycle_is_due(answer->rendering, rendering_limit) && !server->is_ending) {
-        g_async_queue_push(server->wanted, (gpointer)path);
-        eventfd_write(server->bell_fd, 1);
-        g_autofree struct answer *made = g_async_queue_pop(server->made);
-        g_bytes_unref(answer->body);
-        *answer = *made;
-        server->is_ending = !answer->body;
+    struct response *response = &server->cache[route - routes];
+    if (duty_cycle_is_due(response->rendering, rendering_limit) && !server->is_stopping) {
+        g_async_queue_push(server->requests, (gpointer)route);
+        eventfd_write(server->wake_fd, 1);
+        g_autofree struct response *rendered = g_async_queue_pop(server->responses);
+        g_bytes_unref(response->body);
+        *response = *rendered;
+        server->is_stopping = !response->body;
     }
-    return answer->body;
+    return response->body;
 }
 
 static void release_body(const void *data G_GNUC_UNUSED, size_t bytes G_GNUC_UNUSED, void *body)
@@ -120,7 +128,7 @@ static void reply(struct evhttp_request *request, int status, const char *conten
 static void refuse(struct evhttp_request *request, int status, const char *reason)
 {
     g_autoptr(GBytes) body = g_string_free_to_bytes(g_string_append_c(g_string_new(reason), '\n'));
-    /* It has `go tool pprof` show the reason. */
+    /* This header makes `go tool pprof` show the reason. */
     evhttp_add_header(evhttp_request_get_output_headers(request), "X-Go-Pprof", "1");
     reply(request, status, "text/plain; charset=utf-8", body);
 }
@@ -128,31 +136,34 @@ static void refuse(struct evhttp_request *request, int status, const char *reaso
 static void respond(struct server *server, struct evhttp_request *request)
 {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    const struct path *path = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
-        path = g_strcmp0(evhttp_uri_get_path(uri), paths[i].path) == 0 ? &paths[i] : path;
+    const struct route *route = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        route = g_strcmp0(evhttp_uri_get_path(uri), routes[i].path) == 0 ? &routes[i] : route;
     const char *query = evhttp_uri_get_query(uri);
     g_autoptr(GHashTable) parameters =
         query ? g_uri_parse_params(query, -1, "&", G_URI_PARAMS_NONE, NULL) : NULL;
     const char *token = parameters ? g_hash_table_lookup(parameters, "token") : NULL;
     if (!access_allows_host(&server->access, request))
         refuse(request, STATUS_FORBIDDEN, "this server is on loopback; ask for it as localhost or 127.0.0.1");
-    else if (!path)
+    else if (!route)
         refuse(request, HTTP_NOTFOUND,
                "there are only /, /metrics, /debug/pprof/heap and /debug/pprof/allocs");
-    else if (path->write == write_html && !access_allows_report(&server->access, request, token))
+    else if (route->write == write_html && !access_allows_report(&server->access, request, token))
         refuse(request, STATUS_FORBIDDEN,
                "the report shows source code; open the address with ?token= that pyheapbpf printed at its "
                "start");
-    /* Go's runtime would answer with the change over that time, and the totals must not pass for that. */
+    /*
+     * With seconds=, Go's runtime answers with the change over that time. A client would mistake totals for
+     * such a change.
+     */
     else if (parameters && g_hash_table_contains(parameters, "seconds"))
         refuse(request, HTTP_BADREQUEST,
                "each profile covers everything since the attach; leave out seconds=, and subtract an earlier "
                "profile with pprof -base");
-    else if (!fresh_body(server, path))
+    else if (!fresh_body(server, route))
         refuse(request, HTTP_SERVUNAVAIL, "the profiler is stopping");
     else
-        reply(request, HTTP_OK, path->content_type, server->answers[path - paths].body);
+        reply(request, HTTP_OK, route->content_type, server->cache[route - routes].body);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
@@ -202,12 +213,12 @@ struct server *server_new(struct event_base *main_loop, const struct address *ad
     *server = (struct server){hooks,
                               page,
                               *address,
-                              .wanted = g_async_queue_new(),
-                              g_async_queue_new_full(answer_free),
+                              .requests = g_async_queue_new(),
+                              g_async_queue_new_full(response_free),
                               eventfd(0, EFD_CLOEXEC),
                               eventfd(0, EFD_CLOEXEC),
                               .loop = event_base_new()};
-    server->bell = event_new(main_loop, server->bell_fd, EV_READ | EV_PERSIST, on_bell, server);
+    server->wake = event_new(main_loop, server->wake_fd, EV_READ | EV_PERSIST, on_render_request, server);
     server->stop = event_new(server->loop, server->stop_fd, EV_READ, on_stop, server->loop);
     server->http = evhttp_new(server->loop);
     if (!access_init(&server->access, address_is_loopback(address), error) || !listen_at(server, error))
@@ -220,32 +231,34 @@ void server_free(struct server *server)
     if (!server)
         return;
     if (server->thread) {
-        g_async_queue_push(server->made, g_new0(struct answer, 1));
+        /* This releases the server's thread if it is waiting for a response. */
+        g_async_queue_push(server->responses, g_new0(struct response, 1));
         eventfd_write(server->stop_fd, 1);
         g_thread_join(server->thread);
     }
     evhttp_free(server->http);
     connections_free(server->connections);
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
-        g_bytes_unref(server->answers[i].body);
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        g_bytes_unref(server->cache[i].body);
     event_free(server->stop);
-    event_free(server->bell);
+    event_free(server->wake);
     event_base_free(server->loop);
     close_fd(&server->stop_fd);
-    close_fd(&server->bell_fd);
-    g_async_queue_unref(server->made);
-    g_async_queue_unref(server->wanted);
+    close_fd(&server->wake_fd);
+    g_async_queue_unref(server->responses);
+    g_async_queue_unref(server->requests);
     g_free(server);
 }
 
 void server_start(struct server *server)
 {
+    assert(!server->thread);
     g_autofree char *url = address_url(&server->address);
     log_line("listening at %s with the report at %s?token=%s", url, url, server->access.token);
     if (!server->access.is_loopback)
         log_line(
             "note: anyone who can connect sees the job's function names and paths, and nothing is encrypted");
-    event_add(server->bell, NULL);
+    event_add(server->wake, NULL);
     event_add(server->stop, NULL);
     server->thread = g_thread_new("server", serve, server->loop);
 }

@@ -1,3 +1,4 @@
+/* Writes folded stacks, the input of flamegraph.pl: frames joined by ";", a space, and a count of bytes. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -6,18 +7,18 @@
 void append_frame(GString *out, const struct frame *frame)
 {
     append_printable(out, frame->name, ";");
-    bool is_of_a_library = frame->is_native && !frame->line;
-    /* Without a symbol, its name is its library and an offset. */
-    if (!frame->path || (is_of_a_library && g_str_has_prefix(frame->name, frame->short_path)))
+    bool path_is_library = frame->is_native && !frame->line;
+    /* A native frame without a symbol is named "library+offset", so the library is not repeated. */
+    if (!frame->path || (path_is_library && g_str_has_prefix(frame->name, frame->short_path)))
         return;
     g_string_append(out, " (");
     append_printable(out, frame->short_path, ";");
-    if (!is_of_a_library)
+    if (!path_is_library)
         g_string_append_printf(out, ":%" PRId32, frame->line);
     g_string_append_c(out, ')');
 }
 
-/* A frame recurs in thousands of lines, so it is escaped once. */
+/* Returns a frame's text with its ";". A frame recurs in thousands of lines, so `texts` caches the result. */
 static const char *frame_text(GHashTable *texts, const struct frame *frame)
 {
     char *text = g_hash_table_lookup(texts, frame);

@@ -11,7 +11,10 @@ static const struct format html_format = {"html", ".html", write_html, true};
 static const struct format *const formats[] = {&folded_format, &summary_format, &json_format, &html_format,
                                                &pprof_format};
 
-/* A file of a name without a format would mislead whoever opens it. */
+/*
+ * More extensions that imply a format. Those with no format are refused, because folded stacks in a file of
+ * such a name would mislead whoever opens it.
+ */
 static const struct {
     const char *extension;
     const struct format *format;

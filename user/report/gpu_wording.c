@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "report/report.h"
 
+/* Formats the magnitude, without a sign. */
 static struct short_text size_of(int64_t bytes)
 {
     return as_size(fabs((double)bytes));

@@ -7,7 +7,7 @@
 #include "report/holder_wording.h"
 
 #define ITEMS_MAX 12
-/* Less is not worth a row, unless there is nothing else. */
+/* A holder is listed among the largest only if it has at least 1/LEAST_PARTS of the scanned bytes. */
 #define LEAST_PARTS 1000
 
 enum group {
@@ -17,6 +17,7 @@ enum group {
     GROUP_LARGEST,
 };
 
+/* The ranks have the same meaning as in struct section of summary.c. */
 static const struct {
     const char *title, *style;
     unsigned first_rank, rank_step, detail_delay;
@@ -36,6 +37,7 @@ static bool belongs_to(enum group group, const struct holder *holder, const stru
     return group == GROUP_LARGEST && holder->bytes >= holders->stats.bytes / LEAST_PARTS;
 }
 
+/* Adds a reference path, and shortens it from the middle if it does not fit in the row. */
 static void put_clipped(struct screen *screen, const char *style, const char *text)
 {
     g_autoptr(GString) printable = g_string_new(NULL);
@@ -44,7 +46,7 @@ static void put_clipped(struct screen *screen, const char *style, const char *te
     screen_put(screen, style, "%s", printable->str);
 }
 
-/* A scan is of one moment, so straight lines are drawn between them. */
+/* Draws a sparkline that interpolates linearly between the scans, since each scan measures one moment. */
 static void put_curve(struct screen *screen, const char *style, const GArray *scans)
 {
     const struct point *before = series_point(scans, 0), *last = series_last(scans);
@@ -95,8 +97,7 @@ static void add_holder(struct screen *screen, const struct snapshot *snapshot, c
     }
     if (advice) {
         screen_row(screen, rank + groups[group].detail_delay / 2);
-        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→ ");
-        put_clipped(screen, STYLE_CYAN, advice);
+        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→ %s", advice);
     }
 }
 

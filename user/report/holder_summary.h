@@ -1,10 +1,16 @@
-/* The rows of the summary that list holders. */
+/*
+ * The sections of the summary that list holders. The snapshot must have holders. One thread at a time may use
+ * each screen.
+ *
+ * `cutoff` is the result of screen_cutoff() for a trial layout, or G_MAXUINT during that trial. The headings
+ * use it to say how many holders do not fit.
+ */
 #pragma once
 
 #include "report/screen.h"
 
-/* Those that grow, or may. `cutoff` is as from screen_cutoff. */
+/* Adds the holders that grow steadily, and then those that grew but not steadily. */
 void add_growing_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff);
 
-/* All others. */
+/* Adds the other holders: first those that keep an autograd graph alive, and then the largest. */
 void add_largest_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff);

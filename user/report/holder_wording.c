@@ -4,13 +4,17 @@
 #include "base/units.h"
 #include "report/wording.h"
 
-/* A part of a holder's bytes, or of a job's, that is worth a remark. */
+/* An amount is worth mentioning when it exceeds 1/NOTABLE_PARTS of the holder's or the job's bytes. */
 #define NOTABLE_PARTS 10
 #define NOTABLE_AGE_SECONDS 2
+/* A holder that has this share of a line's bytes is named without a percentage. */
 #define WHOLE_SHARE 0.9
 
-/* Each comes with a count, unless it makes the scan partial. */
-static const char *const gap_meanings[GAPS] = {
+/*
+ * A gap that makes the scan partial has a whole sentence. The others are listed after "Skipped:", each with
+ * its count.
+ */
+static const char *const gap_descriptions[GAPS] = {
     [GAP_CHANGED] = "objects that changed as they were read",
     [GAP_SWAPPED] = "reads of pages that are in swap",
     [GAP_LAYOUT] = "buffers of arrays or tensors whose layout is unknown",
@@ -90,9 +94,10 @@ GStrv describe_gaps(const struct snapshot *snapshot)
     g_autoptr(GString) skipped = g_string_new(NULL);
     for (int gap = GAPS - 1; gap >= 0; gap--) {
         if (gaps[gap] && gap >= GAP_INTERRUPTED)
-            g_ptr_array_add(caveats, g_strdup_printf("PARTIAL. %s.", gap_meanings[gap]));
+            g_ptr_array_add(caveats, g_strdup_printf("PARTIAL. %s.", gap_descriptions[gap]));
         else if (gaps[gap])
-            g_string_append_printf(skipped, "%s %s (%s)", skipped->len ? ";" : "Skipped:", gap_meanings[gap],
+            g_string_append_printf(skipped, "%s %s (%s)",
+                                   skipped->len ? ";" : "Skipped:", gap_descriptions[gap],
                                    as_count((double)gaps[gap]).text);
     }
     if (skipped->len)

@@ -1,23 +1,34 @@
-/* The sentences about a scan that the summary, the JSON, the page and the log share. Each is one printable
- * line. */
+/*
+ * The sentences about a heap scan that the summary, the JSON, the HTML page and stderr share. A snapshot that
+ * is passed in must have holders.
+ *
+ * Each sentence is one line of printable text. The caller owns every `char *` and GStrv that is returned. Any
+ * thread may call these functions.
+ */
 #pragma once
 
 #include "profile/snapshot.h"
 
-/* "train.py (CPython 3.11) holds 612 MiB in 2,010,000 objects." */
+/* Returns the headline: "train.py (CPython 3.11) holds 612 MiB in 2,010,000 objects." */
 char *describe_scan(const struct snapshot *snapshot);
 
-/* "That explains 71% of the 860 MiB that are resident, of which 210 MiB are mapped files." */
+/*
+ * Says how much of the job the scan accounts for: "That is 71% of its 860 MiB of resident memory; mapped
+ * files take 210 MiB."
+ */
 char *describe_coverage(const struct holders *holders);
 
-/* Whatever makes the scan less than whole, the gravest first. */
+/* Returns a sentence for each thing that the scan missed or may have wrong, the most serious first. */
 GStrv describe_gaps(const struct snapshot *snapshot);
 
-/* Where it is and what it holds: "in 2 × train.py worker: list → 600,000 dict". */
+/*
+ * Says which processes have the holder and what it contains: "in 2 × train.py worker: list → 600,000 dict".
+ * The result may be empty.
+ */
 char *describe_holder(const struct snapshot *snapshot, const struct holder *holder);
 
-/* What the reader should know before they cut it. NULL if there is nothing. */
+/* Returns what the user should know before trying to free the holder, or NULL if there is nothing to say. */
 char *advice_on(const struct holder *holder);
 
-/* "held by train.history". NULL if the line has no such holder. */
+/* Names the holder of a line's allocations: "held by train.history". Returns NULL if none is known. */
 char *describe_line_holder(const struct timeline *timeline);

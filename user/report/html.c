@@ -1,3 +1,7 @@
+/*
+ * Writes the HTML report as one self-contained file: the page from page/, the snapshot as JSON in script
+ * elements, and the libraries that draw it.
+ */
 #include <inttypes.h>
 
 #include "recording/fields.h"
@@ -6,7 +10,7 @@
 #include "report/labels.h"
 #include "report/wording.h"
 
-/* The Makefile lists these files too. */
+/* Embeds a file as a string. The Makefile must list each such file as a prerequisite of this object. */
 #define EMBED(name, path)                                                                                    \
     extern const char(name)[];                                                                               \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection")
@@ -19,23 +23,26 @@ EMBED(d3_licence, "third_party/d3/LICENSE");
 EMBED(flame_graph_script, "third_party/d3-flame-graph/d3-flamegraph.umd.min.js");
 EMBED(flame_graph_licence, "third_party/d3-flame-graph/LICENSE");
 
-/* Numbers the frames, stacks and roots as they are first met. 0 stands for none. */
-struct catalogue {
-    GHashTable *numbers;
+/*
+ * Numbers the frames and the stacks from 1, in order of first use, so that the page can refer to them by
+ * index. 0 means none. A process's name counts as a frame.
+ */
+struct numbering {
+    GHashTable *numbers; /* from the address of a frame, a stack or a process's name to its number */
     json_object *frames;
-    GString *stacks;
+    GString *stacks; /* "caller,frame," for each stack */
     guint stack_count;
 };
 
-static guint remember(struct catalogue *catalogue, gconstpointer thing, guint number)
+static guint remember(struct numbering *numbering, gconstpointer key, guint number)
 {
-    g_hash_table_insert(catalogue->numbers, (gpointer)thing, GUINT_TO_POINTER(number));
+    g_hash_table_insert(numbering->numbers, (gpointer)key, GUINT_TO_POINTER(number));
     return number;
 }
 
-static guint frame_number(struct catalogue *catalogue, gconstpointer key, const struct frame *frame)
+static guint frame_number(struct numbering *numbering, gconstpointer key, const struct frame *frame)
 {
-    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(catalogue->numbers, key));
+    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbering->numbers, key));
     if (number || !key)
         return number;
     json_object *fields = json_object_new_array();
@@ -44,23 +51,26 @@ static guint frame_number(struct catalogue *catalogue, gconstpointer key, const 
     json_object_array_add(fields, json_object_new_int(frame->line));
     json_object_array_add(fields, json_object_new_boolean(frame->in_library));
     json_object_array_add(fields, json_object_new_boolean(frame->is_native));
-    json_object_array_add(catalogue->frames, fields);
-    return remember(catalogue, key, json_object_array_length(catalogue->frames));
+    json_object_array_add(numbering->frames, fields);
+    return remember(numbering, key, json_object_array_length(numbering->frames));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): stacks are of bounded depth. */
-static guint stack_number(struct catalogue *catalogue, const struct stack *stack)
+static guint stack_number(struct numbering *numbering, const struct stack *stack)
 {
-    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(catalogue->numbers, stack));
+    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbering->numbers, stack));
     if (number || !stack)
         return number;
-    guint caller = stack_number(catalogue, stack->caller);
-    g_string_append_printf(catalogue->stacks, "%u,%u,", caller,
-                           frame_number(catalogue, stack->frame, stack->frame));
-    return remember(catalogue, stack, ++catalogue->stack_count);
+    guint caller = stack_number(numbering, stack->caller);
+    g_string_append_printf(numbering->stacks, "%u,%u,", caller,
+                           frame_number(numbering, stack->frame, stack->frame));
+    return remember(numbering, stack, ++numbering->stack_count);
 }
 
-/* No "<" is left, so no name can end the element or open a comment in it. */
+/*
+ * Writes JSON into a script element. It escapes every "<", so that no name from the target can close the
+ * element or open a comment in it.
+ */
 static void write_data(FILE *out, const char *id, const char *json)
 {
     fprintf(out, "<script type=\"application/json\" id=\"%s\">", id);
@@ -73,20 +83,23 @@ static void write_data(FILE *out, const char *id, const char *json)
     fputs("</script>\n", out);
 }
 
-/* These can be millions of numbers, which json-c would make an object each of. */
+/*
+ * Writes a list of numbers that ends in a comma as a JSON array. There can be millions of them, and json-c
+ * would allocate an object for each.
+ */
 static void write_numbers(FILE *out, const char *id, GString *numbers)
 {
     fprintf(out, "<script type=\"application/json\" id=\"%s\">[%s]</script>\n", id,
             g_string_truncate(numbers, MAX(numbers->len, 1) - 1)->str);
 }
 
-static void append_entry(GString *numbers, struct catalogue *catalogue, const struct entry *entry)
+static void append_entry(GString *numbers, struct numbering *numbering, const struct entry *entry)
 {
     const struct frame *blamed = blamed_frame(entry->stack);
-    guint root = frame_number(catalogue, entry->process, &(struct frame){.name = entry->process});
-    guint stack = stack_number(catalogue, entry->stack);
+    guint root = frame_number(numbering, entry->process, &(struct frame){.name = entry->process});
+    guint stack = stack_number(numbering, entry->stack);
     g_string_append_printf(numbers, "%u,%u,%u,%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",", root,
-                           stack, frame_number(catalogue, blamed, blamed), entry->kind,
+                           stack, frame_number(numbering, blamed, blamed), entry->kind,
                            entry->bytes[VIEW_LIVE], entry->bytes[VIEW_ALLOC], entry->bytes[VIEW_PEAK],
                            entry->bytes[VIEW_FAILURE]);
 }
@@ -96,10 +109,10 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot)
     g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
     g_autoptr(json_object) frames = json_object_new_array();
     g_autoptr(GString) stacks = g_string_new(NULL), entries = g_string_new(NULL);
-    struct catalogue catalogue = {numbers, frames, stacks, 0};
+    struct numbering numbering = {numbers, frames, stacks, 0};
     for (const struct snapshot *part = snapshot; part; part = part->gpu) {
         for (guint i = 0; i < part->entries->len; i++)
-            append_entry(entries, &catalogue, snapshot_entry(part, i));
+            append_entry(entries, &numbering, snapshot_entry(part, i));
     }
     write_data(out, "frames", json_compact(frames));
     write_numbers(out, "stacks", stacks);
@@ -119,7 +132,7 @@ static void write_paths(FILE *out, const struct snapshot *snapshot)
         json_object_array_add(fields, json_object_new_uint64(path->gained_bytes));
         json_object_array_add(paths, fields);
     }
-    write_data(out, "chains", json_compact(paths));
+    write_data(out, "paths", json_compact(paths));
 }
 
 static void add_curves(json_object *curves, const GPtrArray *lines)
@@ -145,22 +158,22 @@ static void write_report(FILE *out, const struct snapshot *snapshot, const struc
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
     g_autoptr(json_object) report = json_report(snapshot, lines, options);
     g_autofree char *breakdown = describe_breakdown(&snapshot->breakdown, false),
-                    *run = describe_watch(snapshot);
-    json_add_text(report, "balance", breakdown);
-    json_add_text(report, "watch", run);
-    json_object_object_add(report, "survey_age_seconds",
+                    *statistics = describe_run(snapshot);
+    json_add_text(report, "breakdown", breakdown);
+    json_add_text(report, "run_statistics", statistics);
+    json_object_object_add(report, "total_age_seconds",
                            json_object_new_double(snapshot->breakdown.age_seconds));
     json_object *kinds = json_add_object(report, "kinds"), *curves = json_add_array(report, "curves");
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
         json_object_object_add(kinds, kind_keys[kind], json_series(snapshot->gauges[kind]));
-    json_object_object_add(report, "kernel", json_series(snapshot->gauges[GAUGE_TOTAL]));
+    json_object_object_add(report, "total", json_series(snapshot->gauges[GAUGE_TOTAL]));
     add_curves(curves, lines);
     add_labels(report);
     if (snapshot->gpu) {
         json_object *gpu = json_object_object_get(report, "gpu");
         g_autoptr(GPtrArray) gpu_lines = snapshot_lines(snapshot->gpu);
         add_curves(json_add_array(gpu, "curves"), gpu_lines);
-        json_add_sentence(gpu, "balance", describe_gpu_breakdown(snapshot->gpu));
+        json_add_sentence(gpu, "breakdown", describe_gpu_breakdown(snapshot->gpu));
     }
     json_object *holder_curves = json_add_array(report, "holder_curves");
     g_autoptr(GPtrArray) listed = snapshot->holders ? listed_holders(snapshot->holders) : NULL;

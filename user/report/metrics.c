@@ -1,9 +1,11 @@
+/* Writes a snapshot as Prometheus metrics. Dashboards and alerts depend on the metrics' names and labels. */
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/lines.h"
 #include "report/report.h"
 
 #define PREFIX "pyheapbpf_"
+/* Past this many groups of processes, the others share the label of OTHER_GROUP. */
 #define GROUPS_MAX 256
 #define OTHER_GROUP "process=\"other\""
 
@@ -24,6 +26,7 @@ static void put_single(FILE *out, const char *name, const char *help, double val
     put_value(out, name, "", value);
 }
 
+/* Appends key="value" to a list of labels, unless the value is empty. */
 static void append_label(GString *labels, const char *key, const char *value)
 {
     if (!*value)
@@ -108,16 +111,16 @@ static void put_quality(FILE *out, const struct snapshot *snapshot)
                    snapshot->run.slowdown);
 }
 
-enum group_figure {
+enum group_metric {
     GROUP_COUNT,
     GROUP_RESIDENT,
     GROUP_LIVE,
     GROUP_LIMIT,
     GROUP_HEADROOM,
-    GROUP_FIGURES
+    GROUP_METRICS
 };
 
-static const char *const group_families[GROUP_FIGURES][2] = {
+static const char *const group_families[GROUP_METRICS][2] = {
     [GROUP_COUNT] = {"processes", "Running processes of this name, container and rank."},
     [GROUP_RESIDENT] = {"process_resident_bytes", "The memory use (resident plus swap) of these processes."},
     [GROUP_LIVE] = {"process_live_bytes",
@@ -129,9 +132,12 @@ static const char *const group_families[GROUP_FIGURES][2] = {
          "Memory that is free or reclaimable under the limit that these processes are closest to."},
 };
 
-/* Processes that differ only in their id, which as a label would have no bound. */
+/*
+ * The totals of processes that differ only in their pid. The pid is not a label, because a job that keeps
+ * starting workers would create time series without bound.
+ */
 struct group {
-    int64_t figures[GROUP_FIGURES];
+    int64_t values[GROUP_METRICS];
 };
 
 static struct group *group_of(GHashTable *groups, const struct process_info *process)
@@ -155,21 +161,21 @@ static GHashTable *gather_groups(const struct snapshot *snapshot)
     for (guint i = 0; i < snapshot->processes->len && !snapshot->run.has_ended; i++) {
         const struct process_info *process = snapshot_process(snapshot, i);
         struct group *group = group_of(groups, process);
-        int64_t *figures = group->figures;
-        figures[GROUP_COUNT]++;
+        int64_t *values = group->values;
+        values[GROUP_COUNT]++;
         if (process->limit.bytes &&
-            (!figures[GROUP_LIMIT] || process->limit.headroom_bytes < figures[GROUP_HEADROOM])) {
-            figures[GROUP_LIMIT] = process->limit.bytes;
-            figures[GROUP_HEADROOM] = process->limit.headroom_bytes;
+            (!values[GROUP_LIMIT] || process->limit.headroom_bytes < values[GROUP_HEADROOM])) {
+            values[GROUP_LIMIT] = process->limit.bytes;
+            values[GROUP_HEADROOM] = process->limit.headroom_bytes;
         }
-        figures[GROUP_RESIDENT] += process->resident_bytes;
+        values[GROUP_RESIDENT] += process->resident_bytes;
         g_hash_table_insert(by_root, (gpointer)process->root, group);
     }
     for (guint i = 0; i < snapshot->entries->len; i++) {
         const struct entry *entry = snapshot_entry(snapshot, i);
         struct group *group = g_hash_table_lookup(by_root, entry->process ? entry->process : "");
         if (group)
-            group->figures[GROUP_LIVE] += (int64_t)entry->bytes[VIEW_LIVE];
+            group->values[GROUP_LIVE] += (int64_t)entry->bytes[VIEW_LIVE];
     }
     return groups;
 }
@@ -177,20 +183,22 @@ static GHashTable *gather_groups(const struct snapshot *snapshot)
 static void put_groups(FILE *out, const struct snapshot *snapshot)
 {
     g_autoptr(GHashTable) groups = gather_groups(snapshot);
-    for (enum group_figure figure = 0; figure < GROUP_FIGURES; figure++) {
-        start_family(out, group_families[figure][0], group_families[figure][1]);
+    for (enum group_metric metric = 0; metric < GROUP_METRICS; metric++) {
+        start_family(out, group_families[metric][0], group_families[metric][1]);
         GHashTableIter iterator;
         g_hash_table_iter_init(&iterator, groups);
         for (gpointer labels, group; g_hash_table_iter_next(&iterator, &labels, &group);) {
-            const int64_t *figures = ((struct group *)group)->figures;
-            /* A limit that cannot be read must not pass for one that has been reached. */
-            if (figure < GROUP_LIMIT || figures[GROUP_LIMIT])
-                put_value(out, group_families[figure][0], labels, (double)figures[figure]);
+            const int64_t *values = ((struct group *)group)->values;
+            /*
+             * An unknown limit is left out, because a headroom of 0 would look like a limit that was reached.
+             */
+            if (metric < GROUP_LIMIT || values[GROUP_LIMIT])
+                put_value(out, group_families[metric][0], labels, (double)values[metric]);
         }
     }
 }
 
-static void put_gpus(FILE *out, const struct gpu_stats *info, bool is_reserved)
+static void put_gpus(FILE *out, const struct gpu_stats *stats, bool is_reserved)
 {
     const char *name = is_reserved ? "gpu_reserved_bytes" : "gpu_allocated_bytes";
     start_family(out, name,
@@ -198,7 +206,7 @@ static void put_gpus(FILE *out, const struct gpu_stats *info, bool is_reserved)
                      ? "GPU memory that torch's allocator has reserved, as in torch.cuda.memory_reserved()."
                      : "GPU memory that tensors occupy, as in torch.cuda.memory_allocated().");
     for (int index = 0; index < GPUS_MAX; index++) {
-        const struct gpu_device *device = &info->devices[index];
+        const struct gpu_device *device = &stats->devices[index];
         if (device->reports)
             put_value(out, name, short_text("device=\"%d\"", index).text,
                       (double)(is_reserved ? device->reserved_bytes : device->allocated_bytes));

@@ -1,3 +1,4 @@
+/* Writes the summary of a view that has no verdicts: a table of the largest lines. */
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/lines.h"
@@ -38,7 +39,7 @@ static void write_line(FILE *out, const struct line *line, enum view view, uint6
 void write_ranking(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
     snapshot = shown_part(snapshot, options);
-    uint64_t total = snapshot->totals.bytes[options->view], rest = total;
+    uint64_t total = snapshot->totals.bytes[options->view], remaining = total;
     struct short_text size = as_size((double)total);
     if (options->moment)
         fprintf(out, "%s  ", options->moment);
@@ -49,10 +50,10 @@ void write_ranking(FILE *out, const struct snapshot *snapshot, const struct repo
     for (guint i = 0; i < MIN(ranked->len, LINES_SHOWN); i++) {
         const struct line *line = ranked->pdata[i];
         write_line(out, line, options->view, total);
-        rest -= line->bytes[options->view];
+        remaining -= line->bytes[options->view];
     }
     g_autofree char *more = g_strdup_printf("%u more line%s", ranked->len - LINES_SHOWN,
                                             ranked->len == LINES_SHOWN + 1 ? "" : "s");
-    if (rest)
-        write_row(out, rest, total, more);
+    if (remaining)
+        write_row(out, remaining, total, more);
 }

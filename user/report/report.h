@@ -1,56 +1,70 @@
-/* Snapshot in, bytes out. The caller checks the stream for errors. */
+/*
+ * Renders a snapshot in each output format. A writer only reads its snapshot and keeps no state, so any
+ * thread may call it, as long as no other thread changes the snapshot or frees its stacks meanwhile.
+ */
 #pragma once
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "profile/snapshot.h"
 
+/* The height of a terminal whose size is unknown. */
 #define SCREEN_ROWS 24
 
 struct report_options {
     enum view view;
-    bool shows_holders; /* in place of the view; the snapshot must have them */
-    bool shows_gpu;     /* the view is of the snapshot's `gpu`, which it must have */
-    const char *moment; /* names this snapshot among several in one stream; else NULL */
-    unsigned rows;      /* that the summary may fill; 0 for SCREEN_ROWS, less one for the prompt */
+    bool shows_holders; /* show the holders instead of `view`; the snapshot must have them */
+    bool shows_gpu;     /* `view` applies to the snapshot's `gpu`, which must not be NULL */
+    const char *moment; /* the timestamp that identifies this snapshot among several in a stream, or NULL */
+    unsigned rows;      /* the summary's height; 0 means SCREEN_ROWS, less one row for the prompt */
     bool uses_colour;
 };
 
+/* Returns the part of the snapshot that the view applies to: its GPU memory or its host memory. */
 static inline const struct snapshot *shown_part(const struct snapshot *snapshot,
                                                 const struct report_options *options)
 {
+    assert(!options->shows_gpu || snapshot->gpu);
     return options->shows_gpu ? snapshot->gpu : snapshot;
 }
 
+/* Writes a snapshot in one format. It reports no failure: the caller checks the stream for errors. */
 typedef void report_writer(FILE *out, const struct snapshot *snapshot, const struct report_options *options);
 
-/* All that the writer writes, in memory. */
+/* Runs a writer and returns its output, which the caller owns. It aborts if memory runs out. */
 GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
                       const struct report_options *options);
 
-/* One line for each stack and kind, root first, as flamegraph.pl reads them. */
+/* Writes one line for each stack and kind, outermost frame first, as flamegraph.pl expects. */
 report_writer write_folded;
 
-/* The verdicts, on one screen. For a view other than live, the same as write_ranking. */
+/* Writes the verdicts on one screen. For a view other than live, it calls write_ranking() instead. */
 report_writer write_summary;
 
-/* The lines that have the most bytes in the view. */
+/* Writes a table of the source lines that have the most bytes in the view. */
 report_writer write_ranking;
 
-/* These hold every view. */
+/* These formats contain every view. The options only choose which view comes first. */
 report_writer write_json, write_html, write_pprof;
 
-/* pprof as Go's runtime serves it: the four heap types of host memory, and nothing else. */
+/* Writes pprof as Go's runtime serves it: host memory only, with just the four sample types of a heap. */
 report_writer write_heap_profile;
 
-/* Prometheus's text format. */
+/* Writes the metrics in Prometheus's text format. It ignores the options. */
 report_writer write_metrics;
 
-/* Appends the roots that come before a chain's text, each with its ";". */
+/*
+ * Appends the frames that go before a reference path in folded stacks, each followed by ";". One marks a
+ * partial scan, and one names the process if the scan covered several.
+ */
 void append_path_roots(GString *out, const struct snapshot *snapshot, const struct reference_path *path);
 
-/* The leaf over the part of a chain's bytes that the first scan did not find. */
+/* The last frame of the part of a reference path's bytes that is new since the first scan. */
 #define GAINED_FRAME "[gained]"
 
-/* Appends "name (file.py:LINE)", "name (library.so)", or a label. */
+/*
+ * Appends a frame as "name (file.py:LINE)", as "name (library.so)", or as its name alone if it has no file.
+ * Semicolons and unprintable bytes are escaped.
+ */
 void append_frame(GString *out, const struct frame *frame);

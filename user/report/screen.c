@@ -1,5 +1,6 @@
 #include "report/screen.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -8,8 +9,9 @@
 #define HANGING_INDENT "  "
 
 struct row {
-    GString *text;
-    unsigned columns, rank;
+    GString *text;    /* includes escape sequences */
+    unsigned columns; /* the width that the text has on a terminal */
+    unsigned rank;
 };
 
 struct screen {
@@ -42,6 +44,7 @@ void screen_free(struct screen *screen)
 
 static struct row *row_at(const struct screen *screen, guint index)
 {
+    assert(index < screen->rows->len);
     return &g_array_index(screen->rows, struct row, index);
 }
 
@@ -73,19 +76,35 @@ void screen_put(struct screen *screen, const char *style, const char *format, ..
         g_string_append(row->text, text->str);
 }
 
-void screen_paragraph(struct screen *screen, unsigned rank, const char *style, const char *text)
+/* Wraps the text only at the spaces that follow `ending`, which may be empty. */
+static void put_wrapped(struct screen *screen, unsigned rank, const char *style, const char *text,
+                        const char *ending)
 {
-    g_auto(GStrv) words = g_strsplit(text, " ", 0);
-    g_autoptr(GString) line = g_string_new(words[0]);
-    for (char **word = words; *word;) {
-        if (*++word && text_columns(line->str) + 1 + text_columns(*word) <= SCREEN_COLUMNS) {
-            g_string_append_printf(line, " %s", *word);
+    g_autofree char *separator = g_strconcat(ending, " ", NULL);
+    g_auto(GStrv) parts = g_strsplit(text, separator, 0);
+    g_autoptr(GString) line = g_string_new(parts[0]);
+    for (char **part = parts; *part;) {
+        if (*++part)
+            g_string_append(line, ending);
+        if (*part && text_columns(line->str) + 1 + text_columns(*part) + (part[1] ? strlen(ending) : 0) <=
+                         SCREEN_COLUMNS) {
+            g_string_append_printf(line, " %s", *part);
             continue;
         }
         screen_row(screen, rank);
         screen_put(screen, style, "%s", line->str);
-        g_string_printf(line, HANGING_INDENT "%s", *word ? *word : "");
+        g_string_printf(line, HANGING_INDENT "%s", *part ? *part : "");
     }
+}
+
+void screen_paragraph(struct screen *screen, unsigned rank, const char *style, const char *text)
+{
+    put_wrapped(screen, rank, style, text, "");
+}
+
+void screen_list(struct screen *screen, unsigned rank, const char *style, const char *text)
+{
+    put_wrapped(screen, rank, style, text, ",");
 }
 
 void put_sparkline(struct screen *screen, const char *style, const GArray *series, bool has_spikes)
@@ -97,7 +116,7 @@ void put_sparkline(struct screen *screen, const char *style, const GArray *serie
         struct point point =
             series_over(series, length_ms * i / SPARK_CELLS, length_ms * (i + 1) / SPARK_CELLS);
         cells[i] = (double)(has_spikes ? point.high : point.mean);
-        /* Spikes in cell after cell would look like a level. */
+        /* Spikes in adjacent cells would look like a plateau, so the second cell shows its minimum. */
         if (has_spikes && i && cells[i - 1] >= 0.75 * cells[i])
             cells[i] = (double)point.low;
         bottom = fmin(bottom, cells[i]);

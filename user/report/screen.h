@@ -1,4 +1,8 @@
-/* Rows of 80 columns, of which those that matter least are left out when there are too many. */
+/*
+ * Lays out one screen of text, 80 columns wide. Each row has a rank. If there are more rows than fit, those
+ * with the highest ranks are left out, and rows of rank 0 never are. One thread at a time may use each
+ * screen.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -7,11 +11,12 @@
 #include "report/report.h"
 
 #define SCREEN_COLUMNS 80
+/* The width of a sparkline, in columns. */
 #define SPARK_CELLS 10
-/* Of the rows that follow an item. */
+/* The indent of the rows that give an item's details. */
 #define SCREEN_INDENT "      "
 
-/* Parameters of the terminal's "select graphic rendition". */
+/* Parameters of the terminal's "select graphic rendition" sequence. Join two with ";" to combine them. */
 #define STYLE_PLAIN ""
 #define STYLE_BOLD "1"
 #define STYLE_FAINT "2"
@@ -23,24 +28,39 @@
 
 struct screen;
 
+/* Returns an empty screen with the height and colour setting of `options`. The caller owns it. */
 struct screen *screen_new(const struct report_options *options);
+
+/* Frees the screen, which may be NULL. */
 void screen_free(struct screen *screen);
 DEFINE_SCOPED(screen)
 
-/* Starts a row. Those of the highest rank are the first to go. */
+/* Starts a new row, which becomes the current one. */
 void screen_row(struct screen *screen, unsigned rank);
 
-/* Adds text to the row, made printable, as much as fits. */
+/*
+ * Adds text to the current row, which must exist. It escapes unprintable bytes and cuts off what does not
+ * fit.
+ */
 void screen_put(struct screen *screen, const char *style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* Returns the number of free columns in the current row, which must exist. */
 unsigned screen_columns_left(const struct screen *screen);
 
+/*
+ * Adds a sparkline of the series to the current row. Each cell shows the mean of its period or, with
+ * `has_spikes`, the maximum.
+ */
 void put_sparkline(struct screen *screen, const char *style, const GArray *series, bool has_spikes);
 
-/* As many rows as the text needs. */
+/* Adds the text in new rows of one rank, wrapped at spaces, with every row but the first indented. */
 void screen_paragraph(struct screen *screen, unsigned rank, const char *style, const char *text);
 
-/* The lowest rank that would be left out; G_MAXUINT if all rows fit. */
+/* Like screen_paragraph(), but wraps only after the commas of a list. */
+void screen_list(struct screen *screen, unsigned rank, const char *style, const char *text);
+
+/* Returns the lowest rank that does not fit on the screen, or G_MAXUINT if all rows fit. */
 unsigned screen_cutoff(const struct screen *screen);
 
+/* Writes the rows that fit. The caller checks the stream for errors. */
 void screen_write(const struct screen *screen, FILE *out);

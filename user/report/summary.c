@@ -1,5 +1,5 @@
+/* Writes the summary: the verdicts on one screen, in a layout for host memory, GPU memory or holders. */
 #include <math.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -12,7 +12,10 @@
 #define ITEMS_MAX 10
 #define ALLOCATORS_MAX 3
 
-/* What goes first when the screen is too small. An item's further rows rank after its own. */
+/*
+ * The ranks of rows. When the screen is too small, the rows with the highest ranks are left out first. A
+ * finding under MINOR_SHARE of the largest is minor, and has RANK_MINOR_DELAY added to its rank.
+ */
 #define RANK_ESSENTIAL 0
 #define RANK_SPACING 75
 #define RANK_SPACING_OF_HOLDERS 35
@@ -26,7 +29,9 @@
 static const struct section {
     const char *title, *style;
     enum verdict verdict;
-    unsigned first_rank, rank_step, detail_delay;
+    unsigned first_rank;   /* the rank of the section's first finding */
+    unsigned rank_step;    /* added for each later finding */
+    unsigned detail_delay; /* added to a finding's rank for the rows of its details */
 } sections[] = {
     {"GROWING", STYLE_RED, VERDICT_GROWING, 1, 9, 6},
     {"INCONCLUSIVE: WATCH FOR LONGER", STYLE_MAGENTA, VERDICT_INCONCLUSIVE, 15, 30, 35},
@@ -35,25 +40,26 @@ static const struct section {
     {"MAPPED FILES, WHICH THE KERNEL CAN RECLAIM", STYLE_CYAN, VERDICT_RECLAIMABLE, 23, 40, 40},
 };
 
-/* The line number is the last thing to be cut. */
-static void put_place(struct screen *screen, struct line_key key)
+/* Adds "file:line function". If that does not fit, both parts lose their middle, so the line number stays. */
+static void put_location(struct screen *screen, struct line_key key)
 {
     g_autoptr(GString) name = g_string_new(NULL);
     append_printable(name, key.frame ? frame_label(key.frame) : kind_label(key.kind), "");
     g_string_replace(name, ".<locals>", "", 0);
     if (key.frame && key.frame->path) {
-        g_autoptr(GString) place = g_string_new(NULL);
-        append_printable(place, key.frame->short_path, "");
-        g_string_append_printf(place, ":%d ", key.frame->line);
+        g_autoptr(GString) location = g_string_new(NULL);
+        append_printable(location, key.frame->short_path, "");
+        g_string_append_printf(location, ":%d ", key.frame->line);
         unsigned room = screen_columns_left(screen);
-        clip_middle(place, room - MIN(text_columns(name->str), room / 2));
-        screen_put(screen, STYLE_BOLD, "%s", place->str);
+        clip_middle(location, room - MIN(text_columns(name->str), room / 2));
+        screen_put(screen, STYLE_BOLD, "%s", location->str);
     }
     clip_middle(name, screen_columns_left(screen));
     screen_put(screen, STYLE_PLAIN, "%s", name->str);
 }
 
-static struct short_text pace_of(const struct timeline *timeline)
+/* Returns the rate of a growing line, how long to watch an inconclusive one, or how often a spike came. */
+static struct short_text rate_column(const struct timeline *timeline)
 {
     const struct finding *finding = &timeline->finding;
     double spikes = timeline->stats.spikes;
@@ -69,7 +75,7 @@ static struct short_text pace_of(const struct timeline *timeline)
     }
 }
 
-/* The source, and the rest as a comment on it. */
+/* Adds the line's source code, followed by the finding's details in the form of a Python comment. */
 static void add_details(struct screen *screen, const struct line *line, unsigned rank)
 {
     g_autofree char *detail = describe_finding(line);
@@ -112,10 +118,10 @@ static void add_finding(struct screen *screen, const struct line *line, const st
     screen_put(screen, STYLE_BOLD, "%11s",
                short_text("%s%s", is_gain ? "+" : "", as_size(finding->bytes).text).text);
     screen_put(screen, STYLE_FAINT, " %s%*s", error.text, 5 - (int)MIN(text_columns(error.text), 5), "");
-    screen_put(screen, STYLE_PLAIN, "%12s  ", pace_of(line->timeline).text);
+    screen_put(screen, STYLE_PLAIN, "%12s  ", rate_column(line->timeline).text);
     put_sparkline(screen, section->style, line->timeline->series, finding->verdict == VERDICT_SPIKE);
     screen_put(screen, STYLE_PLAIN, "  ");
-    put_place(screen, line->key);
+    put_location(screen, line->key);
     g_autofree char *line_holder =
         finding->verdict == VERDICT_GROWING ? describe_line_holder(line->timeline) : NULL;
     if (line_holder) {
@@ -124,7 +130,7 @@ static void add_finding(struct screen *screen, const struct line *line, const st
     }
     add_details(screen, line, rank + section->detail_delay);
     if (remedy_for(line)) {
-        screen_row(screen, remedy_doubts_blame(line) ? rank : rank + section->detail_delay + 2);
+        screen_row(screen, remedy_questions_line(line) ? rank : rank + section->detail_delay + 2);
         screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→ %s", remedy_for(line));
     }
 }
@@ -137,7 +143,7 @@ static double largest_finding_bytes(const GPtrArray *lines)
     return largest;
 }
 
-/* The first that grows is never minor. */
+/* Returns the rank of a section's finding. The first growing line is never treated as minor. */
 static unsigned rank_of(const struct section *section, guint index, const struct line *line,
                         double largest_bytes)
 {
@@ -182,7 +188,7 @@ static void add_allocators(struct screen *screen, const struct snapshot *snapsho
         screen_row(screen, RANK_ALLOCATORS + i * RANK_ALLOCATOR_STEP);
         screen_put(screen, STYLE_BOLD, "%13s", as_rate(bytes / snapshot->watched_seconds).text);
         screen_put(screen, STYLE_FAINT, "%16s in all       ", as_size(bytes).text);
-        put_place(screen, line->key);
+        put_location(screen, line->key);
     }
 }
 
@@ -190,9 +196,10 @@ static void add_breakdown(struct screen *screen, const struct growth_breakdown *
 {
     g_autofree char *terms = describe_breakdown(breakdown, false);
     g_autofree char *sentence = g_strdup_printf("Breakdown of %s.", terms);
-    screen_paragraph(screen, RANK_ESSENTIAL, STYLE_FAINT, sentence);
+    screen_list(screen, RANK_ESSENTIAL, STYLE_FAINT, sentence);
 }
 
+/* Returns a new screen that opens with the timestamp and the last OOM kill, if there are any. */
 static struct screen *start_screen(const struct snapshot *snapshot, const struct report_options *options)
 {
     struct screen *screen = screen_new(options);
@@ -210,13 +217,13 @@ static struct screen *start_screen(const struct snapshot *snapshot, const struct
         screen_put(screen, STYLE_BOLD, "%11s", as_size((double)lines[i].bytes).text);
         screen_put(screen, STYLE_FAINT, " %-*s ", KIND_SHORT_LABEL_COLUMNS,
                    lines[i].key.frame ? kind_short_label(lines[i].key.kind) : "");
-        put_place(screen, lines[i].key);
+        put_location(screen, lines[i].key);
     }
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
     return screen;
 }
 
-/* The holders say most of it, so the lines come without their details unless there is room. */
+/* The holders matter most in this layout, so the details of growing lines appear only if there is room. */
 static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPtrArray *lines,
                                       const struct report_options *options, unsigned cutoff)
 {
@@ -250,6 +257,7 @@ static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPt
     return screen;
 }
 
+/* Adds torch's last out-of-memory error, if there was one, and the lines that held the most at that time. */
 static void add_failure(struct screen *screen, const struct snapshot *gpu, const GPtrArray *lines)
 {
     g_autofree char *failure = describe_failure(gpu);
@@ -262,13 +270,16 @@ static void add_failure(struct screen *screen, const struct snapshot *gpu, const
         screen_row(screen, 1 + i * RANK_FAILURE_STEP);
         screen_put(screen, STYLE_BOLD, "%11s", as_size((double)line->bytes[VIEW_FAILURE]).text);
         screen_put(screen, STYLE_FAINT, " held then on %-6s  ", kind_short_label(line->key.kind));
-        put_place(screen, line->key);
+        put_location(screen, line->key);
     }
 }
 
-/* The headline and the growing lines of the side that the view is not about. */
-static void add_other_side(struct screen *screen, const struct snapshot *part, char *taken_headline,
-                           const char *title, unsigned cutoff)
+/*
+ * Adds the headline and the growing lines of the memory that the view does not show: host memory in a GPU
+ * view, and GPU memory otherwise. It frees the headline.
+ */
+static void add_other_memory(struct screen *screen, const struct snapshot *part, char *taken_headline,
+                             const char *title, unsigned cutoff)
 {
     g_autofree char *headline = taken_headline;
     g_autoptr(GPtrArray) lines = snapshot_lines(part);
@@ -279,9 +290,9 @@ static void add_other_side(struct screen *screen, const struct snapshot *part, c
 
 static void add_caveats(struct screen *screen, const struct snapshot *snapshot)
 {
-    g_autofree char *run = describe_watch(snapshot);
+    g_autofree char *statistics = describe_run(snapshot);
     screen_paragraph(screen, RANK_ESSENTIAL, totals_lost(&snapshot->totals) ? STYLE_YELLOW : STYLE_FAINT,
-                     run);
+                     statistics);
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     for (char **caveat = caveats; *caveat; caveat++)
         screen_paragraph(screen, RANK_ESSENTIAL, STYLE_YELLOW, *caveat);
@@ -311,8 +322,8 @@ static struct screen *lay_out_gpus(const struct snapshot *snapshot, const GPtrAr
         screen_row(screen, RANK_SPACING);
     }
     g_autofree char *growth = describe_growth(snapshot);
-    add_other_side(screen, snapshot, g_strconcat("Host memory: ", growth, NULL), "GROWING IN HOST MEMORY",
-                   cutoff);
+    add_other_memory(screen, snapshot, g_strconcat("Host memory: ", growth, NULL), "GROWING IN HOST MEMORY",
+                     cutoff);
     add_caveats(screen, snapshot);
     return screen;
 }
@@ -335,7 +346,7 @@ static struct screen *lay_out(const struct snapshot *snapshot, const GPtrArray *
     add_allocators(screen, snapshot, lines);
     screen_row(screen, RANK_SPACING);
     if (snapshot->gpu)
-        add_other_side(screen, snapshot->gpu, describe_gpus(snapshot->gpu), "GROWING ON THE GPUS", cutoff);
+        add_other_memory(screen, snapshot->gpu, describe_gpus(snapshot->gpu), "GROWING ON THE GPUS", cutoff);
 
     add_breakdown(screen, &snapshot->breakdown);
     add_caveats(screen, snapshot);
@@ -349,7 +360,7 @@ void write_summary(FILE *out, const struct snapshot *snapshot, const struct repo
         return;
     }
     g_autoptr(GPtrArray) lines = snapshot_lines(shown_part(snapshot, options));
-    /* The titles say how much is left out, which is known only after a first layout. */
+    /* The headings say how many findings do not fit, which only a trial layout can tell. */
     scoped(screen) trial = lay_out(snapshot, lines, options, G_MAXUINT);
     scoped(screen) screen = lay_out(snapshot, lines, options, screen_cutoff(trial));
     screen_write(screen, out);

@@ -1,5 +1,6 @@
 #include "report/wording.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/text.h"
@@ -11,10 +12,14 @@
 #define MEBIBYTE (1 << 20)
 #define NOTABLE_AGE_SECONDS 0.5
 #define ALLOCATORS_MAX 10
-#define BURDEN_BYTES_MIN (16 << 20)
+/* Copied pages and fragmentation get advice from this size up, even if they have stopped growing. */
+#define COSTLY_BYTES_MIN (16 << 20)
 #define LEFT_OUT_BYTES_MIN (4 << 20)
 #define NOTABLE_PARTS 100
-/* A line that keeps under one such part of its objects feeds the free lists of their types. */
+/*
+ * A line that still holds under 1/CHURN_PARTS of the objects that it allocated is filling CPython's free
+ * lists, from which another line can take objects without calling the allocator.
+ */
 #define CHURN_PARTS 2
 
 static const char *plural(int64_t count, const char *ending)
@@ -50,7 +55,7 @@ char *describe_growth(const struct snapshot *snapshot)
     return g_string_free(text, FALSE);
 }
 
-static enum verdict gravest_verdict(const struct snapshot *snapshot)
+static enum verdict most_severe_verdict(const struct snapshot *snapshot)
 {
     return snapshot->timelines->len ? snapshot_timeline(snapshot, 0)->finding.verdict : VERDICT_NONE;
 }
@@ -58,7 +63,7 @@ static enum verdict gravest_verdict(const struct snapshot *snapshot)
 char *describe_forecast(const struct snapshot *snapshot)
 {
     struct forecast forecast = snapshot->forecast;
-    enum verdict verdict = gravest_verdict(snapshot);
+    enum verdict verdict = most_severe_verdict(snapshot);
     const char *blame =
         verdict == VERDICT_GROWING ? "" : " No line is clearly the cause yet; watch for longer.";
     if (forecast.seconds_left)
@@ -85,6 +90,7 @@ char *describe_forecast(const struct snapshot *snapshot)
                         : "Nothing is growing.");
 }
 
+/* Starts the next item of a comma-separated list, and returns `text`. */
 static GString *next_part(GString *text)
 {
     return g_string_append(text, text->len ? ", " : "");
@@ -160,7 +166,7 @@ char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zer
     return g_string_free(text, FALSE);
 }
 
-char *describe_watch(const struct snapshot *snapshot)
+char *describe_run(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "Held %s: %s. Lost events: %s.",
@@ -269,7 +275,8 @@ GStrv describe_caveats(const struct snapshot *snapshot)
     return (GStrv)g_ptr_array_free(caveats, FALSE);
 }
 
-static bool swings(const struct line *line)
+/* Returns whether a levelled line's finding gives its highest size, because it holds less at the moment. */
+static bool fluctuates(const struct line *line)
 {
     return line_verdict(line) == VERDICT_LEVELLED &&
            line->timeline->finding.bytes > line->timeline->stats.live_bytes;
@@ -290,7 +297,7 @@ static void append_blocks(GString *text, const struct line *line)
     } else if (is_level && replaces_its_like(stats)) {
         g_string_append(text, "entries replace older ones");
     } else {
-        if (stats->block_bytes && !swings(line))
+        if (stats->block_bytes && !fluctuates(line))
             g_string_append_printf(text, "%s × %s", as_count(finding->bytes / stats->block_bytes).text,
                                    as_size(stats->block_bytes).text);
         if (!stats->freed_bytes)
@@ -300,6 +307,7 @@ static void append_blocks(GString *text, const struct line *line)
 
 char *describe_finding(const struct line *line)
 {
+    assert(line->timeline);
     GString *text = g_string_new(NULL);
     if (line->key.kind == KIND_MALLOC || kind_is_gpu(line->key.kind))
         append_blocks(text, line);
@@ -312,7 +320,7 @@ char *describe_finding(const struct line *line)
                                line->workers == line->processes ? "workers" : "processes");
     if (line->only_process && line->only_process->rank >= 0)
         g_string_append_printf(next_part(text), "in rank %lld", (long long)line->only_process->rank);
-    if (swings(line))
+    if (fluctuates(line))
         g_string_append(next_part(text), "comes and goes");
     if (line_verdict(line) == VERDICT_INCONCLUSIVE)
         g_string_append(next_part(text), doubt_label(line->timeline->finding.doubt));
@@ -336,6 +344,7 @@ char *describe_native(const struct line *line, unsigned columns)
 
 const char *remedy_for(const struct line *line)
 {
+    /* Each must fit in one row of the summary, which leaves 72 columns for it. */
     static const char *const remedies[KINDS] = {
         [KIND_POOLED_OBJECTS] = "A nearby line may be the one that keeps these. Try --inject to be sure.",
         [KIND_OBJECTS] = "Another line may have reused and kept these. Try --view holders.",
@@ -356,14 +365,13 @@ const char *remedy_for(const struct line *line)
     if (line->key.kind == KIND_OBJECTS && line->bytes[VIEW_LIVE] >= line->bytes[VIEW_ALLOC] / CHURN_PARTS)
         return NULL;
     enum verdict verdict = line_verdict(line);
-    bool stays_a_burden = (line->key.kind == KIND_COPY_ON_WRITE || line->key.kind == KIND_KEPT) &&
-                          line->bytes[VIEW_LIVE] >= BURDEN_BYTES_MIN;
-    return verdict == VERDICT_GROWING || (stays_a_burden && verdict != VERDICT_SPIKE)
-               ? remedies[line->key.kind]
-               : NULL;
+    bool is_costly = (line->key.kind == KIND_COPY_ON_WRITE || line->key.kind == KIND_KEPT) &&
+                     line->bytes[VIEW_LIVE] >= COSTLY_BYTES_MIN;
+    return verdict == VERDICT_GROWING || (is_costly && verdict != VERDICT_SPIKE) ? remedies[line->key.kind]
+                                                                                 : NULL;
 }
 
-bool remedy_doubts_blame(const struct line *line)
+bool remedy_questions_line(const struct line *line)
 {
     return line->key.kind == KIND_POOLED_OBJECTS || line->key.kind == KIND_OBJECTS ||
            line->key.kind == KIND_OTHER_PAGES;

@@ -1,52 +1,82 @@
-/* The sentences that the summary, the JSON and the page share. Each is one printable line. */
+/*
+ * The sentences about host memory that the summary, the JSON, the HTML page and stderr share.
+ *
+ * Each sentence is one line of printable text. The caller owns every `char *` and GStrv that is returned. Any
+ * thread may call these functions.
+ */
 #pragma once
 
 #include "profile/lines.h"
 
-/* "train.py (CPython 3.11) and 2 workers" */
+/* Appends the job's name, such as "train.py (CPython 3.11) and 2 workers". */
 void append_job(GString *text, const struct run_info *run);
 
-/* "train.py (CPython 3.11) and 2 workers grew 1.73 GiB in 60 s." */
+/* Returns the headline: "train.py (CPython 3.11) and 2 workers grew 1.73 GiB in 60 s." */
 char *describe_growth(const struct snapshot *snapshot);
 
-/* "At 29.3 MiB/s, the cgroup's limit of 16.0 GiB is 6 min away." */
+/*
+ * Says whether the job is still growing: "At 29.3 MiB/s, it will reach the cgroup's limit of 16.0 GiB in 6
+ * min."
+ */
 char *describe_forecast(const struct snapshot *snapshot);
 
-/* "OOM-killed at 2026-12-25 03:12:09 UTC: train.py (pid 4121, rank 3), which ...". NULL if none was. */
+/*
+ * Describes the last OOM kill: "The OOM killer ended train.py (pid 4121, rank 3) at ...". With
+ * `with_largest_line`, it also names the line that held the most. Returns NULL if no process was killed.
+ */
 char *describe_kill(const struct snapshot *snapshot, bool with_largest_line);
 
-/* "+1769 MiB = held 1783 - untouched 2 - ..." */
+/*
+ * Returns the change in total memory use and the terms that add up to it, separated by ", ": "+1769 MiB:
+ * +1771 new and still held, -2 allocated but not resident". A term that rounds to 0 MiB is left out, unless
+ * it is the first or `with_zeros` is set.
+ */
 char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zeros);
 
-/* Whether much can have changed since the last survey. */
+/* Returns whether memory use may have changed much since the page tables were last read. */
 bool growth_breakdown_is_stale(const struct snapshot *snapshot);
 
-/* "Held before attach: 4.20 GiB. Lost events: 0. Slowdown: about 1.1×." */
-char *describe_watch(const struct snapshot *snapshot);
+/* Returns the statistics of the run: "Held before attach: 4.20 GiB. Lost events: 0. Slowdown: about 1.1×." */
+char *describe_run(const struct snapshot *snapshot);
 
-/* Where much is under a frame that marks an end of native stacks. The caveats have these too. */
+/*
+ * Returns a sentence for each reason why more than 1% of the live bytes have incomplete native stacks.
+ * describe_caveats() includes these sentences too.
+ */
 GStrv describe_native_gaps(const struct snapshot *snapshot);
 
-/* Whatever makes the verdicts less than whole. */
+/* Returns a sentence for each thing that makes the verdicts or the totals incomplete. */
 GStrv describe_caveats(const struct snapshot *snapshot);
 
-/* "21,000 × 32.0 KiB, none freed". The line must have a verdict. It may be empty. */
+/*
+ * Describes a line's allocations: "21,000 × 32.0 KiB, none freed". The line must have a verdict. The result
+ * may be empty.
+ */
 char *describe_finding(const struct line *line);
 
-/* "THPVariable_clone → … → c10::alloc_cpu", in so many columns if it can be. The line must have native
- * frames. */
+/*
+ * Returns a line's native calls, outermost first: "THPVariable_clone → … → c10::alloc_cpu". It leaves out
+ * calls in the middle to fit in `columns`. The line must have native frames.
+ */
 char *describe_native(const struct line *line, unsigned columns);
 
-/* NULL unless the line's kind implies one. */
+/*
+ * Returns advice that follows from a line's kind and verdict, as a static string, or NULL if there is none.
+ */
 const char *remedy_for(const struct line *line);
 
-/* Whether that remedy is a warning that the wrong line may be named. */
-bool remedy_doubts_blame(const struct line *line);
+/* Returns whether the line's remedy warns that the memory may really belong to another line. */
+bool remedy_questions_line(const struct line *line);
 
-/* The lines whose blocks were allocated fastest, in order. It borrows them. */
+/*
+ * Returns the lines that allocated the most, freed or not, largest first. The caller owns the array, which
+ * points into `lines`.
+ */
 GPtrArray *busiest_allocators(const struct snapshot *snapshot, const GPtrArray *lines);
 
 #define UNREADABLE_LIMIT_CAVEAT                                                                              \
     "The job's memory limit is unknown, because its cgroup is not visible from here; mount the host's "      \
     "/sys/fs/cgroup."
+
+/* Returns whether the job is still running and has a process whose memory limit could not be read. */
 bool has_unreadable_limit(const struct snapshot *snapshot);

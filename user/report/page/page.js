@@ -1,4 +1,5 @@
-// Names come from the target, so they are only ever set as text.
+// Draws the HTML report from the JSON that html.c embeds in the page.
+// Names come from the target and cannot be trusted, so they are only ever set as text, never as markup.
 "use strict";
 
 const data = id => JSON.parse(document.getElementById(id).textContent);
@@ -47,6 +48,7 @@ function duration(seconds) {
   return `${+(seconds / length).toPrecision(3)} ${name}`;
 }
 
+// A series arrives as four numbers for each point: its end in milliseconds, and its low, mean and high bytes.
 const points = numbers => d3.range(0, numbers.length, 4).map(at =>
   ({ seconds: numbers[at] / 1000, mean: numbers[at + 2], high: numbers[at + 3] }));
 const pointAt = (series, seconds) =>
@@ -54,7 +56,7 @@ const pointAt = (series, seconds) =>
 const frameText = (name, file, line) =>
   file === null || (line === null && name.startsWith(file)) ? name : `${name} (${file}${line === null ? "" : `:${line}`})`;
 
-// Stacks. Frames and stacks are numbered from 1, and 0 is none.
+// Stacks. Frames and stacks are numbered from 1, and 0 means none. `stacks` has a caller and a frame for each.
 
 const frames = [null, ...data("frames").map(([name, file, line, inLibrary, isNative]) => ({
   name, file, line, isNative, text: frameText(name, file, isNative && !line ? null : line),
@@ -66,7 +68,7 @@ const allEntries = d3.range(0, entryNumbers.length, 8).map(at => {
   const [root, stack, blamed, kind, live, alloc, peak, oom] = entryNumbers.slice(at, at + 8);
   return { root, stack, blamed, kind, live, alloc, peak, oom };
 });
-// The kinds of the GPUs follow the host's.
+// The kinds of GPU memory are numbered after the kinds of host memory.
 const entries = allEntries.filter(entry => entry.kind < KINDS.length);
 const gpuEntries = allEntries.filter(entry => entry.kind >= KINDS.length);
 
@@ -88,7 +90,7 @@ function showHeader() {
   const losses = Object.entries(report.losses).filter(([, count]) => count)
     .map(([name, count]) => `Lost ${count.toLocaleString("en")} ${name}, so some figures may be off.`);
   d3.select("#caveats").selectAll("li").data([...scan?.caveats ?? [], ...losses, ...report.caveats]).join("li").text(text => text);
-  d3.select("#balance").text(`Breakdown of ${report.balance}.\n${report.watch}`);
+  d3.select("#breakdown").text(`Breakdown of ${report.breakdown}.\n${report.run_statistics}`);
   d3.select("#theme").on("click", () => {
     const style = document.documentElement.style;
     const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -106,7 +108,7 @@ function drawCurve(parent, series, measure) {
   svg.append("path").attr("d", area.lineY1()(series));
 }
 
-function paceOf(finding) {
+function rateText(finding) {
   if (finding.verdict === "growing") return rate(finding.bytes_per_second);
   if (finding.verdict === "unsure") return `watch for ${duration(finding.watch_seconds)}`;
   if (finding.verdict === "spike") return finding.spikes > 1 ? `${finding.spikes} times` : "once";
@@ -121,7 +123,7 @@ function showFinding(list, finding, curve) {
   const amount = figures.append("div").attr("class", "size").text(`${isGain ? "+" : ""}${size(finding.bytes)} `);
   if (finding.bytes_error >= finding.bytes / 200)
     amount.append("small").text(`±${+(finding.bytes_error / 1024 ** unitOf(finding.bytes)).toPrecision(2)}`);
-  figures.append("small").text(paceOf(finding));
+  figures.append("small").text(rateText(finding));
   drawCurve(row, points(curve), finding.verdict === "spike" ? "high" : "mean");
 
   const about = row.append("div"), library = finding.library;
@@ -142,7 +144,7 @@ function showFinding(list, finding, curve) {
   if (finding.remedy) about.append("div").attr("class", "remedy").text(`→ ${finding.remedy}`);
 }
 
-// At first, each verdict's most pressing finding, and then the largest of the rest.
+// Shows `count` findings: the first of each verdict except "unsure", and then the largest of the others.
 function showFindings(id, findings, curves, count = FINDINGS_AT_FIRST) {
   const isFirst = (finding, index) => finding.verdict !== findings[index - 1]?.verdict && finding.verdict !== "unsure";
   const chosen = new Set(d3.sort(findings.keys(), i => !isFirst(findings[i], i), i => -findings[i].bytes).slice(0, count));
@@ -157,7 +159,7 @@ function showGpus() {
   d3.select("#verdicts").text("Host memory");
   d3.select("#gpu-headline").text(gpu.headline);
   d3.select("#out-of-memory").text(gpu.out_of_memory?.detail ?? "");
-  if (gpu.devices.length) d3.select("#devices").text([...gpu.devices.map(it => it.detail), gpu.balance].join("\n"));
+  if (gpu.devices.length) d3.select("#devices").text([...gpu.devices.map(it => it.detail), gpu.breakdown].join("\n"));
   showFindings("gpu-findings", gpu.findings, gpu.curves);
 }
 
@@ -181,7 +183,7 @@ function showHolder(holder, index) {
   if (holder.remedy) about.append("div").attr("class", "remedy").text(`→ ${holder.remedy}`);
 }
 
-// An autograd graph is of unknown size, so its holder is always shown.
+// Shows the first `count` holders, and any that keeps an autograd graph alive, since that graph's size is unknown.
 function showHolders(count) {
   d3.select("#coverage").text(isOnlyScan ? "" : `${scan.headline} ${scan.coverage}`);
   d3.select("#holders").text("");
@@ -192,7 +194,7 @@ function showHolders(count) {
 
 // Timeline
 
-const kernel = points(report.kernel);
+const totalUse = points(report.total);
 const layers = KINDS.map((kind, index) =>
   ({ label: kindLabel(kind), colour: KIND_COLOURS[index], series: points(report.kinds[kind]) }))
   .filter(layer => layer.series.some(point => point.high > 0));
@@ -200,7 +202,7 @@ const layers = KINDS.map((kind, index) =>
 function showLegend(seconds) {
   const legend = d3.select("#legend").text("");
   legend.append("span").text(`At ${duration(seconds)}:`);
-  for (const { label, colour, series } of [{ label: "total memory use", series: kernel }, ...layers]) {
+  for (const { label, colour, series } of [{ label: "total memory use", series: totalUse }, ...layers]) {
     const item = legend.append("span");
     item.append("i").classed("kernel", !colour).style("background", colour);
     item.append("span").text(label);
@@ -212,7 +214,7 @@ function showLegend(seconds) {
 }
 
 function stackedMoments() {
-  return kernel.map(({ seconds }) => {
+  return totalUse.map(({ seconds }) => {
     const here = layers.map(layer => pointAt(layer.series, seconds));
     const tops = [0, ...d3.cumsum(here, point => Math.max(point.mean, 0))];
     return { seconds, tops, highest: tops.at(-1) + (d3.max(here, point => point.high - point.mean) ?? 0) };
@@ -220,9 +222,9 @@ function stackedMoments() {
 }
 
 function drawTimeline() {
-  const svg = d3.select("#timeline").text(""), moments = stackedMoments(), end = kernel.at(-1).seconds;
+  const svg = d3.select("#timeline").text(""), moments = stackedMoments(), end = totalUse.at(-1).seconds;
   const width = d3.select("#legend").node().clientWidth, height = 250, left = 66, bottom = height - 22;
-  const [least, most] = d3.extent([0, 1024, ...moments.map(moment => moment.highest), ...kernel.map(point => point.mean)]);
+  const [least, most] = d3.extent([0, 1024, ...moments.map(moment => moment.highest), ...totalUse.map(point => point.mean)]);
   const unit = unitOf(Math.max(most, -least)), [tickSeconds, tickName] = timeUnit(end);
   const xTicks = d3.scaleLinear([0, end / tickSeconds], [left, width - 16]);
   const yTicks = d3.scaleLinear([least / 1024 ** unit, most / 1024 ** unit], [bottom, 12]).nice(5);
@@ -238,14 +240,14 @@ function drawTimeline() {
     .attr("d", band(moment => moment.tops.at(-1), moment => moment.highest)(moments));
   layers.forEach((layer, index) => svg.append("path").attr("class", "layer").attr("fill", layer.colour)
     .attr("d", band(moment => moment.tops[index], moment => moment.tops[index + 1])(moments)));
-  // It is read at each survey, and unknown in between.
-  const lastSurvey = pointAt(kernel, end - report.survey_age_seconds);
-  const surveys = kernel.filter((point, i) => point.mean !== kernel[i - 1]?.mean || point === lastSurvey);
-  svg.append("path").attr("class", "kernel").attr("d", d3.line(x, point => y(point.mean))(surveys));
+  // The total is known only when the page tables are read, so the line joins those readings.
+  const lastReading = pointAt(totalUse, end - report.total_age_seconds);
+  const readings = totalUse.filter((point, i) => point.mean !== totalUse[i - 1]?.mean || point === lastReading);
+  svg.append("path").attr("class", "kernel").attr("d", d3.line(x, point => y(point.mean))(readings));
 
   const cursor = svg.append("line").attr("class", "cursor").attr("y1", 12).attr("y2", bottom).attr("display", "none");
   svg.on("pointermove", event => {
-    const point = pointAt(kernel, xTicks.invert(d3.pointer(event)[0]) * tickSeconds);
+    const point = pointAt(totalUse, xTicks.invert(d3.pointer(event)[0]) * tickSeconds);
     cursor.attr("display", null).attr("x1", x(point)).attr("x2", x(point));
     showLegend(point.seconds);
   }).on("pointerleave", () => {
@@ -257,13 +259,13 @@ function drawTimeline() {
 
 // Flame graph
 
-let view = report.view in FLAMES ? report.view : "gpu", chart = null, restingStatus = "";
+let view = report.view in FLAMES ? report.view : "gpu", chart = null, defaultStatus = "";
 
 const LIBRARY_COLOUR = "var(--library-frame)", OWN_COLOUR = "var(--own-frame)";
 const NATIVE_COLOUR = `color-mix(in srgb, ${KIND_COLOURS[3]} 25%, ${LIBRARY_COLOUR})`;
 const leafColour = kind => `color-mix(in srgb, ${KIND_COLOURS[kind % KIND_COLOURS.length]} 60%, var(--panel))`;
 
-// Each path is its bytes, and its frames from the root on as pairs of a name and a colour.
+// Yields [bytes, frames] for each stack. The frames are [name, colour] pairs, outermost first.
 function* stackPaths(view) {
   const measure = GPU_VIEWS[view] ?? view;
   for (const entry of (view in GPU_VIEWS ? gpuEntries : entries).filter(entry => entry[measure])) {
@@ -273,10 +275,10 @@ function* stackPaths(view) {
   }
 }
 
-const chains = data("chains");
+const referencePaths = data("paths");
 
-function* chainPaths() {
-  for (const [text, bytes, gained] of chains) {
+function* holderPaths() {
+  for (const [text, bytes, gained] of referencePaths) {
     const path = text.split(";").map(name => [name, name.startsWith("[") ? LIBRARY_COLOUR : OWN_COLOUR]);
     if (bytes > gained) yield [bytes - gained, path];
     if (gained) yield [gained, [...path, ["[gained]", leafColour(2)]]];
@@ -286,7 +288,7 @@ function* chainPaths() {
 function treeOf(view) {
   const newNode = (name, colour) => ({ name, colour, value: 0, byName: new Map(), children: [] });
   const root = newNode("all", LIBRARY_COLOUR);
-  for (const [bytes, path] of view === "holders" ? chainPaths() : stackPaths(view)) {
+  for (const [bytes, path] of view === "holders" ? holderPaths() : stackPaths(view)) {
     let node = root;
     root.value += bytes;
     for (const [name, colour] of path) {
@@ -298,14 +300,14 @@ function treeOf(view) {
   return root;
 }
 
-const showStatus = text => d3.select("#flame-status").text(text ?? restingStatus);
+const showStatus = text => d3.select("#flame-status").text(text ?? defaultStatus);
 
 function drawFlame() {
   const tree = treeOf(view), holder = d3.select("#flame").text("");
   const total = `${size(tree.value)} ${FLAMES[view]}.`;
   d3.selectAll("#views button").attr("aria-pressed", name => name === view);
   chart = null;
-  restingStatus = `Nothing was ${FLAMES[view]}.`;
+  defaultStatus = `Nothing was ${FLAMES[view]}.`;
   showStatus();
   if (!tree.value) return;
   chart = flamegraph.default().width(holder.node().clientWidth).cellHeight(22).inverted(true).minFrameSize(2)
@@ -315,7 +317,7 @@ function drawFlame() {
     .setDetailsHandler(showStatus)
     .setSearchMatch((node, term) => term && node.data.name.toLowerCase().includes(term.toLowerCase()))
     .setSearchHandler((matches, bytes) => {
-      restingStatus = d3.select("#search").property("value")
+      defaultStatus = d3.select("#search").property("value")
         ? `${total} Under the frames that match: ${size(bytes)}, ${share(bytes, tree.value)}.`
         : `${total} ${view === "holders" ? "" : "Your own code is in orange. "}Click a frame to zoom.`;
       showStatus();
@@ -360,11 +362,11 @@ const COLUMNS = [
 
 function gatherLines() {
   const keyOf = (name, file, line, kind) => JSON.stringify([name, file, file === null ? null : line, kind]);
-  const judged = new Map(findings.map(it => [keyOf(it.function, it.file, it.line, it.kind), it]));
+  const findingsByLine = new Map(findings.map(it => [keyOf(it.function, it.file, it.line, it.kind), it]));
   const lines = new Map();
   for (const entry of entries) {
     const { name = null, file = null, line } = frames[entry.blamed] ?? {}, kind = KINDS[entry.kind];
-    const key = keyOf(name, file, line, kind), finding = judged.get(key);
+    const key = keyOf(name, file, line, kind), finding = findingsByLine.get(key);
     if (!lines.has(key)) lines.set(key, {
       place: file === null ? "" : `${file}:${line}`, name: frameLabel(name ?? ""), kind: kindLabel(kind),
       verdict: verdictLabel(finding?.verdict ?? ""), verdictClass: finding?.verdict ?? "",

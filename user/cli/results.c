@@ -1,0 +1,244 @@
+#include "cli/results.h"
+
+#include <assert.h>
+
+#include "base/log.h"
+#include "cli/notes.h"
+#include "cli/scan_command.h"
+#include "cli/terminal.h"
+
+struct results {
+    const struct options *options;
+    struct capture *capture;
+    struct output *output;
+    struct scanner *scanner; /* NULL before the start, and unless the view is holders */
+    bool has_started;
+
+    /* What stderr has already said, so that each snapshot does not repeat it. */
+    struct totals reported_losses;
+    int64_t reported_kills;
+    bool has_explained_empty, has_reported_slow_scan;
+};
+
+struct results *results_new(const struct options *options, struct capture *capture, struct output *output)
+{
+    struct results *results = g_new(struct results, 1);
+    *results = (struct results){.options = options, .capture = capture, .output = output};
+    return results;
+}
+
+void results_free(struct results *results)
+{
+    if (!results)
+        return;
+    scanner_free(results->scanner);
+    g_free(results);
+}
+
+/* Takes ownership of `sampled_blocks`, which may be NULL. */
+static void start_scan(struct results *results, GHashTable *sampled_blocks)
+{
+    scanner_start(results->scanner, capture_processes(results->capture), sampled_blocks);
+}
+
+void results_start(struct results *results)
+{
+    assert(!results->has_started);
+    results->has_started = true;
+    if (!results->options->shows_holders)
+        return;
+    results->scanner = scanner_new(results->options->settings.merges_workers);
+    start_scan(results, NULL);
+}
+
+static bool is_scanning(const struct results *results)
+{
+    return results->scanner && scanner_is_busy(results->scanner);
+}
+
+static bool awaits_first_scan(const struct results *results)
+{
+    return results->scanner && !scanner_holders(results->scanner);
+}
+
+/* Returns whether the result is a summary on a terminal. */
+static bool shows_summary(const struct results *results)
+{
+    return results->options->format == &summary_format && output_is_terminal(results->output);
+}
+
+/* Returns whether the user sees the full summary beside stderr, so that the notes need not repeat it. */
+static bool shows_verdicts(const struct results *results)
+{
+    return shows_summary(results) && results->options->view == VIEW_LIVE && log_is_terminal();
+}
+
+static struct snapshot *take_snapshot(struct results *results, enum snapshot_reason reason)
+{
+    struct snapshot *snapshot = capture_snapshot(results->capture, reason);
+    if (results->scanner && scanner_holders(results->scanner))
+        snapshot_set_holders(snapshot, scanner_holders(results->scanner));
+    note_kill(snapshot, &results->reported_kills);
+    return snapshot;
+}
+
+struct snapshot *results_preview(struct results *results)
+{
+    return take_snapshot(results, SNAPSHOT_PREVIEW);
+}
+
+static void write_snapshot(struct results *results)
+{
+    enum view view = results->options->view;
+    scoped(snapshot) snapshot = take_snapshot(results, SNAPSHOT_INTERVAL);
+    output_write(results->output, snapshot);
+    if (output_reader_is_gone(results->output))
+        return;
+    if (!shows_verdicts(results) && snapshot->gpu)
+        note_gpus(snapshot, view);
+    else if (!shows_verdicts(results))
+        (results->scanner ? note_holders : note_breakdown)(snapshot);
+    note_losses(&snapshot->totals, &results->reported_losses);
+    if (!results->has_explained_empty && !results->scanner && !snapshot->gpu)
+        note_why_empty(snapshot, view);
+    results->has_explained_empty = !snapshot->totals.bytes[view];
+}
+
+/* A running scan refers to frames that cannot be marked, so nothing is freed until it has finished. */
+static void gc_if_due(struct results *results)
+{
+    if (is_scanning(results) || !capture_wants_gc(results->capture))
+        return;
+    scoped(marks) marks = marks_new();
+    if (results->scanner)
+        scanner_mark(results->scanner, marks);
+    capture_gc(results->capture, marks);
+}
+
+void results_poll(struct results *results)
+{
+    if (results->scanner && scanner_collect(results->scanner) && results->options->interval_seconds &&
+        output_accepts_snapshot(results->output, false))
+        write_snapshot(results);
+    gc_if_due(results);
+}
+
+void results_show_status(struct results *results)
+{
+    if (is_scanning(results)) {
+        note_scan_progress(scanner_status(results->scanner), true);
+        return;
+    }
+    struct totals totals = capture_totals(results->capture);
+    note_status(&totals, capture_slowdown(results->capture), capture_seconds(results->capture));
+}
+
+void results_on_interval(struct results *results)
+{
+    if (!results->scanner) {
+        if (output_accepts_snapshot(results->output, false))
+            write_snapshot(results);
+    } else if (!is_scanning(results)) {
+        start_scan(results, capture_sampled_blocks(results->capture));
+    } else if (results->options->interval_seconds && !results->has_reported_slow_scan) {
+        log_line("note: a scan takes longer than the interval, so snapshots come less often");
+        results->has_reported_slow_scan = true;
+    }
+}
+
+void results_on_request(struct results *results)
+{
+    g_autoptr(GError) error = NULL;
+    if (!results->has_started || awaits_first_scan(results))
+        log_line("note: SIGUSR1 came before there was anything to write");
+    else if (!output_start_series(results->output, &error))
+        log_line("warning: SIGUSR1 is ignored: %s", error->message);
+    else if (output_accepts_snapshot(results->output, true))
+        write_snapshot(results);
+}
+
+void results_on_oom_kill(struct results *results)
+{
+    if (output_takes_several(results->output) && !awaits_first_scan(results) &&
+        output_accepts_snapshot(results->output, true))
+        write_snapshot(results);
+    else
+        snapshot_free(take_snapshot(results, SNAPSHOT_INTERVAL));
+}
+
+/*
+ * Takes the last snapshot. For holders it then scans once more, by which time the probes are being removed.
+ * There is no further scan if the target has ended, if the run has failed, or if a signal came during the
+ * first scan; the snapshot then has the holders that were found so far.
+ */
+static struct snapshot *take_last_snapshot(struct results *results, struct run_ending ending)
+{
+    struct scanner *scanner = results->scanner;
+    g_autoptr(GHashTable) sampled_blocks = scanner ? capture_sampled_blocks(results->capture) : NULL;
+    struct snapshot *snapshot = capture_snapshot(results->capture, SNAPSHOT_LAST);
+    if (!scanner)
+        return snapshot;
+    scanner_collect(scanner);
+    bool is_first = !scanner_holders(scanner);
+    bool is_over = ending.target_has_ended || ending.has_failed || (is_first && ending.was_stopped);
+    if (is_over || !is_first)
+        scanner_cancel(scanner);
+    if (await_scan(scanner) && !is_over) {
+        if (ending.was_stopped)
+            log_line("scanning once more; press Ctrl-C again to use the previous scan instead");
+        start_scan(results, g_steal_pointer(&sampled_blocks));
+        await_scan(scanner);
+    }
+    snapshot->time_us = g_get_real_time();
+    snapshot_set_holders(snapshot, scanner_holders(scanner));
+    return snapshot;
+}
+
+/* Prints the closing notes. With `has_summary`, it leaves out what the summary is about to show. */
+static void note_end(struct results *results, const struct snapshot *snapshot, struct run_ending ending,
+                     bool has_summary)
+{
+    if (!has_summary)
+        note_kill(snapshot, &results->reported_kills);
+    struct job_stats stats = capture_job_stats(results->capture);
+    note_processes(&stats);
+    note_slowdown(capture_slowdown(results->capture));
+    enum image_state state = capture_status(results->capture).ending;
+    enum view view = results->options->view;
+    if (!results->scanner)
+        note_ending(snapshot, view,
+                    state == IMAGE_RUNNING && ending.target_has_ended ? IMAGE_EXITING : state);
+    if (!results->scanner && !snapshot->gpu) {
+        note_result(snapshot, view, has_summary);
+    } else if (!has_summary && (!log_is_terminal() || view != VIEW_LIVE)) {
+        if (snapshot->gpu)
+            note_gpus(snapshot, view);
+        else
+            note_holders(snapshot);
+        note_native(snapshot);
+    }
+    note_losses(&snapshot->totals, &(struct totals){0});
+}
+
+GBytes *results_write_last(struct results *results, struct lifecycle *lifecycle, struct run_ending ending)
+{
+    assert(results->has_started);
+    scoped(snapshot) snapshot = take_last_snapshot(results, ending);
+    /* A summary fills the screen, so the notes go before it. They follow any other kind of result. */
+    bool is_on_screen = shows_summary(results);
+    if (is_on_screen) {
+        lifecycle_print_notices(lifecycle);
+        note_end(results, snapshot, ending, shows_verdicts(results));
+    }
+    bool reader_is_gone = output_reader_is_gone(results->output);
+    output_write_last(results->output, snapshot);
+    if (is_on_screen || reader_is_gone)
+        return NULL;
+    lifecycle_print_notices(lifecycle);
+    note_end(results, snapshot, ending, false);
+    g_autoptr(GBytes) summary = render_summary_for_stderr(snapshot, results->options);
+    if (!log_is_terminal())
+        return g_steal_pointer(&summary);
+    log_text(summary);
+    return NULL;
+}
