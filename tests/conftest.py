@@ -1,12 +1,12 @@
 import contextlib
 import os
 import re
-import zlib
 from pathlib import Path
 
 import pytest
 from builds import build_of
 from cgroups import Cgroups
+from interpreter_table import BUILDS_BY_TEST, choose_builds
 from harness import SYSTEM_PYTHON, Lab, run
 from recorded import record_gpu_trainer, record_hoarder, record_hostile, record_trainer
 
@@ -32,16 +32,20 @@ def pytest_configure(config):
     os.environ.pop("SUDO_UID", None)
 
 
-def pythons_for(metafunc):
-    """All for a test that backs the table of what is supported. Each other test has its own third of them."""
-    options = metafunc.config.option
-    if (
-        options.every_build
-        or len(options.python) < 3
-        or metafunc.definition.get_closest_marker("every_build")
-    ):
-        return options.python
-    return options.python[zlib.crc32(metafunc.definition.name.encode()) % 3 :: 3]
+def builds_for(metafunc):
+    """Returns the interpreter builds that a test runs on: those in its row of the table, or all of them."""
+    options, name = metafunc.config.option, metafunc.definition.name
+    builds = list(map(build_of, options.python))
+    if metafunc.definition.get_closest_marker("every_build"):
+        return builds
+    if name not in BUILDS_BY_TEST:
+        advice = "give it a row in tests/support/interpreter_table.py, or mark it every_build"
+        pytest.fail(f"{name} takes an interpreter; {advice}", pytrace=False)
+    return choose_builds(name, builds) if uses_table(options) else builds
+
+
+def uses_table(options):
+    return len(options.python) >= 3 and not options.every_build
 
 
 def pytest_generate_tests(metafunc):
@@ -57,11 +61,11 @@ def pytest_generate_tests(metafunc):
         return [pytest.param(path, id=build_of(path).label) for path in paths if path]
 
     if "form" in metafunc.fixturenames:
-        builds = map(build_of, pythons_for(metafunc))
+        builds = builds_for(metafunc)
         cases = [pytest.param(b.executable, f, id=f"{b.label}-{f}") for b in builds for f in b.forms]
         give(["executable", "form"], cases)
-    else:
-        give(["executable"], pythons(pythons_for(metafunc)))
+    elif "executable" in metafunc.fixturenames:
+        give(["executable"], pythons(build.executable for build in builds_for(metafunc)))
     give(["unsupported_python"], pythons(options.unsupported_python))
     give(["torch_python"], pythons([options.torch_python]))
     give(["clang_python"], pythons([options.clang_python]))
@@ -116,9 +120,9 @@ def pytest_collection_modifyitems(items):
 def pytest_terminal_summary(terminalreporter, config):
     covered = (f"{build.label} ({', '.join(build.forms)})" for build in map(build_of, config.option.python))
     terminalreporter.write_line(f"Interpreters covered: {', '.join(covered)}")
-    if len(config.option.python) >= 3 and not config.option.every_build:
+    if uses_table(config.option):
         terminalreporter.write_line(
-            "Tests not marked every_build took a third of them; --every-build takes all."
+            "tests/support/interpreter_table.py chose among them for most tests; --every-build uses all."
         )
 
 

@@ -7,7 +7,8 @@ import time
 
 import pytest
 from cgroups import inside, remove
-from harness import MIB, SYSTEM_PYTHON, Profile, go_pprof, report_json, run, wait_for
+from harness import MIB, SYSTEM_PYTHON, Profile, go_pprof, report_json, run
+from timeouts import wait_for
 
 CONTAINER = "0123456789ab" + "c" * 52
 SOURCE = """

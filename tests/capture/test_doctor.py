@@ -5,7 +5,8 @@ import re
 import subprocess
 
 import pytest
-from harness import NATIVE, RELEASE, SYSTEM_PYTHON, patched_code_bytes, run, wait_for
+from harness import NATIVE, RELEASE, SYSTEM_PYTHON, patched_code_bytes, run
+from timeouts import wait_for
 
 SYS_BPF, SYS_PTRACE, SYS_UNUSED = 321, 101, 174
 
@@ -75,7 +76,7 @@ def test_a_traced_process_fails_only_the_mode_that_needs_ptrace(lab):
     target = lab.target("")
     code = f"import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, {target.pid}, 0, 0), flush=True); input()"
     tracer = lab.spawn([SYSTEM_PYTHON, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert tracer.stdout.readline() == "0\n"
+    assert tracer.read_line("the result of PTRACE_SEIZE") == "0\n"
     assert_agrees(["--inject", "-p", target.pid], f"traced by process {tracer.pid}")
     assert doctor("-p", target.pid)[-1].startswith("note --inject")
 

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, TIMEOUT, Profile, patched_code_bytes, wait_for
+from harness import MIB, RELEASE, Profile, patched_code_bytes
+from timeouts import wait_for
 
 LEAK = """
 def leak(length=111):
@@ -62,7 +63,7 @@ def work(length=111):
     # Stopped, the profiler can read nothing from the target: all must come from BPF.
     profiler.process.send_signal(signal.SIGSTOP)
     target.send("work")
-    target.process.wait(TIMEOUT)
+    target.process.wait()
     profiler.process.send_signal(signal.SIGCONT)
     profile = profiler.wait()
     assert_has_leak(profile)
@@ -125,7 +126,7 @@ def work():
     target = lab.target(LEAK + source)
     profiler = lab.attach(target, "--sample", "64k")
     target.send("work")
-    assert target.process.stdout.readline() == "ready\n"
+    target.wait_until_ready()
     profiler.wait_for_log("^attached", times=2)
     target.call("leak")
     profile = profiler.stop()
@@ -177,7 +178,7 @@ def test_a_closed_pipe_ends_the_profiler_quietly(lab, flags):
     target.call("leak")
     profiler.wait_for_log("Ctrl-C would also end the reader")
     profiler.process.stdout.close()
-    assert profiler.process.wait(TIMEOUT) == 0
+    assert profiler.process.wait() == 0
     assert "pipe" not in profiler.log.split("Ctrl-C")[1].split("\n", 1)[1]
 
 
@@ -203,7 +204,7 @@ def test_killing_the_profiler_at_any_moment_leaves_no_probe(lab, link_kind):
         profiler = lab.start("-p", target.pid, "-d", "0.1", program=RELEASE)
         time.sleep(moments.uniform(0, 0.5))
         profiler.process.kill()
-        profiler.process.wait(TIMEOUT)
+        profiler.process.wait()
     wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to come out")
     assert target.call("alive") == 4
 
@@ -227,7 +228,7 @@ def test_a_seccomp_filter_that_kills_for_the_trampolines_call_does_no_harm(lab, 
     if profiler.log.startswith("attached"):
         assert_has_leak(profiler.stop())
     else:
-        assert profiler.process.wait(TIMEOUT) == 1
+        assert profiler.process.wait() == 1
     assert target.finish() == 0
 
 

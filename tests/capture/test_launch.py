@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, SYSTEM_PYTHON, TIMEOUT, Profile, run, wait_for
+from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, run
+from timeouts import TIMEOUT, run_command, timed_out, wait_for
 
 
 def wrapper(lab, body):
@@ -31,7 +32,7 @@ def test_a_leak_at_import_time_is_named_through_a_wrapper(lab, python, exact_mod
 def test_the_very_first_allocation_is_seen(lab):
     library = lab.directory / "early.so"
     source = "void *malloc(unsigned long); __attribute__((constructor)) void f(void) { malloc(64 << 20); }"
-    subprocess.run(
+    run_command(
         ["cc", "-xc", "-", "-shared", "-fno-builtin", "-o", library], input=source, text=True, check=True
     )
     result = run("--", "env", f"LD_PRELOAD={library}", SYSTEM_PYTHON, "-c", "pass")
@@ -49,7 +50,7 @@ def test_with_an_output_file_the_command_keeps_its_streams_and_signals(tmp_path)
     code = "print([line for line in open('/proc/self/status') if line[:6] in ('SigIgn', 'SigBlk')], input())"
     command = [SYSTEM_PYTHON, "-c", code]
     ignoring = ["env", "--ignore-signal=INT,CHLD"]
-    plain = subprocess.run([*ignoring, *command], input="typed", stdout=subprocess.PIPE, text=True)
+    plain = run_command([*ignoring, *command], input="typed", stdout=subprocess.PIPE, text=True)
     result = run("-o", tmp_path / "heap.folded", "--", *command, prefix=ignoring, stdin=None, input="typed")
     assert result.stdout == plain.stdout
     assert plain.stdout.endswith("typed\n")
@@ -92,7 +93,7 @@ except KeyboardInterrupt:
     profiler.wait_for_log("^waiting for the command")
     assert Profile(profiler.stdout.read_text()).large()
     os.write(keyboard, b"\n")
-    assert profiler.process.wait(TIMEOUT) == 9
+    assert profiler.process.wait() == 9
     os.close(keyboard), os.close(terminal)
 
 
@@ -103,8 +104,12 @@ def test_killing_the_profiler_during_a_launch_leaves_the_command_running(lab):
         command = wrapper(lab, f"exec env env env {SYSTEM_PYTHON} -c \"open('{done}', 'w')\"")
         profiler = lab.start("--", command, program=RELEASE)
         children = Path(f"/proc/{profiler.process.pid}/task/{profiler.process.pid}/children")
+        # This loop does not sleep, as wait_for() would, because the launch takes only milliseconds.
+        deadline = time.monotonic() + TIMEOUT
         while not children.read_text() and not done.exists():
             assert profiler.process.poll() is None
+            if time.monotonic() > deadline:
+                raise timed_out("the profiler to start the command")
         time.sleep(moments.uniform(0, 0.02))
         profiler.process.kill()
         wait_for(done.exists, "the command to finish")
@@ -120,7 +125,7 @@ def test_a_wrapper_gets_its_signals_and_can_be_stopped(lab):
     time.sleep(0.3)
     assert "attached" not in profiler.log
     wait_for(lambda: "attached" in profiler.log or os.kill(pid, signal.SIGCONT), "the wrapper to go on")
-    assert profiler.process.wait(TIMEOUT) == 0
+    assert profiler.process.wait() == 0
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from harness import MIB, RELEASE, patched_code_bytes, wait_for
+from harness import MIB, RELEASE, patched_code_bytes
+from timeouts import wait_for
 
 TIGHT = """
 def spin():

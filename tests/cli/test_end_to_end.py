@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, RELEASE, ROOT, SYSTEM_PYTHON, Profile, output_of, run
+from timeouts import LONG_TIMEOUT
 
 TRAINER = """
 import torch
@@ -55,14 +56,14 @@ def test_a_torch_trainers_leak_is_the_widest_tower(lab, torch_python):
 def test_the_demo_names_its_leak_and_leaves_a_flame_graph():
     graph = ROOT / "build/heap.svg"
     graph.unlink(missing_ok=True)
-    shown = output_of(ROOT / "scripts/demo.sh")
+    shown = output_of(ROOT / "scripts/demo.sh", timeout=LONG_TIMEOUT)
     assert re.search(r"^GROWING.*\n.* leaky_trainer.py:\d+ embed$", shown, re.M), shown
     share = re.search(r"<title>embed \(leaky_trainer.py:\d+\) \(.* bytes, ([\d.]+)%\)", graph.read_text())[1]
     assert float(share) > 10
 
 
 def test_the_installed_program_stands_alone(tmp_path):
-    output_of("make", "-C", ROOT, "install", f"DESTDIR={tmp_path}", "PREFIX=/opt/tools")
+    output_of("make", "-C", ROOT, "install", f"DESTDIR={tmp_path}", "PREFIX=/opt/tools", timeout=LONG_TIMEOUT)
     shutil.rmtree(tmp_path / "opt/tools/share"), shutil.rmtree(tmp_path / "opt/tools/lib")
     installed = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert installed == [tmp_path / "opt/tools/bin/pyheapbpf"]

@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import NATIVE, RELEASE, SYSTEM_PYTHON, output_of, patched_code_bytes, run, wait_for
+from harness import NATIVE, RELEASE, SYSTEM_PYTHON, output_of, patched_code_bytes, run
+from timeouts import wait_for
 
 SYS_BPF = 321
 
@@ -111,7 +112,7 @@ def test_not_root(lab, mode):
     command = [SYSTEM_PYTHON, "-c", "print(flush=True); input()"]
     owner = user if mode == "an own process" else {}
     target = lab.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **owner)
-    target.stdout.readline()
+    target.read_line("the target's start")
     with tempfile.TemporaryDirectory() as public:
         os.chmod(public, 0o755)
         arguments = ["--", *command] if mode == "launch" else ["-p", target.pid]

@@ -7,7 +7,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import MIB, TIMEOUT, Profile, mounted_disk, report, run, wait_for
+from harness import MIB, Profile, mounted_disk, report, run
+from timeouts import read_some, run_command, wait_for
 
 LEAK = "def leak(): libc.malloc(64 * MIB)"
 
@@ -72,7 +73,7 @@ def small_disk(tmp_path):
 
 
 def fill(disk):
-    subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], stderr=subprocess.DEVNULL)
+    run_command(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], stderr=subprocess.DEVNULL)
 
 
 def test_a_full_disk_costs_only_the_snapshots_that_did_not_fit(lab, small_disk):
@@ -99,7 +100,7 @@ def test_a_result_that_no_longer_fits_its_file_goes_to_stderr(lab, small_disk):
     target.call("leak")
     fill(small_disk)
     profiler.process.send_signal(signal.SIGINT)
-    assert profiler.process.wait(TIMEOUT) == 1
+    assert profiler.process.wait() == 1
     assert re.search(r"64\.0 MiB .* target.py:\d+ leak", profiler.log)
     assert "No space left" in profiler.log
 
@@ -133,12 +134,11 @@ def test_a_terminal_gets_a_status_line_and_then_the_summary(lab):
     screen, terminal = pty.openpty()
     profiler = lab.start("-p", target.pid, stdout=terminal, stderr=terminal)
     os.close(terminal)
-    seen = b""
+    seen = bytearray()
 
     def read_until(pattern):
-        nonlocal seen
-        while not re.search(pattern, seen):
-            seen += os.read(screen, 4096)
+        what = f"{pattern!r} on the terminal"
+        wait_for(lambda: re.search(pattern, seen) or seen.extend(read_some(screen, what)), what)
 
     read_until(rb"attached")
     target.call("leak")

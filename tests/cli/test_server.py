@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import MIB, RELEASE, ROOT, SYSTEM_PYTHON, TIMEOUT, go_pprof, output_of, run, wait_for
+from harness import MIB, RELEASE, ROOT, SYSTEM_PYTHON, go_pprof, output_of, run
+from timeouts import TIMEOUT, run_command, wait_for
 
 DAEMONSET = ROOT / "packaging/deploy/daemonset.yaml"
 SOURCE = """
@@ -27,6 +28,11 @@ def drip():
         kept.append(libc.malloc(MIB)), libc.free(libc.malloc(MIB)), time.sleep(0.002)
     return len(kept)
 """
+
+
+def open_url(url):
+    """Like urlopen(), with a timeout, and without any proxy that the environment names."""
+    return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=TIMEOUT)
 
 
 class Served:
@@ -47,7 +53,7 @@ class Served:
             return response.status, response.read().decode(errors="replace")
 
     def status_for(self, user, path):
-        code = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {self.port})"
+        code = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {self.port}, timeout={TIMEOUT})"
         code += f"; c.request('GET', {path!r}); print(c.getresponse().status)"
         return int(output_of(SYSTEM_PYTHON, "-c", code, user=user, cwd="/"))
 
@@ -115,7 +121,7 @@ def test_scrapers_get_no_source_text_and_no_names_of_variables(lab):
     served.target.call("leak")
     wait_for(lambda: all(word in served.request("/")[1] for word in ("kept.append", ".kept")), "the report")
     for path in SCRAPED:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(served.url + path) as answer:
+        with open_url(served.url + path) as answer:
             body = answer.read() if path == "/metrics" else gzip.decompress(answer.read())
         assert b"target.py" in body and not re.search(rb"\.kept|kept\.append|64 \* MIB", body)
 
@@ -133,7 +139,7 @@ def test_prometheus_scrapes_it_with_the_shipped_settings(lab, monkeypatch):
     monkeypatch.setenv("PYHEAPBPF_HOST", 'a"b\\c\nd')
     served = Served(lab)
     served.target.call("leak")
-    subprocess.run(
+    run_command(
         ["promtool", "check", "metrics"], input=served.request("/metrics")[1], text=True, check=True
     )
     deploy = ROOT / "packaging/deploy"
@@ -159,7 +165,7 @@ def test_prometheus_scrapes_it_with_the_shipped_settings(lab, monkeypatch):
         url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
         with (
             contextlib.suppress(OSError),
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer,
+            open_url(url) as answer,
         ):
             return json.load(answer)["data"]["result"]
 

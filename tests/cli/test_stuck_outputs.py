@@ -11,7 +11,8 @@ import subprocess
 import termios
 
 import pytest
-from harness import MIB, TIMEOUT, Profile, finding_of, output_of, patched_code_bytes, wait_for
+from harness import MIB, Profile, finding_of, output_of, patched_code_bytes
+from timeouts import run_command, wait_for
 
 SOURCE = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
 
@@ -61,7 +62,7 @@ def test_a_stuck_stream_delays_no_ending(lab, stream, names, ending):
         if ending == "-d":
             await_probes(target, False)
         profiler.process.send_signal(signal.SIGTERM if ending == "-d" else ending)
-        profiler.process.wait(TIMEOUT)
+        profiler.process.wait()
     assert patched_code_bytes(target.pid) == 0
     if names == ["stdout"]:
         assert profiler.process.returncode == 1 and "stopped before stdout had taken" in profiler.log
@@ -76,7 +77,7 @@ def test_a_reader_that_comes_back_gets_whole_snapshots_and_the_rest_are_counted(
     target.call(), target.process.kill()
     profiler.wait_for_log("the probes are out; waiting for stdout")
     *_, last = map(json.loads, profiler.process.stdout)
-    assert finding_of(last, "work")["bytes"] >= 602 * MIB and profiler.process.wait(TIMEOUT) == 0
+    assert finding_of(last, "work")["bytes"] >= 602 * MIB and profiler.process.wait() == 0
     assert re.search(r"warning: [1-9]\d* snapshots? w\w+ not written", profiler.log)
 
 
@@ -87,7 +88,7 @@ def disk(tmp_path):
     output_of("mke2fs", "-q", "-t", "ext4", image, "32M")
     output_of("mount", "-o", "loop", image, place)
     yield place
-    subprocess.run(["fsfreeze", "--unfreeze", place], stderr=subprocess.DEVNULL)
+    run_command(["fsfreeze", "--unfreeze", place], stderr=subprocess.DEVNULL)
     output_of("umount", "--lazy", place)
 
 

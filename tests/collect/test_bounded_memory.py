@@ -4,7 +4,9 @@ import signal
 import time
 
 import pytest
-from harness import MIB, RELEASE, Profile, report, wait_for
+from ring_buffer import call_in_batches
+from harness import MIB, RELEASE, Profile, report
+from timeouts import wait_for
 
 # Each turn is 300 new frames beneath fresh code: 900,000 in all, where the table has room for 500,000.
 ENDLESS = """
@@ -54,27 +56,38 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
 
 
 def test_the_gates_set_is_thinned_without_bias(lab, inject):
-    """Blocks that the kernel's map has thinned out stay in the set, so it would fill in the end."""
-    source = "def work(): [(native.leak(20_000, 16), time.sleep(0.03)) for _ in range(200)]"
-    profile, _ = lab.watch(lab.target(source), "--sample", "1", program=RELEASE)
+    """A block that downsampling drops from the BPF map stays in the shim's live set, which could then fill."""
+    target = lab.target("def work(): native.leak(20_000, 16)")
+    profiler = lab.attach(target, "--sample", "1", program=RELEASE)
+    call_in_batches(profiler, target, "work", times=200)
+    profile = profiler.stop()
+    assert target.finish() == 0
     assert profile.lost == 0
     assert profile.under("work", "malloc") == pytest.approx(4_000_000 * 16, rel=0.015)
 
 
-def test_sampling_is_dense_again_once_the_crowd_of_blocks_has_gone(lab, mode):
+def test_sampling_is_dense_again_once_most_blocks_are_freed(lab, mode):
     source = """
-def crowd(): [(kept.append(libc.malloc(70_000)), i % 10_000 or time.sleep(0.03)) for i in range(280_000)]
-def release(): [(libc.free(block), turn % 10_000 or time.sleep(0.03)) for turn, block in enumerate(kept)]
+def allocate(): kept.extend(libc.malloc(70_000) for _ in range(10_000))
+def release():
+    for _ in range(min(len(kept), 10_000)): libc.free(kept.pop())
+def canary(): release(), kept.extend(map(libc.malloc, [70_000] * 201))
 def later(): [libc.malloc(70_000) for _ in range(200)]
 """
-    target = lab.target(source)
-    profiler = lab.attach(target, "--sample", "64k", program=RELEASE)
-    target.call("crowd"), target.call("release")
-    time.sleep(2)
+    target, heap = lab.target(source), lab.directory / "heap"
+    profiler = lab.attach(target, "--sample", "64k", "-i", "1h", "-o", heap, program=RELEASE)
+    call_in_batches(profiler, target, "allocate", times=28)
+    call_in_batches(profiler, target, "release", times=28)
+
+    def is_dense():
+        # Downsampling at least doubles the weight of each block that it keeps, so it cannot give an odd count.
+        target.call("canary")
+        return profiler.snapshot_now(heap).under("canary", "malloc") == 201 * 70_000
+
+    wait_for(is_dense, "the downsampling to end")
     target.call("later")
-    profile = profiler.stop()
-    assert "only some are kept now" in profile.log
-    assert profile.under("later", "malloc") // 70_000 in (200, 201)
+    assert "only some are kept now" in profiler.stop().log
+    assert Profile((heap / "latest.folded").read_text()).under("later", "malloc") // 70_000 in (200, 201)
 
 
 @pytest.mark.parametrize(
@@ -87,11 +100,16 @@ def later(): [libc.malloc(70_000) for _ in range(200)]
 )
 def test_a_map_that_fills_is_thinned_without_bias(lab, flags, size, count, raised):
     source = f"""
-def small(): [(native.leak(10_000, {size}), time.sleep(0.03)) for _ in range({count} // 10_000)]
+def small(): native.leak(10_000, {size})
 def large(): native.leak(5, 8 * MIB)
-def work(): large(), small(), large()
 """
-    profile, _ = lab.watch(lab.target(source), *flags, program=RELEASE)
+    target = lab.target(source)
+    profiler = lab.attach(target, *flags, program=RELEASE)
+    target.call("large")
+    call_in_batches(profiler, target, "small", times=count // 10_000)
+    target.call("large")
+    profile = profiler.stop()
+    assert target.finish() == 0
     assert profile.lost == 0 and f"as with --sample {raised}" in profile.log
     assert profile.under("small", "malloc") == pytest.approx(count * size, rel=0.015)
     assert profile.under("large", "malloc") == pytest.approx(80 * MIB, abs=MIB)

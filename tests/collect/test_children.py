@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, SYSTEM_PYTHON, TIMEOUT, Profile, gate_is_awake, patched_code_bytes, run, wait_for
+from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, gate_is_awake, patched_code_bytes, run
+from timeouts import wait_for
 from scans import Chains
 
 WORKERS = """
@@ -191,7 +192,7 @@ def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab, link_kind):
     for moment in "^attached", "follow the next":
         profiler.wait_for_log(moment)
         print(file=profiler.process.stdin, flush=True)
-    assert profiler.process.wait(TIMEOUT) == 4
+    assert profiler.process.wait() == 4
     assert Profile(profiler.stdout.read_text()).under("leak", "malloc") == pytest.approx(64 * MIB, abs=MIB)
 
 

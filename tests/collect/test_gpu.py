@@ -7,7 +7,9 @@ import time
 
 import pytest
 from gpu_driver import driver
-from harness import MIB, RELEASE, Profile, finding_of, go_pprof, report, report_json, run, wait_for
+from ring_buffer import call_in_batches
+from harness import MIB, RELEASE, Profile, finding_of, go_pprof, report, report_json, run
+from timeouts import wait_for
 from recorded import as_another_run
 
 SEQUENCE = """
@@ -195,20 +197,27 @@ def test_the_blocks_of_other_makers_gpus_count(lab, torch_python, device_type):
 def test_a_map_of_gpu_blocks_that_fills_is_thinned_and_later_exact_again(lab, torch_python):
     source = """
 load()
-def crowd(): [(kept.extend(take(512) for _ in range(10_000)), time.sleep(0.03)) for _ in range(32)]
-def release(): [(drop(block), turn % 10_000 or time.sleep(0.03)) for turn, block in enumerate(kept)]
+def allocate(): kept.extend(take(512) for _ in range(10_000))
+def release():
+    for _ in range(min(len(kept), 10_000)): drop(kept.pop())
+def canary(): release(), kept.extend(take(512) for _ in range(101))
 def later(): [take(512) for _ in range(100)]
 """
     target, heap = lab.target(driver(torch_python) + source), lab.directory / "heap"
     profiler = lab.attach(target, "--view", "gpu", "--inject", "-i", "1h", "-o", heap, program=RELEASE)
-    target.call("crowd")
-    profiler.process.send_signal(signal.SIGUSR1)
-    wait_for((heap / "latest.folded").exists, "a snapshot")
-    assert Profile(report(heap)).under("crowd") == pytest.approx(320_000 * 512, rel=0.02)
-    target.call("release")
-    time.sleep(2)
+    call_in_batches(profiler, target, "allocate", times=32)
+    profiler.snapshot_now(heap)
+    assert Profile(report(heap)).under("allocate") == pytest.approx(320_000 * 512, rel=0.02)
+    call_in_batches(profiler, target, "release", times=32)
+
+    def is_exact():
+        # Downsampling at least doubles the weight of each block that it keeps, so it cannot give an odd count.
+        target.call("canary")
+        return profiler.snapshot_now(heap).under("canary") == 101 * 512
+
+    wait_for(is_exact, "the downsampling to end")
     target.call("later")
     profiler.stop()
     assert report_json(heap)["lost_events"] == 0
     profile = Profile(report(heap))
-    assert (profile.under("crowd"), profile.under("later")) == (0, 100 * 512)
+    assert (profile.under("allocate"), profile.under("later")) == (0, 100 * 512)

@@ -5,7 +5,7 @@ import json
 import signal
 
 import pytest
-from harness import MIB, TIMEOUT, finding_of
+from harness import MIB, finding_of
 
 SOURCE = """
 import mmap
@@ -69,6 +69,6 @@ def drip():
     profiler.process.send_signal(signal.SIGSTOP)
     target.call("drip")
     profiler.process.send_signal(signal.SIGINT), profiler.process.send_signal(signal.SIGCONT)
-    assert profiler.process.wait(TIMEOUT) == 0
+    assert profiler.process.wait() == 0
     finding = finding_of(json.loads(profiler.stdout.read_text()), "drip")
     assert (finding["verdict"], finding["bytes_per_second"]) == ("growing", pytest.approx(10 * MIB, rel=0.2))

@@ -6,18 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import (
-    MIB,
-    SYSTEM_PYTHON,
-    Profile,
-    compile_c,
-    finding_of,
-    go_pprof,
-    output_of,
-    report,
-    report_json,
-    wait_for,
-)
+from harness import MIB, SYSTEM_PYTHON, Profile, compile_c, finding_of, go_pprof, output_of, report, report_json
+from timeouts import run_command, wait_for
 
 OPTIMISED = "-O2", "-fomit-frame-pointer", "-shared", "-fPIC"
 
@@ -115,8 +105,8 @@ def work(): chain.call_back(ctypes.CFUNCTYPE(ctypes.c_int)(called))
 def test_a_stripped_library_has_offsets_until_its_debug_file_is_installed(lab):
     path = library(lab, CHAIN, "libchain.so", "-g")
     debug = lab.directory / "chain.debug"
-    subprocess.run(["objcopy", "--only-keep-debug", "--compress-debug-sections", path, debug], check=True)
-    subprocess.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path], check=True)
+    run_command(["objcopy", "--only-keep-debug", "--compress-debug-sections", path, debug], check=True)
+    run_command(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path], check=True)
     [stack] = lab.profile(calling(path), "--native")[0].large()
     assert natives(stack)[-4:] == [
         f"{name} (chain.c:{line})"
@@ -146,7 +136,7 @@ extern "C" int outer(unsigned long bytes) { return *store::Shelf<char>()(bytes) 
 def test_names_are_demangled_and_operator_new_is_left_out(lab, mode, monkeypatch, allocator):
     source, path = lab.directory / "shelf.cc", lab.directory / "libshelf.so"
     source.write_text(TEMPLATES)
-    subprocess.run(["c++", *OPTIMISED, source, "-o", path], check=True)
+    run_command(["c++", *OPTIMISED, source, "-o", path], check=True)
     target = lab.target(calling(path), prefix=["env", f"LD_PRELOAD={allocator}"])
     [stack] = lab.watch(target, "--native")[0].large()
     assert natives(stack)[-2:] == [

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from harness import IN_GUEST, RELEASE, run
+from harness import RELEASE, run
+from timeouts import IN_GUEST
 from reference_stacks import MARK, assert_matches
 
 LOCKDOWN = Path("/sys/kernel/security/lockdown")

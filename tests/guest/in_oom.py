@@ -5,15 +5,19 @@ import signal
 
 import pytest
 from cgroups import inside
-from harness import IN_GUEST, MIB, RELEASE, Profile, line_number, report, run
+from harness import gate_is_awake, MIB, RELEASE, Profile, line_number, report, run
+from timeouts import IN_GUEST, wait_for
 from oom_kills import READERS, count_victims
 
 LIMIT = 128 * MIB
 SOURCE = """
+go, release = os.pipe()
 def leak():
     while True: kept.append(b"x" * (4 * MIB)); time.sleep(0.01)
-def in_worker():
-    return os.wait()[1] if os.fork() else (time.sleep(2), leak())
+def start_worker(): return os.fork() or (os.read(go, 1), leak())
+def release_worker():
+    os.write(release, b"!")
+    return os.wait()[1]
 """
 
 
@@ -48,7 +52,9 @@ def test_a_worker_gets_a_snapshot_of_its_own_and_the_job_goes_on(lab, cgroups, t
     heap = lab.directory / "heap"
     profiler = lab.start("--cgroup", cgroups.root, "--inject", "-i", "1h", "-o", heap, program=RELEASE)
     profiler.wait_for_log("^attached")
-    assert target.call("in_worker") == signal.SIGKILL
+    worker = target.call("start_worker")
+    wait_for(lambda: gate_is_awake(worker), "the shim in the worker to be enabled")
+    assert target.call("release_worker") == signal.SIGKILL
     profiler.wait_for_log("OOM killer ended target.py worker")
     profiler.stop()
     at_kill, last = (Profile(path.read_text()).under("leak") for path in sorted(heap.glob("2*.folded")))

@@ -4,7 +4,8 @@ import os
 import re
 
 import pytest
-from harness import MIB, RELEASE, gate_is_awake, patched_code_bytes, run, wait_for
+from harness import MIB, RELEASE, gate_is_awake, patched_code_bytes, run
+from timeouts import wait_for
 
 pytestmark = pytest.mark.usefixtures("inject")
 
@@ -281,7 +282,7 @@ def test_an_exec_of_python_gets_a_new_gate(lab):
     target = lab.target(OBJECTS + "def again(): os.execv(sys.executable, [sys.executable, *sys.argv])")
     profiler = lab.attach(target, *DENSE)
     target.send("again")
-    assert target.process.stdout.readline() == "ready\n"
+    target.wait_until_ready()
     profiler.wait_for_log("^attached", times=2)
     target.call()
     assert_has_leak(profiler.stop())

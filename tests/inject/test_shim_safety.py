@@ -10,7 +10,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, STRESS, TIMEOUT, patched_code_bytes, run, wait_for
+from harness import output_of, MIB, RELEASE, STRESS, patched_code_bytes, run
+from timeouts import read_some, wait_for
 from torture import fatal_at, torture
 
 pytestmark = pytest.mark.usefixtures("inject")
@@ -53,7 +54,7 @@ def assert_untouched(target):
 
 def kill(profiler):
     profiler.process.kill()
-    profiler.process.wait(TIMEOUT)
+    profiler.process.wait()
 
 
 def test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_nothing(lab, python):
@@ -204,7 +205,7 @@ def work():
     target.send("work")
     wait_for(lambda: status(target.pid, "Threads") == "6", "the threads")
     lab.start("-p", target.pid, "-d", "0.01", program=RELEASE).wait()
-    assert target.process.stdout.readline() == "[[true, true, true, true, true, true], 0]\n"
+    assert target.result_of("work") == [[True] * 6, 0]
 
 
 def test_in_a_crowd_of_sleeping_threads_each_wait_runs_in_full_and_each_block_counts(lab):
@@ -240,7 +241,7 @@ def stand(): return stress.stands_in_malloc({steps}, {where == "register"})
     wait_for(lambda: status(target.pid, "State") == "T", "the thread to stop")
     profiler = lab.attach(target)
     os.kill(target.pid, signal.SIGCONT)
-    assert target.process.stdout.readline() == "true\n"
+    assert target.result_of("stand") is True
     profiler.stop()
 
 
@@ -248,7 +249,7 @@ def test_another_tools_probe_on_malloc_does_no_harm(lab, tmp_path):
     target = lab.target(WORK)
     profiler = lab.attach(target)
     libc = re.search(r"/\S+/libc\.so\.6", Path(f"/proc/{target.pid}/maps").read_text())[0]
-    symbols = subprocess.check_output(["nm", "-D", libc], text=True)
+    symbols = output_of("nm", "-D", libc)
     # In libc, a function's address is also its offset in the file.
     offsets = [int(re.search(rf"^(\w+) . {name}@", symbols, re.M)[1], 16) for name in ("malloc", "free")]
     prober = lab.target(
@@ -280,7 +281,7 @@ time.sleep(600)
     profiler = lab.start("-p", process.pid)
     profiler.wait_for_log("^attached", times=40)
     profiler.stop()
-    os.read(process.stdout.fileno(), 1 << 16)
+    read_some(process.stdout.fileno(), "the dots that the target has printed so far")
     assert process.stdout.read(5) == "....."
 
 

@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from harness import MIB, TIMEOUT, report_json, wait_for
+from harness import MIB, report_json
+from timeouts import wait_for
 from page_workloads import PAGES, SIZE
 
 
 def result_of(profiler):
     profiler.process.terminate()
-    assert profiler.process.wait(TIMEOUT) == 0, profiler.log
+    assert profiler.process.wait() == 0, profiler.log
     return json.loads(profiler.stdout.read_text())
 
 

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MIB
+from harness import MIB, Profile
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE, about, assert_books_close, profile_of
 
 
@@ -74,13 +74,21 @@ def release():
     libc.malloc(MIB)
 """
     target = lab.target(PAGES + source)
-    live, peak = (lab.attach(target, "--view", view, "-i", "0.1") for view in ("live", "peak"))
+    heaps = {view: lab.directory / view for view in ("live", "peak")}
+    profilers = {view: lab.attach(target, "--view", view, "-i", "1h", "-o", heaps[view]) for view in heaps}
     target.call("fill")
-    for profiler in (live, peak):
-        profiler.wait_for_log(r"^kernel: \+9\d MiB = held 9[5-9]")
+    # A snapshot that is asked for reads the page tables first, so each profiler has seen every page.
+    for view, profiler in profilers.items():
+        filled = profiler.snapshot_now(heaps[view])
+        assert filled.under("fill", "other pages") == about(SIZE)
+        profiler.wait_for_log("^kernel:")
+        assert 90 * MIB <= Profile("", profiler.log).balance["kernel"] < 100 * MIB
     target.call("release")
-    assert live.stop().latest().under("fill") == 0
-    assert peak.stop().latest().under("fill", "other pages") == about(SIZE)
+    for profiler in profilers.values():
+        profiler.stop()
+    live, peak = (Profile((heap / "latest.folded").read_text()) for heap in heaps.values())
+    assert live.under("fill") == 0
+    assert peak.under("fill", "other pages") == about(SIZE)
 
 
 def test_a_mapped_file_goes_to_its_readers_by_what_each_brought_in(lab):

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from harness import MIB, ROOT
+from timeouts import LONG_TIMEOUT, run_command
 
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 OPERATORS = f"""
@@ -119,8 +120,8 @@ def go_library(tmp_path_factory):
     directory = tmp_path_factory.mktemp("go")
     (directory / "moving.go").write_text(GO_LIBRARY)
     command = ["go", "build", "-buildmode=c-shared", "-o", "moving.so", "moving.go"]
-    subprocess.run(
-        command, cwd=directory, env={**os.environ, "GOCACHE": str(directory / "cache")}, check=True
+    run_command(
+        command, cwd=directory, env={**os.environ, "GOCACHE": str(directory / "cache")}, check=True, timeout=LONG_TIMEOUT
     )
     return directory / "moving.so"
 

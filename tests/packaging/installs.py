@@ -5,6 +5,7 @@ import platform
 import re
 
 from harness import output_of, run
+from timeouts import LONG_TIMEOUT
 from reference_stacks import EVERY_FRAME, assert_matches
 from packages import (
     assert_completes,
@@ -54,6 +55,7 @@ def test_dpkg_installs_the_deb_on_a_system_that_has_only_what_it_depends_on(lab,
         f"--include={','.join(depends)}",
         release,
         root,
+        timeout=LONG_TIMEOUT,
     )
     output_of("dpkg", f"--root={root}", "--install", package)
     assert output_of("dpkg", f"--root={root}", "--verify", "pyheapbpf") == ""

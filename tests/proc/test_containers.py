@@ -9,18 +9,8 @@ from pathlib import Path
 import pytest
 from builds import EMBEDDING_MAIN, build_of
 from container import container
-from harness import (
-    MIB,
-    RELEASE,
-    SYSTEM_PYTHON,
-    Profile,
-    compile_c,
-    finding_of,
-    output_of,
-    report_json,
-    run,
-    wait_for,
-)
+from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, compile_c, finding_of, output_of, report_json, run
+from timeouts import wait_for
 from reference_stacks import EVERY_FRAME, MARK, assert_matches
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE
 
@@ -83,7 +73,7 @@ def work():
     wait_for(lambda: is_stopped(worker), "the stop")
     profiler.wait_for_log("^kernel: ", times=profiler.log.count("kernel: ") + 2)
     os.kill(worker, signal.SIGCONT)
-    target.process.stdout.readline()
+    target.result_of("work")
     profiler.stop()
     finding = finding_of(report_json(lab.directory / "heap"), "leak")
     assert finding["source"] == "def leak(size): return b'x' * size"
@@ -159,18 +149,15 @@ import mmap
 """
 
 
-def end_a_thread(target):
-    threads = Path(f"/proc/{target.pid}/task")
-    eldest = min(
-        (path for path in threads.iterdir() if (path / "exe").exists()), key=lambda p: p.stat().st_ino
-    )
+def end_main_thread(target):
+    """Returns when the thread is a zombie. It loses its memory first, and its perf events only after that."""
     target.call("hand_over")
-    wait_for(lambda: not (eldest / "exe").exists(), "the thread's end")
+    wait_for(lambda: ") Z " in Path(f"/proc/{target.pid}/stat").read_text(), "the main thread to exit")
 
 
 def test_a_process_whose_main_thread_has_exited_is_attached_to(lab, mode):
     target = lab.target(MARK + HAND_OVER)
-    end_a_thread(target)
+    end_main_thread(target)
     assert Path(f"/proc/{target.pid}/maps").read_text() == ""
     assert run("doctor", *lab.flags, "-p", target.pid).returncode == 0
     profiler = lab.attach(target)
@@ -187,7 +174,7 @@ def test_the_exit_of_the_main_thread_meanwhile_does_not_end_the_profile(lab, mod
     shutil.copy(output_of("cc", "-print-file-name=libc.so.6").strip(), lab.directory)
     target = lab.target(MARK + HAND_OVER, env={"LD_LIBRARY_PATH": lab.directory})
     profiler = lab.attach(target)
-    end_a_thread(target)
+    end_main_thread(target)
     loses_links = os.environ["PYHEAPBPF_LINKS"] == "perf"
     profiler.wait_for_log(
         f"^warning: .*thread.*exited.*; {'they are back in' if loses_links else 'attach again'}"

@@ -8,7 +8,8 @@ import time
 
 import pytest
 from cgroups import inside
-from harness import MIB, ROOT, SYSTEM_PYTHON, finding_of, line_number, on_terminal, report_json, run, wait_for
+from harness import MIB, ROOT, SYSTEM_PYTHON, finding_of, line_number, on_terminal, report_json, run
+from timeouts import wait_for
 from recorded import LEAK_BYTES_PER_SECOND, STEP_BYTES, STEP_SECONDS
 
 

@@ -8,10 +8,18 @@ from pathlib import Path
 
 import pytest
 from builds import build_of
+from interpreter_table import BUILDS, BUILDS_BY_TEST
 from harness import MIB, ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
+from timeouts import run_command
 from scans import scan
 from reference_stacks import EVERY_FRAME, assert_matches
 from allocator_calls import CALLS
+
+
+def test_the_interpreter_table_uses_every_build_and_names_only_tests_that_exist():
+    assert {name for row in BUILDS_BY_TEST.values() for name in row.split()} == set(BUILDS.split())
+    sources = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
+    assert [name for name in BUILDS_BY_TEST if sources.count(f"def {name}(") != 1] == []
 
 
 def test_a_virtual_environment_has_its_packages_taken_for_libraries(lab, mode):
@@ -159,7 +167,7 @@ def work():
 
 def test_another_architecture_fails_the_build_at_once():
     command = ["make", "-C", ROOT, "CC=clang --target=aarch64-linux-gnu", "BUILD=/nonexistent"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = run_command(command, capture_output=True, text=True)
     assert result.returncode != 0
     assert re.search("supports x86-64 only.* builds for aarch64", result.stderr)
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from harness import INSPECT, ROOT, output_of
+from timeouts import run_command
 
 ALL_LINES = """
 import base64, dis, json, pathlib, types, os
@@ -50,7 +51,7 @@ def test_every_instruction_of_the_standard_library_has_cpythons_line(executable,
 @pytest.mark.every_build
 def test_the_pool_opener_is_found_without_symbols(build, form, tmp_path):
     original = build.executable if form == "program" and not build.is_only_a_main else build.libpython
-    subprocess.run(["strip", "-o", tmp_path / "stripped", original], check=True)
+    run_command(["strip", "-o", tmp_path / "stripped", original], check=True)
     found = int(output_of(INSPECT, "pool-opener", build.name, tmp_path / "stripped"))
     assert bool(found) == build.shows_pools
     symbols = output_of("nm", original, stderr=subprocess.DEVNULL)

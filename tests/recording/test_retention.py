@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import MIB, RELEASE, Profile, report, report_json, run, wait_for
+from harness import MIB, RELEASE, Profile, report, report_json, run
 from random_kills import kill_at_random
 
 KEEP = 256 << 10
@@ -27,14 +27,14 @@ def disk_bytes(directory):
     return min(read() for _ in range(3))
 
 
-def await_snapshots(profiler, count, directory=None):
-    seen = profiler.log.count("kernel:")
+def take_snapshots(profiler, directory, count):
+    """Takes them one after another, so that none is skipped however slow the machine is."""
 
-    def has_enough():
-        assert not directory or disk_bytes(directory) <= KEEP
-        return profiler.log.count("kernel:") >= seen + count
+    def assert_within_limit():
+        assert disk_bytes(directory) <= KEEP
 
-    wait_for(has_enough, "snapshots")
+    for _ in range(count):
+        profiler.snapshot_now(directory, meanwhile=assert_within_limit)
 
 
 def test_thinning_keeps_the_first_the_highest_the_newest_and_the_end_of_each_run(lab):
@@ -43,15 +43,15 @@ def test_thinning_keeps_the_first_the_highest_the_newest_and_the_end_of_each_run
     strangers = [heap / name for name in ("notes.txt", "20200101T000000.000Z.txt", "mine.pb.gz.bak")]
     for path in strangers:
         path.touch()
-    profiler = lab.attach(target, "-i", "0.1", "-o", heap, "--keep", "256KiB")
-    await_snapshots(profiler, 3)
+    profiler = lab.attach(target, "-i", "1h", "-o", heap, "--keep", "256KiB")
+    take_snapshots(profiler, heap, 3)
     first = min(heap.glob("2*.pb.gz"))
-    target.call("leak"), target.call("leak"), await_snapshots(profiler, 2), target.call("release")
-    await_snapshots(profiler, 40, heap)
+    target.call("leak"), target.call("leak"), take_snapshots(profiler, heap, 2), target.call("release")
+    take_snapshots(profiler, heap, 40)
     profiler.stop()
     end_of_run = max(heap.glob("2*.pb.gz"))
-    profiler = lab.attach(target, "-i", "0.1", "-o", heap, "--keep", "256KiB")
-    await_snapshots(profiler, 40, heap)
+    profiler = lab.attach(target, "-i", "1h", "-o", heap, "--keep", "256KiB")
+    take_snapshots(profiler, heap, 40)
     target.call("leak")
     assert "warning" not in profiler.stop().log
 

@@ -5,12 +5,14 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT, report, wait_for
+from harness import ROOT, report
+from timeouts import TIMEOUT, wait_for
 from scans import scan
 from recorded import HOSTILE_SHOWN
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
+from selenium.webdriver.remote.remote_connection import RemoteConnection
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
@@ -19,6 +21,7 @@ FLAGS = (
 
 @pytest.fixture(scope="module")
 def browser():
+    RemoteConnection.set_timeout(TIMEOUT)
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     # The tests run as root, whom the sandbox refuses.
@@ -26,6 +29,8 @@ def browser():
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        driver.set_page_load_timeout(TIMEOUT)
+        driver.set_script_timeout(TIMEOUT)
         yield driver
 
 

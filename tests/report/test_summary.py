@@ -5,7 +5,8 @@ import subprocess
 import unicodedata
 
 import pytest
-from harness import SANITIZED, line_number, on_terminal, output_of, report, wait_for
+from harness import SANITIZED, line_number, on_terminal, output_of, report
+from timeouts import run_command, wait_for
 from recorded import HOSTILE_SHOWN
 
 STYLE = re.compile(r"\x1b\[[\d;]*m")
@@ -91,7 +92,7 @@ def test_with_an_interval_it_redraws_in_place(lab):
     lab.spawn([*tmux, "-D"], stdin=subprocess.DEVNULL)
     wait_for((lab.directory / "tmux").exists, "tmux")
     command = f"exec {SANITIZED} -p {target.pid} -i 0.2"
-    subprocess.run([*tmux, "new-session", "-d", "-x", "80", "-y", "24", command], check=True)
+    run_command([*tmux, "new-session", "-d", "-x", "80", "-y", "24", command], check=True)
     moments = set()
 
     def has_redrawn(pattern, times):

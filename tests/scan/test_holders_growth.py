@@ -6,7 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import MIB, SYSTEM_PYTHON, Profile, finding_of, go_pprof, report, report_json, run, wait_for
+from harness import MIB, SYSTEM_PYTHON, Profile, finding_of, go_pprof, report, report_json, run
+from timeouts import wait_for
 from scans import Chains, Scan, scan
 from recorded import HOARDER, LEAK_BYTES_PER_SECOND, as_another_run
 

@@ -7,7 +7,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, report, run, wait_for
+from harness import MIB, RELEASE, report, run
+from timeouts import wait_for
 from scans import Chains, Scan, scan
 from recorded import HOSTILE_NAME, HOSTILE_SHOWN
 

@@ -42,6 +42,11 @@ class Build:
         return "system-" * (self.executable == SYSTEM_PYTHON) + "musl-" * self.is_musl + self.name
 
     @property
+    def table_name(self):
+        """The name of this build in interpreter_table.py."""
+        return "system" if self.executable == SYSTEM_PYTHON else "musl" if self.is_musl else self.name
+
+    @property
     def libpython(self):
         name, directory = f"libpython{self.name}.so.1.0", Path(self.facts["LIBDIR"])
         places = directory / name, directory / self.facts["MULTIARCH"] / name

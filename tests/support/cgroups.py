@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from harness import wait_for
+from timeouts import wait_for
 
 
 def inside(cgroup):

@@ -12,6 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from harness import RELEASE, SYSTEM_PYTHON
+from timeouts import LONG_TIMEOUT, run_command
 
 MODULES = ["test_dict", "test_list", "test_json", "test_threading", "test_subprocess", "test_tracemalloc"]
 MODES = {"read-only": [], "--inject": ["--inject"]}
@@ -26,8 +27,8 @@ def outcomes(modules, flags=None):
             else []
         )
         command = [*profiler, SYSTEM_PYTHON, "-B", "-m", "test", "--junit-xml", cases, *modules]
-        log = subprocess.run(
-            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        log = run_command(
+            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=LONG_TIMEOUT
         ).stderr
         assert flags is None or "/test_" in profile.read_text(), log
         print(*(line for line in log.splitlines(True) if line.startswith("warning: ")), sep="", end="")

@@ -8,22 +8,20 @@ import pty
 import re
 import signal
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from timeouts import IN_GUEST, Process, read_terminal, run_command, wait_for
+
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "build/pyheapbpf"
-# A guest is there for its kernel, and the sanitizers are slow under emulation.
-IN_GUEST = "pyheapbpf.guest" in Path("/proc/cmdline").read_text()
+# A guest is there to test its kernel, and the sanitizers would be too slow under emulation.
 SANITIZED = RELEASE if IN_GUEST else ROOT / "build/sanitized/pyheapbpf"
 INSPECT = ROOT / "build/tests/inspect"
 NATIVE = ROOT / "build/tests/native.so"
 CUT_SHORT = ROOT / "build/tests/cut_short.so"
 SYSTEM_PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
-# Only a bound on hangs. No test measures speed.
-TIMEOUT = 120
 
 # Before every target's own source. `libc` releases the GIL around each call.
 PRELUDE = """
@@ -63,14 +61,6 @@ if __name__ == "__main__":
 """
 
 
-def wait_for(condition, what):
-    deadline = time.monotonic() + TIMEOUT
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
-    return value
-
-
 def kill_tree(pid):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         os.kill(pid, signal.SIGSTOP)
@@ -82,39 +72,44 @@ def kill_tree(pid):
 
 
 def output_of(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+    return run_command(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
 @contextlib.contextmanager
 def mounted_disk(place, size):
     place.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", place], check=True)
+    run_command(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", place], check=True)
     try:
         yield place
     finally:
-        subprocess.run(["umount", "--lazy", place], check=True)
+        run_command(["umount", "--lazy", place], check=True)
 
 
 def compile_c(source, output, *flags, compiler="cc"):
     command = [compiler, "-xc", "-", "-xnone", *flags, "-o", output]
-    subprocess.run(command, input=source, text=True, check=True)
+    run_command(command, input=source, text=True, check=True)
     return output
 
 
 def run(*arguments, program=SANITIZED, prefix=(), **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **options}
-    return subprocess.run([*prefix, program, *map(str, arguments)], text=True, timeout=TIMEOUT, **options)
+    return run_command([*prefix, program, *map(str, arguments)], text=True, **options)
 
 
 def on_terminal(*arguments, rows=24, **environment):
     screen, terminal = pty.openpty()
-    subprocess.run(["stty", "rows", str(rows), "cols", "80", "-onlcr"], stdin=terminal, check=True)
+    run_command(["stty", "rows", str(rows), "cols", "80", "-onlcr"], stdin=terminal, check=True)
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}
-    with subprocess.Popen([SANITIZED, *arguments], stdout=terminal, stderr=terminal, env=environment):
+    with Process([SANITIZED, *arguments], stdout=terminal, stderr=terminal, env=environment) as process:
         os.close(terminal)
-        shown = subprocess.run(["cat"], stdin=screen, capture_output=True, text=True).stdout
-    os.close(screen)
-    return shown
+        try:
+            shown = read_terminal(screen, f"the end of the output of {process.args}").decode()
+        except AssertionError:
+            process.kill()
+            raise
+        finally:
+            os.close(screen)
+    return re.sub(r"\r\n?", "\n", shown)
 
 
 def patched_code_bytes(pid):
@@ -204,14 +199,22 @@ class Profile:
 class Target:
     def __init__(self, process):
         self.process, self.pid = process, process.pid
-        assert process.stdout.readline() == "ready\n"
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
+        """Reads the line that the target prints when it has started, which it does again after an exec."""
+        assert self.process.read_line("the target's start") == "ready\n"
 
     def send(self, function):
         print(function, file=self.process.stdin, flush=True)
 
     def call(self, function="work"):
         self.send(function)
-        return json.loads(self.process.stdout.readline())
+        return self.result_of(function)
+
+    def result_of(self, function):
+        """Waits for the function that send() has started, and returns its result."""
+        return json.loads(self.process.read_line(f"the result of the target's {function}()"))
 
     def innermost(self):
         """Makes `pid` that of the last in the chain of its wrappers' children."""
@@ -221,7 +224,7 @@ class Target:
 
     def finish(self):
         self.process.stdin.close()
-        return self.process.wait(TIMEOUT)
+        return self.process.wait()
 
 
 class Profiler:
@@ -236,13 +239,38 @@ class Profiler:
         def found():
             has_exited = self.process.poll() is not None
             enough = len(re.findall(pattern, self.log, re.M)) >= times
-            assert enough or not has_exited, self.log
+            assert enough or not has_exited, f"the profiler exited without writing {times} × {pattern!r}"
             return enough
 
-        wait_for(found, pattern)
+        try:
+            wait_for(found, f"{times} × {pattern!r} on the profiler's stderr")
+        except AssertionError as error:
+            raise AssertionError(f"{error}. It has written:\n{self.log}") from None
+
+    def snapshot_now(self, directory, meanwhile=lambda: None):
+        """Sends SIGUSR1, waits until the snapshot is in the directory, and returns its folded stacks.
+
+        `meanwhile` is called again and again during the wait.
+        """
+        latest = directory / "latest.folded"
+
+        def newest():
+            return max(directory.glob("2*.folded"), default=None)
+
+        def is_written():
+            assert self.process.poll() is None, self.log
+            meanwhile()
+            path = newest()
+            has_files = path != previous and path.with_suffix(".pb.gz").exists() and latest.exists()
+            return has_files and latest.read_text() == path.read_text()
+
+        previous = newest()
+        self.process.send_signal(signal.SIGUSR1)
+        wait_for(is_written, f"a new snapshot in {directory}")
+        return Profile(latest.read_text(), self.log)
 
     def wait(self):
-        assert self.process.wait(TIMEOUT) == 0, self.log
+        assert self.process.wait() == 0, self.log
         return Profile(self.stdout.read_text(), self.log)
 
     def stop(self, stop_signal=signal.SIGINT):
@@ -259,7 +287,7 @@ class Lab:
         self.disk = ROOT / "build"
 
     def spawn(self, command, **options):
-        self.processes.append(subprocess.Popen(list(map(str, command)), text=True, **options))
+        self.processes.append(Process(command, **options))
         return self.processes[-1]
 
     def script(self, source, name="target.py"):
@@ -315,7 +343,7 @@ def report_json(*arguments):
 
 
 def go_pprof(*arguments):
-    result = subprocess.run(["go", "tool", "pprof", *arguments], capture_output=True, text=True, check=True)
+    result = run_command(["go", "tool", "pprof", *arguments], capture_output=True, text=True, check=True)
     assert result.stderr == ""
     return result.stdout
 

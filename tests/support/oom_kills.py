@@ -11,6 +11,7 @@ import time
 
 from cgroups import inside
 from harness import MIB, RELEASE
+from timeouts import wait_for
 
 LIMIT = 160 * MIB
 # The parent always wants a new page, so it is killed too if the worker's memory outlasts the worker.
@@ -43,6 +44,12 @@ def count_victims(lab, cgroups, reader, rounds):
     def kills():
         return int(dict(map(str.split, (cgroup / "memory.events").read_text().splitlines()))["oom_kill"])
 
+    def has_killed(profiler, before):
+        if kills() > before:
+            return True
+        profiler.process.send_signal(signal.SIGUSR1), time.sleep(0.01)
+        return False
+
     target = profiler = None
     for _ in range(rounds):
         if not target or target.process.poll() is not None:
@@ -52,9 +59,8 @@ def count_victims(lab, cgroups, reader, rounds):
         before, worker = kills(), target.call()
         time.sleep(moments.uniform(0, 0.5))
         os.kill(worker, signal.SIGUSR1)
-        while kills() == before:
-            profiler.process.send_signal(signal.SIGUSR1), time.sleep(0.02)
-        target.process.stdout.readline()
+        wait_for(lambda profiler=profiler, before=before: has_killed(profiler, before), "an OOM kill")
+        target.process.stdout.readline()  # This is empty if the parent was killed too.
         time.sleep(0.2)
         victims[kills() - before] += 1
         if kills() - before > 1:

@@ -7,7 +7,8 @@ import re
 import shutil
 import subprocess
 
-from harness import RELEASE, ROOT, SYSTEM_PYTHON, TIMEOUT, output_of, run
+from harness import RELEASE, ROOT, SYSTEM_PYTHON, output_of, run
+from timeouts import LONG_TIMEOUT, read_terminal
 from reference_stacks import EVERY_FRAME, assert_matches
 
 VERSION = (ROOT / "VERSION").read_text().strip()
@@ -21,7 +22,7 @@ def built(pattern):
 
 def pip_install(source, prefix):
     output_of(SYSTEM_PYTHON, "-m", "venv", prefix)
-    output_of(prefix / "bin/pip", "install", "--no-index", "--no-cache-dir", source)
+    output_of(prefix / "bin/pip", "install", "--no-index", "--no-cache-dir", source, timeout=LONG_TIMEOUT)
     return prefix
 
 
@@ -61,11 +62,11 @@ def typed_into(lab, shell, setup, lines, **environment):
     env = {"PATH": f"{lab.directory}:{os.defpath}", "HOME": lab.directory, "TERM": "vt100", **environment}
     keyboard, terminal = pty.openpty()
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
-    process = lab.spawn(["timeout", TIMEOUT, "setsid", "-wc", *shell], env=env, cwd=lab.directory, **streams)
+    process = lab.spawn(["setsid", "-wc", *shell], env=env, cwd=lab.directory, **streams)
     os.close(terminal)
-    with open(keyboard, "r+b", buffering=0) as keys, contextlib.suppress(OSError):
+    with open(keyboard, "wb", buffering=0) as keys:
         keys.write("".join([f"{setup}\n", *(f"pyheapbpf {line}\n" for line in lines), "exit\n"]).encode())
-        keys.read()
+        read_terminal(keyboard, f"{shell[0]} to exit")
     process.wait()
     return heard.read_text().splitlines()
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gpu_driver
-from harness import MIB, Lab, wait_for
+from harness import MIB, Lab
+from timeouts import wait_for
 
 LEAK_BYTES_PER_SECOND = 16 * MIB
 STEP_BYTES, STEP_SECONDS = 12 * MIB, 1.5

@@ -18,7 +18,8 @@ import threading
 import time
 from pathlib import Path
 
-from harness import CUT_SHORT, MIB, RELEASE, STRESS, SYSTEM_PYTHON, TIMEOUT, Lab, patched_code_bytes, run
+from harness import CUT_SHORT, MIB, RELEASE, STRESS, SYSTEM_PYTHON, Lab, patched_code_bytes, run
+from timeouts import TIMEOUT, join_thread
 
 # Only a process's first attach maps the gate, so there are many processes.
 ROUNDS_PER_TARGET = 8
@@ -111,7 +112,7 @@ def signalled(pid):
         yield sent
     finally:
         is_over.set()
-        sender.join()
+        join_thread(sender, "the thread that sends signals")
 
 
 def fatal_at(call):
@@ -140,14 +141,14 @@ def killed_at_a_time(lab, target, chance):
     profiler = inject(lab, target, chance)
     time.sleep(chance.uniform(0, 0.4))
     profiler.process.kill()
-    assert profiler.process.wait(TIMEOUT) == -signal.SIGKILL, profiler.log
+    assert profiler.process.wait() == -signal.SIGKILL, profiler.log
 
 
 def killed_in_ptrace(lab, target, chance):
     """In the install or, at a higher count, in the removal. It may also get through both."""
     call = chance.randint(1, PTRACE_CALLS * chance.choice([1, 2]))
     profiler = inject(lab, target, chance, "-d", "0.01", **fatal_at(call))
-    status = profiler.process.wait(TIMEOUT)
+    status = profiler.process.wait()
     assert status in (0, -signal.SIGKILL), profiler.log
     return "not killed after all" if status == 0 else "killed in removal" if "live:" in profiler.log else None
 
