@@ -18,6 +18,7 @@ static gboolean entry_equal(gconstpointer left, gconstpointer right)
     return entry_stack_equal(a, b) && g_strcmp0(a->process, b->process) == 0;
 }
 
+/* Removes the amount that two values have in common from both. */
 static void cancel(uint64_t *later, uint64_t *earlier)
 {
     uint64_t both = MIN(*later, *earlier);
@@ -25,31 +26,36 @@ static void cancel(uint64_t *later, uint64_t *earlier)
     *earlier -= both;
 }
 
-/* Takes the debts from the entries that they match, and leaves in them what could not be taken. */
-static void settle(struct snapshot *snapshot, GArray *debts, GHashFunc hash, GEqualFunc equal)
+/*
+ * `remainders` are the entries of the base that are still to be subtracted. Subtracts each from the entries
+ * of `snapshot` that are equal to it, and leaves in it whatever exceeded them.
+ */
+static void subtract_matching(struct snapshot *snapshot, GArray *remainders, GHashFunc hash, GEqualFunc equal)
 {
-    g_autoptr(GHashTable) owed = g_hash_table_new(hash, equal);
-    for (guint i = 0; i < debts->len; i++) {
-        struct entry *debt = &g_array_index(debts, struct entry, i), *sum = g_hash_table_lookup(owed, debt);
+    g_autoptr(GHashTable) by_key = g_hash_table_new(hash, equal);
+    for (guint i = 0; i < remainders->len; i++) {
+        struct entry *remainder = &g_array_index(remainders, struct entry, i),
+                     *sum = g_hash_table_lookup(by_key, remainder);
         if (!sum) {
-            g_hash_table_add(owed, debt);
+            g_hash_table_add(by_key, remainder);
             continue;
         }
         for (enum view view = 0; view < VIEWS; view++)
-            sum->bytes[view] += debt->bytes[view];
+            sum->bytes[view] += remainder->bytes[view];
         for (enum extra extra = 0; extra < EXTRAS; extra++)
-            sum->extras[extra] += debt->extras[extra];
-        *debt = (struct entry){0};
+            sum->extras[extra] += remainder->extras[extra];
+        *remainder = (struct entry){0};
     }
     for (guint i = 0; i < snapshot->entries->len; i++) {
-        struct entry *entry = snapshot_entry(snapshot, i), *debt = g_hash_table_lookup(owed, entry);
-        for (enum view view = 0; debt && view < VIEWS; view++)
-            cancel(&entry->bytes[view], &debt->bytes[view]);
-        for (enum extra extra = 0; debt && extra < EXTRAS; extra++)
-            cancel(&entry->extras[extra], &debt->extras[extra]);
+        struct entry *entry = snapshot_entry(snapshot, i), *remainder = g_hash_table_lookup(by_key, entry);
+        for (enum view view = 0; remainder && view < VIEWS; view++)
+            cancel(&entry->bytes[view], &remainder->bytes[view]);
+        for (enum extra extra = 0; remainder && extra < EXTRAS; extra++)
+            cancel(&entry->extras[extra], &remainder->extras[extra]);
     }
 }
 
+/* Returns the RARE_STACKS root if `stack` is that root or a line directly under it, and otherwise NULL. */
 static const struct stack *rare_root(const struct stack *stack)
 {
     const struct stack *root = stack && stack->caller ? stack->caller : stack;
@@ -58,10 +64,10 @@ static const struct stack *rare_root(const struct stack *stack)
 }
 
 /*
- * A stack that has been idle since the base may have been shortened to its line under RARE_STACKS, or to that
- * root alone. Its debt is moved to the same place.
+ * The ledger may have shortened a stack that has been idle since the base, to its line under RARE_STACKS or
+ * to that root alone. This shortens the remainders in the same two ways, so that they match.
  */
-static void settle_rare_stacks(struct snapshot *snapshot, GArray *debts)
+static void subtract_rare_stacks(struct snapshot *snapshot, GArray *remainders)
 {
     const struct stack *root = NULL;
     g_autoptr(GHashTable) by_line = g_hash_table_new(NULL, NULL);
@@ -73,37 +79,37 @@ static void settle_rare_stacks(struct snapshot *snapshot, GArray *debts)
         g_hash_table_insert(by_line, (gpointer)stack->frame, (gpointer)stack);
     }
     for (int keeps_line = true; root && keeps_line >= 0; keeps_line--) {
-        for (struct entry *debt = (struct entry *)debts->data;
-             debt < (struct entry *)debts->data + debts->len; debt++) {
+        for (struct entry *remainder = (struct entry *)remainders->data;
+             remainder < (struct entry *)remainders->data + remainders->len; remainder++) {
             const struct stack *line =
-                keeps_line ? g_hash_table_lookup(by_line, blamed_frame(debt->stack)) : NULL;
-            debt->stack = !debt->stack ? NULL : line ? line : root;
+                keeps_line ? g_hash_table_lookup(by_line, blamed_frame(remainder->stack)) : NULL;
+            remainder->stack = !remainder->stack ? NULL : line ? line : root;
         }
-        settle(snapshot, debts, entry_hash, entry_equal);
-        settle(snapshot, debts, entry_stack_hash, entry_stack_equal);
+        subtract_matching(snapshot, remainders, entry_hash, entry_equal);
+        subtract_matching(snapshot, remainders, entry_stack_hash, entry_stack_equal);
     }
 }
 
 static void subtract_entries(struct snapshot *snapshot, const struct snapshot *base)
 {
     bool peaked_since = snapshot->totals.bytes[VIEW_PEAK] > base->totals.bytes[VIEW_PEAK];
-    g_autoptr(GArray) debts = g_array_copy(base->entries);
-    for (guint i = 0; i < debts->len; i++) {
-        struct entry *debt = &g_array_index(debts, struct entry, i);
-        debt->bytes[VIEW_PEAK] = debt->bytes[VIEW_FAILURE] = debt->bytes[VIEW_LIVE];
-        debt->extras[EXTRA_HIGHEST_BYTES] = debt->bytes[VIEW_LIVE];
+    g_autoptr(GArray) remainders = g_array_copy(base->entries);
+    for (guint i = 0; i < remainders->len; i++) {
+        struct entry *remainder = &g_array_index(remainders, struct entry, i);
+        remainder->bytes[VIEW_PEAK] = remainder->bytes[VIEW_FAILURE] = remainder->bytes[VIEW_LIVE];
+        remainder->extras[EXTRA_HIGHEST_BYTES] = remainder->bytes[VIEW_LIVE];
     }
     for (guint i = 0; i < snapshot->entries->len; i++) {
         uint64_t *bytes = snapshot_entry(snapshot, i)->bytes;
         bytes[VIEW_PEAK] = peaked_since ? bytes[VIEW_PEAK] : 0;
         bytes[VIEW_FAILURE] = snapshot->gpu_stats.failure.count ? bytes[VIEW_FAILURE] : 0;
     }
-    settle(snapshot, debts, entry_hash, entry_equal);
-    /* A root changes its name when its process ends, or gets its first child. */
-    settle(snapshot, debts, entry_stack_hash, entry_stack_equal);
-    settle_rare_stacks(snapshot, debts);
-    for (guint i = 0; i < debts->len; i++)
-        snapshot->shrunk_bytes += g_array_index(debts, struct entry, i).bytes[VIEW_LIVE];
+    subtract_matching(snapshot, remainders, entry_hash, entry_equal);
+    /* A process's label changes when the process ends or gets its first child, so match again without it. */
+    subtract_matching(snapshot, remainders, entry_stack_hash, entry_stack_equal);
+    subtract_rare_stacks(snapshot, remainders);
+    for (guint i = 0; i < remainders->len; i++)
+        snapshot->shrunk_bytes += g_array_index(remainders, struct entry, i).bytes[VIEW_LIVE];
     snapshot_add_up(snapshot);
 }
 
@@ -111,7 +117,10 @@ static void subtract_stats(struct line_stats *stats, const struct line *before, 
 {
     const struct line_stats *earlier = before->timeline ? &before->timeline->stats : &(struct line_stats){0};
     schema_subtract(line_stats_schema, stats, earlier);
-    /* Samples that are in both cancel. Each that has been replaced is two draws. */
+    /*
+     * Samples that are in both snapshots cancel and add no variance. A sample that has been replaced counts
+     * twice: once for the block that went and once for the block that came.
+     */
     double held = (double)before->bytes[VIEW_LIVE], gain = fmax(stats->live_bytes - held, 0);
     double replaced = fmin(stats->freed_byte_seconds / seconds, held);
     stats->variance *= stats->live_bytes ? (gain + 2 * replaced) / stats->live_bytes : 0;

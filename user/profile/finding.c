@@ -2,13 +2,6 @@
 
 #include "hash.h"
 
-const char *const doubt_names[DOUBTS] = {
-    [DOUBT_TOO_SHORT] = "too little time",
-    [DOUBT_FEW_SAMPLES] = "too few samples",
-    [DOUBT_UNEVEN] = "rises unevenly",
-    [DOUBT_REPLACES_OLDER] = "may be replacing older memory",
-};
-
 /* merge.c combines block_bytes and replacing_share, and difference.c derives live_bytes and variance. */
 const struct schema_field line_stats_schema[] = {
     FIELD(line_stats, live_bytes, "live_bytes", NULL, MERGE_SUM),

@@ -1,8 +1,11 @@
-/* How fast the job grows, and which limit it will meet first. */
+/* Estimates how fast the job grows, and when it will reach a memory limit. */
 #pragma once
 
 #include "profile/snapshot.h"
 
-/* Sets the outlook of a snapshot whose lines are judged. Of several limits, it makes that one the snapshot's.
+/*
+ * Sets snapshot->forecast. The timelines must already have their findings. If the processes are under
+ * different limits, this also sets snapshot->limit to the one that will be reached first. Any thread may call
+ * it while no other thread uses the snapshot.
  */
 void snapshot_forecast(struct snapshot *snapshot);

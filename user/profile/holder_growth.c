@@ -2,16 +2,23 @@
 
 #include <string.h>
 
+/* At most this many holders get a timeline, and only once they have reached this size. */
 #define FOLLOWED_MAX 4096
 #define FOLLOWED_BYTES_MIN (16 << 10)
-/* A scan takes time, in which a cache turns over a little. */
+/*
+ * A gain is notable from one part in this many of the holder's size, within these bounds. A scan takes time,
+ * in which a cache replaces a few entries, so smaller gains are noise.
+ */
 #define NOTABLE_PARTS 50
 #define NOTABLE_BYTES_MIN (64 << 10)
 #define NOTABLE_BYTES_MAX (1 << 20)
-/* Growth that began late is looked for in the last half of the time, and so on to this part. */
+/*
+ * Growth that began late is looked for in the last half of the run, then the last quarter and the last
+ * eighth.
+ */
 #define LATEST_PARTS 8
 
-/* The point that is nearest to a time, between two others. */
+/* Returns the index of the point after `first` and before `last` that is nearest to the time `ms`. */
 static guint point_between(const GArray *series, guint first, guint last, int64_t ms)
 {
     guint best = first + 1;
@@ -22,7 +29,7 @@ static guint point_between(const GArray *series, guint first, guint last, int64_
     return best;
 }
 
-/* The last point if there is none between. */
+/* Returns the point midway in time between `from` and the end, or the last point if there is none between. */
 static const struct point *middle_since(const GArray *series, guint from)
 {
     int64_t ms = (series_point(series, from)->end_ms + series_last(series)->end_ms) / 2;
@@ -42,7 +49,10 @@ static double rate_between(const struct point *first, const struct point *last)
     return 1000.0 * (double)(last->mean - first->mean) / (double)(last->end_ms - first->end_ms);
 }
 
-/* The rate, if it has gained in both halves of the time since this point, up to a new height; else 0. */
+/*
+ * Returns the growth in bytes a second since the point `from`, if the series gained in both halves of that
+ * time and ended at a new height. Otherwise returns 0.
+ */
 static double rate_since(const GArray *series, guint from, int64_t notable_bytes)
 {
     const struct point *first = series_point(series, from), *last = series_last(series);
@@ -62,7 +72,10 @@ static double growth_rate(const GArray *series, int64_t notable_bytes)
 {
     const struct point *last = series_last(series);
     int64_t length_ms = last->end_ms - series_point(series, 0)->end_ms;
-    /* A list that is cleared now and then has been higher before. */
+    /*
+     * A holder that has been notably larger before is not growing. It may be a list that is cleared now and
+     * then.
+     */
     if (highest_until(series, last - 1) > last->mean + MAX(notable_bytes, last->mean / NOTABLE_PARTS))
         return 0;
     double rate = rate_since(series, 0, notable_bytes);
@@ -81,12 +94,12 @@ static void classify(struct holder *holder)
     if (!series || series->len < 2)
         return;
     const struct point *first = series_point(series, 0), *last = series_last(series);
-    /* Objects that move during a scan pass for unreachable. */
+    /* Objects that move during a scan look unreachable, so unreachable holders need a larger gain. */
     int64_t least_bytes = holder->hold == HOLD_REFERENCE ? NOTABLE_BYTES_MIN : NOTABLE_BYTES_MAX;
     int64_t notable_bytes = CLAMP(holder->bytes / NOTABLE_PARTS, least_bytes, NOTABLE_BYTES_MAX);
     const struct point *middle = middle_since(series, 0);
     holder->gained_bytes = last->mean - first->mean;
-    /* Two scans have no second opinion. */
+    /* With only two scans nothing confirms the gain, so it must be large. */
     holder->bytes_per_second = growth_rate(series, series->len == 2 ? NOTABLE_BYTES_MAX : notable_bytes);
     if (holder->bytes_per_second)
         holder->verdict = VERDICT_GROWING;
@@ -96,8 +109,11 @@ static void classify(struct holder *holder)
         holder->verdict = VERDICT_LEVELLED;
 }
 
-/* Whether another holder keeps the bytes too can change while they stay. */
-static char *lasting_text(const struct reference_path *path)
+/*
+ * Returns the text by which a reference path is matched between scans, which the caller frees. It leaves out
+ * ALSO_HELD_FRAME, because other holders can come and go while the bytes stay.
+ */
+static char *comparison_key(const struct reference_path *path)
 {
     const char *marker = strstr(path->text, ";" ALSO_HELD_FRAME);
     return g_strdup_printf("%s;%.*s", path->process, (int)(marker ? marker - path->text : G_MAXINT),
@@ -109,20 +125,23 @@ static void set_gains(struct holders *now, const struct holders *earlier)
     g_autoptr(GHashTable) older_bytes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = 0; i < earlier->paths->len; i++) {
         const struct reference_path *path = earlier->paths->pdata[i];
-        char *text = lasting_text(path);
+        char *text = comparison_key(path);
         gsize sum = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)) + path->bytes;
         g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(sum));
     }
     for (guint i = 0; i < now->paths->len; i++) {
         struct reference_path *path = now->paths->pdata[i];
-        char *text = lasting_text(path);
+        char *text = comparison_key(path);
         gsize left = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)), older = MIN(left, path->bytes);
         path->gained_bytes = path->bytes - older;
         g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(left - older));
     }
 }
 
-/* One that was not followed is taken to have always held what it held last. */
+/*
+ * Returns a new series for a holder up to the previous scan. A holder without a timeline is assumed to have
+ * always had the size that it had in that scan.
+ */
 static GArray *series_so_far(const struct holders *previous, const struct holder *before)
 {
     if (before && before->series)
@@ -133,7 +152,7 @@ static GArray *series_so_far(const struct holders *previous, const struct holder
     return series;
 }
 
-static GArray *continued(GArray *series, int64_t now_ms, int64_t bytes)
+static GArray *extended(GArray *series, int64_t now_ms, int64_t bytes)
 {
     if (!series)
         return series_new(now_ms, bytes);
@@ -155,14 +174,14 @@ void holders_follow(struct holders *now, const struct holders *previous, const s
 {
     holders_rank(now);
     now->stats.scans = previous ? previous->stats.scans + 1 : 1;
-    now->times = continued(previous ? g_array_copy(previous->times) : NULL, now_ms, 0);
-    /* One that has been emptied is followed on, or it would seem new when it is filled again. */
+    now->times = extended(previous ? g_array_copy(previous->times) : NULL, now_ms, 0);
+    /* A holder that has been emptied keeps its timeline, or it would look new when it is filled again. */
     for (guint i = 0, followed = 0; i < now->all->len && followed < FOLLOWED_MAX; i++) {
         struct holder *holder = now->all->pdata[i];
         const struct holder *before = previous ? holders_find(previous, holder) : NULL;
         if (holder->bytes < FOLLOWED_BYTES_MIN && !(before && before->series))
             continue;
-        holder->series = continued(previous ? series_so_far(previous, before) : NULL, now_ms, holder->bytes);
+        holder->series = extended(previous ? series_so_far(previous, before) : NULL, now_ms, holder->bytes);
         followed++;
     }
     if (first)

@@ -1,14 +1,28 @@
-/* Which holders grow from scan to scan. docs/holders.md gives the rules in words. */
+/*
+ * Compares successive scans to find the holders that grow. docs/reference/holders.md describes the rules. Any
+ * thread may call these functions, one thread at a time for each struct holders that is changed.
+ */
 #pragma once
 
 #include "profile/holders.h"
 
-/* Both are NULL for the first scan. It continues the timelines, judges the holders and ranks them. */
+/*
+ * Extends the timelines of the `previous` scan with the new scan `now`, gives each holder its verdict, and
+ * ranks the holders. The gains of reference paths are measured against the `first` scan. For the first scan
+ * itself, `previous` and `first` are NULL. `now_ms` is the time since the first scan. `now` keeps no pointer
+ * into the others.
+ */
 void holders_follow(struct holders *now, const struct holders *previous, const struct holders *first,
                     int64_t now_ms);
 
-/* Leaves what came after an earlier scan of the same run. */
+/*
+ * Makes the timelines, gains and verdicts of `now` relative to `base`, an earlier scan of the same run. The
+ * sizes do not change. Both scans must have timelines.
+ */
 void holders_rebase(struct holders *now, const struct holders *base);
 
-/* `labels` maps the process of each of the part's chains to its label in the whole. */
+/*
+ * Adds a copy of another run's scan to `whole`, with the timelines lined up at their ends. `labels` maps the
+ * process label of each reference path of `part`, by address, to the label that it gets in `whole`.
+ */
 void holders_merge(struct holders *whole, const struct holders *part, GHashTable *labels);

@@ -2,9 +2,13 @@
 
 #include "hash.h"
 
-/* A pool holds the objects of many lines, and blocks are freed while they are looked for. */
+/* This many of the LISTED_HOLDERS_MAX are reserved for holders that have an autograd graph. */
 #define GRAPH_HOLDERS_MAX 64
-#define KEPT_SHARE_MIN 0.25
+/*
+ * A holder is named for a line if it has this share of the line's bytes. The share is low because a pool
+ * holds the objects of many lines, and because blocks are freed while the scan looks for them.
+ */
+#define HELD_SHARE_MIN 0.25
 
 /* holders_add() has its own rules for the texts. With --base, the gains are computed again. */
 const struct schema_field holder_schema[] = {
@@ -122,7 +126,7 @@ void holders_free(struct holders *holders)
         g_rc_box_release_full(holders, holders_clear);
 }
 
-static const char *keep(struct holders *holders, const char *text)
+static const char *keep_text(struct holders *holders, const char *text)
 {
     return g_string_chunk_insert_const(holders->texts, text);
 }
@@ -138,16 +142,19 @@ struct holder *holders_add(struct holders *holders, const struct holder *holder)
     bool is_first = !sum;
     if (is_first) {
         sum = g_new(struct holder, 1);
-        *sum =
-            (struct holder){keep(holders, holder->program), keep(holders, holder->name), holder->hold, "", "",
-                            .verdict = VERDICT_NONE};
+        *sum = (struct holder){keep_text(holders, holder->program),
+                               keep_text(holders, holder->name),
+                               holder->hold,
+                               "",
+                               "",
+                               .verdict = VERDICT_NONE};
         g_ptr_array_add(holders->all, sum);
         g_hash_table_add(holders->by_name, sum);
     }
     if (holder->bytes > sum->bytes)
-        sum->contents = keep(holders, holder->contents);
+        sum->contents = keep_text(holders, holder->contents);
     if (holder->shared_bytes > sum->shared_bytes)
-        sum->other = keep(holders, holder->other);
+        sum->other = keep_text(holders, holder->other);
     schema_merge(holder_schema, sum, holder, is_first, holders->texts);
     return sum;
 }
@@ -157,7 +164,7 @@ void holders_add_path(struct holders *holders, struct reference_path path)
     struct reference_path *sum = g_hash_table_lookup(holders->by_text, &path);
     if (!sum) {
         sum = g_new(struct reference_path, 1);
-        *sum = (struct reference_path){keep(holders, path.process),
+        *sum = (struct reference_path){keep_text(holders, path.process),
                                        .text = g_string_chunk_insert(holders->texts, path.text)};
         g_ptr_array_add(holders->paths, sum);
         g_hash_table_add(holders->by_text, sum);
@@ -224,7 +231,7 @@ void holders_note_looked_up(struct holders *holders, struct line_key key, double
 
 void holders_note_line_holder(struct holders *holders, struct line_holder line_holder)
 {
-    line_holder.name = keep(holders, line_holder.name);
+    line_holder.name = keep_text(holders, line_holder.name);
     add_to_line_holder(holders->line_holders, line_holder);
 }
 
@@ -240,7 +247,7 @@ void holders_name_line_holders(const struct holders *holders, GArray *timelines)
         struct timeline *timeline = g_hash_table_lookup(by_key, line_holder);
         const struct line_holder *lookup = g_hash_table_lookup(holders->looked_up_bytes, line_holder);
         double share = lookup ? MIN(line_holder->bytes / lookup->bytes, 1) : 0;
-        if (timeline && share >= MAX(KEPT_SHARE_MIN, timeline->held_share)) {
+        if (timeline && share >= MAX(HELD_SHARE_MIN, timeline->held_share)) {
             timeline->held_by = line_holder->name;
             timeline->held_share = share;
         }

@@ -1,60 +1,75 @@
-/* What a scan of the job's objects has found: who refers to how many bytes. */
+/*
+ * The result of a heap scan: which variables keep how many bytes alive, and through which references.
+ *
+ * A struct holders is not thread-safe, and neither is its reference count. One thread at a time may change
+ * it; several may read it.
+ */
 #pragma once
 
 #include "profile/finding.h"
 
-/* A variable, or an attribute that a dotted name leads to, with all that is charged to it. */
+/*
+ * A variable, or an attribute that a dotted name leads to, with all the memory that is charged to it.
+ * `program`, `name` and `hold` together identify it.
+ */
 struct holder {
     const char *program; /* such as "train.py worker"; processes of one program are added up */
     const char *name;    /* such as "train.history" */
     enum hold {
-        HOLD_REFERENCE,
-        HOLD_CYCLE,   /* unreachable, and referred to only by others that are */
-        HOLD_FOREIGN, /* unreachable, with more references than were found */
+        HOLD_REFERENCE, /* reachable from a root */
+        HOLD_CYCLE,     /* unreachable, and referred to only by other unreachable objects */
+        HOLD_FOREIGN,   /* unreachable, but with references that the scan did not find, as from C code */
         HOLDS
     } hold;
     const char *contents; /* such as "list → 600,000 dict" */
-    const char *other;    /* the holder that also keeps most of `shared_bytes`; empty if there is none */
+    const char *other;    /* the other holder that keeps the most of shared_bytes; "" if there is none */
     int64_t bytes, objects, processes;
-    int64_t shared_bytes, guessed_bytes;
-    int64_t inherited_objects; /* that are left out, being on pages that a forked process shares with its
-                                  parent */
-    int64_t graph_tensors;     /* that have an autograd graph, whose size is not known */
+    int64_t shared_bytes;  /* the part of `bytes` that other holders keep alive too */
+    int64_t guessed_bytes; /* the part of `bytes` that was reached through a guessed reference */
+    /*
+     * Objects that are not counted, because they are on pages that a forked process shares with its parent.
+     */
+    int64_t inherited_objects;
+    int64_t graph_tensors; /* tensors that have an autograd graph, whose size is not known */
 
-    GArray *series; /* a point for each scan; NULL if it is too small to be followed */
+    /* The comparison with earlier scans, which holder_growth.c sets. */
+    GArray *series; /* a point for each scan; NULL if the holder has no timeline */
     enum verdict verdict;
-    int64_t gained_bytes;
-    double bytes_per_second;
+    int64_t gained_bytes;    /* since the first scan; negative if it shrank */
+    double bytes_per_second; /* 0 unless it is growing */
 };
 
 extern const struct schema_field holder_schema[];
 
-/* One line of folded stacks. */
+/* A path of references from a root to some objects. The holders view shows it as a stack. */
 struct reference_path {
-    const char *process; /* its root's label */
-    const char *text;    /* printable frames from the root on, with ";" between */
+    const char *process; /* the label of the process */
+    const char *text;    /* printable frames from the root on, separated by ";" */
     uint64_t bytes, objects;
     uint64_t gained_bytes; /* the part of `bytes` that the first scan did not find */
 };
 
-/* The last frame of a chain whose bytes another holder keeps too. */
+/*
+ * These frames appear in folded stacks and recordings, so they are frozen like the keys in keys.c. The first
+ * begins the last frame of a path whose bytes another holder keeps too. The second is the first frame of
+ * every path of a partial scan.
+ */
 #define ALSO_HELD_FRAME "[also held by "
-/* The first frame of every chain of a partial scan. */
 #define PARTIAL_FRAME "[partial scan]"
 
-/* Why a scan is less than whole. From GAP_INTERRUPTED on, it is partial. */
+/* What a scan missed. The reasons from GAP_INTERRUPTED on stop it early, which makes it a partial scan. */
 enum gap {
-    GAP_CHANGED,
-    GAP_SWAPPED,
-    GAP_LAYOUT,
-    GAP_PATHS,
-    GAP_HEAPS,
-    GAP_NO_POOLS,
-    GAP_PROCESSES,
-    GAP_INTERRUPTED,
-    GAP_ENDED,
-    GAP_ROOM,
-    GAP_NEAR_LIMIT,
+    GAP_CHANGED,     /* objects that were freed or resized while they were read */
+    GAP_SWAPPED,     /* reads of pages that are in swap */
+    GAP_LAYOUT,      /* arrays and tensors whose buffer could not be found */
+    GAP_PATHS,       /* frames beyond the limits on reference paths */
+    GAP_HEAPS,       /* heaps that could not be searched completely for unreachable objects */
+    GAP_NO_POOLS,    /* processes whose pools could not be searched for them */
+    GAP_PROCESSES,   /* processes that were not scanned */
+    GAP_INTERRUPTED, /* the user pressed Ctrl-C */
+    GAP_ENDED,       /* the target exited */
+    GAP_ROOM,        /* the scan reached the limit on its own memory */
+    GAP_NEAR_LIMIT,  /* the job was about to run out of memory */
     GAPS
 };
 
@@ -63,22 +78,25 @@ extern const char *const gap_keys[GAPS];
 extern const char *const hold_keys[HOLDS];
 
 struct scan_stats {
-    int64_t time_us;         /* of its start, since the epoch */
-    double seconds;          /* that it took */
-    int64_t scans;           /* so far, with this one */
-    double compared_seconds; /* since the first */
-    int64_t processes, running_processes;
+    int64_t time_us;         /* when the scan started, since the epoch */
+    double seconds;          /* how long it took */
+    int64_t scans;           /* how many scans there have been, including this one */
+    double compared_seconds; /* the time since the first scan */
+    int64_t processes;
+    int64_t running_processes; /* those that used CPU time while they were scanned */
     int64_t objects, bytes;
-    int64_t resident_bytes, file_bytes; /* by the kernel; the second are part of the first */
-    int64_t explained_bytes;            /* of the resident ones */
-    int64_t inherited_bytes;            /* left out of forked processes, since their parents have them */
-    int64_t inline_bytes; /* left out as sys.getsizeof does: the slots of instances that have no dict */
+    int64_t resident_bytes;  /* as the kernel counts them */
+    int64_t file_bytes;      /* the part of resident_bytes that is mapped files */
+    int64_t explained_bytes; /* the part of resident_bytes that the objects account for */
+    int64_t inherited_bytes; /* not counted in forked processes, because their parents have them */
+    /* The attribute slots of instances that have no dict. They are not counted, as in sys.getsizeof(). */
+    int64_t inline_bytes;
     int64_t gaps[GAPS];
 };
 
 extern const struct schema_field scan_schema[];
 
-/* The holder of most of a line's sampled blocks. */
+/* The bytes of a line's sampled blocks that were found under the holder `name`. */
 struct line_holder {
     struct line_key key;
     const char *name;
@@ -87,42 +105,64 @@ struct line_holder {
 
 struct holders {
     struct scan_stats stats;
-    GPtrArray *all;   /* of struct holder; once they are ranked, the most pressing first */
-    GPtrArray *paths; /* of struct reference_path; once they are ranked, the largest first */
-    GArray *times;    /* a series of zeros with a point for each scan; NULL before they are followed */
-    GHashTable *by_name, *by_text, *line_holders, *looked_up_bytes;
+    GPtrArray *all;   /* of struct holder; after holders_rank(), the most severe first */
+    GPtrArray *paths; /* of struct reference_path; after holders_rank(), the largest first */
+    GArray *times;    /* a series of zeros with a point for each scan; NULL before holders_follow() */
+    GHashTable *by_name, *by_text;              /* indexes of `all` and of `paths` */
+    GHashTable *line_holders, *looked_up_bytes; /* sets of struct line_holder */
     GStringChunk *texts;
 };
 
+/* Returns an empty result with one reference. */
 struct holders *holders_new(void);
-/* Each share is freed on its own. */
+
+/* Adds a reference and returns `holders`. */
 struct holders *holders_ref(struct holders *holders);
+
+/* Drops one reference, and frees the result with the last. It accepts NULL. */
 void holders_free(struct holders *holders);
 DEFINE_SCOPED(holders)
 
-/* These copy what they are given, and add it to what has the same name. */
+/*
+ * Adds the numbers of `holder` to the holder with the same program, name and hold, which is created if
+ * necessary. Returns that holder, which `holders` owns. Texts are copied; the series and the verdict are not.
+ */
 struct holder *holders_add(struct holders *holders, const struct holder *holder);
+
+/* Adds `path` to the path with the same process and text, which is created if necessary. Texts are copied. */
 void holders_add_path(struct holders *holders, struct reference_path path);
+
+/* Merges the statistics of one more process or run into holders->stats. */
 void holders_add_stats(struct holders *holders, const struct scan_stats *more);
 
-/* NULL if none has the same program, name and hold. */
+/* Returns the holder with the same program, name and hold as `like`, or NULL. `holders` owns it. */
 const struct holder *holders_find(const struct holders *holders, const struct holder *like);
 
+/* Sorts the holders (growing, then inconclusive, each by gain; then the rest by size) and the paths. */
 void holders_rank(struct holders *holders);
-
-/* The holders that a report or a recording lists: the most pressing, and those with an autograd graph. */
-GPtrArray *listed_holders(const struct holders *holders);
 
 #define LISTED_HOLDERS_MAX 512
 
+/*
+ * Returns the holders that a report or a recording lists: the first in rank, and then those that have an
+ * autograd graph, up to LISTED_HOLDERS_MAX in all. The caller frees the array, which borrows the holders.
+ */
+GPtrArray *listed_holders(const struct holders *holders);
+
+/* Returns whether the scan stopped early. */
 bool holders_are_partial(const struct holders *holders);
 
-/* Of a line's sampled blocks, the bytes that were looked for, and those that were found under a holder. */
+/* Records that the scan looked for `bytes` of a line's sampled blocks. */
 void holders_note_looked_up(struct holders *holders, struct line_key key, double bytes);
+
+/* Records that some of those bytes were found under a holder. The name is copied. */
 void holders_note_line_holder(struct holders *holders, struct line_holder line_holder);
 
-/* Names each timeline's holder, where one has enough of its blocks. `timelines` is of struct timeline. */
+/*
+ * Sets held_by and held_share in each struct timeline of `timelines` for which one holder has at least a
+ * quarter of the bytes that were looked for. The names belong to `holders`.
+ */
 void holders_name_line_holders(const struct holders *holders, GArray *timelines);
 
-/* The frames of the lines that were looked for. It takes NULL too. */
+/* Marks the frames of the lines that were looked for, so that a sweep keeps them. `holders` may be NULL. */
 void holders_mark(const struct holders *holders, struct marks *marks);

@@ -1,25 +1,40 @@
-/* A snapshot's entries, added up by the line that they are blamed on. */
+/*
+ * Adds up a snapshot's entries by the source line that each is blamed on. Any thread may call these
+ * functions.
+ */
 #pragma once
 
 #include "profile/snapshot.h"
 
+/* The totals of one line and kind, over all callers and processes. Its pointers borrow from the snapshot. */
 struct line {
     struct line_key key;
     uint64_t bytes[VIEWS], live_objects, alloc_objects;
-    const struct frame
-        *library_frame; /* the innermost Python of its largest stack, if that is another frame */
-    const struct stack *native_stack;        /* its largest stack, if that ends in native frames */
-    unsigned processes, workers;             /* that hold a good part of it */
-    const struct process_info *only_process; /* if that is one of several, and is known */
-    const struct timeline *timeline;         /* NULL if it has none */
+    /* The innermost Python frame of the line's largest stack; NULL if that is the line itself. */
+    const struct frame *library_frame;
+    /* The line's largest stack if it ends in native frames, and otherwise NULL. */
+    const struct stack *native_stack;
+    /*
+     * The processes that hold over a tenth of an even share of the live bytes, and how many of them are
+     * workers. Both are 0 if the line has no timeline or the entries have no process labels.
+     */
+    unsigned processes, workers;
+    const struct process_info *only_process; /* set if `processes` is 1 and that process is known */
+    const struct timeline *timeline;         /* NULL if the line has none */
 };
 
-/* Pointers to lines: those with a timeline first, in the order of the timelines. It owns them. */
+/*
+ * Returns pointers to all the lines. Those that have a timeline come first, in the order of the timelines.
+ * The caller frees the array, which owns the lines. The snapshot must outlive it.
+ */
 GPtrArray *snapshot_lines(const struct snapshot *snapshot);
 
-/* The lines that have bytes in this view, largest first. It borrows them. */
+/*
+ * Returns the lines that have bytes in `view`, largest first. The caller frees the array, which borrows them.
+ */
 GPtrArray *lines_ranked(const GPtrArray *lines, enum view view);
 
+/* Returns the line's verdict, or VERDICT_NONE if it has no timeline. */
 static inline enum verdict line_verdict(const struct line *line)
 {
     return line->timeline ? line->timeline->finding.verdict : VERDICT_NONE;

@@ -1,12 +1,16 @@
 #include "profile/merge.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
 #include "profile/holder_growth.h"
 #include "profile/verdict.h"
 
-/* Process ids recur from host to host, and a lone process has no root. */
+/*
+ * Returns the label that a process of `part` has in the merged snapshot. A run with one process has no label,
+ * so it gets one. If the parts come from several hosts, the label names the host, because pids can repeat.
+ */
 static const char *root_label(struct snapshot *whole, const struct snapshot *part, const char *process)
 {
     g_autoptr(GString) label = g_string_new(process);
@@ -30,24 +34,24 @@ static void add_entries(struct snapshot *whole, const struct snapshot *part)
     }
 }
 
-static struct process_info rerooted(struct snapshot *whole, const struct snapshot *part,
-                                    struct process_info stats)
+static struct process_info with_merged_root(struct snapshot *whole, const struct snapshot *part,
+                                            struct process_info process)
 {
-    stats.root = root_label(whole, part, *stats.root ? stats.root : NULL);
-    return snapshot_keep_process(whole, stats);
+    process.root = root_label(whole, part, *process.root ? process.root : NULL);
+    return snapshot_keep_process(whole, process);
 }
 
 static void add_processes(struct snapshot *whole, const struct snapshot *part)
 {
     for (guint i = 0; i < part->processes->len; i++) {
-        struct process_info stats = rerooted(whole, part, *snapshot_process(part, i));
-        g_array_append_val(whole->processes, stats);
+        struct process_info process = with_merged_root(whole, part, *snapshot_process(part, i));
+        g_array_append_val(whole->processes, process);
     }
     struct oom_kill other = part->kill;
     if (part->kill.count && part->kill.time_us >= whole->kill.time_us) {
         other = whole->kill;
         whole->kill = part->kill;
-        whole->kill.victim = rerooted(whole, part, part->kill.victim);
+        whole->kill.victim = with_merged_root(whole, part, part->kill.victim);
         schema_keep_texts(oom_kill_schema, &whole->kill, whole->texts);
     }
     schema_merge(oom_kill_schema, &whole->kill, &other, false, whole->texts);
@@ -88,21 +92,22 @@ static void add_stats(struct line_stats *sum, const struct line_stats *more, boo
     sum->replacing_share += share * (more->replacing_share - sum->replacing_share);
 }
 
-static void add_timelines(struct snapshot *whole, const struct snapshot *part, GHashTable *places)
+/* `indexes` maps each line that has been seen so far to its index in whole->timelines. */
+static void add_timelines(struct snapshot *whole, const struct snapshot *part, GHashTable *indexes)
 {
     int64_t shift_ms = snapshot_end_ms(whole) - snapshot_end_ms(part);
     for (int gauge = 0; gauge < GAUGES; gauge++)
         series_add(whole->gauges[gauge], part->gauges[gauge], shift_ms);
     for (guint i = 0; i < part->timelines->len; i++) {
         const struct timeline *more = snapshot_timeline(part, i);
-        bool is_first = !g_hash_table_contains(places, more);
+        bool is_first = !g_hash_table_contains(indexes, more);
         if (is_first) {
-            g_hash_table_insert(places, (gpointer)more, GUINT_TO_POINTER(whole->timelines->len));
+            g_hash_table_insert(indexes, (gpointer)more, GUINT_TO_POINTER(whole->timelines->len));
             struct timeline blank = {more->key, series_blank(whole->gauges[GAUGE_TOTAL]),
                                      .finding.verdict = VERDICT_NONE};
             g_array_append_val(whole->timelines, blank);
         }
-        struct timeline *sum = snapshot_timeline(whole, GPOINTER_TO_UINT(g_hash_table_lookup(places, more)));
+        struct timeline *sum = snapshot_timeline(whole, GPOINTER_TO_UINT(g_hash_table_lookup(indexes, more)));
         sum->source = sum->source ? sum->source : snapshot_keep_text(whole, more->source);
         if (more->held_share > sum->held_share) {
             sum->held_by = snapshot_keep_text(whole, more->held_by);
@@ -123,7 +128,9 @@ static void add_scalars(struct snapshot *whole, const struct snapshot *part, boo
     schema_merge(snapshot_schema, whole, part, is_first, whole->texts);
 }
 
-/* Ranks under one limit use it up together. */
+/*
+ * Finds the limit that will be reached first. Runs on one host and in one cgroup use up its limit together.
+ */
 static void find_nearest_limit(struct snapshot *whole, const GPtrArray *parts)
 {
     for (guint i = 0; i < parts->len; i++) {
@@ -154,8 +161,10 @@ static void set_run_id(struct snapshot *whole, const GPtrArray *parts)
     whole->run.id = snapshot_keep_text(whole, g_checksum_get_string(id));
 }
 
-static struct snapshot *merge_lines(const GPtrArray *parts)
+/* Merges either the host snapshots or their GPU snapshots. */
+static struct snapshot *merge_parts(const GPtrArray *parts)
 {
+    assert(parts->len > 0);
     struct snapshot *whole = snapshot_new();
     set_run_id(whole, parts);
     /* The scalars come first, because root_label() needs to know whether all parts have the same host. */
@@ -166,12 +175,12 @@ static struct snapshot *merge_lines(const GPtrArray *parts)
         longest = snapshot_end_ms(parts->pdata[i]) > snapshot_end_ms(longest) ? parts->pdata[i] : longest;
     for (int gauge = 0; gauge < GAUGES; gauge++)
         snapshot_set_gauge(whole, gauge, series_blank(longest->gauges[GAUGE_TOTAL]));
-    g_autoptr(GHashTable) places = g_hash_table_new(line_key_hash, line_key_equal);
+    g_autoptr(GHashTable) indexes = g_hash_table_new(line_key_hash, line_key_equal);
     for (guint i = 0; i < parts->len; i++) {
         add_entries(whole, parts->pdata[i]);
         add_processes(whole, parts->pdata[i]);
         add_holders(whole, parts->pdata[i]);
-        add_timelines(whole, parts->pdata[i], places);
+        add_timelines(whole, parts->pdata[i], indexes);
     }
     find_nearest_limit(whole, parts);
     snapshot_add_up(whole);
@@ -181,14 +190,14 @@ static struct snapshot *merge_lines(const GPtrArray *parts)
 
 struct snapshot *snapshots_merge(const GPtrArray *parts)
 {
-    struct snapshot *whole = merge_lines(parts);
+    struct snapshot *whole = merge_parts(parts);
     g_autoptr(GPtrArray) gpu_parts = g_ptr_array_new();
     for (guint i = 0; i < parts->len; i++) {
         struct snapshot *gpu = ((struct snapshot *)parts->pdata[i])->gpu;
         if (gpu)
             g_ptr_array_add(gpu_parts, gpu);
     }
-    whole->gpu = gpu_parts->len ? merge_lines(gpu_parts) : NULL;
+    whole->gpu = gpu_parts->len ? merge_parts(gpu_parts) : NULL;
     for (guint i = 0; i < gpu_parts->len; i++) {
         const struct snapshot *part = gpu_parts->pdata[i];
         gpu_stats_merge(&whole->gpu->gpu_stats, &part->gpu_stats, whole->gpu->texts);

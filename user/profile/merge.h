@@ -1,10 +1,13 @@
+/* Combines the snapshots of several runs, such as the ranks of one job, into one snapshot. */
 #pragma once
 
 #include "profile/snapshot.h"
 
 /*
- * Several runs as one, with their ends lined up. Each keeps the verdicts that it has, so one rank's leak is
- * not lost among the others. The parts are pointers to snapshots of one stack table, and are left as they
- * are.
+ * Returns a new snapshot that adds up `parts`, which the caller frees. `parts` holds pointers to one or more
+ * snapshots that use the same stack table; they are not changed, and need not outlive the result.
+ *
+ * Timelines are lined up at their ends. Verdicts are not computed again: a line gets the most severe verdict
+ * that any part gave it, so one rank's leak is not lost among the others. Any thread may call this.
  */
 struct snapshot *snapshots_merge(const GPtrArray *parts);

@@ -1,4 +1,4 @@
-/* Who the job's processes are, and which of them the kernel has killed for lack of memory. */
+/* The identity of each of the job's processes, and the last one that the kernel's OOM killer ended. */
 #pragma once
 
 #include "base/memory_limit.h"
@@ -16,10 +16,12 @@
 /* clang-format on */
 
 struct process_info {
-    const char *root;                    /* as its entries have it; empty where they have none */
-    const char *name, *host, *container; /* the last is empty outside one */
-    int64_t pid, rank;
-    int64_t resident_bytes; /* the kernel's figure, at the last survey */
+    const char *root; /* the process label of its entries; "" if they have none */
+    const char *name, *host;
+    const char *container; /* the container's id; "" outside a container */
+    int64_t pid;
+    int64_t rank;           /* in a distributed job; otherwise NO_RANK */
+    int64_t resident_bytes; /* its memory use at the last page poll */
     struct memory_limit limit;
 };
 
@@ -27,21 +29,23 @@ extern const struct schema_field process_schema[];
 
 #define KILL_LINES_MAX 5
 
+/* A line, and the bytes that it held in a process that was killed. */
 struct held_line {
     struct line_key key;
     int64_t bytes;
 };
 
-/* All but the count is about the last kill. */
+/* Every member but `count` describes the last kill, and means nothing if `count` is 0. */
 struct oom_kill {
     int64_t count, time_us;
     struct process_info victim;
-    int64_t held_bytes;                     /* of what it had gained since the attach */
-    struct held_line lines[KILL_LINES_MAX]; /* the largest first; 0 bytes past the last */
+    int64_t held_bytes;                     /* what the victim had gained since the attach and still held */
+    struct held_line lines[KILL_LINES_MAX]; /* the largest first; unused ones have 0 bytes */
 };
 
 extern const struct schema_field oom_kill_schema[];
 
+/* Returns how many of kill->lines are in use. Any thread may call it. */
 static inline int kill_line_count(const struct oom_kill *kill)
 {
     int count = 0;

@@ -1,45 +1,53 @@
 #include "profile/running_min.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 
-/* A temporary that is younger than this may never have been seen to last a whole tick before. */
-#define UNSETTLED_MS 500
-/* A rise is cut into this many equal parts, and described by when each came. */
+/*
+ * The points of the last half second count as one, with their lowest value. Otherwise a temporary that
+ * happens to be live at the end would look like a rise.
+ */
+#define RECENT_MS 500
+/* A rise is divided into this many equal parts, and is described by the time at which each part came. */
 #define LEVELS 16
 #define REGRESSION_POINTS 128
 
-/* The large falls of a series, such as the ends of a sawtooth's teeth. */
+/* The large falls of a series, such as those of a buffer that is filled and emptied again and again. */
 struct falls {
     double deepest_bytes;
     unsigned count;
-    guint last;
-    double longest_wait_seconds;
+    guint last;                  /* the index of the point after the last fall */
+    double longest_wait_seconds; /* between two falls */
 };
 
 static struct falls find_falls(const struct running_min *lows)
 {
     struct falls falls = {0};
-    double crest = lows->bytes[0];
+    double peak = lows->bytes[0];
     for (guint i = 0; i < lows->count; i++) {
-        crest = fmax(crest, lows->bytes[i]);
-        falls.deepest_bytes = fmax(falls.deepest_bytes, crest - lows->bytes[i]);
+        peak = fmax(peak, lows->bytes[i]);
+        falls.deepest_bytes = fmax(falls.deepest_bytes, peak - lows->bytes[i]);
     }
-    crest = lows->bytes[0];
+    peak = lows->bytes[0];
     for (guint i = 0; i < lows->count && falls.deepest_bytes; i++) {
-        crest = fmax(crest, lows->bytes[i]);
-        if (crest - lows->bytes[i] <= falls.deepest_bytes / 2)
+        peak = fmax(peak, lows->bytes[i]);
+        if (peak - lows->bytes[i] <= falls.deepest_bytes / 2)
             continue;
         if (falls.count++)
             falls.longest_wait_seconds =
                 fmax(falls.longest_wait_seconds, lows->seconds[i] - lows->seconds[falls.last]);
         falls.last = i;
-        crest = lows->bytes[i];
+        peak = lows->bytes[i];
     }
     return falls;
 }
 
-/* What has come since the last fall may go again, unless it is far more than ever went. */
+/*
+ * Ignores what was gained since the last large fall, because it may be freed again like the gains before it.
+ * A gain of more than twice the deepest fall is kept. If the next fall is not yet overdue, the curve also
+ * ends at the last fall.
+ */
 static void leave_out_last_cycle(struct running_min *minimum, struct falls falls)
 {
     double trough = minimum->bytes[falls.last], trough_seconds = minimum->seconds[falls.last];
@@ -53,11 +61,12 @@ static void leave_out_last_cycle(struct running_min *minimum, struct falls falls
 
 void running_min_measure(struct running_min *minimum, const GArray *series)
 {
+    assert(series->len > 0 && series->len <= SERIES_POINTS_MAX);
     const struct point *first = series_point(series, 0), *last = series_last(series);
     *minimum =
         (struct running_min){.seconds[0] = (double)first->end_ms / 1000, .bytes[0] = (double)first->low};
     for (const struct point *point = first + 1; point <= last; point++) {
-        if (point[-1].end_ms <= last->end_ms - UNSETTLED_MS || !minimum->count) {
+        if (point[-1].end_ms <= last->end_ms - RECENT_MS || !minimum->count) {
             minimum->seconds[minimum->count] = (double)point[-1].end_ms / 1000;
             minimum->bytes[minimum->count++] = (double)point->low;
         } else {
@@ -75,7 +84,7 @@ void running_min_measure(struct running_min *minimum, const GArray *series)
     minimum->falls = falls.count;
 }
 
-/* The `to` at which `from`, which never falls, first comes to `value`. */
+/* Interpolates `to` at the first position where `from` reaches `value`. `from` must never fall. */
 static double interpolate(const double *from, const double *to, guint count, double value)
 {
     guint i = 0;
@@ -96,6 +105,7 @@ double running_min_reached(const struct running_min *minimum, double bytes)
     return interpolate(minimum->bytes, minimum->seconds, minimum->count, bytes);
 }
 
+/* Returns the least-squares slope, in bytes a second, from `from_seconds` to the end. */
 static double slope(const struct running_min *minimum, double from_seconds)
 {
     double middle = (from_seconds + minimum->end) / 2, products = 0, squares = 0;
@@ -113,17 +123,18 @@ struct rise running_min_rise(const struct running_min *minimum, double from_seco
     struct rise rise = {.seconds = minimum->end - from_seconds,
                         .bytes = running_min_at(minimum, minimum->end) - bottom};
     if (rise.seconds <= 0 || rise.bytes <= 0)
-        return (struct rise){.seconds = rise.seconds, .quiet = rise.seconds};
-    rise.first_half = running_min_at(minimum, from_seconds + rise.seconds / 2) - bottom;
-    rise.second_half = rise.bytes - rise.first_half;
+        return (struct rise){.seconds = rise.seconds, .quiet_seconds = rise.seconds};
+    rise.first_half_bytes = running_min_at(minimum, from_seconds + rise.seconds / 2) - bottom;
+    rise.second_half_bytes = rise.bytes - rise.first_half_bytes;
 
     double times[LEVELS] = {0};
-    rise.briefest_half = rise.seconds;
+    rise.fastest_half_seconds = rise.seconds;
     for (int level = 0, since = 0; level < LEVELS; level++) {
         times[level] = running_min_reached(minimum, bottom + rise.bytes * (level + 0.5) / LEVELS);
-        rise.longest_gap = fmax(rise.longest_gap, times[level] - times[MAX(level - 1, 0)]);
+        rise.longest_gap_seconds = fmax(rise.longest_gap_seconds, times[level] - times[MAX(level - 1, 0)]);
         if (level >= LEVELS / 2 - 1)
-            rise.briefest_half = fmin(rise.briefest_half, times[level] - times[level - LEVELS / 2 + 1]);
+            rise.fastest_half_seconds =
+                fmin(rise.fastest_half_seconds, times[level] - times[level - LEVELS / 2 + 1]);
         while (since < level && times[level] - times[since] > rise.seconds / (2 * LEVELS))
             since++;
         if (times[level] >= from_seconds + rise.seconds / 2)
@@ -131,7 +142,7 @@ struct rise running_min_rise(const struct running_min *minimum, double from_seco
     }
     bool is_stepped = rise.step_bytes >= rise.bytes / 8;
     rise.bytes_per_second = is_stepped ? slope(minimum, from_seconds) : rise.bytes / rise.seconds;
-    rise.lead = times[0] - from_seconds;
-    rise.quiet = minimum->end - times[LEVELS - 1];
+    rise.lead_seconds = times[0] - from_seconds;
+    rise.quiet_seconds = minimum->end - times[LEVELS - 1];
     return rise;
 }

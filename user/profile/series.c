@@ -2,7 +2,10 @@
 
 #include <math.h>
 
-/* A point covers no more than this part of the whole, nor of its own age. Ten years take under 256. */
+/*
+ * A merged point covers at most 1/48 of the whole series, and at most 1/4 of its own age. With these limits,
+ * ten years take fewer than 256 points.
+ */
 #define PARTS_OF_WHOLE 48
 #define PARTS_OF_AGE 4
 
@@ -20,6 +23,7 @@ GArray *series_blank(const GArray *model)
     return series;
 }
 
+/* Joins two neighbouring points, of which the first starts at `start_ms`. The mean is weighted by time. */
 static struct point join(int64_t start_ms, struct point first, struct point second)
 {
     double share = (double)(second.end_ms - first.end_ms) / (double)(second.end_ms - start_ms);
@@ -28,6 +32,7 @@ static struct point join(int64_t start_ms, struct point first, struct point seco
                           MAX(first.high, second.high)};
 }
 
+/* Merges neighbouring points up to `coarseness` times the limits above. The first point is never merged. */
 static void merge(GArray *series, int64_t coarseness)
 {
     int64_t now_ms = series_last(series)->end_ms;

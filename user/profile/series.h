@@ -1,6 +1,10 @@
 /*
- * Bytes over time, as a GArray of struct point that stays small for ever: old points are merged, and recent
- * ones stay fine. Merging keeps the extremes, so no spike is lost.
+ * A series is a number of bytes over time, stored as a GArray of struct point. It has from 1 to
+ * SERIES_POINTS_MAX points however long the run is, because old points are merged while recent ones stay
+ * detailed. Merging keeps the lowest and highest values, so no spike is lost.
+ *
+ * The caller frees a returned series with g_array_unref(). Any thread may call these functions, one thread at
+ * a time for each series.
  */
 #pragma once
 
@@ -10,10 +14,10 @@
 
 #define SERIES_POINTS_MAX 256
 
-/* It covers the time since the point before. The first is an instant. */
+/* A point covers the time since the point before it. The first point is an instant. */
 struct point {
-    int64_t end_ms; /* since the attach */
-    int64_t low, mean, high;
+    int64_t end_ms;          /* since the attach */
+    int64_t low, mean, high; /* bytes */
 };
 
 static inline struct point *series_point(const GArray *series, guint index)
@@ -26,25 +30,34 @@ static inline struct point *series_last(const GArray *series)
     return series_point(series, series->len - 1);
 }
 
+/* Returns a new series with one point. */
 GArray *series_new(int64_t start_ms, int64_t bytes);
 
-/* Zeros, at the times of `model`. */
+/* Returns a new series of zeros that has the same times as `model`. */
 GArray *series_blank(const GArray *model);
 
-/* The point must end after the last one. */
+/* Appends a point, which must end after the last one. If the series is full, old points are merged first. */
 void series_append(GArray *series, struct point point);
 
-/* Merges as much as may be merged. */
+/* Merges all the points that are old enough, without waiting for the series to fill up. */
 void series_compact(GArray *series);
 
-/* Adds bytes that turn out to have been there since this time. */
+/*
+ * Adds `bytes` to every point after `since_ms`, for memory that turns out to have been there since that time.
+ */
 void series_backdate(GArray *series, int64_t since_ms, int64_t bytes);
 
-/* A stretch as one point. Outside the series, its nearest point stands in. */
+/*
+ * Returns one point that summarizes the period between two times. Outside the series, the nearest point is
+ * used.
+ */
 struct point series_over(const GArray *series, int64_t from_ms, int64_t to_ms);
 
-/* What follows a time, with the clock started again there. */
+/* Returns a new series of the part after `from_ms`, with its times counted from there. */
 GArray *series_since(const GArray *series, int64_t from_ms);
 
-/* Adds `other`, as if it had run `shift_ms` later. The extremes become bounds. */
+/*
+ * Adds `other` to `series` as if it had happened `shift_ms` later. The two need not have had their extremes
+ * at the same moment, so the lows and highs become bounds.
+ */
 void series_add(GArray *series, const GArray *other, int64_t shift_ms);

@@ -1,5 +1,7 @@
 #include "profile/snapshot.h"
 
+#include <assert.h>
+
 #include "hash.h"
 
 /* merge.c has its own rules for the id, first_stop_seconds, the limit and seconds_left. */
@@ -106,7 +108,7 @@ struct snapshot *snapshot_new(void)
     return snapshot;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the GPUs' part has none of its own. */
+/* NOLINTNEXTLINE(misc-no-recursion): a GPU snapshot has no GPU snapshot of its own. */
 void snapshot_free(struct snapshot *snapshot)
 {
     if (!snapshot)
@@ -150,6 +152,7 @@ GHashTable *snapshot_processes_by_root(const struct snapshot *snapshot)
 
 void snapshot_set_gauge(struct snapshot *snapshot, int gauge, GArray *series)
 {
+    assert(gauge >= 0 && gauge < GAUGES && series->len > 0);
     g_array_unref(snapshot->gauges[gauge]);
     snapshot->gauges[gauge] = series;
 }

@@ -5,13 +5,16 @@
 #include "base/arena.h"
 #include "hash.h"
 
-/* A new stack is still marked at the first sweep after its last use. */
-#define SWEEPS_TO_LET_GO 2
+/*
+ * After the table has grown, this many more sweeps are wanted, because a stack is still marked at the first
+ * sweep after its last use.
+ */
+#define SWEEPS_AFTER_GROWTH 2
 
 struct stack_table {
-    uint32_t capacity, stacks_at_sweep, sweeps_owed;
+    uint32_t capacity, stacks_at_sweep, sweeps_pending;
     struct arena *arena;
-    struct stack *spare; /* swept, and listed through `caller` */
+    struct stack *free_list; /* swept stacks, linked through `caller` */
     GHashTable *frames;
     GHashTable *stacks;
 };
@@ -74,15 +77,15 @@ void stack_table_free(struct stack_table *table)
 
 const struct frame *stack_table_frame(struct stack_table *table, struct frame frame)
 {
-    struct frame *kept = g_hash_table_lookup(table->frames, &frame);
-    if (kept || g_hash_table_size(table->frames) >= table->capacity)
-        return kept;
+    struct frame *interned = g_hash_table_lookup(table->frames, &frame);
+    if (interned || g_hash_table_size(table->frames) >= table->capacity)
+        return interned;
     frame.name = g_strdup(frame.name);
     frame.path = g_strdup(frame.path);
     frame.short_path = g_strdup(frame.short_path);
-    kept = g_memdup2(&frame, sizeof(frame));
-    g_hash_table_add(table->frames, kept);
-    return kept;
+    interned = g_memdup2(&frame, sizeof(frame));
+    g_hash_table_add(table->frames, interned);
+    return interned;
 }
 
 const struct frame *stack_table_label(struct stack_table *table, const char *label)
@@ -96,17 +99,17 @@ const struct stack *stack_table_push(struct stack_table *table, const struct sta
     if (!frame)
         return NULL;
     struct stack stack = {caller, frame};
-    struct stack *kept = g_hash_table_lookup(table->stacks, &stack);
-    if (kept || g_hash_table_size(table->stacks) >= table->capacity)
-        return kept;
-    kept = table->spare;
-    if (kept)
-        table->spare = (struct stack *)kept->caller;
+    struct stack *interned = g_hash_table_lookup(table->stacks, &stack);
+    if (interned || g_hash_table_size(table->stacks) >= table->capacity)
+        return interned;
+    interned = table->free_list;
+    if (interned)
+        table->free_list = (struct stack *)interned->caller;
     else
-        kept = arena_allocate(table->arena, sizeof(stack));
-    *kept = stack;
-    g_hash_table_add(table->stacks, kept);
-    return kept;
+        interned = arena_allocate(table->arena, sizeof(stack));
+    *interned = stack;
+    g_hash_table_add(table->stacks, interned);
+    return interned;
 }
 
 struct marks {
@@ -148,15 +151,15 @@ static bool has_gained_much(const struct stack_table *table)
 
 void stack_table_sweep(struct stack_table *table, const struct marks *marks)
 {
-    table->sweeps_owed = has_gained_much(table) ? SWEEPS_TO_LET_GO : MAX(table->sweeps_owed, 1) - 1;
+    table->sweeps_pending = has_gained_much(table) ? SWEEPS_AFTER_GROWTH : MAX(table->sweeps_pending, 1) - 1;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->stacks);
     for (struct stack *stack; g_hash_table_iter_next(&iterator, (gpointer *)&stack, NULL);) {
         if (is_marked(marks, stack))
             continue;
         g_hash_table_iter_remove(&iterator);
-        *stack = (struct stack){table->spare, NULL};
-        table->spare = stack;
+        *stack = (struct stack){table->free_list, NULL};
+        table->free_list = stack;
     }
     g_hash_table_iter_init(&iterator, table->frames);
     for (gpointer frame; g_hash_table_iter_next(&iterator, &frame, NULL);) {
@@ -169,17 +172,23 @@ void stack_table_sweep(struct stack_table *table, const struct marks *marks)
 bool stack_table_wants_sweep(const struct stack_table *table)
 {
     return g_hash_table_size(table->stacks) > table->capacity / 2 &&
-           (table->sweeps_owed || has_gained_much(table));
+           (table->sweeps_pending || has_gained_much(table));
 }
 
-/* Such as a dataclass's __init__, or a wrapper of numpy's. What is typed at a prompt has no file either. */
+/*
+ * Returns whether the frame is in generated code, such as a dataclass's __init__ or a numpy wrapper. Code
+ * that was typed at a prompt has no file either, but the user wrote it.
+ */
 static bool is_generated(const struct frame *frame)
 {
     return *frame->path == '<' && !g_str_equal(frame->path, "<stdin>") &&
            !strstr(frame->path, "python-input-");
 }
 
-/* The program of `python -c`, unless that is how multiprocessing started a child. */
+/*
+ * Returns whether the frame may be the program of `python -c`. multiprocessing starts its children that way
+ * too, and those do not count.
+ */
 static bool may_be_command(const struct frame *frame, const struct frame *callee)
 {
     return g_str_equal(frame->path, "<string>") &&

@@ -7,9 +7,11 @@
 #define NOTABLE_BYTES_MIN (64 << 10)
 #define NOTABLE_BYTES_MAX (1 << 20)
 #define REPLACING_SHARE_MIN 0.8
-/* Noise about a level spends half of its time in the upper half. */
+/*
+ * A spike is present for at most this share of the time. Noise around a level is high for half of the time.
+ */
 #define SPIKE_DUTY_MAX 0.35
-/* As many samples as give a rate to 20%. */
+/* This many samples give a rate with a standard error of 20%. */
 #define SAMPLES_WANTED 25
 
 int64_t notable_bytes(const struct snapshot *snapshot)
@@ -27,7 +29,10 @@ bool is_overdue(const struct line_stats *stats, double age_seconds)
     return age_seconds > 1.25 * lifetime_seconds(stats);
 }
 
-/* A cache or a queue drops its oldest blocks in turn. A leak's first blocks are still there. */
+/*
+ * Returns the lifetime of the line's blocks if it frees them oldest first, as a cache or a queue does, and
+ * otherwise 0. In a leak, the first blocks are still live.
+ */
 static double turnover_seconds(const struct line_stats *stats)
 {
     double lifetime = lifetime_seconds(stats);
@@ -53,7 +58,7 @@ static double length_seconds(const GArray *series)
     return (double)(series_last(series)->end_ms - series_point(series, 0)->end_ms) / 1000;
 }
 
-/* The furthest that a line has fallen, and from where. */
+/* The deepest fall of a series: the height that it started from, and its depth, in bytes. */
 struct drop {
     double top, bytes;
 };
@@ -95,13 +100,14 @@ static bool has_levelled(const struct evidence *evidence, const struct line_stat
         fmax(fmax(rise.bytes / 20, minimum->deepest_fall_bytes / 2), fmin(2 * error, rise.bytes / 5));
     double quiet =
         minimum->start + seconds - running_min_reached(minimum, minimum->bytes[0] + rise.bytes - slack);
-    double needed = fmax(seconds / 3, fmax(rise.lead, 2 * rise.longest_gap));
-    /* The floor leaves out the last moment, which is when the last survey comes. */
+    double needed = fmax(seconds / 3, fmax(rise.lead_seconds, 2 * rise.longest_gap_seconds));
+    /* The running minimum ignores the last half second, but the final page poll can add bytes there. */
     double latest_gain = (double)series_last(evidence->series)->mean - running_min_at(minimum, minimum->end);
     return latest_gain <= slack + deepest_drop(evidence->series).bytes && stats->live_bytes >= 3 * error &&
            quiet >= fmin(needed, seconds / 2);
 }
 
+/* Returns the mean of the second half of a series. */
 static double late_mean(const GArray *series)
 {
     int64_t end_ms = series_last(series)->end_ms;
@@ -109,6 +115,7 @@ static double late_mean(const GArray *series)
     return (double)series_over(series, middle_ms, end_ms).mean;
 }
 
+/* Makes a finding inconclusive, with the most specific reason and an estimate of how long to profile. */
 static struct finding inconclusive(struct finding finding, const struct evidence *evidence, enum doubt doubt)
 {
     double seconds = length_seconds(evidence->series);
@@ -133,16 +140,22 @@ static struct finding classify_unless_growing(const struct timeline *timeline,
     double peak_error = sqrt(timeline->stats.peak_variance), mean = late_mean(timeline->series);
     double gain = running_min_rise(&evidence->minimum, evidence->minimum.start).bytes;
     struct drop drop = deepest_drop(timeline->series);
-    /* What an allocator keeps follows from the lines that freed it, which have their own spikes. */
+    /*
+     * KIND_KEPT is never a spike. It only follows the lines that freed the memory, which have their own
+     * spikes.
+     */
     if (timeline->key.kind != KIND_KEPT && drop.bytes >= fmax(SPIKE_BYTES_MIN, 5 * peak_error) &&
         (is_level || drop.bytes > gain)) {
         bool is_brief = mean - (drop.top - drop.bytes) <= SPIKE_DUTY_MAX * drop.bytes;
-        /* If it is mostly there, the moment of the snapshot says little about it. */
+        /*
+         * A line that swings and is high most of the time has levelled off. Its size is its highest, because
+         * the moment of the snapshot says little about it.
+         */
         if (is_brief || drop.bytes > drop.top / 2)
             return (struct finding){is_brief ? VERDICT_SPIKE : VERDICT_LEVELLED,
                                     is_brief ? drop.bytes : drop.top, .error_bytes = peak_error};
     }
-    /* The samples of a line that only churns come and go one by one. */
+    /* Skip small lines, and lines that only allocate and free, whose few live samples are noise. */
     if (finding.bytes < (is_level ? 2 : 1) * evidence->notable_bytes ||
         (gain < evidence->notable_bytes && finding.bytes < 3 * finding.error_bytes))
         return (struct finding){.verdict = VERDICT_NONE};
@@ -170,7 +183,10 @@ static struct finding classify(const struct timeline *timeline, const struct evi
                             .error_bytes_per_second = growth.error_bytes_per_second};
 }
 
-/* Copies and free space take nothing's place, and the unwatched heap is a net figure already. */
+/*
+ * Returns whether a kind's growth can be offset by freed memory from before the attach. Copy-on-write pages
+ * and free space replace nothing, and the untracked heap is already a net figure.
+ */
 static bool can_replace_older(enum kind kind)
 {
     return kind != KIND_COPY_ON_WRITE && kind != KIND_KEPT && kind != KIND_UNTRACKED_HEAP;
@@ -183,7 +199,10 @@ static void classify_line(const struct snapshot *snapshot, struct timeline *time
     timeline->finding = classify(timeline, &evidence, can_replace_older(timeline->key.kind) ? older : NULL);
 }
 
-/* First the caches are found, since the older memory that they account for casts no doubt on other lines. */
+/*
+ * Classifies in two passes. The first finds the caches. The freed older memory that they explain casts no
+ * doubt on other lines, so the second pass classifies the doubtful lines again without it.
+ */
 static void classify_lines(struct snapshot *snapshot)
 {
     g_autoptr(GArray) none = series_new(0, 0),

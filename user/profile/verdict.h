@@ -1,32 +1,47 @@
-/* Tells a leak from a cache and from a spike. docs/verdicts.md gives the rules in words. */
+/*
+ * Tells a leak from a cache and from a spike. docs/reference/verdicts.md describes the rules. Any thread may
+ * call these functions, one thread at a time for each snapshot.
+ */
 #pragma once
 
 #include "profile/growth.h"
 #include "profile/snapshot.h"
 
-/* The least time that a user is told to watch for. */
+/* An inconclusive finding never tells the user to profile for less than this many seconds. */
 #define WATCH_SECONDS_MIN 15
 
+/* A smaller rise and fall is not reported as a spike. */
 #define SPIKE_BYTES_MIN (8 << 20)
 
-/* A snapshot keeps this many timelines, the most pressing. */
+/* A snapshot keeps this many timelines, those with the most severe verdicts. */
 #define TIMELINES_MAX 256
 
-/* A line that never held this much gets no verdict. */
+/* Returns the size below which a line gets no verdict: two sample intervals, from 64 KiB to 1 MiB. */
 int64_t notable_bytes(const struct snapshot *snapshot);
 
-/* Of its freed blocks, weighted by the time that they were held, so that temporaries do not drown the rest.
+/*
+ * Returns the typical lifetime of a line's freed blocks, or 0 if none was freed. Each block is weighted by
+ * its size and by the time that it was held, so that temporaries do not outweigh the rest.
  */
 double lifetime_seconds(const struct line_stats *stats);
 
-/* Whether as many older blocks of their size have gone as the line has made. */
+/*
+ * Returns whether the job has freed about as many same-sized blocks from before the attach as the line has
+ * allocated. That is how a cache looks that was already full at the attach.
+ */
 bool replaces_its_like(const struct line_stats *stats);
 
-/* Whether a live block of this age has outlived the line's freed ones. */
+/* Returns whether a live block of this age has clearly outlived the line's freed blocks. */
 bool is_overdue(const struct line_stats *stats, double age_seconds);
 
-/* Sets each timeline's finding and the outlook, from nothing but the snapshot, and ranks the timelines. */
+/*
+ * Sets the finding of each timeline, ranks the timelines and sets the forecast. It uses nothing but the
+ * snapshot, so it works on one that was read from a recording.
+ */
 void snapshot_classify(struct snapshot *snapshot);
 
-/* The last step of snapshot_classify. */
+/*
+ * Sorts the timelines by their findings, the most severe first, and drops those beyond TIMELINES_MAX. The
+ * dropped ones that had a verdict are counted in unclassified_lines.
+ */
 void snapshot_rank_timelines(struct snapshot *snapshot);

@@ -9,29 +9,32 @@
 #include "recording/recording.h"
 #include "recording/retention.h"
 
-#define MOMENT_GLOB "????????T??????.???Z"
-#define MOMENT_BYTES (sizeof(MOMENT_GLOB) - 1)
-/* One that is younger may be another profiler's. */
-#define STALE_DRAFT_SECONDS 60
-/* Thinning reads the whole directory, so it frees this part more than it must. */
+#define TIME_GLOB "????????T??????.???Z"
+#define TIME_BYTES (sizeof(TIME_GLOB) - 1)
+/* A temporary file that is younger than this may belong to another profiler that is still running. */
+#define STALE_TEMPORARY_SECONDS 60
+/*
+ * Deleting old snapshots reads the whole directory. To do that less often, it frees an extra 1/16 of the
+ * limit.
+ */
 #define SPARE_PARTS 16
-/* The next snapshot may be larger than the last. */
+/* Room is made for twice the last snapshot, because the next may be larger. */
 #define RESERVE_FACTOR 2
 
 struct snapshot_directory {
     const char *directory;
     const char *const *extensions;
     uint64_t keep_bytes;
-    uint64_t used_bytes; /* an upper bound, while nobody else writes there */
-    uint64_t snapshot_bytes;
+    uint64_t used_bytes;     /* an upper bound, as long as no other process writes there */
+    uint64_t snapshot_bytes; /* of the last snapshot that was written */
     int64_t newest_ms;
     bool has_warned;
 };
 
-int64_t moment_of_name(const char *name, const char *const *extensions)
+int64_t time_of_file_name(const char *name, const char *const *extensions)
 {
-    g_autofree char *start = g_strndup(name, MOMENT_BYTES);
-    if (!g_pattern_match_simple(MOMENT_GLOB, start) || !g_strv_contains(extensions, name + MOMENT_BYTES))
+    g_autofree char *start = g_strndup(name, TIME_BYTES);
+    if (!g_pattern_match_simple(TIME_GLOB, start) || !g_strv_contains(extensions, name + TIME_BYTES))
         return 0;
     g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(start, NULL);
     return time ? g_date_time_to_unix(time) * 1000 + (g_date_time_get_microsecond(time) + 500) / 1000 : 0;
@@ -42,7 +45,7 @@ static int by_name(gconstpointer left, gconstpointer right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-GPtrArray *list_names(const char *directory, GError **error)
+GPtrArray *list_file_names(const char *directory, GError **error)
 {
     g_autoptr(GDir) listing = g_dir_open(directory, 0, error);
     if (!listing)
@@ -54,7 +57,10 @@ GPtrArray *list_names(const char *directory, GError **error)
     return names;
 }
 
-/* A snapshot without a tag passes for one of the run before it. */
+/*
+ * Adds a file to the last snapshot of the list, or starts a new snapshot if its time differs. A snapshot
+ * without a gzip tag is assumed to belong to the same run as the one before it.
+ */
 static void add_file(GArray *stored_list, int64_t ms, const char *path, uint64_t bytes)
 {
     struct stored *last = stored_list->len ? &g_array_index(stored_list, struct stored, stored_list->len - 1)
@@ -71,25 +77,29 @@ static void add_file(GArray *stored_list, int64_t ms, const char *path, uint64_t
                                 .oom_kills = tag.oom_kills};
 }
 
-static bool remove_if_stale_draft(const char *name, const char *path, const struct stat *status)
+static bool remove_if_stale_temporary(const char *name, const char *path, const struct stat *status)
 {
     return g_pattern_match_simple(DRAFT_PREFIX "??????", name) &&
-           time(NULL) - status->st_mtime >= STALE_DRAFT_SECONDS && unlink(path) == 0;
+           time(NULL) - status->st_mtime >= STALE_TEMPORARY_SECONDS && unlink(path) == 0;
 }
 
-/* Lists the snapshots if they are wanted, and returns the bytes of all else that counts. */
-static uint64_t take_stock(struct snapshot_directory *snapshots, const GPtrArray *names, GArray *stored_list)
+/*
+ * Appends the snapshots to `stored_list` if there is a limit. Returns the bytes of everything else that
+ * counts toward the limit: the directory itself, temporary files and the "latest" file.
+ */
+static uint64_t measure_files(struct snapshot_directory *snapshots, const GPtrArray *names,
+                              GArray *stored_list)
 {
     struct stat status = {0};
     stat(snapshots->directory, &status);
     uint64_t other_bytes = disk_bytes(&status);
     for (guint i = 0; i < names->len; i++) {
         const char *name = names->pdata[i];
-        int64_t ms = moment_of_name(name, snapshots->extensions);
+        int64_t ms = time_of_file_name(name, snapshots->extensions);
         snapshots->newest_ms = MAX(snapshots->newest_ms, ms);
         g_autofree char *path = g_build_filename(snapshots->directory, name, NULL);
         if ((ms && !snapshots->keep_bytes) || lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-            remove_if_stale_draft(name, path, &status))
+            remove_if_stale_temporary(name, path, &status))
             continue;
         if (ms)
             add_file(stored_list, ms, path, disk_bytes(&status));
@@ -108,23 +118,29 @@ static void remove_dropped(const struct snapshot_directory *snapshots, const GPt
         if (stored->is_dropped)
             g_hash_table_add(dropped, &stored->time_ms);
     }
+    if (g_hash_table_size(dropped))
+        log_info("deleting %u of the %u snapshots in %s to stay under --keep", g_hash_table_size(dropped),
+                 stored_list->len, snapshots->directory);
     for (guint i = 0; i < names->len; i++) {
         g_autofree char *path = g_build_filename(snapshots->directory, names->pdata[i], NULL);
         if (g_hash_table_contains(dropped,
-                                  &(int64_t){moment_of_name(names->pdata[i], snapshots->extensions)}) &&
+                                  &(int64_t){time_of_file_name(names->pdata[i], snapshots->extensions)}) &&
             unlink(path) != 0)
             log_line("warning: cannot remove %s: %s", path, g_strerror(errno));
     }
 }
 
-/* Counts anew, and thins if `wanted_bytes` more would not fit. */
+/*
+ * Measures the directory again, and deletes old snapshots until `wanted_bytes` more fit. With 0 it only
+ * measures.
+ */
 static void enforce_limit(struct snapshot_directory *snapshots, uint64_t wanted_bytes)
 {
-    g_autoptr(GPtrArray) names = list_names(snapshots->directory, NULL);
+    g_autoptr(GPtrArray) names = list_file_names(snapshots->directory, NULL);
     if (!names)
         return;
     g_autoptr(GArray) stored_list = g_array_new(FALSE, FALSE, sizeof(struct stored));
-    uint64_t other_bytes = take_stock(snapshots, names, stored_list), keep = snapshots->keep_bytes;
+    uint64_t other_bytes = measure_files(snapshots, names, stored_list), keep = snapshots->keep_bytes;
     uint64_t budget = keep - MIN(other_bytes + wanted_bytes + keep / SPARE_PARTS, keep);
     snapshots->used_bytes = other_bytes + retention_prune(stored_list, wanted_bytes ? budget : UINT64_MAX);
     remove_dropped(snapshots, names, stored_list);
@@ -169,7 +185,7 @@ void snapshot_directory_add(struct snapshot_directory *snapshots, uint64_t bytes
     if (!snapshots->keep_bytes || snapshots->used_bytes <= snapshots->keep_bytes || snapshots->has_warned)
         return;
     snapshots->has_warned = true;
-    log_line("warning: the first, the highest and the newest snapshot alone take %s, which is over --keep; "
-             "raise that, or add -f pprof",
+    log_line("warning: the snapshots that are never deleted (the first, the newest and the one with the most "
+             "memory) take %s, which is over --keep; raise --keep, or add -f pprof to write only recordings",
              as_size((double)snapshots->used_bytes).text);
 }

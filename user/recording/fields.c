@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define END_MS_MAX (1LL << 40)
-/* Between these, no product or quotient of a few is infinite. Less than the least is read as 0. */
+/* Within this range, a product or quotient of a few reals is finite. A smaller real is read as 0. */
 #define REAL_MIN 1e-36
 #define REAL_MAX 1e36
 #define POINT_FIELDS 4
@@ -59,7 +59,10 @@ static bool read_real(json_object *value, double *real)
     return is_number && number >= 0 && number <= REAL_MAX;
 }
 
-/* As it would be written, so that texts which differ here still differ then. */
+/*
+ * Copies a text into the snapshot, escaped as it would be written. Two texts that differ after reading then
+ * still differ when they are written again.
+ */
 static const char *keep_printable(struct snapshot *snapshot, const char *text)
 {
     g_autoptr(json_object) printable = json_text(text);

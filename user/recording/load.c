@@ -4,10 +4,16 @@
 #include "recording/directory.h"
 #include "recording/gzip_tag.h"
 
-/* Older snapshots add nothing to the result, so only so much of them is read to see that they are whole. */
+/*
+ * Older snapshots add nothing to the result. Only this many bytes of them are read, to warn about damaged
+ * files.
+ */
 #define CHECKED_BYTES_MAX (1 << 20)
 
-/* Each snapshot holds all since the attach, so two of one run must not be added up. */
+/*
+ * Takes ownership of `snapshot`, and keeps it unless a newer one of the same run is already there. Each
+ * snapshot covers everything since the attach, so two of one run must not be added up.
+ */
 static void keep_newest(GPtrArray *snapshots, struct snapshot *snapshot)
 {
     for (guint i = 0; i < snapshots->len; i++) {
@@ -22,10 +28,10 @@ static void keep_newest(GPtrArray *snapshots, struct snapshot *snapshot)
     g_ptr_array_add(snapshots, snapshot);
 }
 
-/* The later first. */
+/* Returns the names of the recordings in a directory, newest first, or NULL if it cannot be read. */
 static GPtrArray *list_files(const char *directory, GError **error)
 {
-    g_autoptr(GPtrArray) all = list_names(directory, error);
+    g_autoptr(GPtrArray) all = list_file_names(directory, error);
     GPtrArray *names = all ? g_ptr_array_new_with_free_func(g_free) : NULL;
     for (guint i = all ? all->len : 0; i > 0; i--) {
         const char *name = all->pdata[i - 1];
@@ -36,10 +42,11 @@ static GPtrArray *list_files(const char *directory, GError **error)
     return names;
 }
 
-/* What the snapshots that are older than the one reported belong to. */
+/* The earlier runs whose snapshots share a directory with the run that is reported. */
 struct earlier_runs {
-    char *run; /* of the last one that was looked at */
-    char *last_file, *killed_file;
+    char *run;         /* the run id of the last file that was examined */
+    char *last_file;   /* the last file of the latest earlier run */
+    char *killed_file; /* the last file of the latest earlier run that had an OOM kill */
 };
 
 static void earlier_runs_clear(struct earlier_runs *runs)
@@ -59,7 +66,7 @@ static void note_file(struct earlier_runs *runs, const char *path, const char *r
     runs->killed_file = runs->killed_file || !oom_kills ? runs->killed_file : g_strdup(path);
 }
 
-static void tell_of(const struct earlier_runs *runs, const char *directory)
+static void report_earlier_runs(const struct earlier_runs *runs, const char *directory)
 {
     if (runs->last_file)
         log_line("note: %s also holds an earlier run, which is left out; to see it, name its last file, %s",
@@ -78,7 +85,10 @@ static struct snapshot *read_or_warn(const char *path, const struct stat *status
     return snapshot;
 }
 
-/* Of the files that are named by their time, the newest whole one counts. Any other is a run of its own. */
+/*
+ * Of the files that are named by their time, only the newest readable one is used. Every recording with
+ * another name is used too.
+ */
 static bool load_directory(GPtrArray *snapshots, const char *directory, struct stack_table *stacks,
                            GError **error)
 {
@@ -90,7 +100,7 @@ static bool load_directory(GPtrArray *snapshots, const char *directory, struct s
     off_t checked_bytes = 0;
     for (guint i = 0; i < names->len; i++) {
         g_autofree char *path = g_build_filename(directory, names->pdata[i], NULL);
-        bool is_timed = moment_of_name(names->pdata[i], (const char *[]){RECORDING_EXTENSION, NULL}),
+        bool is_timed = time_of_file_name(names->pdata[i], (const char *[]){RECORDING_EXTENSION, NULL}),
              is_older = is_timed && runs.run;
         struct stat status = {0};
         stat(path, &status);
@@ -105,11 +115,12 @@ static bool load_directory(GPtrArray *snapshots, const char *directory, struct s
             note_file(&runs, path, snapshot->run.id, snapshot->kill.count);
         if (!snapshot || is_older)
             continue;
+        log_info("read %s: run %s, %.1f s", path, snapshot->run.id, snapshot->watched_seconds);
         runs.run = is_timed ? g_strdup(snapshot->run.id) : runs.run;
         keep_newest(snapshots, g_steal_pointer(&snapshot));
         has_any = true;
     }
-    tell_of(&runs, directory);
+    report_earlier_runs(&runs, directory);
     return has_any || fail(error, "%s holds no %s; make one with `pyheapbpf -p PID -i 1m -o DIRECTORY`",
                            directory, names->len ? "recording that can be read" : "recording");
 }
@@ -117,8 +128,10 @@ static bool load_directory(GPtrArray *snapshots, const char *directory, struct s
 static bool load_file(GPtrArray *snapshots, const char *path, struct stack_table *stacks, GError **error)
 {
     struct snapshot *snapshot = recording_read(path, stacks, error);
-    if (snapshot)
+    if (snapshot) {
+        log_info("read %s: run %s, %.1f s", path, snapshot->run.id, snapshot->watched_seconds);
         keep_newest(snapshots, snapshot);
+    }
     g_prefix_error(error, "cannot read %s: ", path);
     return snapshot != NULL;
 }

@@ -9,7 +9,7 @@
 #include "recording/process_metadata.h"
 #include "recording/scan_metadata.h"
 
-/* pprof shows a comment above each of its reports, unless it starts with "#". */
+/* pprof prints a comment above each of its reports, unless the comment starts with "#". */
 #define PREFIX "#{\"pyheapbpf\":"
 #define FIRST_VERSION_WITH_PROCESSES 5
 #define METADATA_BYTES_MAX (32U << 20)
@@ -52,6 +52,7 @@ static void write_files(json_object *files, const GPtrArray *frames)
     }
 }
 
+/* Writes what the host snapshot and the GPU snapshot both have. */
 static void write_part(json_object *object, const struct snapshot *snapshot, GHashTable *ids)
 {
     write_fields(object, snapshot_schema, snapshot);
@@ -97,7 +98,8 @@ json_object *metadata_parse(const char *text, GError **error)
     json_object *metadata =
         version > 0 && strlen(text) <= METADATA_BYTES_MAX ? json_tokener_parse(text + 1) : NULL;
     if (!metadata)
-        fail(error, "its comment is damaged, or over %u MiB", METADATA_BYTES_MAX >> 20);
+        fail(error, "its metadata is damaged, or is larger than the limit of %u MiB",
+             METADATA_BYTES_MAX >> 20);
     return metadata;
 }
 
@@ -145,6 +147,7 @@ static bool read_part(json_object *metadata, const GPtrArray *frames, struct sna
         return false;
     for (int gauge = 0; gauge < GAUGES; gauge++) {
         json_object *gauges = json_object_object_get(metadata, "timelines");
+        /* An unused GPU has no gauge, and format version 1 has none for KIND_OBJECTS. */
         bool is_left_out = !has_gauge(snapshot, gauge) ||
                            (gauge == KIND_OBJECTS &&
                             json_object_get_int(json_object_object_get(metadata, "pyheapbpf")) == 1);

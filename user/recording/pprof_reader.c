@@ -1,3 +1,7 @@
+/*
+ * Reads a recording into a snapshot; recording.h declares recording_read(). The file is untrusted, so every
+ * index is checked and the memory for decoding it is bounded.
+ */
 #include <errno.h>
 
 #include <zlib.h>
@@ -10,7 +14,10 @@
 
 #define FIRST_CHUNK_BYTES (32U << 10)
 #define CHUNK_BYTES (1U << 20)
-/* Two bytes of a file can ask for a hundred of memory. */
+/*
+ * Two bytes of protobuf can decode to a hundred bytes of memory, so decoding has an absolute and a relative
+ * limit.
+ */
 #define DECODED_BYTES_MAX (2000ULL << 20)
 #define DECODING_GROWTH_MAX 64
 #define DEPTH_MAX 1024
@@ -48,7 +55,7 @@ static GByteArray *unzip(const char *path, GError **error)
     return NULL;
 }
 
-/* protobuf-c's memory, within a budget. */
+/* An allocator for protobuf-c that fails once a budget is spent. Everything is freed with the arena. */
 struct budget {
     struct arena *arena;
     uint64_t bytes_left;
@@ -63,7 +70,7 @@ static void *budget_allocate(void *context, size_t bytes)
     return budget->is_spent ? NULL : arena_allocate(budget->arena, bytes);
 }
 
-static void leave_to_arena(void *context G_GNUC_UNUSED, void *block G_GNUC_UNUSED)
+static void free_nothing(void *context G_GNUC_UNUSED, void *block G_GNUC_UNUSED)
 {
 }
 
@@ -75,16 +82,19 @@ struct pprof_reader {
     struct snapshot *snapshot;
     bool is_table_full;
     uint64_t path_bytes;
-    const struct stack *latest[DEPTH_MAX]; /* at each depth */
+    const struct stack *latest[DEPTH_MAX]; /* the stack that was last read at each depth */
 };
 
-/* NULL if there is none. */
+/* Returns an entry of the string table, or NULL if the index is out of range. */
 static const char *string_at(const Pprof__Profile *profile, int64_t index)
 {
     return (uint64_t)index < profile->n_string_table ? profile->string_table[index] : NULL;
 }
 
-/* Ids count from 1, in the order of the file. */
+/*
+ * Returns the frame of the next location, or NULL if it is invalid or the stack table is full. The ids of
+ * locations and functions must count from 1 in the order of the file.
+ */
 static const struct frame *read_frame(struct pprof_reader *reader, const Pprof__Location *location)
 {
     const Pprof__Profile *profile = reader->profile;
@@ -116,7 +126,10 @@ static const char *label_of(const Pprof__Profile *profile, const Pprof__Sample *
     return NULL;
 }
 
-/* Samples are written in the order of their stacks, so most of each is that of the one before. */
+/*
+ * Returns a sample's stack, or NULL if it is invalid or the stack table is full. Samples are sorted by stack,
+ * so most of each stack is found in reader->latest without a lookup in the table.
+ */
 static const struct stack *read_stack(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
     const struct stack *stack = NULL;
@@ -164,7 +177,7 @@ static bool read_path(struct pprof_reader *reader, const Pprof__Sample *sample, 
         !read_values(sample->value + sample->n_value - PATH_TYPES, path_types, PATH_TYPES, &path) ||
         path.gained_bytes > path.bytes)
         return false;
-    /* Chains of one text are added up, and the sum must still fit a sample. */
+    /* Paths with the same text are added up, and their sum must still fit in a sample. */
     path.bytes = MIN(path.bytes, FIGURE_MAX);
     path.objects = MIN(path.objects, FIGURE_MAX);
     path.gained_bytes = MIN(path.gained_bytes, FIGURE_MAX);
@@ -224,8 +237,9 @@ static struct snapshot *read_snapshot(const Pprof__Profile *profile, struct stac
     struct pprof_reader reader = {profile, metadata, stacks, frames, .snapshot = snapshot};
     if (read_profile(&reader))
         return g_steal_pointer(&snapshot);
-    fail(error, reader.is_table_full ? "it has more stacks than can be read at once"
-                                     : "it is damaged, or another program has rewritten it");
+    fail(error, reader.is_table_full
+                    ? "the recordings have too many distinct stacks for one report; report fewer at a time"
+                    : "it is damaged, or another program has rewritten it");
     return NULL;
 }
 
@@ -237,7 +251,7 @@ struct snapshot *recording_read(const char *path, struct stack_table *stacks, GE
     scoped(arena) arena = arena_new();
     struct budget budget = {
         arena, MIN((uint64_t)DECODING_GROWTH_MAX * bytes->len + CHUNK_BYTES, DECODED_BYTES_MAX), false};
-    ProtobufCAllocator allocator = {budget_allocate, leave_to_arena, &budget};
+    ProtobufCAllocator allocator = {budget_allocate, free_nothing, &budget};
     const Pprof__Profile *profile = pprof__profile__unpack(&allocator, bytes->len, bytes->data);
     if (profile)
         return read_snapshot(profile, stacks, error);

@@ -46,12 +46,12 @@ const struct sample_type path_types[PATH_TYPES] = {
 };
 
 struct builder {
-    struct arena *arena; /* all that the message points to */
+    struct arena *arena; /* owns everything that the protobuf message points to */
     GPtrArray *strings, *samples, *locations, *functions, *frames;
     GHashTable *string_indexes, *function_ids, *location_ids;
     struct frame kind_frames[KINDS]; /* for entries that have no stack */
     struct stack_table *path_frames;
-    GHashTable *processes; /* by root */
+    GHashTable *processes; /* from process label to struct process_info */
     size_t value_count;
 };
 
@@ -130,8 +130,9 @@ static uint64_t function_id(struct builder *builder, const struct frame *frame)
 }
 
 /*
- * Python code has no address. But Grafana Alloy and Pyroscope tell locations apart by it, within a profile
- * and from one scrape to the next. So it is a hash of all that the location shows.
+ * Returns a made-up address for a frame. Python code has none, but Grafana Alloy and Pyroscope tell locations
+ * apart by their address, within a profile and from one scrape to the next. So it is a hash of the frame's
+ * line, path and name.
  */
 static uint64_t address_of(const struct frame *frame)
 {
@@ -171,7 +172,7 @@ static Pprof__Label *label(struct builder *builder, const char *key, const char 
     return KEEP(builder, label);
 }
 
-/* `process` and `facts` may be NULL. */
+/* `process` and `info` may be NULL. */
 static void add_sample(struct builder *builder, const struct stack *innermost, const int64_t *values,
                        const char *kind, const char *process, const struct process_info *info)
 {
@@ -222,7 +223,9 @@ static void add_entry(struct builder *builder, const struct entry *entry)
         add_entry_as(builder, entry, values, entry->process, process_info_of(builder, entry));
 }
 
-/* The comment names frames too. */
+/*
+ * Adds the samples of the host or GPU snapshot, and a location for every frame that its metadata refers to.
+ */
 static void add_part(struct builder *builder, const struct snapshot *part)
 {
     for (guint i = 0; i < part->entries->len; i++)
@@ -239,7 +242,9 @@ static void add_part(struct builder *builder, const struct snapshot *part)
         location_id(builder, part->gpu_stats.failure.frame);
 }
 
-/* pprof shows no comment of ours, so a partial scan says so in a root. */
+/*
+ * Adds a reference path as a sample. pprof does not show the metadata, so a top frame marks a partial scan.
+ */
 static void add_path(struct builder *builder, const struct reference_path *path, bool is_partial)
 {
     int64_t values[VALUES_MAX] = {0};
@@ -254,7 +259,7 @@ static void add_path(struct builder *builder, const struct reference_path *path,
     add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL);
 }
 
-/* From the root on. The file is then smaller, and quicker to read. */
+/* Orders samples by their stacks, outermost frame first. The file is then smaller and quicker to read. */
 static int by_stack(gconstpointer left, gconstpointer right)
 {
     const Pprof__Sample *a = *(Pprof__Sample *const *)left, *b = *(Pprof__Sample *const *)right;
@@ -273,7 +278,7 @@ static Pprof__ValueType *value_type(struct builder *builder, const char *name, c
     return KEEP(builder, type);
 }
 
-/* The one at `shown_offset` becomes the default. */
+/* Appends sample types to the profile. The type whose offset is `shown_offset` becomes the default. */
 static void add_types(struct builder *builder, Pprof__Profile *profile, const struct sample_type *types,
                       size_t count, size_t shown_offset)
 {
@@ -297,7 +302,7 @@ static Pprof__Profile start_profile(struct builder *builder, const struct snapsh
     profile.period_type = value_type(builder, "space", "bytes");
     profile.period = snapshot->run.sample_interval;
 
-    /* It tells pprof that there are no symbols to look for. */
+    /* This mapping tells pprof that the profile is already symbolized. */
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     mapping.id = MAPPING_ID;
     mapping.memory_limit = 1ULL << ADDRESS_BITS;
@@ -370,9 +375,9 @@ void pprof_write_recording(FILE *out, const struct snapshot *snapshot, const str
 }
 
 /*
- * Scrapers subtract each sample's allocations from those of the scrape before, and would count a process's
- * again when it ends and they change their root. So allocations are of the whole job, and what is live has
- * the labels.
+ * Scrapers subtract each sample's allocations from those in the previous scrape. A process's label changes
+ * when it ends, and a scraper would then count its allocations again. So allocations are summed over the
+ * whole job, and only the live values have process labels.
  */
 static void add_heap_samples(struct builder *builder, const struct snapshot *snapshot)
 {
@@ -397,7 +402,7 @@ static void add_heap_samples(struct builder *builder, const struct snapshot *sna
     }
 }
 
-/* It has no duration, which would make it pass for a difference. */
+/* The profile has no duration, because tools take a heap profile that has one for a difference. */
 void pprof_write_heap_profile(FILE *out, const struct snapshot *snapshot, enum view view)
 {
     scoped(builder) builder = builder_new(snapshot, HEAP_TYPES);

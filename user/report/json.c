@@ -28,6 +28,7 @@ static void add_native_frames(json_object *list, const struct stack *stack)
         add_frame(json_append_object(list), stack->frame);
 }
 
+/* Appends an object for the line to `list`, and returns it so that the caller can add to it. */
 static json_object *add_line(json_object *list, const struct line *line)
 {
     json_object *object = json_append_object(list);
@@ -67,6 +68,7 @@ static void add_finding(json_object *list, const struct line *line)
     json_add_text(object, "remedy", remedy_for(line));
 }
 
+/* Adds the largest lines in `view` as "lines", and the bytes of all the others as "other_lines_bytes". */
 static void add_largest_lines(json_object *report, const struct snapshot *snapshot, const GPtrArray *lines,
                               enum view view)
 {

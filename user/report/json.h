@@ -1,11 +1,16 @@
-/* The JSON report, which the page also holds. */
+/*
+ * Builds the JSON report, which the HTML page also embeds. docs/reference/json.md describes it. Its keys and
+ * enumerated values are frozen; the sentences in it may be reworded.
+ */
 #pragma once
 
 #include "base/json.h"
 #include "profile/lines.h"
 #include "report/report.h"
 
+/* Adding a key does not change the version. */
 #define JSON_SCHEMA_VERSION 1
 
+/* Returns the report, which the caller owns. `lines` is snapshot_lines(snapshot). Any thread may call it. */
 json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines,
                          const struct report_options *options);
