@@ -105,7 +105,7 @@ $(BUILD)/tests/operators.so: tests/tools/operators.cc
 	$(CXX) -std=c++17 $(WARNINGS) -O1 -fno-builtin -fPIC -shared -o $@ $<
 
 test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect \
-	$(patsubst %,$(BUILD)/tests/%.so,native operators stress cut_short)
+	$(patsubst %,$(BUILD)/tests/%.so,native operators stress kill_at_ptrace)
 
 bench: all
 	scripts/packages.sh bench

@@ -10,18 +10,18 @@ make -s -j"$(nproc)" fuzz-smoke
 
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
-subjects=(--python=/usr/bin/python3)
+options=(--python=/usr/bin/python3)
 
 # Gives pytest a path in a conda-forge environment:  add OPTION PATH ENVIRONMENT PACKAGE...
 add() {
     local prefix
     prefix=$(scripts/conda-env.sh "${@:3}")
-    subjects+=("$1=$prefix/$2")
+    options+=("$1=$prefix/$2")
 }
 
 if command -v micromamba >/dev/null; then
     scripts/packages.sh systems
-    # They compile while the rest is downloaded.
+    # These two interpreters compile while the others are downloaded.
     (scripts/musl-python.sh && scripts/clang-python.sh) >/dev/null &
     compiling=$!
     for option in --torch-python --python; do
@@ -42,8 +42,8 @@ if command -v micromamba >/dev/null; then
     wait "$compiling"
     musl=$(scripts/musl-python.sh)
     clang=$(scripts/clang-python.sh)
-    subjects+=(--python="$musl/bin/python3" --clang-python="$clang/bin/python3")
-    subjects+=(--debian-root="$debian" --glibc="$newest_glibc")
+    options+=(--python="$musl/bin/python3" --clang-python="$clang/bin/python3")
+    options+=(--debian-root="$debian" --glibc="$newest_glibc")
 elif [[ ${CI:-} ]]; then
     echo "$0: CI needs micromamba, to test every supported Python" >&2
     exit 1
@@ -51,7 +51,7 @@ else
     echo "Without micromamba, only the distribution's Python is tested."
 fi
 
-pytest=("${as_root[@]}" /usr/bin/python3 -B -m pytest "${subjects[@]}")
+pytest=("${as_root[@]}" /usr/bin/python3 -B -m pytest "${options[@]}")
 if (($#)); then
     "${pytest[@]}" "$@"
 else

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Runs real attaches under QEMU, on Debian's own kernel and on its 6.12. Their verifiers are stricter than a
-# recent one's.
+# Runs real attaches under QEMU, on Debian's own kernel and on its 6.12. Their BPF verifiers are stricter
+# than a recent kernel's.
 #   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
-# The guest sees this machine's files, read-only, and has no network.
+# The guest sees the host's files, read-only, and has no network.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -29,13 +29,14 @@ fi
 
 package=$1
 tests=("${@:2}")
-# Emulation is slow, so these are one or two tests of each BPF program and each way of linking.
+# Emulation is slow, so these are one or two tests of each BPF program and each kind of uprobe link.
+# A word of this expression also matches the names of a test's folder and file.
 chosen="counts_once_at_its_size and (perf or multi or inject) and live or every_kind_of_frame and read and program"
-chosen+=" or sudden_end and kill and 9 or flag_roots or gets_its_signals or each_copy and new and perf or kernel_fills"
+chosen+=" or sudden_end and kill and 9 or threads_option or gets_its_signals or each_copy and new and perf or kernel_fills"
 chosen+=" or nearest_limit or exec_of_python_is and perf or seccomp_filter_that and perf"
 chosen+=" or that_leaks_is_blamed and (perf or multi and parent) or grows_and_moves and perf"
 chosen+=" or a_call_fills and (populate or lock) or events_were_lost and read"
-chosen+=" or object_allocator_counts and PyMem or stands_in and handler-2 or sound_machine and perf"
+chosen+=" or object_allocator_counts and PyMem or stopped_in_the_patched and handler-2 or working_machine and perf"
 chosen+=" or main_thread_has_exited and not inject or smallest_set and perf"
 chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf"
 ((${#tests[@]})) || tests=(-k "$chosen")

@@ -1,3 +1,5 @@
+"""The options, the fixtures, and the choice of interpreters for each test."""
+
 import contextlib
 import os
 import re
@@ -8,20 +10,20 @@ from builds import build_of
 from cgroups import Cgroups
 from interpreter_table import BUILDS_BY_TEST, choose_builds
 from harness import SYSTEM_PYTHON, Lab, run
-from recorded import record_gpu_trainer, record_hoarder, record_hostile, record_trainer
+from recorded import record_gpu_trainer, record_scanned_trainer, record_hostile, record_trainer
 
 
 def pytest_addoption(parser):
     parser.addoption("--python", action="append", help="a supported interpreter to test with")
-    parser.addoption("--unsupported-python", action="append", default=[], help="one that must be refused")
-    parser.addoption("--torch-python", default="", help="one that can import torch")
-    parser.addoption("--clang-python", default="", help="one that clang has built with LTO")
+    parser.addoption("--unsupported-python", action="append", default=[], help="an interpreter that pyheapbpf must refuse")
+    parser.addoption("--torch-python", default="", help="an interpreter that can import torch")
+    parser.addoption("--clang-python", default="", help="an interpreter that clang built with LTO")
     parser.addoption(
         "--glibc", action="append", default=[], help="the directory of another glibc's libraries"
     )
-    parser.addoption("--debian-root", action="append", default=[], help="a system to run containers of")
-    parser.addoption("--oom-rounds", type=int, default=3, help="kills during each kind of reading")
-    parser.addoption("--every-build", action="store_true", help="give every test all the interpreters")
+    parser.addoption("--debian-root", action="append", default=[], help="a root file system to use as a container image")
+    parser.addoption("--oom-rounds", type=int, default=3, help="the OOM kills to cause during page polls, and again during scans")
+    parser.addoption("--every-build", action="store_true", help="run each test on every interpreter")
 
 
 def pytest_configure(config):
@@ -51,8 +53,8 @@ def uses_table(options):
 def pytest_generate_tests(metafunc):
     options = metafunc.config.option
 
-    def give(names, cases):
-        """A test whose cases are all missing is skipped, with the reason."""
+    def parametrize(names, cases):
+        """Parametrizes the test if it takes these arguments. With no cases, it is skipped with a reason."""
         if set(names) <= set(metafunc.fixturenames):
             skip = pytest.mark.skip(reason=f"no {names[0]}: install micromamba, and use scripts/test.sh")
             metafunc.parametrize(names, cases or [pytest.param(*[None] * len(names), marks=skip)])
@@ -63,14 +65,14 @@ def pytest_generate_tests(metafunc):
     if "form" in metafunc.fixturenames:
         builds = builds_for(metafunc)
         cases = [pytest.param(b.executable, f, id=f"{b.label}-{f}") for b in builds for f in b.forms]
-        give(["executable", "form"], cases)
+        parametrize(["executable", "form"], cases)
     elif "executable" in metafunc.fixturenames:
-        give(["executable"], pythons(build.executable for build in builds_for(metafunc)))
-    give(["unsupported_python"], pythons(options.unsupported_python))
-    give(["torch_python"], pythons([options.torch_python]))
-    give(["clang_python"], pythons([options.clang_python]))
-    give(["musl_python"], pythons(path for path in options.python if build_of(path).is_musl))
-    give(
+        parametrize(["executable"], pythons(build.executable for build in builds_for(metafunc)))
+    parametrize(["unsupported_python"], pythons(options.unsupported_python))
+    parametrize(["torch_python"], pythons([options.torch_python]))
+    parametrize(["clang_python"], pythons([options.clang_python]))
+    parametrize(["musl_python"], pythons(path for path in options.python if build_of(path).is_musl))
+    parametrize(
         ["glibc"],
         [
             pytest.param(Path(path), id=re.search(r"glibc-[\d.]+|debian-\w+|$", path)[0])
@@ -82,10 +84,11 @@ def pytest_generate_tests(metafunc):
         for root in options.debian_root
         for python in sorted(Path(root, "usr/bin").glob("python3.*[0-9]"))
     ]
-    give(["image", "image_python"], images)
+    parametrize(["image", "image_python"], images)
 
 
-UNHURRIED = {
+# The test files, without `test_`, whose results do not depend on the machine's speed.
+PARALLEL_FILES = {
     "bounded_memory",
     "builds",
     "cgroups",
@@ -104,16 +107,20 @@ UNHURRIED = {
     "server",
     "stuck_outputs",
 }
-BY_THE_CLOCK = {"trainer", "hoarder", "gpu_trainer", "hostile"}
+# These fixtures record a workload for a fixed time, which other tests would disturb.
+TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Those that go through builds and set-ups. test_pages.py needs the sharers of pages to hold still."""
+    """Marks the tests that may run in parallel.
+
+    The tests in test_pages.py may not, because their figures change when another process maps the same pages.
+    """
     for item in items:
         name = item.path.stem.removeprefix("test_")
-        is_of_a_build = "executable" in item.fixturenames and name != "pages"
-        if is_of_a_build or (name in UNHURRIED and BY_THE_CLOCK.isdisjoint(item.fixturenames)):
+        takes_interpreter = "executable" in item.fixturenames and name != "pages"
+        if takes_interpreter or (name in PARALLEL_FILES and TIMED_FIXTURES.isdisjoint(item.fixturenames)):
             item.add_marker("parallel")
 
 
@@ -148,22 +155,26 @@ def record(recorder, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trainer(tmp_path_factory):
+    """A recording of a job that has a leak, steps, caches, a spike and a mapped file."""
     return record(record_trainer, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
-def hoarder(tmp_path_factory):
-    return record(record_hoarder, tmp_path_factory)
+def scanned_trainer(tmp_path_factory):
+    """A recording, with --view holders, of a job that has growing and level holders."""
+    return record(record_scanned_trainer, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def gpu_trainer(request, tmp_path_factory):
+    """A recording, with --view gpu, of a job that leaks both GPU and host memory."""
     python = request.config.option.torch_python or pytest.skip("no torch: install micromamba")
     return record(lambda lab: record_gpu_trainer(lab, python), tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def hostile(tmp_path_factory):
+    """A recording whose function, file and thread names contain HTML and terminal escapes."""
     return record(record_hostile, tmp_path_factory)
 
 
@@ -174,22 +185,22 @@ def build(executable):
 
 @pytest.fixture
 def python(build, form, tmp_path, monkeypatch):
-    """Each interpreter as it is installed, and its shared library behind a main() of our own."""
+    """The path of each interpreter: as installed, and as a small program that embeds its libpython."""
     if form == "program":
         return build.executable
-    monkeypatch.setenv("PYTHONHOME", build.facts["prefix"])
+    monkeypatch.setenv("PYTHONHOME", build.config["prefix"])
     return build.embed(tmp_path / "embedded")
 
 
 @pytest.fixture
 def exact_mode(lab, build):
-    """--inject, for a build whose objects a profiler that only reads can see only by their pages."""
+    """Adds --inject for a build in which the read-only mode sees small objects only as pages."""
     lab.flags = [] if build.shows_pools else ["--inject"]
 
 
 @pytest.fixture
 def python_named(request):
-    """For a test that needs one version."""
+    """A function that returns the build of one version, such as "3.13t", or skips the test."""
 
     def find(name):
         builds = (build_of(path) for path in request.config.option.python)
@@ -221,12 +232,13 @@ def inject(lab):
 
 @pytest.fixture(params=["read", "inject"])
 def mode(request):
+    """Runs the test in the read-only mode, and with --inject."""
     if request.param == "inject":
         request.getfixturevalue("inject")
     return request.param
 
 
 @pytest.fixture(params=[*LINK_KINDS, "inject"])
-def listener(request, monkeypatch):
-    """Each way in which an allocation can reach BPF."""
+def hook_kind(request, monkeypatch):
+    """Runs the test with each way to hook an allocator: the three kinds of uprobe link, and --inject."""
     request.getfixturevalue("inject") if request.param == "inject" else use_links(request.param, monkeypatch)

@@ -1,4 +1,4 @@
-"""The smallest sets of capabilities that the manual names: each is enough, and has nothing to spare."""
+"""The smallest sets of capabilities that the manual names. Each set is enough, and needs all its members."""
 
 import os
 import re
@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 from container import with_capabilities
 from harness import MIB, RELEASE, ROOT, Lab, run
-from reference_stacks import EVERY_FRAME, assert_matches
+from reference_stacks import EVERY_FRAME, assert_stacks_match
 
-# For a process of the profiler's own user, and what that of another takes besides.
+# BASE is enough for a process of the profiler's own user. Another user's process needs one more capability.
 BASE = ["bpf", "perfmon", "checkpoint_restore", "sys_ptrace"]
 ANOTHER_USER = {"read": "dac_read_search", "inject": "dac_override"}
 
 
 @pytest.fixture
 def lab():
-    """Where other users can reach the scripts and the profiler."""
+    """A lab whose scripts and copy of the profiler other users can read."""
     with tempfile.TemporaryDirectory() as public:
         os.chmod(public, 0o755)
         shutil.copy(RELEASE, public)
@@ -32,7 +32,7 @@ def having(lab, *capabilities):
 
 
 def enough(lab, *more):
-    """Some kernels keep uprobes for CAP_SYS_ADMIN, and doctor must then say so."""
+    """Returns the smallest set on this kernel. If its uprobes need CAP_SYS_ADMIN, doctor must say so."""
     said = run("doctor", **having(lab, *BASE)).stdout
     if "FAIL" not in said:
         return [*BASE, *more]
@@ -40,23 +40,23 @@ def enough(lab, *more):
     return ["sys_admin", "sys_ptrace", *more]
 
 
-def test_the_smallest_set_profiles_another_users_process_to_its_end(lab, listener):
+def test_the_smallest_set_profiles_another_users_process_to_its_end(lab, hook_kind):
     target = lab.target(EVERY_FRAME, user="daemon")
     mode = "inject" if lab.flags else "read"
     profiler = lab.attach(target, "-i", "0.5", **having(lab, *enough(lab, ANOTHER_USER[mode])))
-    # The profiler looks every second whether its processes are still there.
+    # The profiler checks every second that its processes still exist, so let it do that a few times.
     profiler.wait_for_log("^kernel: ", times=6)
-    marks = target.call()
-    assert_matches(profiler.stop().latest(), marks)
+    noted_stacks = target.call()
+    assert_stacks_match(profiler.stop().latest(), noted_stacks)
     assert run("detach", "-p", target.pid).stderr == "there was no gate to take out\n"
 
 
-def test_a_process_of_the_same_user_takes_less(lab, mode):
+def test_a_process_of_the_same_user_needs_fewer_capabilities(lab, mode):
     target = lab.target(EVERY_FRAME, prefix=with_capabilities())
-    assert_matches(*lab.watch(target, **having(lab, *enough(lab))))
+    assert_stacks_match(*lab.profile_target(target, **having(lab, *enough(lab))))
 
 
-def test_each_that_is_missing_is_an_error_and_doctor_names_it(lab, mode):
+def test_each_missing_capability_is_an_error_and_doctor_names_it(lab, mode):
     target = lab.target("", user="daemon")
     needed = enough(lab, ANOTHER_USER[mode])
     for missing in needed:
@@ -69,7 +69,7 @@ def test_each_that_is_missing_is_an_error_and_doctor_names_it(lab, mode):
         assert f"--cap-add={'BPF' if missing == 'sys_admin' else missing.upper()}" in advice.stdout
 
 
-def test_without_frame_numbers_a_workers_copies_are_still_told(lab):
+def test_without_page_frame_numbers_a_workers_copies_are_still_reported(lab):
     source = """
 import mmap
 pages = mmap.mmap(-1, 32 * MIB, mmap.MAP_PRIVATE)
@@ -83,7 +83,7 @@ if os.fork() == 0:
 def work(): os.write(start, b"!"), os.read(ready, 1)
 """
     capabilities = enough(lab)
-    profile, _ = lab.watch(lab.target(source, prefix=with_capabilities()), **having(lab, *capabilities))
+    profile, _ = lab.profile_target(lab.target(source, prefix=with_capabilities()), **having(lab, *capabilities))
     assert profile.under("scribble", "copy-on-write") == pytest.approx(32 * MIB, rel=0.05)
     assert ("warning: without CAP_SYS_ADMIN" in profile.log) == ("sys_admin" not in capabilities)
 

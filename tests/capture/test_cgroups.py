@@ -1,4 +1,4 @@
-"""--cgroup, and the labels of processes."""
+"""--cgroup, and the labels that identify processes."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def follow(lab, *arguments):
     return profiler
 
 
-def await_probes(target, heap):
+def wait_for_probes(target, heap):
     def has_shown():
         target.call("prime"), time.sleep(0.1)
         stacks = [stack for path in heap.glob("latest.folded") for stack in Profile(path.read_text()).stacks]
@@ -40,7 +40,7 @@ def await_probes(target, heap):
     wait_for(has_shown, "the probes")
 
 
-def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups, listener, monkeypatch):
+def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups, hook_kind, monkeypatch):
     monkeypatch.setenv("PYHEAPBPF_HOST", "node-9")
     pod, heap = cgroups.make("pod"), lab.directory / "heap"
     first = lab.target(
@@ -50,7 +50,7 @@ def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups,
     lab.spawn([*inside(pod), "sleep", "1000"])
     profiler = follow(lab, f"{cgroups.name}/pod", "-i", "0.1", "-o", heap)
     later = lab.target(SOURCE, prefix=inside(cgroups.make("pod/made/later")), env={"RANK": "many"})
-    await_probes(later, heap)
+    wait_for_probes(later, heap)
     child = first.call("spawn")
     for target in (first, later, outsider):
         target.call("leak")
@@ -72,14 +72,14 @@ def test_pythons_present_and_future_are_followed_with_their_labels(lab, cgroups,
     assert all(word in tags for word in ("rank:", "container_id:", CONTAINER[:12], "node-9"))
 
 
-def test_it_waits_for_python_outlives_each_one_and_ends_with_the_cgroup(lab, cgroups):
+def test_the_profiler_waits_for_python_outlives_each_process_and_ends_with_the_cgroup(lab, cgroups):
     unit, heap = cgroups.make("train.service"), lab.directory / "heap"
     profiler = follow(lab, unit, "-i", "0.1", "-o", heap)
     assert "no Python yet" in profiler.log
     shell = "sh", "-c", 'sleep 0.5; exec "$@"', "-"
     for turn in range(2):
         target = lab.target(SOURCE, prefix=(*inside(unit), *shell))
-        await_probes(target, heap)
+        wait_for_probes(target, heap)
         target.call("leak")
         target.process.kill(), target.process.wait()
         remove(unit)
@@ -92,7 +92,7 @@ def test_it_waits_for_python_outlives_each_one_and_ends_with_the_cgroup(lab, cgr
     assert report_json(heap)["oom_kill"] is None
 
 
-def test_the_time_left_is_of_the_container_that_grows(lab, cgroups):
+def test_the_forecast_uses_the_limit_of_the_container_that_grows(lab, cgroups):
     lab.target(SOURCE, prefix=inside(cgroups.make("tight", limit=100 * MIB)))
     growing = lab.target(SOURCE, prefix=inside(cgroups.make("roomy", limit=1000 * MIB)), env={"RANK": "5"})
     profiler = follow(lab, cgroups.root, "-o", lab.directory / "heap.json")
@@ -121,16 +121,16 @@ def test_one_scan_takes_each_python_of_the_cgroup_once(lab, cgroups):
     )
 
 
-def test_a_path_that_is_no_cgroup(tmp_path):
+def test_a_path_that_is_not_a_cgroup_is_refused(tmp_path):
     result = run("--cgroup", tmp_path)
     assert result.returncode == 1 and f'there is no cgroup "{tmp_path}"' in result.stderr
 
 
 @pytest.mark.parametrize("mounts", ["the host's", "its own"])
 def test_the_limit_is_found_from_another_cgroup_namespace(lab, cgroups, mounts):
-    """A DaemonSet is there: the job's cgroup is then outside the profiler's root, as /../job."""
+    """As in a DaemonSet, the job's cgroup is outside the profiler's cgroup root, and shows as /../job."""
     job, own = cgroups.make("job", limit=1000 * MIB), cgroups.make("profiler")
-    # A node of its own, whose first process has the host's mounts.
+    # A PID namespace stands for the node. Its first process has the host's mounts.
     node = "unshare", "-mpf", "--mount-proc", "--kill-child"
     target = lab.target(SOURCE, prefix=(*node, *inside(job))).innermost()
     options = "-t cgroup -o memory" if cgroups.version == 1 else "-t cgroup2"
@@ -141,7 +141,7 @@ def test_the_limit_is_found_from_another_cgroup_namespace(lab, cgroups, mounts):
 
 
 def test_a_limit_that_cannot_be_read_gives_no_forecast(lab, cgroups):
-    """In a pid namespace of their own, the first process has no mount of the cgroups either."""
+    """The run has its own PID namespace, so process 1 has no cgroup mount to fall back on either."""
     script = lab.script(SOURCE + "time.sleep(0.5), drip()")
     hide = "sh", "-c", 'umount -l /sys/fs/cgroup && exec "$@"', "-"
     prefix = *inside(cgroups.make("job", limit=1000 * MIB)), "unshare", "-mpf", "--mount-proc", *hide

@@ -1,4 +1,4 @@
-"""Its verdict is compared with what an attach then does."""
+"""`pyheapbpf doctor`. Each of its verdicts is compared with what an attach then does."""
 
 import errno
 import re
@@ -12,7 +12,7 @@ SYS_BPF, SYS_PTRACE, SYS_UNUSED = 321, 101, 174
 
 
 def doctor(*arguments, **options):
-    """Each check as "MARK topic text", on one line, with its fixes."""
+    """Runs doctor, and returns each check with its fixes as one line: "MARK topic text"."""
     result = run("doctor", *arguments, **options)
     *rows, gap, verdict = result.stdout.splitlines()
     assert max(map(len, rows)) <= 80
@@ -24,7 +24,7 @@ def doctor(*arguments, **options):
 
 
 def assert_agrees(arguments, pattern, **options):
-    """That the one failed check matches, and attaching fails too."""
+    """Asserts that exactly one check fails, that it matches the pattern, and that an attach fails too."""
     [failed] = [check for check in doctor(*arguments, **options) if check.startswith("FAIL")]
     assert re.search(pattern, failed)
     assert run(*arguments, "-d", "0.1", **options).returncode == 1
@@ -39,7 +39,7 @@ os.execv(sys.argv[1], sys.argv[1:])
     return [SYSTEM_PYTHON, "-c", code]
 
 
-def test_a_sound_machine_passes_with_the_cost_of_a_hit(link_kind):
+def test_a_working_machine_passes_and_shows_the_cost_of_a_probe_hit(link_kind):
     checks = doctor()
     topics = ["kernel", "privileges", "lockdown", "seccomp", "BPF", "probes"]
     assert [check.split()[:2] for check in checks] == [["ok", topic] for topic in topics]
@@ -81,7 +81,7 @@ def test_a_traced_process_fails_only_the_mode_that_needs_ptrace(lab):
     assert doctor("-p", target.pid)[-1].startswith("note --inject")
 
 
-def test_a_gate_that_was_left_fails_only_the_read_only_mode(lab):
+def test_a_shim_that_was_left_behind_fails_only_the_read_only_mode(lab):
     target = lab.target("")
     profiler = lab.attach(target, "--inject")
     assert_agrees(["--inject", "-p", target.pid], "another pyheapbpf")

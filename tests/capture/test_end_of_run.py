@@ -60,7 +60,7 @@ def work(length=111):
 """
     target = lab.target(LEAK + source, cwd=lab.directory)
     profiler = lab.attach(target, "--sample", "64k")
-    # Stopped, the profiler can read nothing from the target: all must come from BPF.
+    # While it is stopped the profiler cannot read the target, so every name must come from BPF.
     profiler.process.send_signal(signal.SIGSTOP)
     target.send("work")
     target.process.wait()
@@ -87,14 +87,14 @@ def work():
     assert_has_leak_of_any_kind(profiler.wait())
 
 
-def test_an_exit_far_below_the_peak_points_to_that_view(lab):
+def test_an_exit_far_below_the_peak_suggests_the_peak_view(lab):
     target = lab.target("def work(): native.churn(1, 64 * MIB), sys.exit()")
     profiler = lab.attach(target)
     target.send("work")
     assert "--view peak shows that" in profiler.wait().log
 
 
-def test_the_ends_of_children_are_not_taken_for_the_targets(lab, link_kind):
+def test_the_exit_of_a_child_is_not_mistaken_for_the_targets(lab, link_kind):
     source = """
 import subprocess
 def in_child(): libc.malloc(64 * MIB)
@@ -134,7 +134,7 @@ def work():
     assert profile.under("before") == 0
 
 
-def test_an_exec_of_something_else_is_told_and_keeps_the_result_so_far(lab):
+def test_an_exec_of_another_program_is_reported_and_keeps_the_result_so_far(lab):
     target = lab.target(LEAK + "def work(): leak(), os.execv('/bin/cat', ['cat'])")
     profiler = lab.attach(target, "--sample", "64k")
     target.send("work")
@@ -146,7 +146,7 @@ def test_an_exec_of_something_else_is_told_and_keeps_the_result_so_far(lab):
 
 
 def test_a_slow_exec_does_not_erase_the_result(lab):
-    # The old memory is dropped early in an exec, which the kernel reports only once all of that is freed.
+    # An exec drops the old address space early, but the kernel reports the exec only after freeing all of it.
     source = """
 import mmap
 old = mmap.mmap(-1, 2048 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
@@ -160,13 +160,13 @@ def work(): leak(), os.execv('/bin/cat', ['cat'])
     assert_has_leak(profiler.wait().latest())
 
 
-def test_a_reader_that_stalls_does_not_keep_the_probes_in(lab):
+def test_a_stalled_reader_does_not_delay_the_removal_of_the_probes(lab):
     source = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
     target = lab.target(source)
     profiler = lab.attach(target, stdout=subprocess.PIPE)
     target.call()
     profiler.process.send_signal(signal.SIGINT)
-    wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to come out")
+    wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to be removed")
     assert profiler.process.poll() is None
     assert Profile(profiler.process.stdout.read()).under("work") >= 301 * MIB
 
@@ -205,7 +205,7 @@ def test_killing_the_profiler_at_any_moment_leaves_no_probe(lab, link_kind):
         time.sleep(moments.uniform(0, 0.5))
         profiler.process.kill()
         profiler.process.wait()
-    wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to come out")
+    wait_for(lambda: patched_code_bytes(target.pid) == 0, "the probes to be removed")
     assert target.call("alive") == 4
 
 
@@ -220,7 +220,7 @@ def test_only_the_target_is_probed_and_it_is_never_stopped(lab):
 
 
 def test_a_seccomp_filter_that_kills_for_the_trampolines_call_does_no_harm(lab, link_kind):
-    """A kernel either exempts that call, and the profile is whole, or does not, and the profiler refuses."""
+    """If the kernel exempts uretprobe(2) from seccomp, the profile is complete. If not, the attach is refused."""
     target = lab.target(LEAK + "assert native.forbid_syscall(335, 0) == 0")
     profiler = lab.start("-p", target.pid, "--sample", "64k")
     profiler.wait_for_log("^attached|has a seccomp filter")

@@ -1,3 +1,5 @@
+"""`pyheapbpf -- COMMAND`: launching a command and profiling it from its start."""
+
 import os
 import pty
 import pwd

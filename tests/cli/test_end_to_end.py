@@ -1,4 +1,4 @@
-"""The product as its users meet it."""
+"""Complete uses of the product: a torch job, the demo, and the installed program."""
 
 import re
 import shutil
@@ -37,7 +37,7 @@ def work():
 """
 
 
-def test_a_torch_trainers_leak_is_the_widest_tower(lab, torch_python):
+def test_a_torch_trainers_leak_is_the_largest_stack(lab, torch_python):
     target = lab.target(TRAINER, python=torch_python)
     profiler = lab.attach(target, "--sample", "128k", program=RELEASE)
     leaked, line = target.call()

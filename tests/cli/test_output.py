@@ -1,4 +1,4 @@
-"""Files, directories, streams and terminals."""
+"""Where results go: files, directories, streams and terminals."""
 
 import os
 import pty
@@ -17,7 +17,7 @@ def snapshots(directory):
     return sorted(directory.glob("2*.folded"))
 
 
-def test_a_file_is_replaced_only_by_a_whole_result(lab):
+def test_a_file_is_replaced_only_by_a_complete_result(lab):
     path = lab.directory / "results" / "heap.folded"
     path.parent.mkdir()
     path.write_text("earlier")
@@ -56,7 +56,7 @@ def test_a_directory_gets_rising_snapshots_and_the_latest(lab):
     assert all(path.with_suffix(".pb.gz").exists() for path in snapshots(directory))
 
 
-def test_on_stdout_each_snapshot_has_its_time_as_root(lab):
+def test_on_stdout_each_snapshot_has_its_time_as_the_top_frame(lab):
     target = lab.target(LEAK)
     profiler = lab.attach(target, "-i", "100ms")
     target.call("leak")

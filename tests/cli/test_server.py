@@ -1,4 +1,4 @@
-"""--listen, with the real clients."""
+"""--listen, tested with the real clients: go tool pprof, Prometheus and wrk."""
 
 import contextlib
 import gzip
@@ -232,7 +232,7 @@ def test_bad_requests_are_refused_and_idle_ones_keep_nobody_out(lab):
         assert served.request("/metrics")[0] == 200
         assert len(list(descriptors.iterdir())) < before + 270
         served.target.call("leak")
-        # It never falls silent, so only a deadline can end it.
+        # This client keeps sending, so an idle timeout cannot close it. Only a deadline for the request can.
         slowest.settimeout(0.2)
 
         def is_hung_up_on():
@@ -246,7 +246,7 @@ def test_bad_requests_are_refused_and_idle_ones_keep_nobody_out(lab):
     assert served.profiler.stop().under("leak") >= 64 * MIB
 
 
-def test_a_port_in_use_is_told_before_the_attach(lab):
+def test_a_port_in_use_is_reported_before_the_attach(lab):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run("-p", lab.target("").pid, "--listen", f"localhost:{taken.getsockname()[1]}")
     assert result.returncode == 1

@@ -1,4 +1,4 @@
-"""No output that stops taking bytes keeps the probes in, or keeps the profiler from its signals."""
+"""An output that stops accepting bytes delays neither the removal of the probes nor the handling of signals."""
 
 import contextlib
 import fcntl
@@ -17,8 +17,8 @@ from timeouts import run_command, wait_for
 SOURCE = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
 
 
-def await_probes(target, are_in):
-    wait_for(lambda: (patched_code_bytes(target.pid) > 0) == are_in, f"the probes to be in: {are_in}")
+def wait_for_probes(target, attached):
+    wait_for(lambda: (patched_code_bytes(target.pid) > 0) == attached, f"the probes to be {'attached' if attached else 'removed'}")
 
 
 @contextlib.contextmanager
@@ -31,7 +31,7 @@ def full_pipe():
 
 @contextlib.contextmanager
 def stopped_terminal():
-    """As after Ctrl-S."""
+    """A terminal whose output is suspended, as after Ctrl-S."""
     screen, terminal = pty.openpty()
     termios.tcflow(terminal, termios.TCOOFF)
     yield terminal
@@ -55,12 +55,12 @@ def test_a_stuck_stream_delays_no_ending(lab, stream, names, ending):
     with stream() as stuck:
         flags = ["-p", target.pid, "-i", "0.1", *["-d", "2"] * (ending == "-d")]
         profiler = lab.start(*flags, prefix=["env", "--default-signal"], **dict.fromkeys(names, stuck))
-        await_probes(target, True)
+        wait_for_probes(target, True)
         wait_for(lambda: target.call() or patched_code_bytes(target.pid) >= 10, "all the probes")
         if "stderr" not in names:
             profiler.wait_for_log("snapshots are skipped while stdout")
         if ending == "-d":
-            await_probes(target, False)
+            wait_for_probes(target, False)
         profiler.process.send_signal(signal.SIGTERM if ending == "-d" else ending)
         profiler.process.wait()
     assert patched_code_bytes(target.pid) == 0
@@ -68,7 +68,7 @@ def test_a_stuck_stream_delays_no_ending(lab, stream, names, ending):
         assert profiler.process.returncode == 1 and "stopped before stdout had taken" in profiler.log
 
 
-def test_a_reader_that_comes_back_gets_whole_snapshots_and_the_rest_are_counted(lab):
+def test_a_reader_that_resumes_gets_complete_snapshots_and_the_skipped_ones_are_counted(lab):
     target = lab.target(SOURCE)
     profiler = lab.attach(target, "-i", "0.1", "-f", "json", stdout=subprocess.PIPE)
     fcntl.fcntl(profiler.process.stdout, fcntl.F_SETPIPE_SZ, 1 << 16)
@@ -92,14 +92,14 @@ def disk(tmp_path):
     output_of("umount", "--lazy", place)
 
 
-def test_a_disk_that_hangs_does_not_keep_the_probes_in(lab, disk, mode):
+def test_a_disk_that_hangs_does_not_delay_the_removal_of_the_probes(lab, disk, mode):
     target = lab.target(SOURCE)
     profiler = lab.attach(target, "-i", "0.1", "-o", disk / "heap")
     output_of("fsfreeze", "--freeze", disk)
     profiler.wait_for_log("snapshots are skipped while")
     target.call()
     profiler.process.terminate()
-    await_probes(target, False)
+    wait_for_probes(target, False)
     output_of("fsfreeze", "--unfreeze", disk)
     profiler.wait()
     assert Profile((disk / "heap/latest.folded").read_text()).under("work") >= 301 * MIB

@@ -1,4 +1,4 @@
-"""Endless new stacks and code, and more live blocks than the kernel's map holds."""
+"""The profiler's tables stay bounded under endless new stacks, and more live blocks than the BPF map holds."""
 
 import signal
 import time
@@ -8,7 +8,7 @@ from ring_buffer import call_in_batches
 from harness import MIB, RELEASE, Profile, report
 from timeouts import wait_for
 
-# Each turn is 300 new frames beneath fresh code: 900,000 in all, where the table has room for 500,000.
+# Each turn makes 300 new frames beneath new code. That is 900,000 in all, and the table holds 500,000.
 ENDLESS = """
 def descend(depth):
     return descend(depth - 1) if depth else libc.free(libc.malloc(MIB))
@@ -47,7 +47,7 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
     profiler = lab.attach(target, "--inject", "--native", "-i", "1h", "-o", heap, program=RELEASE)
     target.call("early")
     profiler.process.send_signal(signal.SIGUSR1)
-    [base] = wait_for(lambda: list(heap.glob("2*.pb.gz")), "the base")
+    [base] = wait_for(lambda: list(heap.glob("2*.pb.gz")), "the snapshot for --base")
     target.call("late")
     profiler.stop()
     gain = Profile(report(heap, "--base", base, "--view", "alloc", program=RELEASE))
@@ -55,7 +55,7 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
     assert gain.under("descend", "malloc") == pytest.approx(2700 * MIB, rel=0.01)
 
 
-def test_the_gates_set_is_thinned_without_bias(lab, inject):
+def test_the_shims_live_set_is_downsampled_without_bias(lab, inject):
     """A block that downsampling drops from the BPF map stays in the shim's live set, which could then fill."""
     target = lab.target("def work(): native.leak(20_000, 16)")
     profiler = lab.attach(target, "--sample", "1", program=RELEASE)
@@ -98,7 +98,7 @@ def later(): [libc.malloc(70_000) for _ in range(200)]
     ],
     ids=["read", "inject"],
 )
-def test_a_map_that_fills_is_thinned_without_bias(lab, flags, size, count, raised):
+def test_a_map_that_fills_is_downsampled_without_bias(lab, flags, size, count, raised):
     source = f"""
 def small(): native.leak(10_000, {size})
 def large(): native.leak(5, 8 * MIB)

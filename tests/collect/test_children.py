@@ -1,4 +1,4 @@
-"""The whole tree of processes."""
+"""Following a whole process tree: workers, subprocesses and orphans."""
 
 import os
 import re
@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, gate_is_awake, patched_code_bytes, run
+from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, shim_is_enabled, patched_code_bytes, run
 from timeouts import wait_for
-from scans import Chains
+from scans import PathSizes
 
 WORKERS = """
 import multiprocessing, subprocess
@@ -31,7 +31,7 @@ def work():
 
 
 def wait_until_probed(profiler, pid):
-    """A fork inherits its parent's breakpoints, so the sign is in the profiler: a link for that process."""
+    """A fork inherits its parent's breakpoints, so this first waits for the profiler to open the process."""
 
     def links():
         texts = []
@@ -44,7 +44,7 @@ def wait_until_probed(profiler, pid):
 
     wait_for(lambda: any(f"\nPid:\t{pid}\n" in text for text in links()), "the child to be opened")
     injects = "--inject" in profiler.process.args
-    wait_for(lambda: gate_is_awake(pid) if injects else patched_code_bytes(pid) >= 10, "the child's probes")
+    wait_for(lambda: shim_is_enabled(pid) if injects else patched_code_bytes(pid) >= 10, "the child's probes")
     profiler.wait_for_log("^kernel:", times=profiler.log.count("kernel:") + 1)
 
 
@@ -53,7 +53,7 @@ def attach_to(lab, target, *flags, **options):
 
 
 @pytest.mark.parametrize("leaker", ["parent", "oldest", "newest"])
-def test_only_the_process_that_leaks_is_blamed(lab, listener, leaker):
+def test_only_the_process_that_leaks_is_blamed(lab, hook_kind, leaker):
     """Before Linux 6.12, a perf link's return probe also runs in the processes of the other links."""
     source = f"""
 def waste(): [libc.free(libc.malloc(4 * MIB)) for _ in range(16)]
@@ -75,7 +75,7 @@ def work():
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, listener, executable, method):
+def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, hook_kind, executable, method):
     target = lab.target(WORKERS + f"def begin(): return start('{method}')", python=executable)
     early = target.call("begin")
     profiler = attach_to(lab, target)
@@ -91,7 +91,7 @@ def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, listen
     assert profile.lost == 0
 
 
-def test_inherited_blocks_stay_the_parents_even_if_a_child_frees_them(lab, listener):
+def test_inherited_blocks_stay_the_parents_even_if_a_child_frees_them(lab, hook_kind):
     source = """
 def drop(): kept.clear()
 def drop_in_child(): pipes[0].send("drop"), pipes[0].recv()
@@ -105,7 +105,7 @@ def drop_in_child(): pipes[0].send("drop"), pipes[0].recv()
     assert found == pytest.approx({f"[process target.py, pid {target.pid}]": 64 * MIB}, abs=MIB)
 
 
-def test_another_interpreter_is_found_behind_a_shell(lab, listener, executable):
+def test_another_interpreter_is_found_behind_a_shell(lab, hook_kind, executable):
     other = lab.script(
         WORKERS + "print(os.getpid(), flush=True); input(); leak(); print(flush=True); input()", "other.py"
     )
@@ -137,7 +137,7 @@ def work():
     assert stack.bytes == pytest.approx(64 * MIB, rel=0.05)
 
 
-def test_an_unsupported_python_among_the_children_is_told_once(lab, unsupported_python):
+def test_an_unsupported_python_among_the_children_is_reported_once(lab, unsupported_python):
     source = f"""
 def work():
     for _ in range(3):
@@ -152,7 +152,7 @@ def work():
     assert profiler.stop().log.count("not supported") == 1
 
 
-def test_merged_workers_share_a_root(lab, link_kind):
+def test_merged_workers_share_a_top_frame(lab, link_kind):
     target = lab.target(WORKERS + "start(), start()")
     profiler = lab.attach(target, "--merge-workers")
     target.call()
@@ -199,7 +199,7 @@ def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab, link_kind):
 @pytest.mark.parametrize(
     ("view", "expected"), [("live", {}), ("peak", {"[process target.py worker, ended]": 128})]
 )
-def test_ended_workers_leave_live_and_share_a_root_in_the_other_views(lab, link_kind, view, expected):
+def test_ended_workers_leave_the_live_view_and_share_a_top_frame_in_the_others(lab, link_kind, view, expected):
     source = """
 start(), start()
 def end(): [(child.kill(), child.join()) for child in multiprocessing.active_children()]
@@ -212,7 +212,7 @@ def end(): [(child.kill(), child.join()) for child in multiprocessing.active_chi
     assert re.search(r"worker\) held 6\d\.\d MiB when it ended", profile.log)
 
 
-def test_a_worker_is_found_even_if_the_news_of_its_start_was_lost(lab, link_kind):
+def test_a_worker_is_found_even_if_its_start_event_was_lost(lab, link_kind):
     target = lab.target(WORKERS + "def flood(): native.churn(300_000, 100)")
     profiler = attach_to(lab, target, "--sample", "1")
     profiler.process.send_signal(signal.SIGSTOP)
@@ -243,7 +243,7 @@ def work():
     target = lab.target(WORKERS + source)
     profiler = lab.attach(target, program=RELEASE)
     directory = Path(f"/proc/{profiler.process.pid}")
-    # The probes with which the guard times a hit come a moment later, and stay.
+    # The profiler attaches probes to itself a moment later, to time a hit, and keeps them.
     descriptors = len(os.listdir(directory / "fd")) + 8
     memory = []
     for _ in range(3):
@@ -272,7 +272,7 @@ def orphan():
 
 
 @pytest.mark.parametrize("prefix", [(), ("setarch", "-R")], ids=["random addresses", "fixed ones"])
-def test_the_orphan_of_another_run_of_the_program_is_not_taken(lab, prefix):
+def test_the_orphan_of_another_run_of_the_program_is_not_profiled(lab, prefix):
     target, other = (lab.target(WORKERS + ORPHAN, prefix=prefix) for _ in range(2))
     pid = other.call("orphan")
     profiler = lab.attach(target)
@@ -280,7 +280,7 @@ def test_the_orphan_of_another_run_of_the_program_is_not_taken(lab, prefix):
 
 
 @pytest.mark.parametrize("moment", ["before the attach", "after it"])
-def test_a_scan_takes_the_orphans_that_the_probes_follow(lab, moment):
+def test_a_scan_includes_the_orphans_that_the_probes_follow(lab, moment):
     target, heap = lab.target(WORKERS + ORPHAN), lab.directory / "heap"
     pid = moment == "before the attach" and target.call("orphan")
     profiler = lab.attach(target, "--view", "holders", "-i", "0.2", "-o", heap)
@@ -288,5 +288,5 @@ def test_a_scan_takes_the_orphans_that_the_probes_follow(lab, moment):
     count = len(list(heap.glob("2*.folded")))
     wait_for(lambda: len(list(heap.glob("2*.folded"))) > count + 2, "scans")
     profiler.stop()
-    chains = Chains((heap / "latest.folded").read_text())
-    assert chains.under(f"[process target.py worker, pid {pid}]") > 64 * MIB
+    sizes = PathSizes((heap / "latest.folded").read_text())
+    assert sizes.under(f"[process target.py worker, pid {pid}]") > 64 * MIB

@@ -1,4 +1,4 @@
-"""--view gpu, against the real libc10."""
+"""--view gpu, tested against the real libc10."""
 
 import collections
 import re
@@ -57,7 +57,7 @@ def by_line(path, view):
     return sums
 
 
-def test_a_known_sequence_gives_exact_bytes_by_line_and_device(lab, listener, torch_python):
+def test_a_known_sequence_gives_exact_bytes_by_line_and_device(lab, hook_kind, torch_python):
     path = lab.directory / "heap.pb.gz"
     source = driver(torch_python) + SEQUENCE
     profile, (views, devices) = lab.profile(source, "--view", "gpu", "-o", path, arguments=[4000])
@@ -83,7 +83,7 @@ def test_lost_events_leave_the_live_bytes_exact(lab, torch_python):
     assert by_line(path, "gpu") == views["gpu"] and report_json(path)["losses"]["events"] > 0
 
 
-def test_a_libc10_that_is_loaded_later_is_found_also_in_a_child(lab, listener, torch_python):
+def test_a_libc10_that_is_loaded_later_is_found_also_in_a_child(lab, hook_kind, torch_python):
     source = """
 def hold():
     load()
@@ -104,7 +104,7 @@ def work():
     assert report_json(latest.parent)["gpu"]["unexplained_bytes"] == 0
 
 
-def test_what_the_cpu_allocator_reports_is_no_gpu_memory(lab, torch_python):
+def test_what_the_cpu_allocator_reports_is_not_gpu_memory(lab, torch_python):
     source = """
 import torch
 def work():
@@ -119,7 +119,7 @@ def work():
     assert "the result is empty: No GPU memory was seen. The job's torch has no CUDA." in profile.log
 
 
-def test_without_torch_it_says_so_and_the_host_has_its_native_frames(lab, listener):
+def test_without_torch_it_says_so_and_the_host_has_its_native_frames(lab, hook_kind):
     path = lab.directory / "heap.pb.gz"
     profile, _ = lab.profile("def work(): native.leak(1, 32 * MIB)", "--view", "gpu", "--native", "-o", path)
     assert "the result is empty: No GPU memory was seen. The job has not loaded torch" in profile.log
@@ -132,7 +132,7 @@ def test_a_device_past_the_limit_is_counted_as_lost(lab, torch_python):
     assert [stack.kind for stack in profile.stacks] == ["gpu 15"] and "lost 1 blocks" in profile.log
 
 
-def test_verdicts_on_the_gpus_stand_apart_from_the_hosts(gpu_trainer):
+def test_gpu_verdicts_are_separate_from_host_verdicts(gpu_trainer):
     result = gpu_trainer.result
     gpu = result["gpu"]
     verdicts = {(it["function"], it["kind"]): it["verdict"] for it in gpu["findings"]}
@@ -150,17 +150,17 @@ def test_verdicts_on_the_gpus_stand_apart_from_the_hosts(gpu_trainer):
     assert gpu["out_of_memory"]["function"] == "evaluate"
 
 
-def test_the_summary_has_both_sides_whichever_is_asked_for(gpu_trainer):
+def test_the_summary_has_both_gpu_and_host_in_either_view(gpu_trainer):
     for view, order in [
         ("gpu", ("remember", "GROWING IN HOST", "log")),
         ("live", ("log", "ON THE GPUS", "remember")),
     ]:
         lines = report(gpu_trainer.directory, "--view", view, "-f", "summary").splitlines()
-        places = [
+        rows = [
             next(i for i, line in enumerate(lines) if word in line and "held then" not in line)
             for word in order
         ]
-        assert places == sorted(places) and len(lines) < 24 and max(map(len, lines)) <= 80
+        assert rows == sorted(rows) and len(lines) < 24 and max(map(len, lines)) <= 80
 
 
 def test_pprof_keeps_the_gpus_in_types_of_their_own(gpu_trainer):
@@ -172,7 +172,7 @@ def test_pprof_keeps_the_gpus_in_types_of_their_own(gpu_trainer):
     assert f" of {host}B total" in go_pprof("-top", "-unit=B", "-sample_index=inuse_space", path)
 
 
-def test_a_base_and_another_rank(gpu_trainer, tmp_path):
+def test_base_subtracts_and_another_rank_adds(gpu_trainer, tmp_path):
     files, whole = gpu_trainer.files, gpu_trainer.result["gpu"]
     since, base = report_json(files[-1], "--base", files[0])["gpu"], report_json(files[0])["gpu"]
     both = report_json(files[-1], as_another_run(files[-1], tmp_path / "b.pb.gz"))["gpu"]
@@ -194,7 +194,7 @@ def test_the_blocks_of_other_makers_gpus_count(lab, torch_python, device_type):
     assert lab.profile(source, "--view", "gpu")[0].under("work", "gpu 2") == 8 * MIB
 
 
-def test_a_map_of_gpu_blocks_that_fills_is_thinned_and_later_exact_again(lab, torch_python):
+def test_a_map_of_gpu_blocks_that_fills_is_downsampled_and_later_exact_again(lab, torch_python):
     source = """
 load()
 def allocate(): kept.extend(take(512) for _ in range(10_000))

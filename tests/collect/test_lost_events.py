@@ -57,7 +57,7 @@ def test_pages_are_not_taken_for_blocks_whose_release_was_lost(lab, mode):
 
 
 def test_what_happened_during_a_stop_keeps_its_time(lab, mode):
-    """Taken at the time of its reading, a steady leak would be one step at the end."""
+    """If events were dated when they are read, this steady leak would look like one step at the end."""
     source = """
 def drip():
     start = time.monotonic()

@@ -1,4 +1,4 @@
-"""--native: the frames beneath a Python line."""
+"""--native: the C and C++ frames beneath a Python line."""
 
 import random
 import re
@@ -11,7 +11,7 @@ from timeouts import run_command, wait_for
 
 OPTIMISED = "-O2", "-fomit-frame-pointer", "-shared", "-fPIC"
 
-# Each uses its result, so that no call is a jump.
+# Each function uses its callee's result, so that the compiler makes no tail calls.
 CHAIN = """
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +41,7 @@ PyObject *PyInit_leaky(void) {{ return PyModule_Create(&module); }}
 
 
 def natives(stack):
-    """The frames after the last of Python's."""
+    """Returns the native frames, which follow the last Python frame."""
     python = [index for index, frame in enumerate(stack.frames) if re.search(r"\.py:\d+\)$|^\[thread", frame)]
     return stack.frames[python[-1] + 1 :]
 
@@ -62,7 +62,7 @@ def calling(path, call="outer(32 * MIB)"):
 
 
 @pytest.mark.parametrize("flags", [[], ["-g"]])
-def test_a_leak_in_an_extension_has_the_frames_that_gdb_shows(lab, listener, flags):
+def test_a_leak_in_an_extension_has_the_frames_that_gdb_shows(lab, hook_kind, flags):
     includes = output_of("pkg-config", "--cflags", "python3").split()
     library(lab, EXTENSION, "leaky.so", *includes, *flags)
     source = "import leaky\ndef work(): leaky.leak(32 * MIB)\n"
@@ -138,7 +138,7 @@ def test_names_are_demangled_and_operator_new_is_left_out(lab, mode, monkeypatch
     source.write_text(TEMPLATES)
     run_command(["c++", *OPTIMISED, source, "-o", path], check=True)
     target = lab.target(calling(path), prefix=["env", f"LD_PRELOAD={allocator}"])
-    [stack] = lab.watch(target, "--native")[0].large()
+    [stack] = lab.profile_target(target, "--native")[0].large()
     assert natives(stack)[-2:] == [
         "outer (libshelf.so)",
         "store::(anonymous namespace)::Shelf<…>::operator() (libshelf.so)",

@@ -1,19 +1,19 @@
-"""For scripts/vmtest.sh alone, and last, since a kernel cannot leave lockdown."""
+"""Kernel lockdown. Only scripts/vmtest.sh runs this, and last, because a kernel cannot leave lockdown."""
 
 from pathlib import Path
 
 from harness import RELEASE, run
 from timeouts import IN_GUEST
-from reference_stacks import MARK, assert_matches
+from reference_stacks import MARK, assert_stacks_match
 
 LOCKDOWN = Path("/sys/kernel/security/lockdown")
 
 
 def test_integrity_allows_a_profile_and_confidentiality_is_explained(lab):
     assert IN_GUEST, "this would lock down a real machine"
-    target = lab.target(MARK + "def work(): mark(); return marks")
+    target = lab.target(MARK + "def work(): mark(); return noted_stacks")
     LOCKDOWN.write_text("integrity")
-    assert_matches(*lab.watch(target, program=RELEASE))
+    assert_stacks_match(*lab.profile_target(target, program=RELEASE))
     LOCKDOWN.write_text("confidentiality")
     advice = run("doctor", program=RELEASE)
     assert advice.returncode == 1

@@ -1,11 +1,11 @@
-"""For scripts/vmtest.sh alone: the kernel's own OOM killer, in a small cgroup."""
+"""The kernel's own OOM killer, in a small cgroup. Only scripts/vmtest.sh runs this."""
 
 import json
 import signal
 
 import pytest
 from cgroups import inside
-from harness import gate_is_awake, MIB, RELEASE, Profile, line_number, report, run
+from harness import shim_is_enabled, MIB, RELEASE, Profile, line_number, report, run
 from timeouts import IN_GUEST, wait_for
 from oom_kills import READERS, count_victims
 
@@ -23,7 +23,7 @@ def release_worker():
 
 @pytest.fixture
 def target(lab, cgroups):
-    assert IN_GUEST, "this would set off a real machine's alarms"
+    assert IN_GUEST, "an OOM kill could trigger the monitoring of a real machine"
     return lab.target(SOURCE, prefix=inside(cgroups.make("small", limit=LIMIT)), env={"RANK": "7"})
 
 
@@ -37,7 +37,7 @@ def assert_names_the_leak(kill, lab):
     assert (kill["count"], kill["process"]["rank"], kill["process"]["limit"]["bytes"]) == (1, 7, LIMIT)
 
 
-def test_the_last_word_names_the_leak(lab, target):
+def test_the_snapshot_at_an_oom_kill_names_the_leak(lab, target):
     heap = lab.directory / "heap"
     profiler = lab.attach(target, "-i", "1h", "-o", heap, program=RELEASE)
     target.send("leak")
@@ -53,7 +53,7 @@ def test_a_worker_gets_a_snapshot_of_its_own_and_the_job_goes_on(lab, cgroups, t
     profiler = lab.start("--cgroup", cgroups.root, "--inject", "-i", "1h", "-o", heap, program=RELEASE)
     profiler.wait_for_log("^attached")
     worker = target.call("start_worker")
-    wait_for(lambda: gate_is_awake(worker), "the shim in the worker to be enabled")
+    wait_for(lambda: shim_is_enabled(worker), "the shim in the worker to be enabled")
     assert target.call("release_worker") == signal.SIGKILL
     profiler.wait_for_log("OOM killer ended target.py worker")
     profiler.stop()

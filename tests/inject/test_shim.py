@@ -1,10 +1,10 @@
-"""--inject: what it sees. Tests elsewhere that ask for `mode` or `listener` cover it too."""
+"""What --inject records. Tests elsewhere that take `mode` or `hook_kind` cover it too."""
 
 import os
 import re
 
 import pytest
-from harness import MIB, RELEASE, gate_is_awake, patched_code_bytes, run
+from harness import MIB, RELEASE, shim_is_enabled, patched_code_bytes, run
 from timeouts import wait_for
 
 pytestmark = pytest.mark.usefixtures("inject")
@@ -22,7 +22,7 @@ DENSE = ("--sample", "8k")
 
 
 def assert_has_leak(profile, times=1, build=None):
-    """Without a GIL an object's header is 16 bytes longer, and the list's 8 for each are not malloc's."""
+    """In a free-threaded build each object's header is 16 bytes longer, and its list slot counts as [objects]."""
     expected = LEAKED + 200_000 * 24 * bool(build and build.is_free_threaded)
     assert profile.under("leak", "objects") == pytest.approx(times * expected, rel=0.1)
     assert profile.under("churn", "objects") < LEAKED / 100
@@ -35,8 +35,8 @@ def test_kept_objects_are_found_and_freed_ones_are_not(lab, build, python):
     assert_has_leak(profile, build=build)
     assert profile.of_kind("objects, by pool") == 0
     assert "warning" not in profile.log
-    # What mimalloc keeps is not measured.
-    assert abs(profile.balance["unexplained"]) < 8 * MIB + 2.5 * LEAKED * build.is_free_threaded
+    # The memory that mimalloc keeps in a free-threaded build is not measured.
+    assert abs(profile.breakdown["unexplained"]) < 8 * MIB + 2.5 * LEAKED * build.is_free_threaded
 
 
 def test_a_line_that_churns_is_not_blamed_for_its_neighbour_in_the_pool(lab):
@@ -57,7 +57,7 @@ def work():
     assert profile.under("churn", "objects") < 500
 
 
-# Each function's name ends in the bytes that 100 calls must hold as objects, and then from malloc.
+# Each function's name ends in two numbers: the bytes that one call leaves live as objects, and from malloc.
 CALLS = """
 api = ctypes.pythonapi
 for domain in "PyMem", "PyObject":
@@ -97,7 +97,7 @@ def test_each_call_of_the_object_allocator_counts_once_at_its_size(lab, build, d
         assert found == pytest.approx([sum(sizes), 0] if build.is_free_threaded else sizes, abs=15), name
 
 
-def test_nearly_a_map_full_of_sampled_objects_are_all_let_go_again(lab):
+def test_frees_are_all_seen_when_sampled_objects_nearly_fill_the_map(lab):
     source = OBJECTS + "def work(): kept.append(make(700_000)); kept[0] = kept[0][::700]"
     target = lab.target(source)
     profiler = lab.attach(target, "--sample", "1", program=RELEASE)
@@ -107,12 +107,12 @@ def test_nearly_a_map_full_of_sampled_objects_are_all_let_go_again(lab):
     assert "blocks" not in "".join(re.findall(r"^warning.*", profile.log, re.M))
 
 
-def test_the_gates_own_pages_are_charged_to_nobody(lab):
+def test_the_shims_own_pages_are_not_charged_to_any_line(lab):
     profile, _ = lab.profile(OBJECTS + "def work(): make(200_000)", "--sample", "256")
     assert profile.of_kind("other pages") + profile.of_kind("shared memory") < MIB / 2
 
 
-def test_objects_that_replace_older_ones_are_told_in_the_balance(lab):
+def test_objects_that_replace_older_ones_show_in_the_breakdown(lab):
     source = (
         OBJECTS
         + """
@@ -124,8 +124,8 @@ def work(length=111):
     )
     profile, _ = lab.profile(source, *DENSE)
     assert profile.under("work", "objects") == pytest.approx(2 * LEAKED, rel=0.1)
-    assert profile.balance["older memory freed"] == pytest.approx(-2 * LEAKED, rel=0.15)
-    assert abs(profile.balance["unexplained"]) < 8 * MIB
+    assert profile.breakdown["older memory freed"] == pytest.approx(-2 * LEAKED, rel=0.15)
+    assert abs(profile.breakdown["unexplained"]) < 8 * MIB
 
 
 TRACEMALLOC = (
@@ -166,14 +166,14 @@ def test_tracemalloc_can_start_and_stop_at_any_time(lab, build, steps):
     ("allocator", "kind", "overhead"),
     [("malloc", "malloc", 8), ("debug", "objects", 24), ("malloc_debug", "malloc", 32)],
 )
-def test_each_setting_of_pythonmalloc_is_seen_through(lab, allocator, kind, overhead):
-    """A debug hook asks for 24 bytes more, and the list's 8 for each are always malloc's."""
+def test_objects_are_seen_with_each_setting_of_pythonmalloc(lab, allocator, kind, overhead):
+    """A debug hook adds 24 bytes to each object. The object's 8-byte list slot always comes from malloc."""
     profile, _ = lab.profile(OBJECTS, *DENSE, env={**os.environ, "PYTHONMALLOC": allocator})
     assert profile.under("leak", kind) == pytest.approx(LEAKED + 200_000 * overhead, rel=0.1)
     assert "warning" not in profile.log
 
 
-def test_an_allocator_that_goes_round_the_gate_is_told(lab):
+def test_an_allocator_that_bypasses_the_shim_is_reported(lab):
     source = """
 table = (c_void_p * 5)()
 ctypes.pythonapi.PyMem_GetAllocator(2, table)
@@ -207,19 +207,19 @@ def work(): [(os.write(ours, b"!"), os.read(done, 1)) for ours, done in children
     target = lab.target(source)
     profiler = lab.attach(target, "--sample", "64k")
     for child in target.call("fork"):
-        wait_for(lambda child=child: gate_is_awake(child), "the child's gate")
+        wait_for(lambda child=child: shim_is_enabled(child), "the child's shim to be enabled")
     target.call()
     lines = {}
     for stack in profiler.stop().stacks:
         if stack.has("scatter") and stack.kind == "malloc":
             lines.setdefault(stack.process, set()).add(stack.frames[-1])
     first, second, third = lines.values()
-    # Each takes about 57 of the 400 lines, so two have about 8 in common.
+    # Each process samples about 57 of the 400 lines, so any two have about 8 in common.
     assert all(25 < len(sample) < 100 for sample in lines.values())
     assert max(len(first & second), len(first & third), len(second & third)) < 25
 
 
-def test_more_threads_than_the_gate_has_slots_come_and_go(lab):
+def test_more_threads_than_the_shim_has_slots_come_and_go(lab):
     """Stacks of different sizes are not reused, so each thread has a new thread pointer."""
     source = """
 import mmap
@@ -249,7 +249,7 @@ def work():
     assert profile.under("work", "malloc") == pytest.approx(40_000_000, rel=0.25)
 
 
-def test_greenlets_switch_stacks_under_the_gate(lab):
+def test_greenlets_switch_stacks_under_the_shim(lab):
     source = (
         OBJECTS
         + """
@@ -278,7 +278,7 @@ def test_a_launched_command_is_seen_from_its_first_line(lab, build, python):
     assert 333 <= size < 433
 
 
-def test_an_exec_of_python_gets_a_new_gate(lab):
+def test_an_exec_of_python_gets_a_new_shim(lab):
     target = lab.target(OBJECTS + "def again(): os.execv(sys.executable, [sys.executable, *sys.argv])")
     profiler = lab.attach(target, *DENSE)
     target.send("again")

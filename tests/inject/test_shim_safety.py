@@ -1,4 +1,4 @@
-"""--inject: what it does to the target, and what it refuses."""
+"""What --inject does to the target, and which targets it refuses."""
 
 import collections
 import contextlib
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import output_of, MIB, RELEASE, STRESS, patched_code_bytes, run
 from timeouts import read_some, wait_for
-from torture import fatal_at, torture
+from torture import killed_at_ptrace_call, torture
 
 pytestmark = pytest.mark.usefixtures("inject")
 
@@ -26,7 +26,7 @@ def tables():
 """
 
 
-def gate_mappings(pid):
+def shim_mappings(pid):
     return re.findall(r"^\S+(?=.*pyheapbpf-gate)", Path(f"/proc/{pid}/maps").read_text(), re.M)
 
 
@@ -48,7 +48,7 @@ def assert_refused(target, pattern, *flags, **options):
 
 
 def assert_untouched(target):
-    assert (patched_code_bytes(target.pid), gate_mappings(target.pid)) == (0, [])
+    assert (patched_code_bytes(target.pid), shim_mappings(target.pid)) == (0, [])
     target.call()
 
 
@@ -66,20 +66,20 @@ def test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_noth
     profiler.stop()
     assert (target.call("tables"), patched_code_bytes(target.pid)) == (tables, 0)
     assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
-    mappings = gate_mappings(target.pid)
+    mappings = shim_mappings(target.pid)
     assert_works(lab, target)
-    assert gate_mappings(target.pid) == mappings != []
+    assert shim_mappings(target.pid) == mappings != []
 
 
-def test_after_a_kill_the_gate_is_used_again_or_taken_out(lab, link_kind):
+def test_after_a_kill_the_shim_is_reused_or_removed(lab, link_kind):
     target = lab.target(WORK + "def free_all(): [libc.free(block) for block in kept]")
     tables = target.call("tables")
     kill(lab.attach(target, "--sample", "1"))
-    mappings = gate_mappings(target.pid)
+    mappings = shim_mappings(target.pid)
     target.call()
     assert_refused(target, f"still has the gate .* `pyheapbpf detach -p {target.pid}`")
     assert_works(lab, target)
-    assert gate_mappings(target.pid) == mappings
+    assert shim_mappings(target.pid) == mappings
 
     kill(lab.attach(target))
     assert patched_code_bytes(target.pid) > 0
@@ -90,7 +90,7 @@ def test_after_a_kill_the_gate_is_used_again_or_taken_out(lab, link_kind):
 
 
 @pytest.mark.parametrize("ending", ["exit", "detach"])
-def test_forks_that_were_not_watched_lose_their_gate_too(lab, ending):
+def test_the_shim_is_also_removed_from_forks_that_were_not_profiled(lab, ending):
     target = lab.target("def fork(): return os.fork() or time.sleep(600)")
     profiler = lab.attach(target, "--no-children")
     child = target.call("fork")
@@ -99,7 +99,7 @@ def test_forks_that_were_not_watched_lose_their_gate_too(lab, ending):
     else:
         kill(profiler)
         assert run("detach", "-p", target.pid).stderr == "the gate is out of 2 processes\n"
-    assert gate_mappings(child)
+    assert shim_mappings(child)
     assert patched_code_bytes(child) == 0
 
 
@@ -116,7 +116,7 @@ def test_a_second_profiler_is_refused_and_the_first_goes_on(lab, other_proc):
     assert profiler.stop().under("work", "malloc") >= 40 * MIB
 
 
-def test_a_process_that_is_being_read_is_refused(lab):
+def test_a_process_that_a_read_only_profiler_has_probed_is_refused(lab):
     target = lab.target(WORK)
     lab.flags = []
     reader = lab.attach(target)
@@ -208,7 +208,7 @@ def work():
     assert target.result_of("work") == [[True] * 6, 0]
 
 
-def test_in_a_crowd_of_sleeping_threads_each_wait_runs_in_full_and_each_block_counts(lab):
+def test_with_many_sleeping_threads_each_wait_runs_in_full_and_each_block_counts(lab):
     source = """
 threading.stack_size(256 << 10)
 results, done = [], threading.Event()
@@ -228,20 +228,20 @@ def work():
     assert patched_code_bytes(target.pid) == 0
 
 
-# malloc is entered with the trap flag set, and the handler parks the thread when it has come `steps` in.
+# The thread enters malloc with the trap flag set, and its handler stops it after `steps` instructions.
 @pytest.mark.parametrize("steps", range(1, 6))
 @pytest.mark.parametrize("where", ["handler", "register"])
-def test_a_thread_that_stands_in_the_replaced_bytes_goes_on(lab, steps, where):
+def test_a_thread_that_is_stopped_in_the_patched_bytes_resumes(lab, steps, where):
     source = f"""
-stress.stands_in_malloc.restype = ctypes.c_bool
-def stand(): return stress.stands_in_malloc({steps}, {where == "register"})
+stress.stop_inside_malloc.restype = ctypes.c_bool
+def stop_inside(): return stress.stop_inside_malloc({steps}, {where == "register"})
 """
     target = lab.target(STRESS + WORK + source)
-    target.send("stand")
+    target.send("stop_inside")
     wait_for(lambda: status(target.pid, "State") == "T", "the thread to stop")
     profiler = lab.attach(target)
     os.kill(target.pid, signal.SIGCONT)
-    assert target.result_of("stand") is True
+    assert target.result_of("stop_inside") is True
     profiler.stop()
 
 
@@ -285,21 +285,21 @@ time.sleep(600)
     assert process.stdout.read(5) == "....."
 
 
-def test_a_launched_command_outlives_a_profiler_that_is_killed_while_it_is_parked(lab):
-    """The launch makes some hundred calls of ptrace, and the install as many again."""
+def test_a_launched_command_outlives_a_profiler_that_is_killed_while_it_traces_the_command(lab):
+    """The launch makes a hundred or so calls of ptrace, and installing the shim makes as many again."""
     outcomes = collections.Counter()
     for call in [*range(40, 370, 30), 1_000_000]:
         with contextlib.suppress(subprocess.TimeoutExpired):
             command = ["--inject", "--", "/usr/bin/python3", "-SIc", "print('well')"]
-            result = run(*command, program=RELEASE, **fatal_at(call))
+            result = run(*command, program=RELEASE, **killed_at_ptrace_call(call))
             outcomes[result.returncode, "well\n" in result.stderr] += 1
     assert set(outcomes) == {(-signal.SIGKILL, True), (0, True)}
     assert outcomes.total() == 12
 
 
 def test_torture():
-    tally = torture(32, seed=1)
-    assert all(tally[ending] for ending in ("whole run", "killed in ptrace", "killed in removal")), tally
+    counts = torture(32, seed=1)
+    assert all(counts[ending] for ending in ("clean run", "killed in ptrace", "killed in removal")), counts
 
 
 TRAINER = """

@@ -1,4 +1,4 @@
-"""The job's growth depends on the job alone."""
+"""The growth of a job does not depend on other processes, or on workers that come and go."""
 
 import json
 
@@ -14,9 +14,9 @@ def result_of(profiler):
     return json.loads(profiler.stdout.read_text())
 
 
-@pytest.mark.parametrize("stranger_will", ["end", "start"])
+@pytest.mark.parametrize("outsider_will", ["end", "start"])
 @pytest.mark.parametrize("place", ["disk", "memory"])
-def test_a_stranger_that_shares_the_jobs_pages_changes_nothing(lab, stranger_will, place):
+def test_an_outside_process_that_shares_the_jobs_pages_changes_nothing(lab, outsider_will, place):
     directory = lab.disk if place == "disk" else "/dev/shm"
     reader = "kept.append(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), read(kept[0])"
     writer = f"""
@@ -26,12 +26,12 @@ def path(): return f"/proc/{{os.getpid()}}/fd/{{file.fileno()}}"
 """
     target = lab.target(PAGES + writer + reader)
 
-    def start_stranger():
+    def start_outsider():
         return lab.target(f"{PAGES}file = open({target.call('path')!r})\n{reader}")
 
-    stranger = start_stranger() if stranger_will == "end" else None
+    outsider = start_outsider() if outsider_will == "end" else None
     profiler = lab.attach(target, "-f", "json")
-    stranger.finish() if stranger else start_stranger()
+    outsider.finish() if outsider else start_outsider()
     assert result_of(profiler)["growth_bytes"] == pytest.approx(0, abs=2 * MIB)
 
 
@@ -52,7 +52,7 @@ def work():
     assert "ended processes gave back" in " ".join(result["caveats"])
 
 
-def test_workers_that_are_replaced_are_no_growth(lab):
+def test_replacing_a_worker_is_not_growth(lab):
     source = """
 def fill(): kept.append(private()), write(kept[-1])
 workers = [fork(fill)]

@@ -1,8 +1,8 @@
-"""Pages that come, or move, with no page fault."""
+"""Pages that become resident, or move, without a page fault."""
 
 import pytest
 from harness import MIB
-from page_workloads import PAGES, SIZE, about, assert_books_close, profile_of
+from page_workloads import PAGES, SIZE, about, assert_breakdown_adds_up, profile_of
 
 FILLS = """
 MADV_POPULATE_WRITE, SYS_IO_URING_SETUP, SYS_IO_URING_REGISTER = 23, 425, 427
@@ -33,10 +33,10 @@ def test_pages_that_a_call_fills_go_to_its_line(lab, call):
     profile = profile_of(lab, source)
     assert profile.under(call) == about(SIZE)
     assert "[no fault seen]" not in profile.folded
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
-def test_two_calls_that_fill_between_two_surveys_each_get_their_own(lab):
+def test_two_calls_that_fill_pages_between_two_page_polls_each_get_their_own(lab):
     source = """
 def first(): populate()
 def second(): fresh.madvise(MADV_POPULATE_WRITE, 0, SIZE // 2)
@@ -46,7 +46,7 @@ def work(): first(), second()
     assert (profile.under("first"), profile.under("second")) == about((SIZE, SIZE / 2))
 
 
-def test_a_mapping_that_grows_and_moves_keeps_its_pages_lines(lab, listener):
+def test_a_mapping_that_grows_and_moves_keeps_its_pages_lines(lab, hook_kind):
     source = """
 def first(): kept.append(private(SIZE // 3)), write(kept[0])
 def grow():
@@ -57,7 +57,7 @@ def work(): first(), time.sleep(1), grow()
     profile = profile_of(lab, source)
     assert profile.under("first", "other pages") == about(SIZE / 3)
     assert profile.under("grow", "other pages") == about(SIZE * 2 / 3)
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
 def test_older_pages_that_move_are_not_new_and_a_shrunk_mapping_loses_its_tail(lab):
@@ -70,4 +70,4 @@ def work(): old.resize(8 * SIZE), fill(), kept[0].resize(SIZE // 4)
     profile = lab.profile(PAGES + source, "--sample", "128k")[0]
     assert profile.under("fill") == about(SIZE / 4)
     assert sum(stack.bytes for stack in profile.stacks) < SIZE / 4 + 4 * MIB
-    assert_books_close(profile, SIZE / 4)
+    assert_breakdown_adds_up(profile, SIZE / 4)

@@ -1,4 +1,4 @@
-"""Memory that is no allocation. Sizes are compared with arithmetic, and the books with the kernel."""
+"""Memory that no allocator call accounts for. Sizes come from arithmetic, and totals from the kernel."""
 
 import os
 import signal
@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, Profile
-from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE, about, assert_books_close, profile_of
+from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE, about, assert_breakdown_adds_up, profile_of
 
 
-def test_reserved_space_is_nothing_and_neither_is_reading_it(lab):
+def test_reserving_address_space_or_reading_it_uses_no_memory(lab):
     source = """
 def work():
     kept.append(mmap.mmap(-1, 1 << 40, flags=mmap.MAP_PRIVATE, prot=0))
@@ -19,7 +19,7 @@ def work():
 """
     profile = profile_of(lab, source)
     assert sum(stack.bytes for stack in profile.stacks) < 3 * MIB
-    assert_books_close(profile, 0)
+    assert_breakdown_adds_up(profile, 0)
 
 
 @pytest.mark.parametrize("advice", ["MADV_NOHUGEPAGE", "MADV_HUGEPAGE"])
@@ -33,7 +33,7 @@ def work():
     profile = profile_of(lab, source)
     assert profile.under("first", "other pages") == about(SIZE / 3)
     assert profile.under("second", "other pages") == about(SIZE * 2 / 3)
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
 def test_pages_that_the_kernel_fills_go_to_the_line_that_reads(lab):
@@ -51,15 +51,15 @@ def work(): write(old)
 """
     profile = profile_of(lab, source)
     assert profile.under("write", "other pages") == about(SIZE)
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
-def test_a_new_block_is_counted_once_and_its_untouched_part_is_told(lab, mode):
+def test_a_new_block_is_counted_once_and_its_non_resident_part_is_reported(lab, mode):
     source = "def work(): write((ctypes.c_ubyte * SIZE).from_address(libc.malloc(SIZE)), 0, SIZE // 4)"
     profile = profile_of(lab, source)
     assert profile.under("work") == about(SIZE)
-    assert profile.balance["untouched"] == about(-SIZE * 3 / 4)
-    assert_books_close(profile, SIZE / 4)
+    assert profile.breakdown["untouched"] == about(-SIZE * 3 / 4)
+    assert_breakdown_adds_up(profile, SIZE / 4)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def release():
         filled = profiler.snapshot_now(heaps[view])
         assert filled.under("fill", "other pages") == about(SIZE)
         profiler.wait_for_log("^kernel:")
-        assert 90 * MIB <= Profile("", profiler.log).balance["kernel"] < 100 * MIB
+        assert 90 * MIB <= Profile("", profiler.log).breakdown["kernel"] < 100 * MIB
     target.call("release")
     for profiler in profilers.values():
         profiler.stop()
@@ -102,10 +102,10 @@ def work(): kept.append(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), first
     profile = profile_of(lab, source)
     assert profile.under("first", "mapped file") == about(SIZE / 3)
     assert profile.under("second", "mapped file") == about(SIZE * 2 / 3)
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
-def test_shared_memory_is_its_first_touchers_and_then_passes_on(lab, link_kind):
+def test_shared_memory_goes_to_the_first_process_to_touch_it_until_that_one_exits(lab, link_kind):
     source = """
 def produce(): write(kept[0])
 def consume(): read(kept[0])
@@ -120,7 +120,7 @@ def end_producer(): os.kill(kept[1], 9), os.wait()
     target.call("share")
     profile = before.stop()
     assert (profile.under("produce", "shared memory"), profile.under("consume")) == about((SIZE, 0))
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
     target.call("end_producer")
     profile = after.stop()
     assert (profile.under("produce"), profile.under("consume", "shared memory")) == about((0, SIZE))
@@ -140,7 +140,7 @@ def work(): kept or fill(), fork(in_child), fork(in_child), in_parent()
     assert list(profile.by_process("in_child", "copy-on-write").values()) == about([SIZE, SIZE])
     assert profile.under("in_parent") == about(0)
     assert profile.under("fill", "other pages") == about(SIZE * (age == "new"))
-    assert_books_close(profile, SIZE * (2 + (age == "new")))
+    assert_breakdown_adds_up(profile, SIZE * (2 + (age == "new")))
 
 
 def test_a_parents_copies_last_only_while_its_child_keeps_the_originals(lab, link_kind):
@@ -157,38 +157,38 @@ def end_child(): os.kill(kept[1], 9), os.wait()
     target.call("end_child")
     profile = after.stop()
     assert profile.of_kind("copy-on-write") == 0
-    assert_books_close(profile, 0)
+    assert_breakdown_adds_up(profile, 0)
 
 
 def test_attaching_makes_no_copies_of_a_workers_pages(lab, link_kind):
     target = lab.target(PAGES + "kept.append([str(i) for i in range(1_000_000)]); fork(int)")
     profile = lab.attach(target, "-i", "0.1", "-d", "1").wait().latest()
     assert profile.of_kind("copy-on-write") < MIB
-    assert_books_close(profile, 0)
+    assert_breakdown_adds_up(profile, 0)
 
 
 @pytest.mark.parametrize("where", ARENAS)
 def test_what_glibc_keeps_is_measured_in_every_arena(lab, where):
     profile = profile_of(lab, FRAGMENT + f"def work(): {where}")
     assert profile.of_kind("freed, kept by allocator") == about(SIZE)
-    assert profile.balance["kept by allocator"] == about(SIZE)
+    assert profile.breakdown["kept by allocator"] == about(SIZE)
     assert profile.of_kind("other pages") < 3 * MIB
-    assert_books_close(profile, SIZE)
+    assert_breakdown_adds_up(profile, SIZE)
 
 
-def test_part_empty_object_arenas_are_kept_too(lab, build, exact_mode):
+def test_part_empty_object_arenas_count_as_kept_by_the_allocator(lab, build, exact_mode):
     source = "def work(length=479): kept.extend([b'x' * length for _ in range(SIZE // 512)][::100])"
     profile = profile_of(lab, source, python=build.executable)
     if build.is_free_threaded:
-        assert profile.balance["unexplained"] > 0.9 * SIZE
+        assert profile.breakdown["unexplained"] > 0.9 * SIZE
         return
     # A pool of 4 KiB has room for seven of them.
     size = SIZE * 8 / 7 if build.minor < 10 else SIZE
     assert profile.of_kind("freed, kept by allocator") == pytest.approx(size, rel=0.08)
-    assert_books_close(profile, size)
+    assert_breakdown_adds_up(profile, size)
 
 
-def test_older_memory_that_is_freed_or_replaced_is_told(lab, mode):
+def test_memory_from_before_the_attach_that_is_freed_or_replaced_is_reported(lab, mode):
     source = """
 def fill(size=60_000): return [b"d" * size for _ in range(SIZE // size)]
 mapped, replaced = b"x" * SIZE, fill()
@@ -199,19 +199,19 @@ def work(size=60_000):
         replaced[i] = b"e" * size
 """
     profile = profile_of(lab, source, "--sample", "16k")
-    assert profile.balance["older memory freed"] == pytest.approx(-2 * SIZE, rel=0.04)
-    assert_books_close(profile, -SIZE)
+    assert profile.breakdown["older memory freed"] == pytest.approx(-2 * SIZE, rel=0.04)
+    assert_breakdown_adds_up(profile, -SIZE)
 
 
 def test_without_allocator_probes_a_heap_leak_is_unexplained(lab, monkeypatch):
-    """So no term of the balance is a remainder."""
+    """This shows that every term of the breakdown is measured, and that none is just the remainder."""
     monkeypatch.setenv("PYHEAPBPF_NO_ALLOCATOR_PROBES", "1")
     profile = profile_of(lab, "def work(size=4000): kept.extend(b'x' * size for _ in range(SIZE // size))")
-    assert profile.balance["unexplained"] == pytest.approx(SIZE, rel=0.05)
-    assert profile.balance["held"] < 3 * MIB
+    assert profile.breakdown["unexplained"] == pytest.approx(SIZE, rel=0.05)
+    assert profile.breakdown["held"] < 3 * MIB
 
 
-def test_the_kernels_figure_is_the_one_in_proc(lab):
+def test_the_total_growth_agrees_with_smaps_rollup(lab):
     def resident_bytes():
         lines = Path(f"/proc/{target.pid}/smaps_rollup").read_text().splitlines()
         return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(("Rss:", "Swap:")))
@@ -222,4 +222,4 @@ def test_the_kernels_figure_is_the_one_in_proc(lab):
     target.call()
     os.kill(target.pid, signal.SIGSTOP)
     growth = resident_bytes() - before
-    assert profiler.stop().balance["kernel"] == pytest.approx(growth, abs=MIB)
+    assert profiler.stop().breakdown["kernel"] == pytest.approx(growth, abs=MIB)

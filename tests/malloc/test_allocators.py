@@ -55,7 +55,7 @@ def test_each_form_of_new_counts_once_and_delete_releases(lab, mode, library, vi
 
 # mimalloc, built as C, aborts where it would throw.
 @pytest.mark.parametrize("library", ["", *ALLOCATORS[:2]])
-def test_bad_alloc_still_reaches_its_handler(lab, library, listener):
+def test_bad_alloc_still_reaches_its_handler(lab, library, hook_kind):
     source = """
 def after(): libc.malloc(64 * MIB)
 def work(): return all(operators.catches_bad_alloc() for _ in range(20)), after()
@@ -126,7 +126,7 @@ def go_library(tmp_path_factory):
     return directory / "moving.so"
 
 
-def test_goroutines_move_their_stacks_between_calls_of_malloc(lab, go_library, listener):
+def test_goroutines_move_their_stacks_between_calls_of_malloc(lab, go_library, hook_kind):
     source = f"go = ctypes.CDLL({str(go_library)!r})\ndef work(): return go.leak(4, 100, c_size_t(MIB))"
     profile, result = lab.profile(source)
     assert result == 4 * 99

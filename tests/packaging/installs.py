@@ -1,4 +1,4 @@
-"""The checks of packages that are too slow for every run. `make check-packages` runs them."""
+"""Tests of the packages that are too slow for every run. `make check-packages` runs them."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import re
 
 from harness import output_of, run
 from timeouts import LONG_TIMEOUT
-from reference_stacks import EVERY_FRAME, assert_matches
+from reference_stacks import EVERY_FRAME, assert_stacks_match
 from packages import (
     assert_completes,
     assert_profiles,
@@ -60,7 +60,7 @@ def test_dpkg_installs_the_deb_on_a_system_that_has_only_what_it_depends_on(lab,
     output_of("dpkg", f"--root={root}", "--install", package)
     assert output_of("dpkg", f"--root={root}", "--verify", "pyheapbpf") == ""
 
-    assert_matches(*lab.watch(lab.target(EVERY_FRAME), program="pyheapbpf", prefix=within(root)))
+    assert_stacks_match(*lab.profile_target(lab.target(EVERY_FRAME), program="pyheapbpf", prefix=within(root)))
 
     output_of("dpkg", f"--root={root}", "--purge", "pyheapbpf")
     assert list(root.rglob("*pyheapbpf*")) == []

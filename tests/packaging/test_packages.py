@@ -1,4 +1,4 @@
-"""Each package, installed outside the checkout, and what comes with it. installs.py has the slow ways."""
+"""Each package, installed outside the checkout, and the files in it. installs.py has the slower tests."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ import pytest
 from container import container
 from harness import RELEASE, ROOT, Lab, Profile, compile_c, output_of, run
 from packages import COMMANDS, VERSION, assert_completes, assert_profiles, built, copy_of_sources, options_in_help, pip_install, unpack_deb, within
-from reference_stacks import EVERY_FRAME, assert_matches
+from reference_stacks import EVERY_FRAME, assert_stacks_match
 
 pytestmark = pytest.mark.parallel
 
@@ -25,7 +25,7 @@ def public_directory():
 
 @pytest.fixture
 def lab():
-    """Where other users can reach it. It is one level down, since containers put their layers beside it."""
+    """A lab that other users can read. It is one level down, because containers put their layers beside it."""
     with public_directory() as directory, contextlib.closing(Lab(directory / "lab")) as lab:
         lab.directory.mkdir()
         lab.directory.chmod(0o755)
@@ -63,20 +63,20 @@ def test_the_static_program_needs_no_file_of_a_system(lab, static, inject):
     for name in "proc", "sys":
         (root / name).mkdir(parents=True)
     shutil.copy(static / "bin/pyheapbpf", root)
-    assert_matches(*lab.watch(lab.target(EVERY_FRAME), program="/pyheapbpf", prefix=within(root)))
+    assert_stacks_match(*lab.profile_target(lab.target(EVERY_FRAME), program="/pyheapbpf", prefix=within(root)))
 
 
 def test_the_static_program_reads_compressed_debug_information(lab, static):
     source = "#include <stdlib.h>\nvoid *volatile block;\nvoid grab(void) { block = malloc(64 << 20); }"
     library = compile_c(source, lab.directory / "grab.so", "-shared", "-fPIC", "-g", "-gz")
     target = lab.target(f"library = ctypes.CDLL('{library}')\ndef work(): library.grab()")
-    profile, _ = lab.watch(target, "--native", program=static / "bin/pyheapbpf")
+    profile, _ = lab.profile_target(target, "--native", program=static / "bin/pyheapbpf")
     [stack] = profile.large()
     assert re.search(r"grab .*:3\b", stack.frames[-1])
 
 
-# A name service that alone knows the user, as LDAP's would. It ends a pyheapbpf that loads it.
-DIRECTORY = """
+# An NSS module that is the only source of the user, as LDAP's would be. If pyheapbpf loads it, it exits with 99.
+NSS_MODULE = """
 #define _GNU_SOURCE
 #include <errno.h>
 #include <nss.h>
@@ -114,7 +114,7 @@ print(os.getresuid(), sorted(os.getgroups()), repr(os.environ["USER"]), os.envir
 def test_on_another_system_the_static_program_launches_as_the_caller_of_sudo(
     lab, static, image, image_python, uid, identity
 ):
-    module = compile_c(DIRECTORY, lab.directory / "libnss_far.so.2", "-shared", "-fPIC")
+    module = compile_c(NSS_MODULE, lab.directory / "libnss_far.so.2", "-shared", "-fPIC")
     program, result = shutil.copy(static / "bin/pyheapbpf", lab.directory), lab.directory / "heap.folded"
     configure = "printf 'passwd: far\\ngroup: far\\n' >/etc/nsswitch.conf"
     prefix = [*container(lab, image), "sh", "-ec", f'cp "$0" /usr/lib; {configure}; exec "$@"', module]
@@ -127,7 +127,7 @@ def test_on_another_system_the_static_program_launches_as_the_caller_of_sudo(
 
 def test_the_static_program_loads_no_module_for_a_character_set(lab, static):
     """GLib converts the text of an errno from the set that CHARSET names."""
-    compile_c(DIRECTORY, lab.directory / "far.so", "-shared", "-fPIC")
+    compile_c(NSS_MODULE, lab.directory / "far.so", "-shared", "-fPIC")
     (lab.directory / "gconv-modules").write_text("module FAR// INTERNAL far 1\n")
     env = {"CHARSET": "FAR", "GCONV_PATH": lab.directory}
     assert run("report", "/nowhere", program=RELEASE, env=env).returncode == 99
@@ -141,8 +141,8 @@ def test_from_a_virtual_environment_the_advice_to_use_sudo_works(lab, wheel):
     sudo, program = shlex.split(re.search(r"`(sudo .*) \.\.\.`", refusal)[1])
     assert program == f"{wheel}/bin/pyheapbpf"
     profiler = lab.attach(target, program=program, prefix=[sudo], env=activated, start_new_session=True)
-    marks = target.call()
-    assert_matches(profiler.stop(), marks)
+    noted_stacks = target.call()
+    assert_stacks_match(profiler.stop(), noted_stacks)
 
 
 def test_the_static_packages_have_the_notices_of_what_is_linked_in(static, wheel):

@@ -1,4 +1,4 @@
-"""What the kernel makes of the BPF programs."""
+"""Properties of the BPF programs, as compiled by clang and by the kernel's JIT."""
 
 import ctypes
 import os
@@ -29,7 +29,7 @@ def machine_code(program_id):
 
 
 def test_no_uprobe_program_keeps_its_stack_in_per_cpu_memory(lab, link_kind):
-    """There, a program that is preempted by another run of itself is corrupted."""
+    """A program with a per-CPU stack is corrupted when another run of the same program preempts it."""
     profiler = lab.attach(lab.target(""))
     descriptors = [path.read_text() for path in Path(f"/proc/{profiler.process.pid}/fdinfo").iterdir()]
     uprobes = [
@@ -42,8 +42,8 @@ def test_no_uprobe_program_keeps_its_stack_in_per_cpu_memory(lab, link_kind):
     profiler.stop()
 
 
-def test_each_uprobe_program_has_the_tail_call_that_prevents_that():
-    """Only some kernels use per-CPU stacks, so the test above does not bite everywhere."""
+def test_each_uprobe_program_has_the_tail_call_that_prevents_a_per_cpu_stack():
+    """Only some kernels use per-CPU stacks, so the test above cannot fail on the others."""
     programs = (ROOT / "build/bpf/capture.bpf.o").read_bytes()
     call_of_bpf_tail_call = struct.pack("<BBhi", 0x85, 0, 0, 12)
     assert programs.count(call_of_bpf_tail_call) == (ROOT / "bpf/capture.bpf.c").read_text().count('SEC("u')

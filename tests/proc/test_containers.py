@@ -1,4 +1,4 @@
-"""Targets in other namespaces, and targets whose files or first thread have gone."""
+"""Targets in other namespaces, targets whose files were deleted, and targets whose main thread has exited."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from builds import EMBEDDING_MAIN, build_of
 from container import container
 from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, compile_c, finding_of, output_of, report_json, run
 from timeouts import wait_for
-from reference_stacks import EVERY_FRAME, MARK, assert_matches
+from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE
 
 # An unprivileged user outside, and root inside.
@@ -38,18 +38,18 @@ def test_from_the_host_stacks_are_the_interpreters_own(lab, mode, image, image_p
         [library] = image.glob(f"usr/lib/*/lib{Path(image_python).name}.so.1.0")
         flags = "-Wl,--allow-shlib-undefined", "-Wl,--dynamic-linker=/lib64/ld-linux-x86-64.so.2"
         image_python = compile_c(EMBEDDING_MAIN, lab.directory / "embedded", library, *flags)
-    assert_matches(*lab.watch(contained(lab, image, image_python, EVERY_FRAME)))
+    assert_stacks_match(*lab.profile_target(contained(lab, image, image_python, EVERY_FRAME)))
 
 
-def test_from_the_host_objects_are_seen_with_each_kind_of_link(lab, listener, image, image_python):
-    profile, _ = lab.watch(contained(lab, image, image_python, OBJECTS), "--sample", "8k")
+def test_from_the_host_objects_are_seen_with_each_kind_of_link(lab, hook_kind, image, image_python):
+    profile, _ = lab.profile_target(contained(lab, image, image_python, OBJECTS), "--sample", "8k")
     assert small_objects(profile) == pytest.approx(200_000 * 144, rel=0.1)
     assert not re.search("^warning(?!.* will cost)", profile.log, re.M)
 
 
 @pytest.mark.parametrize("where", ARENAS)
 def test_from_the_host_what_the_images_glibc_keeps_is_measured(lab, image, image_python, where):
-    profile, _ = lab.watch(contained(lab, image, image_python, PAGES + FRAGMENT + f"def work(): {where}"))
+    profile, _ = lab.profile_target(contained(lab, image, image_python, PAGES + FRAGMENT + f"def work(): {where}"))
     assert profile.of_kind("freed, kept by allocator") == pytest.approx(SIZE, rel=0.05)
 
 
@@ -86,7 +86,7 @@ def is_stopped(pid):
 
 
 def test_both_inside_one_container(lab, mode):
-    """Its image is this machine's own system, which has the libraries that the profiler needs."""
+    """The image is the host's own root file system, which has the libraries that the profiler needs."""
     init = ["sh", "-c", '"$@"; exec sleep 1000', "sh"]
     target = lab.target(EVERY_FRAME + "getpid = os.getpid", prefix=[*container(lab, "/"), *init]).innermost()
     inner_pid = target.call("getpid")
@@ -94,9 +94,9 @@ def test_both_inside_one_container(lab, mode):
         "-p", inner_pid, program=RELEASE, prefix=["nsenter", "--all", "--target", target.pid]
     )
     profiler.wait_for_log(f"^attached to process {inner_pid} ")
-    marks = target.call()
+    noted_stacks = target.call()
     target.process.stdin.close()
-    assert_matches(profiler.wait(), marks)
+    assert_stacks_match(profiler.wait(), noted_stacks)
 
 
 def test_inside_a_container_a_launch_into_a_nested_one_is_followed(lab, mode):
@@ -114,23 +114,24 @@ def test_a_proc_of_another_pid_namespace_is_refused(lab):
 
 
 @pytest.mark.parametrize("fate", ["deleted", "upgraded"])
-def test_an_interpreter_and_a_libc_that_have_gone_from_the_disk_are_probed(lab, mode, fate):
+def test_an_interpreter_and_a_libc_that_were_deleted_or_upgraded_are_probed(lab, mode, fate):
     python = Path(shutil.copy(SYSTEM_PYTHON, lab.directory / "renamed"))
     libc = Path(shutil.copy(build_of(SYSTEM_PYTHON).libpython.with_name("libc.so.6"), lab.directory))
     env = {**os.environ, "LD_LIBRARY_PATH": lab.directory}
-    source = MARK + OBJECTS + "; mark(); return marks"
+    source = MARK + OBJECTS + "; mark(); return noted_stacks"
     target = lab.target(source, python=python, env=env)
     for path in python, libc:
         path.unlink()
         if fate == "upgraded":
             shutil.copy(RELEASE, path)
     assert Path(f"/proc/{target.pid}/maps").read_text().count(f"{libc} (deleted)") > 1
-    profile, marks = lab.watch(target, "--sample", "8k")
-    assert_matches(profile, marks)
+    profile, noted_stacks = lab.profile_target(target, "--sample", "8k")
+    assert_stacks_match(profile, noted_stacks)
     assert small_objects(profile) == pytest.approx(200_000 * 144, rel=0.1)
 
 
-# Another thread answers from then on. The raw call ends one thread, and unwinds nothing.
+# hand_over() starts a thread that answers all later requests. The raw exit system call then ends only the
+# main thread, without any cleanup.
 HAND_OVER = """
 SYS_EXIT = 60
 def serve():
@@ -144,7 +145,7 @@ def hand_over():
 def work():
     kept.append(mmap.mmap(-1, 16 * MIB, mmap.MAP_PRIVATE)), kept[-1].write(bytes(16 * MIB))
     mark()
-    return marks
+    return noted_stacks
 import mmap
 """
 
@@ -161,16 +162,17 @@ def test_a_process_whose_main_thread_has_exited_is_attached_to(lab, mode):
     assert Path(f"/proc/{target.pid}/maps").read_text() == ""
     assert run("doctor", *lab.flags, "-p", target.pid).returncode == 0
     profiler = lab.attach(target)
-    marks = target.call()
+    noted_stacks = target.call()
     profile = profiler.stop()
-    assert_matches(profile, marks)
+    assert_stacks_match(profile, noted_stacks)
     assert profile.under("work", "other pages") == pytest.approx(16 * MIB, rel=0.05)
     assert run("detach", "-p", target.pid).stderr == "there was no gate to take out\n"
     assert target.finish() == 0
 
 
 def test_the_exit_of_the_main_thread_meanwhile_does_not_end_the_profile(lab, mode, link_kind):
-    # With a libc of its own, since the probes would go when another test's on that file were closed.
+    # The target gets its own copy of libc. Otherwise its probes would be removed as soon as another test closed
+    # a probe on the same file.
     shutil.copy(output_of("cc", "-print-file-name=libc.so.6").strip(), lab.directory)
     target = lab.target(MARK + HAND_OVER, env={"LD_LIBRARY_PATH": lab.directory})
     profiler = lab.attach(target)

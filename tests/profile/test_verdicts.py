@@ -50,7 +50,7 @@ def test_a_spike_is_seen_however_brief(trainer):
     assert finding["spikes"] == pytest.approx(finding["alloc_bytes"] / (96 * MIB), abs=1.01)
 
 
-def test_a_mapped_file_is_no_leak_and_a_sleeper_is_not_named(trainer):
+def test_a_mapped_file_is_not_a_leak_and_an_idle_thread_is_not_named(trainer):
     result = trainer.result
     assert [f["function"] for f in result["reclaimable"]] == ["read_shard"]
     assert not re.search("read_shard|heartbeat", json.dumps(result["findings"]))
@@ -98,18 +98,18 @@ def test_a_line_that_only_feeds_a_free_list_is_blamed_with_a_warning(lab, inject
     source = """
 def churn(): return len(list(map((0,).__mul__, [19] * 8000)))
 def reuse(): kept.extend(map((0,).__mul__, [19] * 1000))
-def hoard(): kept.extend(map(b"x".__mul__, [400] * 500))
+def leak(): kept.extend(map(b"x".__mul__, [400] * 500))
 def forever():
     while True:
-        churn(), reuse(), hoard(), time.sleep(0.02)
+        churn(), reuse(), leak(), time.sleep(0.02)
 threading.Thread(target=forever, daemon=True).start()
 """
     recording = lab.directory / "heap.pb.gz"
     lab.start("-p", lab.target(source).pid, "-d", "6", "-o", recording).wait()
     result = report_json(recording)
-    feeder, hoarder = (finding_of(result, name, "objects") for name in ("churn", "hoard"))
-    assert (feeder["verdict"], hoarder["verdict"]) == ("growing", "growing")
-    assert "--view holders" in feeder["remedy"] and hoarder["remedy"] is None
+    feeder, leaker = (finding_of(result, name, "objects") for name in ("churn", "leak"))
+    assert (feeder["verdict"], leaker["verdict"]) == ("growing", "growing")
+    assert "--view holders" in feeder["remedy"] and leaker["remedy"] is None
     screens = [on_terminal("report", recording, rows=rows, NO_COLOR="1") for rows in range(6, 25)]
     blames = [bool(re.search(r"[▁-█]{10} .* churn$", screen, re.M)) for screen in screens]
     assert [feeder["remedy"] in screen for screen in screens] == blames
@@ -128,7 +128,7 @@ def test_with_an_interval_each_line_of_stdout_is_an_object(lab):
     assert finding_of(results[-1], "leak")["bytes"] == 64 * MIB
 
 
-def test_a_brief_run_is_unsure_and_has_its_source_after_the_exit(lab):
+def test_a_brief_run_is_inconclusive_and_has_its_source_after_the_exit(lab):
     script = lab.script("def leak(): libc.malloc(64 * MIB)\nleak()")
     result = json.loads(run("-f", "json", "--", SYSTEM_PYTHON, script).stdout)
     finding = finding_of(result, "leak")
@@ -139,7 +139,7 @@ def test_a_brief_run_is_unsure_and_has_its_source_after_the_exit(lab):
 
 
 def sources_of(lab, paths, **options):
-    """The source text given for code that claims to be from each path."""
+    """Returns the source line that the profiler shows for code that claims to come from each path."""
     source = f"""
 def work():
     for path in {list(map(str, paths))}:
@@ -202,7 +202,7 @@ def work(): kept.append(b"x" * (200 * MIB))
 
 
 @pytest.mark.parametrize(("limit", "waits"), [(400 * MIB, True), (4000 * MIB, False)])
-def test_no_survey_begins_while_the_job_rushes_at_its_limit(lab, cgroups, limit, waits):
+def test_no_page_poll_begins_while_the_job_grows_fast_near_its_limit(lab, cgroups, limit, waits):
     source = 'def rush(): kept.append(b"x" * (300 * MIB))\ndef relax(): kept.clear()'
     target = lab.target(source, prefix=inside(cgroups.make("job", limit=limit)))
     profiler = lab.attach(target, "-i", "1h", "-f", "json")
@@ -215,15 +215,15 @@ def test_no_survey_begins_while_the_job_rushes_at_its_limit(lab, cgroups, limit,
         wait_for(lambda: profiler.stdout.read_text().count("\n") > count, "a snapshot")
         return json.loads(profiler.stdout.read_text().splitlines()[count])
 
-    # A survey that was under way can see the rush, so there are several.
+    # A page poll that was already under way can see the sudden growth, so the test tries three times.
     sudden = []
     for _ in range(3):
         profiler.process.send_signal(signal.SIGSTOP)
         target.call("rush")
         sudden.append(snapshot())
-        wait_for(lambda: snapshot()["growth_bytes"] > 250 * MIB, "a survey of the job at rest")
+        wait_for(lambda: snapshot()["growth_bytes"] > 250 * MIB, "a page poll after the growth has stopped")
         target.call("relax")
-        wait_for(lambda: snapshot()["growth_bytes"] < 50 * MIB, "a survey of the emptied job")
+        wait_for(lambda: snapshot()["growth_bytes"] < 50 * MIB, "a page poll after the memory is freed")
     stale = [result for result in sudden if result["growth_bytes"] < 50 * MIB]
     assert bool(stale) if waits else len(stale) < len(sudden)
     for result in stale:

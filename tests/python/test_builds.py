@@ -1,4 +1,4 @@
-"""The ways in which Python is built, installed and linked. test_stacks.py has each version's frames."""
+"""The ways in which Python is built, installed and linked. test_stacks.py tests each version's frames."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from interpreter_table import BUILDS, BUILDS_BY_TEST
 from harness import MIB, ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
 from timeouts import run_command
 from scans import scan
-from reference_stacks import EVERY_FRAME, assert_matches
+from reference_stacks import EVERY_FRAME, assert_stacks_match
 from allocator_calls import CALLS
 
 
@@ -22,17 +22,17 @@ def test_the_interpreter_table_uses_every_build_and_names_only_tests_that_exist(
     assert [name for name in BUILDS_BY_TEST if sources.count(f"def {name}(") != 1] == []
 
 
-def test_a_virtual_environment_has_its_packages_taken_for_libraries(lab, mode):
+def test_the_packages_of_a_virtual_environment_count_as_libraries(lab, mode):
     output_of(SYSTEM_PYTHON, "-m", "venv", "--without-pip", "--copies", lab.directory / "venv")
     [packages] = (lab.directory / "venv").glob("lib/*/site-packages")
     (packages / "helper.py").write_text("def call(function): return function()")
     source = EVERY_FRAME + "import helper; inner = work\ndef work(): return helper.call(inner)"
-    profile, marks = lab.profile(source, python=lab.directory / "venv/bin/python")
-    assert_matches(profile, marks)
+    profile, noted_stacks = lab.profile(source, python=lab.directory / "venv/bin/python")
+    assert_stacks_match(profile, noted_stacks)
     assert "call (helper.py:1)" in profile.folded
 
 
-# It is not Python until it has loaded a library of another name, and it runs that on a thread of its own.
+# A program that loads libpython under another file name, and runs the interpreter on a second thread.
 HOST = """
 #include <dlfcn.h>
 #include <pthread.h>
@@ -52,19 +52,19 @@ int main(int argc, char **argv) {
 def test_python_inside_another_program_is_found_under_any_name(lab, mode):
     library = shutil.copy(build_of(SYSTEM_PYTHON).libpython, lab.directory / "scripting.plugin")
     host = compile_c(HOST, lab.directory / "server", f'-DLIBRARY="{library}"')
-    assert_matches(*lab.profile(EVERY_FRAME, python=host, env={**os.environ, "PYTHONHOME": "/usr"}))
+    assert_stacks_match(*lab.profile(EVERY_FRAME, python=host, env={**os.environ, "PYTHONHOME": "/usr"}))
 
 
 @pytest.mark.parametrize("name", ["3.8", "3.13"])
-def test_a_libpython_that_is_loaded_and_unused_is_passed_over(lab, mode, python_named, name):
-    """It comes first in the address space, since the one in use is a library too."""
+def test_a_libpython_that_is_loaded_but_unused_is_ignored(lab, mode, python_named, name):
+    """The unused library comes first in the address space, because the one in use is a library too."""
     source = f'ctypes.CDLL("{python_named(name).libpython}")\n' + EVERY_FRAME
     program = build_of(SYSTEM_PYTHON).embed(lab.directory / "embedded")
-    assert_matches(*lab.profile(source, python=program, env={**os.environ, "PYTHONHOME": "/usr"}))
+    assert_stacks_match(*lab.profile(source, python=program, env={**os.environ, "PYTHONHOME": "/usr"}))
 
 
 def patched_copy(build, directory, symbol, offset, data):
-    """Of an interpreter, which still runs: nothing in it reads these words."""
+    """Copies an interpreter and overwrites part of a symbol. The copy runs, as it never reads those bytes."""
     address = int(re.search(rf"^(\w+) \w {symbol}$", output_of("nm", "-D", build.executable), re.M)[1], 16)
     segments = re.findall(r"LOAD +(\w+) (\w+)", output_of("readelf", "-lW", build.executable))
     start, file_offset = max((int(a, 16), int(o, 16)) for o, a in segments if int(a, 16) <= address)
@@ -75,7 +75,7 @@ def patched_copy(build, directory, symbol, offset, data):
 
 
 def assert_refused(lab, build, copy, pattern):
-    env = {**os.environ, "PYTHONHOME": build.facts["prefix"], "LD_LIBRARY_PATH": build.facts["LIBDIR"]}
+    env = {**os.environ, "PYTHONHOME": build.config["prefix"], "LD_LIBRARY_PATH": build.config["LIBDIR"]}
     target = lab.target("", python=copy, env=env)
     result = run(*lab.flags, "-p", target.pid)
     assert result.returncode == 1
@@ -112,17 +112,17 @@ def assert_calls_count_once(profile, names, column):
     assert "warning" not in profile.log
 
 
-# Neither is in every C library.
+# Some C libraries have no pvalloc or reallocarray.
 PORTABLE_CALLS = re.sub(r"def (pvalloc|reallocarray).*\n", "", CALLS)
 
 
-def test_each_glibc_has_its_threads_and_its_allocator_understood(lab, mode, glibc, python_named):
-    """2.28 keeps its threads in libpthread. The functions of both 2.28 and 2.39 start with endbr64."""
+def test_stacks_and_allocator_calls_are_right_on_each_glibc(lab, mode, glibc, python_named):
+    """glibc 2.28 has its thread code in libpthread. In both 2.28 and 2.39, functions start with endbr64."""
     python = os.path.realpath(python_named("3.12").executable)
-    assert_matches(*lab.profile(EVERY_FRAME, python=python, prefix=under(glibc)))
+    assert_stacks_match(*lab.profile(EVERY_FRAME, python=python, prefix=under(glibc)))
     target = lab.target(PORTABLE_CALLS, python=python, prefix=under(glibc))
     assert str(glibc.resolve()) in Path(f"/proc/{target.pid}/maps").read_text()
-    assert_calls_count_once(*lab.watch(target, "--sample", "1"), column=-2)
+    assert_calls_count_once(*lab.profile_target(target, "--sample", "1"), column=-2)
 
 
 @pytest.mark.parametrize(("view", "column"), [("live", -2), ("alloc", -1)])
@@ -140,7 +140,7 @@ def test_musls_calloc_is_not_sampled_again_in_its_malloc(lab, mode, musl_python)
 
 @pytest.mark.parametrize("name", ["3.13t", "3.14t"])
 @pytest.mark.usefixtures("inject")
-def test_threads_without_a_gil_hand_objects_round_and_the_count_stays_exact(lab, python_named, name):
+def test_the_count_stays_exact_when_threads_without_a_gil_exchange_objects(lab, python_named, name):
     source = """
 assert not sys._is_gil_enabled()
 from queue import SimpleQueue
@@ -173,24 +173,24 @@ def test_another_architecture_fails_the_build_at_once():
 
 
 def test_only_the_arch_folders_know_the_processor():
-    telltale = re.compile(r"capstone|X86_|user_regs_struct|regs->|__seg_fs|fsbase|ARCH_SET_FS|%r[a-ds][xip]")
+    x86_only = re.compile(r"capstone|X86_|user_regs_struct|regs->|__seg_fs|fsbase|ARCH_SET_FS|%r[a-ds][xip]")
     sources = [path for top in ("user", "bpf", "include") for path in (ROOT / top).rglob("*.[ch]")]
-    assert {path.parent for path in sources if telltale.search(path.read_text())} == {
+    assert {path.parent for path in sources if x86_only.search(path.read_text())} == {
         ROOT / "user/arch/x86",
         ROOT / "include/arch/x86",
     }
 
 
-def test_no_function_is_mistaken_for_a_pool_opener_that_clang_has_inlined(lab, clang_python):
+def test_no_other_function_is_probed_when_clang_inlines_allocate_from_new_pool(lab, clang_python):
     source = "def work(length=111): kept.append([b'x' * length for _ in range(400_000)])"
     profile, _ = lab.profile(source, "--sample", "64k", python=clang_python)
     assert profile.under("work") == pytest.approx(400_000 * (144 + 8), rel=0.05)
-    assert abs(profile.balance["unexplained"]) < 6 * MIB
-    assert_matches(*lab.profile(EVERY_FRAME, python=clang_python))
+    assert abs(profile.breakdown["unexplained"]) < 6 * MIB
+    assert_stacks_match(*lab.profile(EVERY_FRAME, python=clang_python))
 
 
 def test_a_scan_finds_the_objects_in_each_glibcs_mapped_chunks(lab, glibc, python_named):
-    """From 2.43 their size leaves out the last 16 bytes of the mapping."""
+    """From glibc 2.43, the size of an mmapped chunk leaves out the last 16 bytes of its mapping."""
     source = """
 libc.mallopt(-3, 256 << 10)  # M_MMAP_THRESHOLD
 def lose(size=4 * MIB): [ctypes.pythonapi.Py_IncRef(ctypes.py_object(b"x" * size)) for _ in range(16)]
@@ -201,7 +201,7 @@ lose()
 
 
 def test_a_sized_free_counts_once(lab, mode, glibc, python_named):
-    """glibc has it from 2.43. Before that, free stands in for it."""
+    """glibc has free_sized from 2.43. With an older one, the target calls free."""
     source = """
 free = getattr(libc, "free_sized", libc.free)
 free.argtypes = [c_size_t] * 2
@@ -213,4 +213,4 @@ def work():
 """
     python = os.path.realpath(python_named("3.12").executable)
     profile, _ = lab.profile(source, "--sample", "16k", python=python, prefix=under(glibc))
-    assert profile.balance["older memory freed"] == pytest.approx(-1000 * 60_000, rel=0.05)
+    assert profile.breakdown["older memory freed"] == pytest.approx(-1000 * 60_000, rel=0.05)

@@ -1,4 +1,4 @@
-"""The tables and decoders, against each interpreter's own headers, line tables and symbols."""
+"""The layout tables and decoders, compared with each interpreter's own headers, line tables and symbols."""
 
 import json
 import re
@@ -49,10 +49,10 @@ def test_every_instruction_of_the_standard_library_has_cpythons_line(executable,
 
 
 @pytest.mark.every_build
-def test_the_pool_opener_is_found_without_symbols(build, form, tmp_path):
-    original = build.executable if form == "program" and not build.is_only_a_main else build.libpython
+def test_allocate_from_new_pool_is_found_without_symbols(build, form, tmp_path):
+    original = build.executable if form == "program" and not build.links_libpython else build.libpython
     run_command(["strip", "-o", tmp_path / "stripped", original], check=True)
-    found = int(output_of(INSPECT, "pool-opener", build.name, tmp_path / "stripped"))
+    found = int(output_of(INSPECT, "new-pool-symbol", build.name, tmp_path / "stripped"))
     assert bool(found) == build.shows_pools
     symbols = output_of("nm", original, stderr=subprocess.DEVNULL)
     named = re.search(r"^(\w+) t allocate_from_new_pool(\.lto_priv\.\d+)?$", symbols, re.M)

@@ -1,4 +1,4 @@
-"""Small objects, which optimised interpreters allocate without calling any function."""
+"""Small Python objects in the read-only mode. Optimised interpreters allocate them without a function call."""
 
 import os
 import re

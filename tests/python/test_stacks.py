@@ -4,12 +4,12 @@ import re
 
 import pytest
 from harness import MIB
-from reference_stacks import EVERY_FRAME, MARK, assert_matches
+from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
 
 
 @pytest.mark.every_build
 def test_every_kind_of_frame_has_the_interpreters_name_and_line(lab, mode, python):
-    assert_matches(*lab.profile(EVERY_FRAME, python=python))
+    assert_stacks_match(*lab.profile(EVERY_FRAME, python=python))
 
 
 def test_names_of_every_character_width_are_decoded(lab, executable):
@@ -23,9 +23,9 @@ def work():
         exec(kept[-1], dict(globals()))
     kept.append(compile("mark()", "x", "exec").replace(co_filename=Text("subclass-é.py")))
     exec(kept[-1])
-    return marks
+    return noted_stacks
 """
-    assert_matches(*lab.profile(MARK + source, python=executable))
+    assert_stacks_match(*lab.profile(MARK + source, python=executable))
 
 
 def test_freed_code_keeps_its_name_when_its_address_is_reused(lab, python):
@@ -40,9 +40,9 @@ def work():
         del code
         gc.collect(0)  # a free-threaded build frees code in no other way
     assert len(addresses) < 100
-    return marks
+    return noted_stacks
 """
-    assert_matches(*lab.profile(MARK + source, python=python))
+    assert_stacks_match(*lab.profile(MARK + source, python=python))
 
 
 def test_line_tables_of_every_size_are_read(lab, executable):
@@ -52,12 +52,12 @@ def work():
         kept.append(compile("x = 1\\n" * lines + "mark()", f"<{lines} lines>", "exec"))
         exec(kept[-1])
     assert len(getattr(kept[-1], "co_linetable", None) or kept[-1].co_lnotab) > 256 << 10
-    return marks
+    return noted_stacks
 """
-    assert_matches(*lab.profile(MARK + source, python=executable))
+    assert_stacks_match(*lab.profile(MARK + source, python=executable))
 
 
-def test_deep_stacks_are_whole_up_to_the_limit_and_then_cut_at_the_root(lab, executable):
+def test_deep_stacks_are_complete_up_to_the_limit_and_then_lose_their_outer_frames(lab, executable):
     source = """
 sys.setrecursionlimit(5000)
 class Level:
@@ -67,11 +67,11 @@ class Level:
 def work():
     Level(380)
     Level(381)
-    return marks
+    return noted_stacks
 """
     profile, (whole, deeper) = lab.profile(MARK + source, python=executable)
     assert len(whole) == 384
-    assert_matches(profile, [whole, ["[outer frames cut]", *deeper[1:]]])
+    assert_stacks_match(profile, [whole, ["[outer frames cut]", *deeper[1:]]])
 
 
 def test_hostile_names_stay_inside_their_frame(lab):
@@ -105,12 +105,12 @@ def work():
     assert profile.under("spinner") < 2 * MIB
 
 
-def test_a_thread_without_python_frames_is_rooted_at_its_name(lab):
+def test_a_thread_without_python_frames_has_its_name_as_its_only_frame(lab):
     profile, _ = lab.profile("def work(): native.run_threads(2, 10, MIB)")
     assert [(s.frames, s.bytes) for s in profile.large()] == [(["[thread native-worker]"], 60 * MIB)]
 
 
-def test_threads_flag_roots_every_stack_at_its_threads_python_name(lab, executable):
+def test_threads_option_starts_every_stack_with_its_threads_python_name(lab, executable):
     source = """
 def hold(has_allocated):
     libc.malloc(64 * MIB)
@@ -149,12 +149,12 @@ def work():
     callbacks = [ctypes.CFUNCTYPE(None)(function) for function in (first, second)]
     native.call_from_threads(*callbacks)
     mark()
-    return marks
+    return noted_stacks
 """
-    profile, marks = lab.profile(MARK + source, python=executable)
+    profile, noted_stacks = lab.profile(MARK + source, python=executable)
     assert profile.under_root("[thread native-caller]") // MIB == 4 * 10
-    assert len(marks) == 4 * 10 * 2 + 1
-    assert_matches(profile, marks, leaving_out="[thread native-caller]")
+    assert len(noted_stacks) == 4 * 10 * 2 + 1
+    assert_stacks_match(profile, noted_stacks, leaving_out="[thread native-caller]")
 
 
 def test_greenlets_have_their_own_stacks(lab, mode):
@@ -166,9 +166,9 @@ others = greenlet(ping), greenlet(pong)
 def work():
     others[0].switch()
     mark()
-    return marks
+    return noted_stacks
 """
-    assert_matches(*lab.profile(MARK + source))
+    assert_stacks_match(*lab.profile(MARK + source))
 
 
 def test_code_whose_pages_are_not_mapped_in_is_read_from_outside(lab):
@@ -185,13 +185,13 @@ def work():
     rights = mmap.PROT_READ | mmap.PROT_WRITE
     assert libc.mmap(start, size, rights, mmap.MAP_PRIVATE | MAP_FIXED, file, 0) != -1
     exec(kept[0])
-    return marks
+    return noted_stacks
 """
-    assert_matches(*lab.profile(MARK + source))
+    assert_stacks_match(*lab.profile(MARK + source))
 
 
 def test_a_code_object_that_bpf_cannot_read_is_read_from_outside(lab, mode):
-    """NUMA balancing takes all rights from a page, as mprotect does here. Only /proc can still read it."""
+    """NUMA balancing makes a page inaccessible, as mprotect does here. Only /proc/PID/mem can then read it."""
     source = r"""
 import mmap
 libc.mprotect.argtypes = [c_size_t] * 3

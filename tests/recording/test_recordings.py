@@ -11,7 +11,7 @@ import pytest
 from harness import MIB, RELEASE, ROOT, Profile, finding_of, go_pprof, output_of, report, report_json, run
 from recorded import HOSTILE_SHOWN, LEAK_BYTES_PER_SECOND, as_another_run
 
-KEPT = ROOT / "tests/recordings"
+OLD_RECORDINGS = ROOT / "tests/recordings"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_different_programs_keep_their_own_verdicts(trainer, hostile, tmp_path):
     assert finding_of(both, HOSTILE_SHOWN)["bytes"] == 64 * MIB
 
 
-def test_a_base_leaves_what_came_after_it(trainer):
+def test_base_leaves_only_what_came_after_that_snapshot(trainer):
     base = trainer.files[2]
     before, after, gain = report_json(base), trainer.result, report_json(trainer.directory, "--base", base)
     for key in ("watched_seconds", "growth_bytes", "held_bytes"):
@@ -163,7 +163,7 @@ def edited(old, new):
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, spoil, message):
     path = tmp_path / "bad.pb.gz"
-    path.write_bytes(spoil((KEPT / "v1.pb.gz").read_bytes()))
+    path.write_bytes(spoil((OLD_RECORDINGS / "v1.pb.gz").read_bytes()))
     result = run("report", path)
     assert (result.returncode, result.stdout) == (1, "")
     assert re.fullmatch(f"pyheapbpf: cannot read {path}: .*{message}.*\n", result.stderr)
@@ -178,7 +178,7 @@ def test_paths_without_a_recording(tmp_path):
     ("version", "view"), [("v1", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live")]
 )
 def test_random_damage_is_refused_or_survived(tmp_path, version, view):
-    whole, generator = gzip.decompress((KEPT / f"{version}.pb.gz").read_bytes()), random.Random(0)
+    whole, generator = gzip.decompress((OLD_RECORDINGS / f"{version}.pb.gz").read_bytes()), random.Random(0)
     numbers = [match.span() for match in re.finditer(rb"(?<=[:,])[\d.]{4,}", whole)]
     outcomes = collections.Counter()
     for turn in range(120):
@@ -214,28 +214,28 @@ def assert_within(old, new):
 @pytest.mark.parametrize(
     ("version", "view"), [("v1", "live"), ("v2", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live")]
 )
-def test_a_recording_of_each_format_version_opens_whole(version, view):
-    arguments = KEPT / f"{version}.pb.gz", "--view", view
-    assert_within(json.loads((KEPT / f"{version}.json").read_text()), report_json(*arguments))
-    folded = (KEPT / f"{version}.folded").read_text()
+def test_a_recording_of_each_format_version_gives_the_same_stacks_and_json(version, view):
+    arguments = OLD_RECORDINGS / f"{version}.pb.gz", "--view", view
+    assert_within(json.loads((OLD_RECORDINGS / f"{version}.json").read_text()), report_json(*arguments))
+    folded = (OLD_RECORDINGS / f"{version}.folded").read_text()
     assert sorted(report(*arguments).splitlines()) == sorted(folded.splitlines())
 
 
-def test_an_oom_kill_is_told_in_each_format_and_through_merging(tmp_path):
-    killed = KEPT / "v5.pb.gz"
+def test_an_oom_kill_is_reported_in_each_format_and_survives_merging(tmp_path):
+    killed = OLD_RECORDINGS / "v5.pb.gz"
     assert report(killed, "-f", "summary").startswith(
         "The OOM killer ended train.py worker (pid 151, rank 3,"
     )
     assert "in remember (train.py:13)" in run("report", killed).stderr
     assert "The OOM killer ended" in report(killed, "-f", "html")
-    report(killed, KEPT / "v2.pb.gz", "-o", tmp_path / "both.pb.gz")
+    report(killed, OLD_RECORDINGS / "v2.pb.gz", "-o", tmp_path / "both.pb.gz")
     merged, alone = (report_json(path)["oom_kill"] for path in (tmp_path / "both.pb.gz", killed))
     assert (merged["count"], merged["lines"]) == (1, alone["lines"]) and "on node" in merged["detail"]
 
 
 def test_an_oom_kill_in_an_earlier_run_is_pointed_to(tmp_path):
-    killed = shutil.copy(KEPT / "v5.pb.gz", tmp_path / "20260101T000000.000Z.pb.gz")
-    shutil.copy(KEPT / "v2.pb.gz", tmp_path / "20260102T000000.000Z.pb.gz")
+    killed = shutil.copy(OLD_RECORDINGS / "v5.pb.gz", tmp_path / "20260101T000000.000Z.pb.gz")
+    shutil.copy(OLD_RECORDINGS / "v2.pb.gz", tmp_path / "20260102T000000.000Z.pb.gz")
     assert f"an earlier run saw an OOM kill; `pyheapbpf report {killed}`" in run("report", tmp_path).stderr
 
 
@@ -257,10 +257,10 @@ def test_a_report_does_not_replace_a_recording_that_it_reads(trainer, tmp_path, 
 
 
 def test_each_location_has_an_address_of_its_own_that_it_keeps(trainer):
-    """Grafana Alloy and Pyroscope tell locations apart by it, also from one profile to the next."""
-    places = collections.defaultdict(set)
+    """Grafana Alloy and Pyroscope identify a location by its address, also from one profile to the next."""
+    names_at = collections.defaultdict(set)
     for path in trainer.files[1], trainer.files[-1]:
-        for address, place in re.findall(r"^ *\d+: (0x\w+) M=\d+ (.*?) s=", go_pprof("-raw", path), re.M):
-            places[address].add(place)
-    assert len(places) > 5 and {len(named) for named in places.values()} == {1}
-    assert len(set().union(*places.values())) == len(places)
+        for address, name in re.findall(r"^ *\d+: (0x\w+) M=\d+ (.*?) s=", go_pprof("-raw", path), re.M):
+            names_at[address].add(name)
+    assert len(names_at) > 5 and {len(named) for named in names_at.values()} == {1}
+    assert len(set().union(*names_at.values())) == len(names_at)

@@ -1,4 +1,4 @@
-"""A recording that goes on for ever: --keep, restarts, kills of the profiler, and SIGUSR1."""
+"""A recording that runs indefinitely: --keep, restarts, kills of the profiler, and SIGUSR1."""
 
 import json
 import os
@@ -16,7 +16,7 @@ def release(): libc.free(kept.pop())
 
 
 def disk_bytes(directory):
-    """The least of a few readings, since one can catch both a file that goes and its successor."""
+    """Returns the least of a few readings, because one reading can count both a deleted file and the next."""
 
     def read():
         try:
@@ -37,11 +37,11 @@ def take_snapshots(profiler, directory, count):
         profiler.snapshot_now(directory, meanwhile=assert_within_limit)
 
 
-def test_thinning_keeps_the_first_the_highest_the_newest_and_the_end_of_each_run(lab):
+def test_deleting_old_snapshots_keeps_the_first_the_highest_the_newest_and_the_end_of_each_run(lab):
     target, heap = lab.target(SOURCE), lab.directory / "heap"
     heap.mkdir()
-    strangers = [heap / name for name in ("notes.txt", "20200101T000000.000Z.txt", "mine.pb.gz.bak")]
-    for path in strangers:
+    other_files = [heap / name for name in ("notes.txt", "20200101T000000.000Z.txt", "mine.pb.gz.bak")]
+    for path in other_files:
         path.touch()
     profiler = lab.attach(target, "-i", "1h", "-o", heap, "--keep", "256KiB")
     take_snapshots(profiler, heap, 3)
@@ -57,7 +57,7 @@ def test_thinning_keeps_the_first_the_highest_the_newest_and_the_end_of_each_run
 
     recordings = sorted(heap.glob("2*.pb.gz"))
     assert 6 < len(recordings) < 64 and recordings[0] == first and end_of_run in recordings
-    assert all(path.exists() for path in strangers)
+    assert all(path.exists() for path in other_files)
     held = [
         Profile(path.with_name(path.name.replace("pb.gz", "folded")).read_text()).under("leak", "malloc")
         for path in recordings
@@ -82,7 +82,7 @@ def test_a_restart_adds_to_what_is_there_even_if_the_clock_went_back(lab):
     assert fresh.exists() and not stale.exists()
 
 
-def test_a_limit_that_cannot_be_kept_is_told(lab):
+def test_a_limit_that_cannot_be_met_is_reported(lab):
     source = """
 def work():
     for i in range(2000): exec(compile("kept.append(bytearray(1000))", f"made_up_{i}.py", "exec"))
@@ -98,7 +98,7 @@ def test_the_recording_opens_after_any_kill(tmp_path):
     assert kill_at_random(tmp_path, rounds=8, seed=1) == 8
 
 
-def ask(profiler):
+def request_snapshot(profiler):
     seen = profiler.log.count("kernel:")
     profiler.process.send_signal(signal.SIGUSR1)
     profiler.wait_for_log("^kernel:", seen + 1)
@@ -108,7 +108,7 @@ def ask(profiler):
 def test_sigusr1_writes_a_snapshot_now(lab, flags):
     target = lab.target(SOURCE)
     profiler = lab.attach(target, *flags, cwd=lab.directory)
-    target.call("leak"), ask(profiler)
+    target.call("leak"), request_snapshot(profiler)
     assert Profile(report(lab.directory / flags[-1])).under("leak") == pytest.approx(64 * MIB, rel=0.05)
     target.call("leak"), profiler.stop()
     assert Profile(report(lab.directory / flags[-1])).under("leak") == pytest.approx(128 * MIB, rel=0.05)
@@ -117,7 +117,7 @@ def test_sigusr1_writes_a_snapshot_now(lab, flags):
 def test_after_sigusr1_a_stream_tells_its_snapshots_apart(lab):
     target = lab.target(SOURCE)
     profiler, page = lab.attach(target, "-f", "json"), lab.attach(target, "-f", "html", program=RELEASE)
-    ask(profiler), target.call("leak")
+    request_snapshot(profiler), target.call("leak")
     page.process.send_signal(signal.SIGUSR1)
     page.wait_for_log("SIGUSR1 is ignored: .*-o FILE")
     profiler.process.terminate()

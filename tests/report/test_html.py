@@ -24,7 +24,7 @@ def browser():
     RemoteConnection.set_timeout(TIMEOUT)
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    # The tests run as root, whom the sandbox refuses.
+    # Chromium's sandbox does not run as root, and the tests do.
     for flag in [*FLAGS.split(), "--disable-component-update", "--window-size=1200,2400", "--no-sandbox"]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
@@ -55,7 +55,7 @@ class Page:
         self.browser.find_element(By.XPATH, f"//button[starts-with(., '{label}')]").click()
 
     def share_of(self, function):
-        """The width of its frame in the flame graph."""
+        """Returns the width of the function's frame, as a share of the flame graph."""
         script = "return +document.querySelector(arguments[0])?.getAttribute('width')"
         part, whole = (
             self.browser.execute_script(script, f"#flame g[name^='{name}'] rect")
@@ -164,10 +164,10 @@ def test_hostile_names_stay_text(page, hostile):
     assert page.texts("img") == []
 
 
-def test_holders_are_listed_and_lead_to_their_chains(page, hoarder):
-    page.open(hoarder.directory, "--view", "holders")
+def test_holders_are_listed_and_lead_to_their_reference_paths(page, scanned_trainer):
+    page.open(scanned_trainer.directory, "--view", "holders")
     names = page.texts("#holders .place")
-    assert names == [holder["name"] for holder in hoarder.result["holders"][: len(names)]]
+    assert names == [holder["name"] for holder in scanned_trainer.result["holders"][: len(names)]]
     assert page.texts("#holders .verdict")[:2] == ["growing", "growing"]
     assert "held by target.state.batches" in page.texts(".remedy")
     assert any(HOSTILE_SHOWN.split(";")[0] in text for text in page.texts("#holders small"))
@@ -176,7 +176,7 @@ def test_holders_are_listed_and_lead_to_their_chains(page, hoarder):
     page.press("live")
     page.one("#holders .place").click()
     assert page.texts("#views [aria-pressed=true]") == ["holders"]
-    share = hoarder.result["holders"][0]["bytes"] / hoarder.result["scan"]["bytes"]
+    share = scanned_trainer.result["holders"][0]["bytes"] / scanned_trainer.result["scan"]["bytes"]
     assert f"{share:.1%}" in page.one("#flame-status").text
 
 
@@ -184,7 +184,7 @@ def test_one_scan_makes_a_page_of_holders_alone(page, lab):
     found = scan(lab, lab.target("big = b'b' * (8 * MIB)"))
     page.open(found.path)
     shown = [it.text for it in page.browser.find_elements(By.CSS_SELECTOR, "h1, h2") if it.is_displayed()]
-    assert shown == [found.facts["headline"], "HOLDERS", "STACKS"]
+    assert shown == [found.info["headline"], "HOLDERS", "STACKS"]
     assert page.texts("#views button") == ["holders"] and page.texts("#holders .place")[0] == "target.big"
 
 

@@ -22,7 +22,7 @@ def assert_fits(text, rows=23):
     assert all(line.isprintable() for line in text.split("\n"))
 
 
-def test_one_screen_has_each_verdict_and_the_reconciliation(trainer):
+def test_one_screen_has_each_verdict_and_the_breakdown_of_growth(trainer):
     text = report(trainer.directory, "-f", "summary")
     assert_fits(text)
     line = line_number(trainer.script, "def remember")

@@ -1,4 +1,4 @@
-"""--view holders: the chains and sizes that one scan gives."""
+"""--view holders: the reference paths and sizes that one scan gives."""
 
 import random
 import re
@@ -26,7 +26,7 @@ def filled(container, value):
     return container
 """
 
-# A global's name, the source that puts P beneath it, and the frames from there to P.
+# For each global's name: source that makes the global X refer to the payload P, and the path from X to P.
 WAYS = {
     "in_list": ("X = [None, P]", "list"),
     "in_tuple": ("X = (None, P)", "tuple"),
@@ -48,7 +48,7 @@ WAYS = {
     "in_own_dict": ("X = Plain(0); X.__dict__ = {'value': P}", "Plain;value"),
     "in_wide": ("X = Plain(0); [setattr(X, f'a{i}', i) for i in range(50)]; X.last = P", "Plain;last"),
     "in_slot": ("X = Slotted(P)", "Slotted;value"),
-    "in_inherited_slot": ("X = type('Heir', (Slotted,), {})(P)", "Heir;value"),
+    "in_inherited_slot": ("X = type('Subclass', (Slotted,), {})(P)", "Subclass;value"),
     "on_list": ("X = set_on(type('Items', (list,), {})(), P)", "Items;value"),
     "on_tuple": ("X = set_on(type('Row', (tuple,), {})(range(9)), P)", "Row;value"),
     "on_int": ("X = set_on(type('Number', (int,), {})(-10**40), P)", "Number;value"),
@@ -93,7 +93,7 @@ WAYS = {
     "in_extension": ("import itertools; X = itertools.repeat(P)", r"itertools.repeat;\[guessed\]"),
 }
 
-# The source, and the whole chain.
+# Source that holds the payload P from another kind of root, and the whole path to P.
 ROOTS = [
     (
         "def serve(value, ready): ready.set(), time.sleep(1000)\n"
@@ -126,20 +126,20 @@ def test_each_way_to_hold_an_object_is_followed_and_named(lab, build):
     ] + ROOTS
     sizes = [MIB + index * STEP for index in range(len(cases))]
     lines = [f"P = bytes({size})\n{source}\n" for size, (source, _) in zip(sizes, cases, strict=True)]
-    # In a frame that ends, since what is left on a running one's stack is taken for a guess.
+    # The source runs in a frame that ends, because the scan guesses at leftovers on a running frame's stack.
     found = scan(lab, lab.target(f"{IMPORTS}exec({''.join(lines)!r}); del P", python=build.executable))
 
     wrong = {}
     for size, (_, frames) in zip(sizes, cases, strict=True):
-        chains = [ALSO_HELD.sub("", chain) for chain in found.chains.of_sizes(size, size + STEP)]
+        paths = [ALSO_HELD.sub("", path) for path in found.sizes.of_sizes(size, size + STEP)]
         if build.is_free_threaded and "unreachable" in frames:
-            assert chains == []
-        elif len(chains) != 1 or not re.fullmatch(f"{frames};bytes", chains[0]):
-            wrong[frames] = chains
+            assert paths == []
+        elif len(paths) != 1 or not re.fullmatch(f"{frames};bytes", paths[0]):
+            wrong[frames] = paths
     assert wrong == {}
     assert "secret" not in found.folded
     assert found.gaps == ({"no_pools": 1} if build.is_free_threaded else {})
-    assert sum(found.chains.values()) == found.facts["bytes"]
+    assert sum(found.sizes.values()) == found.info["bytes"]
 
 
 GRAPHS = """
@@ -189,7 +189,7 @@ def walk(root):
         thing = waiting.pop()
         if id(thing) not in seen and not isinstance(thing, (type, types.BuiltinFunctionType)):
             seen[id(thing)] = thing
-            # The collector is not shown keys that are all strings.
+            # gc.get_referents() leaves out a dict's keys when all of them are strings.
             waiting += gc.get_referents(thing) + (list(dict.keys(thing)) if isinstance(thing, dict) else [])
     return sum(map(sys.getsizeof, seen.values()))
 
@@ -256,10 +256,10 @@ def check_arrays(found):
         "repeated": 0,
         "untouched": 64,
     }
-    sizes = {name: found.chains.under(f"[module target];{name}") / MIB for name in expected}
+    sizes = {name: found.sizes.under(f"[module target];{name}") / MIB for name in expected}
     assert sizes == pytest.approx(expected, abs=0.01)
-    assert found.chains["[module target];preview;numpy.ndarray;base;numpy.ndarray"] >= 16 * MIB
-    assert found.facts["bytes"] - found.facts["explained_bytes"] > 60 * MIB
+    assert found.sizes["[module target];preview;numpy.ndarray;base;numpy.ndarray"] >= 16 * MIB
+    assert found.info["bytes"] - found.info["explained_bytes"] > 60 * MIB
     assert "are not resident" in found.log
 
 
@@ -290,9 +290,9 @@ def test_a_tensor_counts_its_storage_once(lab, torch_python):
     check_arrays(found)
     names = "plain", "halves", "sliver", "storage", "converted", "exported", "shared"
     expected = {name: mib for mib, name in enumerate(names, 3)} | {"nowhere": 0, "model": 8, "sparse": 0}
-    sizes = {name: found.chains.under(f"[module target];{name}") / MIB for name in expected}
+    sizes = {name: found.sizes.under(f"[module target];{name}") / MIB for name in expected}
     assert sizes == pytest.approx(expected, abs=0.02)
-    assert found.chains["[module target];model;Linear;_parameters;dict;Parameter;grad"] == 4 * MIB
+    assert found.sizes["[module target];model;Linear;_parameters;dict;Parameter;grad"] == 4 * MIB
 
     with_graphs = {h["name"]: h["autograd_tensors"] for h in found.result["holders"] if h["autograd_tensors"]}
     assert with_graphs == {"target.totals": 1}
@@ -310,13 +310,13 @@ for _ in range(100_000): head = Node(head)
 def work(): return sys.getsizeof(history[0]), sys.getsizeof(head)
 """)
     found, (dict_bytes, node_bytes) = scan(lab, target), target.call()
-    assert found.chains["[module target];history;list;dict"] == 100_000 * dict_bytes
+    assert found.sizes["[module target];history;list;dict"] == 100_000 * dict_bytes
     assert found.holder("target.history")["detail"] == "list → 100,000 dict"
-    links = [chain for chain in found.chains if chain.startswith("[module target];head;")]
-    assert len(links) <= 3 and found.chains.under("[module target];head") == 100_000 * node_bytes
+    links = [path for path in found.sizes if path.startswith("[module target];head;")]
+    assert len(links) <= 3 and found.sizes.under("[module target];head") == 100_000 * node_bytes
 
 
-def test_the_most_telling_holder_is_charged_and_the_other_is_named(lab):
+def test_the_most_informative_holder_is_charged_and_the_other_is_named(lab):
     found = scan(
         lab,
         lab.target("""
@@ -329,7 +329,7 @@ watched = Plain(); watched.data = bytes(MIB)
 watchers = weakref.WeakSet([watched]), weakref.proxy(watched), weakref.WeakValueDictionary(a=watched)
 """),
     )
-    assert found.chains["[module target];far;list;tuple;list;bytes;[also held by logging.cached]"] > 8 * MIB
+    assert found.sizes["[module target];far;list;tuple;list;bytes;[also held by logging.cached]"] > 8 * MIB
     near = found.holder("target.near")
     assert (near["also_held_by"], near["shared_bytes"]) == ("target.buried", near["bytes"])
     assert "also held by target.buried" in near["remedy"]
@@ -338,7 +338,7 @@ watchers = weakref.WeakSet([watched]), weakref.proxy(watched), weakref.WeakValue
 
 
 @pytest.mark.parametrize("allocator", ["pymalloc", "malloc"])
-def test_what_no_root_reaches_is_told_apart_and_the_freed_is_left_out(lab, monkeypatch, allocator):
+def test_unreachable_objects_are_listed_by_cause_and_freed_ones_are_left_out(lab, monkeypatch, allocator):
     monkeypatch.setenv("PYTHONMALLOC", allocator)
     target = lab.target("""
 import gc

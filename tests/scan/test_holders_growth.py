@@ -1,4 +1,4 @@
-"""--view holders with -d or -i: which holders grow, who keeps a line's blocks, and the recordings."""
+"""--view holders with -d or -i: which holders grow, which keep a line's blocks, and how that is recorded."""
 
 import json
 import re
@@ -8,19 +8,19 @@ import subprocess
 import pytest
 from harness import MIB, SYSTEM_PYTHON, Profile, finding_of, go_pprof, report, report_json, run
 from timeouts import wait_for
-from scans import Chains, Scan, scan
-from recorded import HOARDER, LEAK_BYTES_PER_SECOND, as_another_run
+from scans import PathSizes, Scan, scan
+from recorded import SCANNED_TRAINER, LEAK_BYTES_PER_SECOND, as_another_run
 
 HOLDERS = "--view", "holders"
 
 
-def check_hoarder(found):
+def check_scanned_trainer(found):
     growing = [holder["name"] for holder in found.result["holders"] if holder["verdict"] == "growing"]
     assert growing == ["target.state.batches", "target.history"]
     assert {found.holder(f"target.{name}")["verdict"] for name in ("cache", "ballast")} == {"levelled"}
     leak = found.holder("target.state.batches")
     assert leak["bytes_per_second"] == pytest.approx(LEAK_BYTES_PER_SECOND, rel=0.25)
-    gained = found.chains["[module target];state;types.SimpleNamespace;batches;list;bytes;[gained]"]
+    gained = found.sizes["[module target];state;types.SimpleNamespace;batches;list;bytes;[gained]"]
     assert gained == pytest.approx(leak["gained_bytes"], rel=0.01)
 
     finding = finding_of(found.result, "load")
@@ -33,42 +33,42 @@ def check_hoarder(found):
 
 
 def test_a_duration_tells_growing_holders_from_level_ones(lab, mode):
-    check_hoarder(scan(lab, lab.target(HOARDER), "-d", "5", *lab.flags))
+    check_scanned_trainer(scan(lab, lab.target(SCANNED_TRAINER), "-d", "5", *lab.flags))
 
 
-def test_each_interval_gives_a_snapshot_with_its_scan(hoarder):
-    check_hoarder(Scan(hoarder.directory))
-    scans = [report_json(path, *HOLDERS)["scan"]["scans"] for path in hoarder.files]
+def test_each_interval_gives_a_snapshot_with_its_scan(scanned_trainer):
+    check_scanned_trainer(Scan(scanned_trainer.directory))
+    scans = [report_json(path, *HOLDERS)["scan"]["scans"] for path in scanned_trainer.files]
     assert scans == list(range(1, len(scans) + 1)) and len(scans) >= 4
     assert (
-        report(hoarder.directory, *HOLDERS, "-f", "json") == (hoarder.directory / "latest.json").read_text()
+        report(scanned_trainer.directory, *HOLDERS, "-f", "json") == (scanned_trainer.directory / "latest.json").read_text()
     )
 
 
-def test_the_other_views_of_such_a_recording_are_whole(hoarder):
+def test_a_recording_with_holders_has_the_other_views_too(scanned_trainer):
     assert (
-        Profile(report(hoarder.directory)).under("load", "malloc")
-        == finding_of(hoarder.result, "load")["bytes"]
+        Profile(report(scanned_trainer.directory)).under("load", "malloc")
+        == finding_of(scanned_trainer.result, "load")["bytes"]
     )
-    assert "held by target.state.batches" in report(hoarder.directory, "-f", "summary")
+    assert "held by target.state.batches" in report(scanned_trainer.directory, "-f", "summary")
 
 
-def test_go_pprof_reads_the_holders(hoarder):
-    top = go_pprof("-top", "-cum", "-unit=B", "-nodefraction=0", hoarder.files[-1])
-    chains = Chains(report(hoarder.directory, *HOLDERS))
-    assert "Type: held_space" in top and f" of {sum(chains.values())}B total" in top
-    assert re.search(rf" {chains.under('[module target];ballast')}B .*%  ballast$", top, re.M)
+def test_go_pprof_reads_the_holders(scanned_trainer):
+    top = go_pprof("-top", "-cum", "-unit=B", "-nodefraction=0", scanned_trainer.files[-1])
+    sizes = PathSizes(report(scanned_trainer.directory, *HOLDERS))
+    assert "Type: held_space" in top and f" of {sum(sizes.values())}B total" in top
+    assert re.search(rf" {sizes.under('[module target];ballast')}B .*%  ballast$", top, re.M)
 
 
-def test_a_base_and_another_rank(hoarder, tmp_path):
+def test_base_subtracts_and_another_rank_adds(scanned_trainer, tmp_path):
     def leak(*arguments):
         holders = report_json(*arguments, *HOLDERS)["holders"]
         return next(holder for holder in holders if holder["name"] == "target.state.batches")
 
-    whole, base = leak(hoarder.directory), leak(hoarder.files[1])
-    since = leak(hoarder.directory, "--base", hoarder.files[1])
+    whole, base = leak(scanned_trainer.directory), leak(scanned_trainer.files[1])
+    since = leak(scanned_trainer.directory, "--base", scanned_trainer.files[1])
     assert (since["verdict"], since["gained_bytes"]) == ("growing", whole["bytes"] - base["bytes"])
-    both = leak(hoarder.directory, as_another_run(hoarder.files[-1], tmp_path / "b.pb.gz"))
+    both = leak(scanned_trainer.directory, as_another_run(scanned_trainer.files[-1], tmp_path / "b.pb.gz"))
     for key in ("bytes", "objects", "gained_bytes", "bytes_per_second", "processes"):
         assert both[key] == pytest.approx(2 * whole[key])
 
@@ -96,7 +96,7 @@ def test_a_stream_has_an_object_for_each_scan_and_a_signal_brings_one_more(lab):
     assert last["holders"][0]["name"] == "target.kept" and last["holders"][0]["gained_bytes"] > 8 * MIB
 
 
-def test_a_launched_command_ends_with_its_last_whole_scan(lab):
+def test_a_launched_command_ends_with_its_last_complete_scan(lab):
     script = lab.script("kept.append(b'k' * (8 * MIB)); sys.stdin.read()")
     refused = run(*HOLDERS, "--", SYSTEM_PYTHON, script)
     assert refused.returncode == 2 and "give -d or -i" in refused.stderr
@@ -108,4 +108,4 @@ def test_a_launched_command_ends_with_its_last_whole_scan(lab):
     profiler.process.stdin.close()
     profiler.wait()
     found = Scan(lab.directory / "heap")
-    assert found.holder("target.kept")["bytes"] > 8 * MIB and not found.facts["is_partial"]
+    assert found.holder("target.kept")["bytes"] > 8 * MIB and not found.info["is_partial"]

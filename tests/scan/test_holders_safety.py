@@ -1,4 +1,4 @@
-"""A scan leaves the target as it was, keeps its values to itself, and survives whatever it reads."""
+"""A scan does not change the target, does not reveal its values, and survives whatever it reads."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import MIB, RELEASE, report, run
 from timeouts import wait_for
-from scans import Chains, Scan, scan
+from scans import PathSizes, Scan, scan
 from recorded import HOSTILE_NAME, HOSTILE_SHOWN
 
 
@@ -51,9 +51,9 @@ def test_a_forked_worker_gains_no_memory_and_is_not_woken(lab):
 
     dataset = job.holder("target.dataset", program="target.py")["bytes"]
     assert (alone["holders"][0]["name"], alone["holders"][0]["bytes"]) == ("target.dataset", dataset)
-    assert job.chains.under(f"[process target.py worker, pid {worker}]") == pytest.approx(8 * MIB, rel=0.1)
-    assert job.facts["processes"] == 2 and job.facts["inherited_bytes"] > 0.99 * dataset
-    assert scan(lab, target, "--no-children").facts["processes"] == 1
+    assert job.sizes.under(f"[process target.py worker, pid {worker}]") == pytest.approx(8 * MIB, rel=0.1)
+    assert job.info["processes"] == 2 and job.info["inherited_bytes"] > 0.99 * dataset
+    assert scan(lab, target, "--no-children").info["processes"] == 1
 
 
 FURIOUS = """
@@ -94,16 +94,16 @@ def work(): return sys.getsizeof(steady) + sum(map(sys.getsizeof, steady))
 """
 
 
-def test_scans_of_a_target_that_mutates_furiously_end_with_the_rest_right(lab, build):
+def test_scans_of_a_target_that_mutates_furiously_get_its_steady_objects_right(lab, build):
     """PYHEAPBPF_TEST_SCANS asks for more of them."""
     target = lab.target(FURIOUS, python=build.executable)
     for _ in range(int(os.environ.get("PYHEAPBPF_TEST_SCANS", 3))):
         result = run("-p", target.pid, "--view", "holders")
         assert result.returncode == 0 and "PARTIAL" not in result.stderr, result.stderr
-        assert Chains(result.stdout).under("[module target];steady") == target.call()
+        assert PathSizes(result.stdout).under("[module target];steady") == target.call()
 
 
-# The list's storage moves a few hundred times a second, and the old is filled with other things.
+# The list's storage moves a few hundred times a second, and other objects then reuse the old storage.
 RESIZING = """
 batches = [bytes(MIB) for _ in range(16)]
 def resize():
@@ -119,8 +119,8 @@ threading.Thread(target=resize, daemon=True).start()
 def test_a_short_list_that_is_resized_meanwhile_keeps_its_items(lab):
     target = lab.target(RESIZING)
     for _ in range(10):
-        chains = Chains(run("-p", target.pid, "--view", "holders").stdout)
-        assert chains.under("[module target];batches") > 16 * MIB
+        sizes = PathSizes(run("-p", target.pid, "--view", "holders").stdout)
+        assert sizes.under("[module target];batches") > 16 * MIB
 
 
 GARBAGE = """
@@ -154,11 +154,11 @@ time.sleep(1000)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_corrupt_objects_are_counted_and_passed_over(lab, seed):
+def test_corrupt_objects_are_counted_and_skipped(lab, seed):
     found = scan(lab, lab.target(GARBAGE, arguments=[seed]))
     assert found.holder("target.steady")["bytes"] == pytest.approx(4 * MIB, abs=64)
     assert found.gaps["changed"] > 100 and re.search(r"Skipped: .*objects that changed", found.log)
-    assert not found.facts["is_partial"]
+    assert not found.info["is_partial"]
 
 
 def test_names_stay_text_and_values_stay_out(lab):
@@ -179,9 +179,9 @@ time.sleep(0.1)
 """),
     )
     shown = HOSTILE_SHOWN.replace(";", r"\x3b")
-    assert found.chains[f"[module target];odd;{shown};données;bytes"] > MIB
-    assert found.chains.under("[module target];table") > 20_000 * 99
-    assert any(chain.startswith(r"[thread a\x3bb\x0a];") for chain in found.chains)
+    assert found.sizes[f"[module target];odd;{shown};données;bytes"] > MIB
+    assert found.sizes.under("[module target];table") > 20_000 * 99
+    assert any(path.startswith(r"[thread a\x3bb\x0a];") for path in found.sizes)
     assert re.search(r";long;T{120};bytes ", found.folded)
     for format in ("folded", "summary", "json", "html"):
         text = report(found.path, "-f", format)
@@ -202,14 +202,14 @@ del links, link, following
 
 
 def start_scanning(lab, target, *flags):
-    """Returns once it is well into the list."""
+    """Returns once the scan is well into the linked list."""
     profiler = lab.attach(target, "--view", "holders", *flags)
     io = Path(f"/proc/{profiler.process.pid}/io")
     wait_for(lambda: int(re.search(r"syscr: (\d+)", io.read_text())[1]) > 200_000, "the scan")
     return profiler
 
 
-def test_ctrl_c_or_the_targets_end_gives_what_there_is_marked_as_partial(lab):
+def test_ctrl_c_or_the_targets_exit_gives_a_scan_that_is_marked_as_partial(lab):
     target = lab.target(SLOW)
     for stop, cause in [("profiler", "interrupted"), ("target", "ended")]:
         path = lab.directory / f"{cause}.pb.gz"
@@ -217,9 +217,9 @@ def test_ctrl_c_or_the_targets_end_gives_what_there_is_marked_as_partial(lab):
         profiler.process.send_signal(signal.SIGINT) if stop == "profiler" else target.process.kill()
         profiler.wait()
         found = Scan(path)
-        assert found.facts["is_partial"] and found.gaps[cause] == 1
-        assert re.search("^warning: PARTIAL", profiler.log, re.M) and " at least " in found.facts["headline"]
-        assert found.chains.under("[partial scan]") == found.facts["bytes"]
+        assert found.info["is_partial"] and found.gaps[cause] == 1
+        assert re.search("^warning: PARTIAL", profiler.log, re.M) and " at least " in found.info["headline"]
+        assert found.sizes.under("[partial scan]") == found.info["bytes"]
         assert found.holder("target.early")["bytes"] > 8 * MIB
         assert 0 < found.holder("target.head")["objects"] < 1_500_000
         assert "PARTIAL" in report(path, "-f", "summary")

@@ -1,6 +1,6 @@
 """A target that calls each function of the C allocator in each way that the profiler must tell apart."""
 
-# Each function's name ends in the MiB that it must hold, and then the MiB that it must have allocated.
+# Each function's name ends in two numbers: the MiB that it leaves live, and the MiB that it allocates in all.
 CALLS = """
 HUGE = 1 << 62
 result, old = c_size_t(), libc.malloc(MIB)

@@ -1,4 +1,4 @@
-"""What is known of each interpreter that the tests are given."""
+"""Describes each interpreter that the tests are given."""
 
 import functools
 import json
@@ -13,28 +13,28 @@ EMBEDDING_MAIN = "int Py_BytesMain(int, char **); int main(int c, char **v) { re
 @dataclass
 class Build:
     executable: str
-    facts: dict
+    config: dict  # from sysconfig.get_config_vars()
 
     @property
     def name(self):
-        """Such as 3.14t."""
-        return self.facts["VERSION"] + "t" * self.is_free_threaded
+        """The version, such as 3.12, or 3.14t for a free-threaded build."""
+        return self.config["VERSION"] + "t" * self.is_free_threaded
 
     @property
     def minor(self):
-        return int(self.facts["VERSION"].split(".")[1])
+        return int(self.config["VERSION"].split(".")[1])
 
     @property
     def is_free_threaded(self):
-        return bool(self.facts.get("Py_GIL_DISABLED"))
+        return bool(self.config.get("Py_GIL_DISABLED"))
 
     @property
     def is_musl(self):
-        return "musl" in self.facts["CC"]
+        return "musl" in self.config["CC"]
 
     @property
     def shows_pools(self):
-        """To a profiler that only reads."""
+        """Whether the read-only mode can see the pools of this build's small-object allocator."""
         return self.minor > 8 and not self.is_free_threaded
 
     @property
@@ -48,18 +48,18 @@ class Build:
 
     @property
     def libpython(self):
-        name, directory = f"libpython{self.name}.so.1.0", Path(self.facts["LIBDIR"])
-        places = directory / name, directory / self.facts["MULTIARCH"] / name
-        return next((path for path in places if path.exists()), None)
+        name, directory = f"libpython{self.name}.so.1.0", Path(self.config["LIBDIR"])
+        candidates = directory / name, directory / self.config["MULTIARCH"] / name
+        return next((path for path in candidates if path.exists()), None)
 
     @functools.cached_property
-    def is_only_a_main(self):
-        """For its library."""
+    def links_libpython(self):
+        """Whether the executable is only a main() that calls into libpython."""
         return "libpython" in output_of("readelf", "-d", self.executable)
 
     @property
     def forms(self):
-        return ["program", "libpython"] if self.libpython and not self.is_only_a_main else ["program"]
+        return ["program", "libpython"] if self.libpython and not self.links_libpython else ["program"]
 
     def embed(self, program):
         return compile_c(EMBEDDING_MAIN, program, self.libpython, f"-Wl,-rpath,{self.libpython.parent}")

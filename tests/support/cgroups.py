@@ -1,4 +1,4 @@
-"""Real cgroups of the memory controller, beneath one of the test's own."""
+"""Creates real memory cgroups, all beneath one that belongs to the test."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from timeouts import wait_for
 
 
 def inside(cgroup):
-    """A prefix that runs a command there."""
+    """Returns a prefix that runs a command in the cgroup."""
     return "sh", "-c", 'echo 0 >"$0/cgroup.procs" && exec "$@"', cgroup
 
 

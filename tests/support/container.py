@@ -2,7 +2,7 @@
 
 from harness import ROOT
 
-# In the namespace of the mounts:  IMAGE SCRATCH SHARED SHARED COMMAND...
+# A script to run in the new mount namespace. Its arguments are: IMAGE SCRATCH SHARED SHARED COMMAND...
 ENTER = """
 image=$1 scratch=$2 && root=$scratch/root
 mount -t tmpfs none "$scratch" && mkdir "$scratch/upper" "$scratch/work" "$root"
@@ -18,14 +18,14 @@ NAMESPACES = ["unshare", "--pid", "--mount", "--ipc", "--uts", "--net", "--fork"
 
 
 def container(lab, image):
-    """A prefix for a command. The lab's directory and the build are at their usual paths."""
+    """Returns a prefix that runs a command in a container, where the lab and build/ keep their paths."""
     scratch = lab.directory.with_name(f"{lab.directory.name}-layers{len(lab.processes)}")
     scratch.mkdir(exist_ok=True)
     return [*NAMESPACES, "sh", "-ec", ENTER, "sh", image, scratch, lab.directory, ROOT / "build"]
 
 
 def with_capabilities(*names, user="nobody"):
-    """A prefix for a command, which is then not root and has only these."""
+    """Returns a prefix that runs a command as an ordinary user who has only these capabilities."""
     listed = ",".join(["-all", *(f"+{name}" for name in names)])
     identity = [f"--reuid={user}", "--regid=nogroup", "--clear-groups"]
     return ["setpriv", *identity, f"--inh-caps={listed}", f"--ambient-caps={listed}"]

@@ -1,10 +1,10 @@
-"""Targets that report to a real libc10 as torch's CUDA allocator does, with no GPU."""
+"""Source for targets that report blocks to a real libc10, as torch's CUDA allocator does, without a GPU."""
 
 from pathlib import Path
 
 
 def driver(torch_python):
-    """The driver has a file of its own among the libraries, so that its callers get the blame."""
+    """Returns the source. It claims to be in the standard library, so memory is charged to its callers."""
     return f"LIBC10 = {str(Path(torch_python).parent.parent / 'lib/libc10.so')!r}\n{AS_A_LIBRARY}"
 
 
@@ -13,15 +13,15 @@ import collections, itertools
 CUDA, addresses = 1, itertools.count(0x7F0000000000, 1 << 32)
 allocated, reserved, vacant = collections.Counter(), collections.Counter(), []
 def load():
-    global tell, complain
+    global report_usage, report_oom
     c10 = ctypes.PyDLL(LIBC10)
-    tell = c10._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
-    complain = c10._ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
-    tell.argtypes, complain.argtypes = [ctypes.c_int64] * 5, [ctypes.c_int64] * 4
+    report_usage = c10._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
+    report_oom = c10._ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
+    report_usage.argtypes, report_oom.argtypes = [ctypes.c_int64] * 5, [ctypes.c_int64] * 4
 def change(address, size, device):
     allocated[device] += size
     reserved[device] = max(reserved[device], -(-allocated[device] // (2 * MIB)) * 2 * MIB)
-    tell(address, size, allocated[device], reserved[device], CUDA | device << 8)
+    report_usage(address, size, allocated[device], reserved[device], CUDA | device << 8)
 def take(size, device=0):
     block = vacant.pop() if vacant else next(addresses), size, device
     change(*block)
@@ -29,12 +29,12 @@ def take(size, device=0):
 def drop(block):
     change(block[0], -block[1], block[2])
     vacant.append(block[0])
-def run_out(size, device=0): complain(size, allocated[device], reserved[device], CUDA | device << 8)
+def run_out(size, device=0): report_oom(size, allocated[device], reserved[device], CUDA | device << 8)
 """
 
 AS_A_LIBRARY = f"exec(compile({DRIVER!r}, os.path.dirname(os.__file__) + '/driver.py', 'exec'))\n"
 
-# By the clock. The cache was full before the attach.
+# The steps follow the clock, so a slow machine does not change the rates. The cache is full before the attach.
 TRAINER = """
 load()
 weights, cache = take(900 * MIB), collections.deque(take(MIB) for _ in range(32))

@@ -19,11 +19,11 @@ RELEASE = ROOT / "build/pyheapbpf"
 SANITIZED = RELEASE if IN_GUEST else ROOT / "build/sanitized/pyheapbpf"
 INSPECT = ROOT / "build/tests/inspect"
 NATIVE = ROOT / "build/tests/native.so"
-CUT_SHORT = ROOT / "build/tests/cut_short.so"
+KILL_AT_PTRACE = ROOT / "build/tests/kill_at_ptrace.so"
 SYSTEM_PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 
-# Before every target's own source. `libc` releases the GIL around each call.
+# This goes before every target's own source. `libc` releases the GIL around each call.
 PRELUDE = """
 import ctypes, json, os, sys, threading, time
 from ctypes import c_size_t, c_void_p
@@ -37,14 +37,14 @@ for _name, _arguments in dict(malloc=1, calloc=2, realloc=2, memalign=2, aligned
 libc.posix_memalign.argtypes = [c_void_p, c_size_t, c_size_t]
 """
 
-# Only for those that name it, since it needs a glibc as new as this machine's.
+# This loads tools/native.c. Only targets that use `native.` get it, because it needs the build's own glibc.
 NATIVE_PRELUDE = f"""
 native = ctypes.CDLL("{NATIVE}")
 native.leak.argtypes = native.churn.argtypes = [c_size_t] * 2
 native.run_threads.argtypes = [c_size_t] * 3
 """
 
-# For those that use tools/stress.c.
+# A target that uses tools/stress.c starts with this.
 STRESS = f"""
 stress = ctypes.CDLL("{ROOT}/build/tests/stress.so")
 for _name in "keeps_blocks_intact", "keeps_registers", "waits_in_full", "count_signal":
@@ -52,7 +52,8 @@ for _name in "keeps_blocks_intact", "keeps_registers", "waits_in_full", "count_s
 stress.keeps_blocks_intact.argtypes, stress.keeps_registers.argtypes = [c_size_t] * 2, [c_size_t]
 """
 
-# After it: each line of input names a function to call, and its result comes back as JSON.
+# This goes after a target's own source. Each line of stdin names a function to call, and the result is
+# printed as JSON.
 SERVER = """
 if __name__ == "__main__":
     print("ready", flush=True)
@@ -92,11 +93,13 @@ def compile_c(source, output, *flags, compiler="cc"):
 
 
 def run(*arguments, program=SANITIZED, prefix=(), **options):
+    """Runs the profiler to its end, and returns the CompletedProcess."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **options}
     return run_command([*prefix, program, *map(str, arguments)], text=True, **options)
 
 
 def on_terminal(*arguments, rows=24, **environment):
+    """Runs the profiler on a pseudo-terminal of 80 columns, and returns all that it wrote."""
     screen, terminal = pty.openpty()
     run_command(["stty", "rows", str(rows), "cols", "80", "-onlcr"], stdin=terminal, check=True)
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}
@@ -127,8 +130,8 @@ def patched_code_bytes(pid):
     return count
 
 
-def gate_is_awake(pid):
-    """The state follows the code, and its second word is the seed."""
+def shim_is_enabled(pid):
+    """The shim's state is mapped after its code. The second word, the seed, is nonzero while it is enabled."""
     code = re.search(r"^\w+-(\w+) r-xp 0+ .*pyheapbpf-gate", Path(f"/proc/{pid}/maps").read_text(), re.M)
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return code and any(os.pread(memory.fileno(), 8, int(code[1], 16) + 8))
@@ -146,6 +149,8 @@ class Stack:
 
 
 class Profile:
+    """Parsed folded stacks, with the stderr of the run that wrote them."""
+
     def __init__(self, folded, log=""):
         self.folded, self.log, self.stacks = folded, log, []
         assert not folded or folded.endswith("\n")
@@ -156,11 +161,12 @@ class Profile:
             self.stacks.append(Stack(frames, kind, int(size), process))
 
     def latest(self):
-        """Of a stream of snapshots, the last that has any stacks."""
+        """Returns the last snapshot that has any stacks, from a stream of several."""
         lines = [line.split(";", 1) for line in self.folded.splitlines(keepends=True)]
         return Profile("".join(rest for moment, rest in lines if moment == lines[-1][0]), self.log)
 
     def under(self, function, kind=None):
+        """Returns the bytes of the stacks that contain the function."""
         return sum(s.bytes for s in self.stacks if s.has(function) and kind in (None, s.kind))
 
     def under_root(self, root, kind="malloc"):
@@ -170,7 +176,7 @@ class Profile:
         return sum(stack.bytes for stack in self.stacks if stack.kind == kind)
 
     def by_process(self, function, kind=None):
-        """The roots that have bytes under the function, and those bytes."""
+        """Returns the bytes under the function, for each `[process ...]` frame that has any."""
         totals = collections.Counter()
         for stack in self.stacks:
             if stack.has(function) and kind in (None, stack.kind):
@@ -178,8 +184,8 @@ class Profile:
         return totals
 
     @property
-    def balance(self):
-        """The last balance on stderr, as bytes by term, signed as they are added."""
+    def breakdown(self):
+        """The terms of the last breakdown of growth on stderr, in bytes. Subtracted terms are negative."""
         kernel, terms = re.findall(r"^kernel: (\S+) MiB = ([^;\n]+)", self.log, re.M)[-1]
         parts = re.findall(r"([+-]) ([a-z ]+) (\d+)", f"+ {terms}")
         return {"kernel": int(kernel) * MIB} | {name: int(sign + size) * MIB for sign, name, size in parts}
@@ -189,7 +195,10 @@ class Profile:
 
     @property
     def lost(self):
-        """Less the frames of faults on the interpreter's own code, which can come while it links a frame."""
+        """The count of losses on stderr, without the unreadable frames of faults on mapped files.
+
+        A fault on the interpreter's own code can happen while it links a frame, so those are expected.
+        """
         lost = int(re.search(r"; lost: (\d+)$", self.log, re.M)[1])
         frames = re.findall(r"lost (\d+) samples' frames in part", self.log)
         kinds = {stack.kind for stack in self.stacks if "[unreadable frame]" in stack.frames}
@@ -197,6 +206,8 @@ class Profile:
 
 
 class Target:
+    """A running Python process that calls its functions on request."""
+
     def __init__(self, process):
         self.process, self.pid = process, process.pid
         self.wait_until_ready()
@@ -217,7 +228,7 @@ class Target:
         return json.loads(self.process.read_line(f"the result of the target's {function}()"))
 
     def innermost(self):
-        """Makes `pid` that of the last in the chain of its wrappers' children."""
+        """Sets `pid` to the Python process, when wrappers such as unshare have forked it."""
         while child := Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text():
             self.pid = int(child)
         return self
@@ -228,6 +239,8 @@ class Target:
 
 
 class Profiler:
+    """A running pyheapbpf, whose stdout and stderr go to files."""
+
     def __init__(self, process, stdout, stderr):
         self.process, self.stdout, self.stderr = process, stdout, stderr
 
@@ -279,11 +292,11 @@ class Profiler:
 
 
 class Lab:
-    """Owns a test's processes."""
+    """A test's directory and processes. close() kills the processes that are still running."""
 
     def __init__(self, directory):
         self.directory, self.processes, self.flags = directory, [], []
-        # The temporary directory may be in memory.
+        # A directory on a real disk, since the temporary one may be on tmpfs.
         self.disk = ROOT / "build"
 
     def spawn(self, command, **options):
@@ -314,14 +327,15 @@ class Lab:
 
     def profile(self, source, *flags, **target_options):
         """Profiles one call of the source's work(). Returns the profile, and what work() returned."""
-        return self.watch(self.target(source, **target_options), *flags)
+        return self.profile_target(self.target(source, **target_options), *flags)
 
-    def watch(self, target, *flags, **profiler_options):
+    def profile_target(self, target, *flags, **profiler_options):
+        """Like profile(), for a target that is already running."""
         profiler = self.attach(target, *flags, **profiler_options)
-        truth = target.call()
+        result = target.call()
         profile = profiler.stop()
         assert target.finish() == 0
-        return profile, truth
+        return profile, result
 
     def close(self):
         for process in reversed(self.processes):
@@ -332,7 +346,7 @@ class Lab:
 
 
 def report(*arguments, **options):
-    """The output of a report that must succeed."""
+    """Runs `pyheapbpf report`, which must succeed, and returns its stdout."""
     result = run("report", *arguments, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout

@@ -24,19 +24,19 @@ BUILDS_BY_TEST = {
     "test_a_launched_command_is_seen_from_its_first_line": "3.10 3.13 3.14t musl",
     "test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_nothing": "system 3.9 3.15 musl",
     # ledger
-    "test_part_empty_object_arenas_are_kept_too": "3.8 3.11 3.13t 3.14",
+    "test_part_empty_object_arenas_count_as_kept_by_the_allocator": "3.8 3.11 3.13t 3.14",
     # python
     "test_names_of_every_character_width_are_decoded": "system 3.9 3.12 3.14t",
     "test_freed_code_keeps_its_name_when_its_address_is_reused": "3.10 3.11 3.13t 3.15",
     "test_line_tables_of_every_size_are_read": "3.8 3.10 3.11 3.14",
-    "test_deep_stacks_are_whole_up_to_the_limit_and_then_cut_at_the_root": "3.9 3.12 3.13 3.15",
+    "test_deep_stacks_are_complete_up_to_the_limit_and_then_lose_their_outer_frames": "3.9 3.12 3.13 3.15",
     "test_each_thread_is_blamed_for_its_own_blocks_while_another_holds_the_gil": "system 3.8 3.14t musl",
-    "test_threads_flag_roots_every_stack_at_its_threads_python_name": "3.10 3.11 3.13 3.14t",
+    "test_threads_option_starts_every_stack_with_its_threads_python_name": "3.10 3.11 3.13 3.14t",
     "test_a_thread_that_gets_a_new_state_for_each_callback_has_each_ones_stack": "3.9 3.12 3.14 musl",
     # scan
     "test_random_graphs_have_the_size_that_the_interpreter_gives_them": "3.8 3.11 3.13 3.14t",
     "test_buffers_count_as_the_interpreter_counts_them": "3.10 3.12 3.13t 3.15",
-    "test_scans_of_a_target_that_mutates_furiously_end_with_the_rest_right": "system 3.13 3.13t 3.14",
+    "test_scans_of_a_target_that_mutates_furiously_get_its_steady_objects_right": "system 3.13 3.13t 3.14",
 }
 
 

@@ -1,6 +1,6 @@
-"""Has the OOM killer end a worker while the profiler reads the job, and counts second victims.
+"""Makes the OOM killer end a worker while the profiler reads the job, and counts any further victims.
 
-It is for the guest of scripts/vmtest.sh, since it would set off a real machine's alarms.
+Run it only in the guest of scripts/vmtest.sh. An OOM kill could trigger the monitoring of a real machine.
 """
 
 import collections
@@ -14,7 +14,7 @@ from harness import MIB, RELEASE
 from timeouts import wait_for
 
 LIMIT = 160 * MIB
-# The parent always wants a new page, so it is killed too if the worker's memory outlasts the worker.
+# The parent keeps asking for new pages, so it is killed too if the dead worker's memory is not freed at once.
 SOURCE = """
 import mmap, signal
 def want_pages():
@@ -33,11 +33,11 @@ def work():
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 threading.Thread(target=want_pages, daemon=True).start()
 """
-READERS = {"surveys": ["-i", "0.1"], "scans": ["-i", "0.1", "--view", "holders"]}
+READERS = {"page-polls": ["-i", "0.1"], "scans": ["-i", "0.1", "--view", "holders"]}
 
 
 def count_victims(lab, cgroups, reader, rounds):
-    """By how many processes each round has cost. The profiler is asked for a snapshot all the while."""
+    """Returns how many rounds killed one process, two, and so on. The profiler takes snapshots throughout."""
     victims, moments = collections.Counter(), random.Random(1)
     cgroup = cgroups.make(reader, limit=LIMIT)
 

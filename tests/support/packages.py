@@ -9,7 +9,7 @@ import subprocess
 
 from harness import RELEASE, ROOT, SYSTEM_PYTHON, output_of, run
 from timeouts import LONG_TIMEOUT, read_terminal
-from reference_stacks import EVERY_FRAME, assert_matches
+from reference_stacks import EVERY_FRAME, assert_stacks_match
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 COMMANDS = "report", "doctor", "detach"
@@ -37,27 +37,27 @@ def copy_of_sources(lab):
 
 def assert_profiles(lab, program):
     assert run("--version", program=program).stdout == f"pyheapbpf {VERSION}\n"
-    assert_matches(*lab.watch(lab.target(EVERY_FRAME), program=program, cwd="/"))
+    assert_stacks_match(*lab.profile_target(lab.target(EVERY_FRAME), program=program, cwd="/"))
 
 
 def within(root):
-    """A prefix for a profiler that has that root's files, and sees this system's processes."""
+    """Returns a prefix that runs a command with that root's files, and the host's /proc and /sys."""
     enter = 'mount --rbind /proc "$0/proc" && mount --rbind /sys "$0/sys" && exec chroot "$0" "$@"'
     return ["unshare", "--mount", "sh", "-c", enter, root]
 
 
 def options_in_help():
-    """Each as its short form, which may be empty, and its long one."""
+    """Returns each option as a pair: its short form, which may be empty, and its long form."""
     options = re.findall(r"^  (?:(-\w),|   ) (--[\w-]+)", run("--help", program=RELEASE).stdout, re.M)
     assert {("-p", "--pid"), ("", "--inject")} <= set(options)
     return options
 
 
 def typed_into(lab, shell, setup, lines, **environment):
-    """The arguments that each line gave, once an interactive shell has acted on its tabs."""
-    heard = lab.directory / "heard"
+    """Types the lines into an interactive shell, and returns the arguments of each after tab completion."""
+    log = lab.directory / "arguments"
     recorder = lab.directory / "pyheapbpf"
-    recorder.write_text(f'#!/bin/sh\necho "$*" >>{heard}\n')
+    recorder.write_text(f'#!/bin/sh\necho "$*" >>{log}\n')
     recorder.chmod(0o755)
     env = {"PATH": f"{lab.directory}:{os.defpath}", "HOME": lab.directory, "TERM": "vt100", **environment}
     keyboard, terminal = pty.openpty()
@@ -68,7 +68,7 @@ def typed_into(lab, shell, setup, lines, **environment):
         keys.write("".join([f"{setup}\n", *(f"pyheapbpf {line}\n" for line in lines), "exit\n"]).encode())
         read_terminal(keyboard, f"{shell[0]} to exit")
     process.wait()
-    return heard.read_text().splitlines()
+    return log.read_text().splitlines()
 
 
 def assert_completes(lab, shell, setup, **environment):
@@ -89,5 +89,5 @@ def assert_completes(lab, shell, setup, **environment):
         "-d 30 -- sha256su\t": "-d 30 -- sha256sum",
         "-d 30 -- cat recor\t": "-d 30 -- cat recording.pb.gz",
     }
-    heard = typed_into(lab, shell, setup, expected, **environment)
-    assert [line.removesuffix("=") for line in heard] == list(expected.values())
+    completed = typed_into(lab, shell, setup, expected, **environment)
+    assert [line.removesuffix("=") for line in completed] == list(expected.values())

@@ -28,9 +28,10 @@ def about(size):
     return pytest.approx(size, abs=3 * MIB)
 
 
-def assert_books_close(profile, growth):
-    assert profile.balance["kernel"] == pytest.approx(growth, abs=8 * MIB)
-    assert abs(profile.balance["unexplained"]) <= 6 * MIB
+def assert_breakdown_adds_up(profile, growth):
+    """Asserts that memory use grew by this much, and that the profile explains nearly all of it."""
+    assert profile.breakdown["kernel"] == pytest.approx(growth, abs=8 * MIB)
+    assert abs(profile.breakdown["unexplained"]) <= 6 * MIB
 
 
 def profile_of(lab, source, *flags, **options):

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Kills a recording profiler at random moments, every third time on a full disk. As root:
+"""Kills a recording profiler at random moments, every third time on a full disk.
 
-tests/support/random_kills.py [ROUNDS [SEED]]
+sudo tests/support/random_kills.py [ROUNDS [SEED]]
 """
 
 import contextlib
@@ -20,12 +20,12 @@ def churn():
         del kept[:-300]
         time.sleep(0.001)
 threading.Thread(target=churn, daemon=True).start()
-def is_sound(): return all(len(block) == MIB and not any(block[:64]) for block in list(kept))
+def is_intact(): return all(len(block) == MIB and not any(block[:64]) for block in list(kept))
 """
 
 
 def kill_once(lab, target, disk, generator, is_full):
-    """Mostly after the attach, and at 0.1 s between snapshots often within one."""
+    """Most kills come after the attach. With a snapshot every 0.1 s, many come while one is being written."""
     mode = generator.choice([["--inject"], []])
     profiler = lab.start(
         "-p", target.pid, *mode, "-i", "0.1", "-o", disk / "heap", "--keep", "1M", program=RELEASE
@@ -56,7 +56,7 @@ def kill_at_random(directory, rounds, seed):
                 Profile(result.stdout).under("churn")
                 and Profile((disk / "heap/latest.folded").read_text()).stacks
             )
-            assert target.call("is_sound")
+            assert target.call("is_intact")
             (disk / "filler").unlink(missing_ok=True)
             assert run("detach", "-p", target.pid, program=RELEASE).returncode == 0
             passed += 1

@@ -1,4 +1,4 @@
-"""Real runs that many tests read, each made once."""
+"""Records real runs that many tests read. The fixtures in conftest.py make each one once."""
 
 import gzip
 import json
@@ -13,7 +13,7 @@ from timeouts import wait_for
 LEAK_BYTES_PER_SECOND = 16 * MIB
 STEP_BYTES, STEP_SECONDS = 12 * MIB, 1.5
 
-# It goes by the clock, so a slow machine changes neither the shapes nor the rates.
+# The calls follow the clock, so a slow machine changes neither the shapes nor the rates.
 TRAINER = f"""
 import collections, copy, mmap, tempfile
 quick, slow = collections.deque(maxlen=64), collections.deque(maxlen=4096)
@@ -65,8 +65,8 @@ def work():
     libc.pthread_join(thread, None)
 """
 
-# By the clock too. The leak is made on one line and kept on another.
-HOARDER = f"""
+# This follows the clock too. The leaked objects are allocated on one line and stored on another.
+SCANNED_TRAINER = f"""
 import collections, types
 ballast, history, cache = b"b" * (48 * MIB), [], collections.deque(maxlen=64)
 state = types.SimpleNamespace(batches=[])
@@ -110,9 +110,9 @@ def record_trainer(lab: Lab):
     return Recording(directory, lab.directory / "target.py", target.pid)
 
 
-def record_hoarder(lab: Lab):
+def record_scanned_trainer(lab: Lab):
     directory = lab.directory / "heap"
-    target = lab.target(HOARDER)
+    target = lab.target(SCANNED_TRAINER)
     lab.attach(target, "--view", "holders", "-i", "1", "-d", "6", "-f", "json", "-o", directory).wait()
     return Recording(directory, lab.directory / "target.py", target.pid)
 
@@ -139,7 +139,7 @@ def record_hostile(lab: Lab):
 
 
 def as_another_run(source, path, **fields):
-    """With the same length, so that the protocol buffer stays whole."""
+    """Copies a recording with another run id. Each field keeps its length, so the protobuf stays valid."""
     data = gzip.decompress(source.read_bytes())
     for key, letter in {"id": "0", **fields}.items():
         data = re.sub(

@@ -1,4 +1,4 @@
-"""Targets that note the interpreter's own stack wherever they allocate, to compare a profile with."""
+"""Source for targets that note CPython's own stack wherever they allocate, to compare a profile with."""
 
 import re
 
@@ -6,7 +6,7 @@ from harness import MIB
 
 # mark() allocates a block that nothing else could explain, and notes CPython's stack on that line.
 MARK = """
-marks = []
+noted_stacks = []
 def frames(frame):
     while frame:
         code = frame.f_code
@@ -14,7 +14,7 @@ def frames(frame):
         yield f"{name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})"
         frame = frame.f_back
 def mark(*_):
-    marks.append([libc.malloc(64 * MIB), *frames(sys._getframe())][:0:-1])
+    noted_stacks.append([libc.malloc(64 * MIB), *frames(sys._getframe())][:0:-1])
     return 0
 """
 
@@ -82,7 +82,7 @@ def work():
     thread = threading.Thread(target=mark)
     thread.start()
     thread.join()
-    return marks
+    return noted_stacks
 """
 )
 
@@ -91,9 +91,10 @@ def without_directories(stack):
     return [re.sub(r"(?<=\()[^()]*/", "", frame) for frame in stack.frames]
 
 
-def assert_matches(profile, marks, leaving_out=None):
+def assert_stacks_match(profile, noted_stacks, leaving_out=None):
+    """Asserts that the profile has one block for each call of mark(), on the stack that it noted."""
     stacks = [stack for stack in profile.large() if stack.kind == "malloc" and stack.frames[0] != leaving_out]
     found = [without_directories(s) for s in stacks for _ in range(s.bytes // (64 * MIB))]
-    assert marks
-    assert sorted(found) == sorted(marks)
+    assert noted_stacks
+    assert sorted(found) == sorted(noted_stacks)
     assert profile.lost == 0

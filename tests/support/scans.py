@@ -8,28 +8,28 @@ from harness import report, run
 ALSO_HELD = re.compile(r";\[also held by (.*)\]$")
 
 
-class Chains(dict):
-    """Bytes, by the frames from the root on."""
+class PathSizes(dict):
+    """The bytes at each reference path. A key is a line of folded stacks, without its size."""
 
     def __init__(self, folded):
         lines = [re.fullmatch(r"(\[.+) ([1-9]\d*)", line).groups() for line in folded.split("\n")[:-1]]
-        super().__init__((chain, int(size)) for chain, size in lines)
+        super().__init__((path, int(size)) for path, size in lines)
         assert len(self) == len(lines)
 
     def under(self, start):
-        return sum(size for chain, size in self.items() if f"{chain};".startswith(f"{start};"))
+        return sum(size for path, size in self.items() if f"{path};".startswith(f"{start};"))
 
     def of_sizes(self, least, most):
-        return [chain for chain, size in self.items() if least <= size < most]
+        return [path for path, size in self.items() if least <= size < most]
 
 
 class Scan:
     def __init__(self, path, log=""):
         self.path, self.log = path, log
         self.result = json.loads(report(path, "-f", "json", "--view", "holders"))
-        self.facts = self.result["scan"]
+        self.info = self.result["scan"]
         self.folded = report(path, "--view", "holders")
-        self.chains = Chains(self.folded)
+        self.sizes = PathSizes(self.folded)
 
     def holder(self, name, **fields):
         wanted = {"name": name, **fields}.items()
@@ -38,8 +38,8 @@ class Scan:
 
     @property
     def gaps(self):
-        """A guess can hit a dead object, so even a target that holds still may have a few that changed."""
-        return {name: count for name, count in self.facts["gaps"].items() if count > 9 * (name == "changed")}
+        """What the scan skipped. A guessed pointer can lead to a dead object, so a few changes are normal."""
+        return {name: count for name, count in self.info["gaps"].items() if count > 9 * (name == "changed")}
 
 
 def scan(lab, target, *flags, **options):

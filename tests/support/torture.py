@@ -18,12 +18,12 @@ import threading
 import time
 from pathlib import Path
 
-from harness import CUT_SHORT, MIB, RELEASE, STRESS, SYSTEM_PYTHON, Lab, patched_code_bytes, run
+from harness import KILL_AT_PTRACE, MIB, RELEASE, STRESS, SYSTEM_PYTHON, Lab, patched_code_bytes, run
 from timeouts import TIMEOUT, join_thread
 
-# Only a process's first attach maps the gate, so there are many processes.
+# Only the first attach to a process maps the shim, so a new target is started every few rounds.
 ROUNDS_PER_TARGET = 8
-# Somewhat more than an install makes, with the threads of this target.
+# This is somewhat more calls than it takes to install the shim in a target with this many threads.
 PTRACE_CALLS = 200
 COUNTED = signal.SIGRTMIN + 1
 
@@ -38,31 +38,31 @@ assert stress.count_signal({COUNTED})
 ROWS = [{"id": i, "name": "x" * (i % 700), "tags": [str(i)] * 3} for i in range(300)]
 DIGEST = zlib.crc32(json.dumps(ROWS).encode())
 
-def objects(chance): return zlib.crc32(json.dumps(json.loads(json.dumps(ROWS))).encode()) == DIGEST
-def blocks(chance): return stress.keeps_blocks_intact(chance.getrandbits(60), 100_000)
-def registers(chance): return stress.keeps_registers(500_000)
-def waits(chance): return stress.waits_in_full(chance.randrange(5), 10)
-def commands(chance): return subprocess.check_output(["/bin/echo", "well"]) == b"well\\n" and waits(chance)
-def threads(chance):
+def objects(generator): return zlib.crc32(json.dumps(json.loads(json.dumps(ROWS))).encode()) == DIGEST
+def blocks(generator): return stress.keeps_blocks_intact(generator.getrandbits(60), 100_000)
+def registers(generator): return stress.keeps_registers(500_000)
+def waits(generator): return stress.waits_in_full(generator.randrange(5), 10)
+def commands(generator): return subprocess.check_output(["/bin/echo", "well"]) == b"well\\n" and waits(generator)
+def threads(generator):
     results = []
     thread = threading.Thread(target=lambda: results.append(stress.keeps_blocks_intact(1, 1000)))
     thread.start(), thread.join()
     return results == [True]
-def forks(chance):
+def forks(generator):
     if (child := os.fork()) == 0:
-        os._exit(0 if objects(chance) and blocks(chance) else 1)
+        os._exit(0 if objects(generator) and blocks(generator) else 1)
     assert (status := os.waitpid(child, 0)[1]) == 0, status
-    return waits(chance)
-def anything(chance): return chance.choice([objects, blocks, registers, waits, waits])(chance)
+    return waits(generator)
+def anything(generator): return generator.choice([objects, blocks, registers, waits, waits])(generator)
 
 WORK = [anything, objects, blocks, blocks, registers, waits, commands, threads, forks]
 laps, is_over = [0] * len(WORK), False
 
 def repeat(index):
-    chance = random.Random(f"{sys.argv[1]} {index}")
+    generator = random.Random(f"{sys.argv[1]} {index}")
     try:
         while not is_over:
-            assert WORK[index](chance), WORK[index].__name__
+            assert WORK[index](generator), WORK[index].__name__
             assert not signal.pthread_sigmask(signal.SIG_BLOCK, []), "the signal mask"
             laps[index] += 1
     except BaseException:
@@ -76,7 +76,7 @@ def advance():
 def interruptions(): return advance(), advance(), stress.interrupted_waits()
 def take(): kept[:] = [libc.malloc(48 * MIB)]
 def give_back(): libc.free(kept.pop())
-def settle():
+def stop_workers():
     global is_over
     is_over = True
     [worker.join() for worker in workers]
@@ -90,7 +90,7 @@ def serve():
 
 workers = [threading.Thread(target=repeat, args=[index]) for index in range(1, len(WORK))]
 [thread.start() for thread in [*workers, threading.Thread(target=serve)]]
-# The first thread is the one that is borrowed for system calls, so it does a bit of everything.
+# The profiler runs its remote system calls in the main thread, so that thread does every kind of work.
 repeat(0)
 sys.exit()
 """
@@ -99,7 +99,7 @@ sys.exit()
 
 @contextlib.contextmanager
 def signalled(pid):
-    """Real-time signals queue, so each must arrive."""
+    """Sends the process a signal every millisecond. Real-time signals queue, so every one must arrive."""
     sent, is_over = [], threading.Event()
 
     def send():
@@ -115,18 +115,19 @@ def signalled(pid):
         join_thread(sender, "the thread that sends signals")
 
 
-def fatal_at(call):
-    return {"env": {**os.environ, "LD_PRELOAD": str(CUT_SHORT), "FATAL_PTRACE_CALL": str(call)}}
+def killed_at_ptrace_call(call):
+    """Returns options for Popen that make the profiler kill itself at this call of ptrace(), from 1."""
+    return {"env": {**os.environ, "LD_PRELOAD": str(KILL_AT_PTRACE), "FATAL_PTRACE_CALL": str(call)}}
 
 
-def inject(lab, target, chance, *flags, **options):
-    sample = chance.choice(["4k", "512k"])
+def inject(lab, target, generator, *flags, **options):
+    sample = generator.choice(["4k", "512k"])
     return lab.start("-p", target.pid, "--inject", "--sample", sample, *flags, program=RELEASE, **options)
 
 
-def whole_run(lab, target, chance):
+def clean_run(lab, target, generator):
     interruptions = target.call("interruptions")
-    profiler = inject(lab, target, chance)
+    profiler = inject(lab, target, generator)
     profiler.wait_for_log("^attached")
     target.call("take")
     profile = profiler.stop()
@@ -137,58 +138,58 @@ def whole_run(lab, target, chance):
     assert patched_code_bytes(target.pid) == 0
 
 
-def killed_at_a_time(lab, target, chance):
-    profiler = inject(lab, target, chance)
-    time.sleep(chance.uniform(0, 0.4))
+def killed_by_timer(lab, target, generator):
+    profiler = inject(lab, target, generator)
+    time.sleep(generator.uniform(0, 0.4))
     profiler.process.kill()
     assert profiler.process.wait() == -signal.SIGKILL, profiler.log
 
 
-def killed_in_ptrace(lab, target, chance):
-    """In the install or, at a higher count, in the removal. It may also get through both."""
-    call = chance.randint(1, PTRACE_CALLS * chance.choice([1, 2]))
-    profiler = inject(lab, target, chance, "-d", "0.01", **fatal_at(call))
+def killed_in_ptrace(lab, target, generator):
+    """The kill comes while the shim is installed or, at a later call, removed. The run may also finish."""
+    call = generator.randint(1, PTRACE_CALLS * generator.choice([1, 2]))
+    profiler = inject(lab, target, generator, "-d", "0.01", **killed_at_ptrace_call(call))
     status = profiler.process.wait()
     assert status in (0, -signal.SIGKILL), profiler.log
     return "not killed after all" if status == 0 else "killed in removal" if "live:" in profiler.log else None
 
 
-def detach(target, chance):
-    if chance.random() < 0.5:
-        run("detach", "-p", target.pid, program=RELEASE, **fatal_at(chance.randint(1, PTRACE_CALLS)))
+def detach(target, generator):
+    if generator.random() < 0.5:
+        run("detach", "-p", target.pid, program=RELEASE, **killed_at_ptrace_call(generator.randint(1, PTRACE_CALLS)))
     result = run("detach", "-p", target.pid, program=RELEASE)
     assert result.returncode == 0, result.stderr
     assert patched_code_bytes(target.pid) == 0
 
 
-def torment(lab, python, chance, rounds, tally):
-    target = lab.target(TARGET, python=python, arguments=[chance.random()])
+def run_rounds(lab, python, generator, rounds, counts):
+    target = lab.target(TARGET, python=python, arguments=[generator.random()])
     with signalled(target.pid) as sent:
         for _ in range(rounds):
-            [ending] = chance.choices([whole_run, killed_at_a_time, killed_in_ptrace], [1, 1, 3])
-            tally[ending(lab, target, chance) or ending.__name__.replace("_", " ")] += 1
+            [ending] = generator.choices([clean_run, killed_by_timer, killed_in_ptrace], [1, 1, 3])
+            counts[ending(lab, target, generator) or ending.__name__.replace("_", " ")] += 1
             target.call("advance")
             assert re.search(r"^TracerPid:\t0$", Path(f"/proc/{target.pid}/status").read_text(), re.M)
-            if chance.random() < 0.4:
-                detach(target, chance)
-    assert target.call("settle") == [len(sent), []]
+            if generator.random() < 0.4:
+                detach(target, generator)
+    assert target.call("stop_workers") == [len(sent), []]
     assert target.finish() == 0
 
 
 def torture(rounds, seed, python=SYSTEM_PYTHON):
     """Returns how many rounds ended in each way."""
-    tally = collections.Counter()
+    counts = collections.Counter()
     for first in range(0, rounds, ROUNDS_PER_TARGET):
         with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Lab(Path(scratch))) as lab:
             # A target that hangs is killed, which fails whatever was waiting for it.
             watchdog = threading.Timer(TIMEOUT, lambda lab=lab: lab.processes[0].kill())
             watchdog.start()
             try:
-                chance = random.Random(f"{seed} {first}")
-                torment(lab, python, chance, min(ROUNDS_PER_TARGET, rounds - first), tally)
+                generator = random.Random(f"{seed} {first}")
+                run_rounds(lab, python, generator, min(ROUNDS_PER_TARGET, rounds - first), counts)
             finally:
                 watchdog.cancel()
-    return tally
+    return counts
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-/* Lets the Python tests compare the daemon's decoders with CPython and binutils. */
+/* Lets the Python tests compare the profiler's decoders with CPython and binutils. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,7 +28,7 @@ static int print_lines(unsigned minor)
     return 0;
 }
 
-static int print_pool_opener(const char *version, const char *path)
+static int print_new_pool_symbol(const char *version, const char *path)
 {
     scoped(binary) binary = binary_open(open(path, O_RDONLY));
     if (!binary)
@@ -41,8 +41,8 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && g_str_equal(argv[1], "lines"))
         return print_lines(number(argv[2]));
-    if (argc == 4 && g_str_equal(argv[1], "pool-opener"))
-        return print_pool_opener(argv[2], argv[3]);
-    fputs("usage: inspect lines MINOR | inspect pool-opener VERSION FILE\n", stderr);
+    if (argc == 4 && g_str_equal(argv[1], "new-pool-symbol"))
+        return print_new_pool_symbol(argv[2], argv[3]);
+    fputs("usage: inspect lines MINOR | inspect new-pool-symbol VERSION FILE\n", stderr);
     return 2;
 }

@@ -8,7 +8,7 @@
 
 #define THREADS_MAX 64
 
-/* Returns the last block, so that the leak is plainly meant. */
+/* Links the blocks and returns the last, so that static analysis does not report the intended leak. */
 void *leak(size_t count, size_t bytes)
 {
     void *block = NULL;
@@ -61,7 +61,7 @@ void run_threads(size_t count, size_t rounds_each, size_t unit_bytes)
 
 static void (*callbacks[2])(void);
 
-/* Between its callbacks it has no Python state, and allocates 1 MiB. */
+/* Between two callbacks this thread has no Python thread state, and allocates 1 MiB. */
 static void *call_back(void *kept)
 {
     pthread_setname_np(pthread_self(), "native-caller");

@@ -1,5 +1,7 @@
-/* Loaded into targets with ctypes: work that notices if a stop or a patch has harmed it. Each returns whether
- * all was well. */
+/*
+ * Loaded into targets with ctypes: work that notices if a ptrace stop or a code patch has harmed it. Each
+ * check returns true if it found nothing wrong.
+ */
 #include <errno.h>
 #include <malloc.h>
 #include <poll.h>
@@ -38,23 +40,23 @@ static unsigned char *allocate(uint64_t form, unsigned char *old, size_t bytes)
     }
 }
 
-/* Most of its time goes to the allocator, so a stop often finds it in the bytes that are replaced. */
+/* Spends most of its time in the allocator, so a stop often finds the thread in the bytes to be patched. */
 bool keeps_blocks_intact(uint64_t seed, size_t rounds)
 {
     unsigned char *blocks[BLOCKS] = {0};
-    bool is_well = true;
-    for (size_t i = 0; i < rounds && is_well; i++) {
+    bool is_ok = true;
+    for (size_t i = 0; i < rounds && is_ok; i++) {
         unsigned char slot = next(&seed) % BLOCKS;
-        is_well = !blocks[slot] || *blocks[slot] == slot;
+        is_ok = !blocks[slot] || *blocks[slot] == slot;
         errno = EDOM;
         blocks[slot] = allocate(next(&seed), blocks[slot], 1 + next(&seed) % (i % 512 ? 200 : 300000));
-        is_well &= blocks[slot] && errno == EDOM;
+        is_ok &= blocks[slot] && errno == EDOM;
         if (blocks[slot])
             *blocks[slot] = slot;
     }
     for (int slot = 0; slot < BLOCKS; slot++)
         free(blocks[slot]);
-    return is_well;
+    return is_ok;
 }
 
 /* Holds known values in all that a system call changes: registers, the carry flag, and both ends of the red
@@ -80,7 +82,10 @@ static int64_t now_ms(void)
 
 static long waits_interrupted;
 
-/* Of the two kinds that the kernel ends with EINTR after a stop, unless the tracer lives to prevent it. */
+/*
+ * Returns how many calls of epoll_wait() and sigtimedwait() failed with EINTR. The kernel ends them that way
+ * after a ptrace stop, unless the tracer lives long enough to restart them.
+ */
 long interrupted_waits(void)
 {
     return __atomic_load_n(&waits_interrupted, __ATOMIC_RELAXED);
@@ -97,22 +102,22 @@ bool waits_in_full(int kind, int ms)
     sigaddset(&during, SIGUSR2);
     int poller = epoll_create1(EPOLL_CLOEXEC);
     int64_t start = now_ms();
-    bool is_well = kind == 0   ? nanosleep(&time, NULL) == 0
-                   : kind == 1 ? epoll_wait(poller, &(struct epoll_event){0}, 1, ms) == 0
-                   : kind == 2 ? ppoll(NULL, 0, &time, &all) == 0
-                   : kind == 3 ? poll(NULL, 0, ms) == 0
-                               : sigtimedwait(&during, NULL, &time) < 0 && errno == EAGAIN;
-    if (!is_well && errno == EINTR && (kind == 1 || kind == 4))
-        is_well = __atomic_add_fetch(&waits_interrupted, 1, __ATOMIC_RELAXED);
+    bool is_ok = kind == 0   ? nanosleep(&time, NULL) == 0
+                 : kind == 1 ? epoll_wait(poller, &(struct epoll_event){0}, 1, ms) == 0
+                 : kind == 2 ? ppoll(NULL, 0, &time, &all) == 0
+                 : kind == 3 ? poll(NULL, 0, ms) == 0
+                             : sigtimedwait(&during, NULL, &time) < 0 && errno == EAGAIN;
+    if (!is_ok && errno == EINTR && (kind == 1 || kind == 4))
+        is_ok = __atomic_add_fetch(&waits_interrupted, 1, __ATOMIC_RELAXED);
     else
-        is_well &= now_ms() - start >= ms - 1;
+        is_ok &= now_ms() - start >= ms - 1;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return close(poller) == 0 && is_well;
+    return close(poller) == 0 && is_ok;
 }
 
 static long signals_taken;
 
-/* It lingers, so that a stop often finds a thread in here, with the place that it came from on its stack. */
+/* Spins for a while, so that a stop often finds a thread here, with the interrupted address on its stack. */
 static void take_signal(int number)
 {
     (void)number;
@@ -152,7 +157,7 @@ static void on_step(int number, siginfo_t *cause, void *context)
 }
 
 /* Single-steps into malloc and stops the process there: in the handler, or once that has returned. */
-bool stands_in_malloc(int steps, bool in_register)
+bool stop_inside_malloc(int steps, bool in_register)
 {
     steps_left = steps;
     stops_after_return = in_register;
@@ -163,7 +168,7 @@ bool stands_in_malloc(int steps, bool in_register)
         return false;
     __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
     void *block = malloc(1000);
-    bool is_well = block && malloc_usable_size(block) - 1000 < 32;
+    bool is_ok = block && malloc_usable_size(block) - 1000 < 32;
     free(block);
-    return is_well && !steps_left;
+    return is_ok && !steps_left;
 }

@@ -1,4 +1,7 @@
-/* One line of a made-up program, sampled as BPF samples it, fed to a real ledger, and judged. */
+/*
+ * Simulates one line of a made-up program. Its blocks are sampled as BPF samples them and fed to a real
+ * ledger, and the resulting timeline is classified.
+ */
 #pragma once
 
 #include "ledger/live_allocs.h"
@@ -10,7 +13,7 @@
 
 struct simulation;
 
-/* The bytes that the line holds, at this share of the time. */
+/* Returns what the line holds, in units of `bytes`, when this share of the run (0 to 1) has passed. */
 typedef double shape_function(const struct simulation *simulation, double when);
 
 struct simulation {
@@ -19,8 +22,8 @@ struct simulation {
     shape_function *shape;
     double parameter, phase;
     uint64_t block_bytes;
-    double lifetime_share;         /* of the time, after which a block is replaced; 0 for never */
-    double pre_attach_freed_share; /* of what the line holds, until its own first blocks go */
+    double lifetime_share;         /* a block is replaced after this share of the run; 0 for never */
+    double pre_attach_freed_share; /* memory from before the attach freed per byte held */
     enum kind kind;
 };
 
@@ -29,7 +32,7 @@ struct simulator {
     GRand *random;
     struct live_allocs *allocs;
     struct account *account;
-    GArray *births; /* of every block, sampled or not; the oldest live one is at `first` */
+    GArray *times_ns; /* when each block, sampled or not, was allocated; `first` is the oldest live one */
     guint first;
     uint64_t now_ns;
 };
@@ -41,19 +44,19 @@ static inline void simulate_malloc(struct simulator *simulator)
 {
     uint64_t size = simulator->setup.block_bytes, weight = sample_weight(size, SAMPLE_INTERVAL);
     if (g_rand_double(simulator->random) * (double)weight < (double)size) {
-        struct live_alloc *block =
-            live_allocs_add(simulator->allocs, simulator->births->len, simulator->now_ns, simulator->account);
+        struct live_alloc *block = live_allocs_add(simulator->allocs, simulator->times_ns->len,
+                                                   simulator->now_ns, simulator->account);
         block->unit_bytes = size;
         block->chance = (double)size / (double)weight;
         live_allocs_resize(simulator->allocs, block, weight);
     }
-    g_array_append_val(simulator->births, simulator->now_ns);
+    g_array_append_val(simulator->times_ns, simulator->now_ns);
 }
 
 static inline void simulate_free(struct simulator *simulator, guint index)
 {
     struct live_alloc *block =
-        live_allocs_find(simulator->allocs, index, g_array_index(simulator->births, uint64_t, index));
+        live_allocs_find(simulator->allocs, index, g_array_index(simulator->times_ns, uint64_t, index));
     if (block)
         live_allocs_drop_freed(simulator->allocs, block, simulator->now_ns);
 }
@@ -61,17 +64,17 @@ static inline void simulate_free(struct simulator *simulator, guint index)
 static inline void simulate_step(struct simulator *simulator, double when)
 {
     const struct simulation *setup = &simulator->setup;
-    GArray *births = simulator->births;
+    GArray *times_ns = simulator->times_ns;
     double lifetime_ns = setup->lifetime_share * setup->seconds * 1e9;
-    while (lifetime_ns && simulator->first < births->len &&
-           (double)(simulator->now_ns - g_array_index(births, uint64_t, simulator->first)) > lifetime_ns)
+    while (lifetime_ns && simulator->first < times_ns->len &&
+           (double)(simulator->now_ns - g_array_index(times_ns, uint64_t, simulator->first)) > lifetime_ns)
         simulate_free(simulator, simulator->first++);
     guint wanted = (guint)(setup->bytes * fmax(setup->shape(setup, when), 0) / (double)setup->block_bytes);
-    while (births->len - simulator->first < wanted)
+    while (times_ns->len - simulator->first < wanted)
         simulate_malloc(simulator);
-    while (births->len - simulator->first > wanted) {
-        simulate_free(simulator, births->len - 1);
-        g_array_set_size(births, births->len - 1);
+    while (times_ns->len - simulator->first > wanted) {
+        simulate_free(simulator, times_ns->len - 1);
+        g_array_set_size(times_ns, times_ns->len - 1);
     }
 }
 
@@ -94,18 +97,18 @@ static inline struct snapshot *take_snapshot(struct ledger *ledger, struct live_
     return snapshot;
 }
 
-/* Long runs tick more seldom than the profiler does, which their merged points cannot show. */
+/* A long run ticks less often than the profiler does. That does not show, because old points are merged. */
 static inline struct snapshot *simulate_snapshot(struct simulation setup)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(setup.seed);
-    g_autoptr(GArray) births = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) times_ns = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     scoped(ledger) ledger = ledger_new();
     scoped(live_allocs) allocs = live_allocs_new(ledger);
     setup.block_bytes = setup.block_bytes ? setup.block_bytes : 64 << 10;
     setup.phase = g_rand_double(random);
     struct simulator simulator = {setup, random, allocs,
                                   ledger_account(ledger_register(ledger, ""), &simulated_stack, setup.kind),
-                                  .births = births};
+                                  .times_ns = times_ns};
     int steps = 2 * (int)fmin(setup.seconds * 1000 / HISTORY_TICK_MS, 1000);
     for (int step = 1; step <= steps; step++) {
         double when = (double)step / steps;

@@ -1,3 +1,4 @@
+/* What every unit test includes: cmocka, and macros that define and run tests. */
 #pragma once
 
 #include <setjmp.h>

@@ -14,12 +14,12 @@ typedef uint64_t function(uint64_t first, uint64_t second, uint64_t third);
     __attribute__((visibility("hidden"))) function name, name##_end;                                         \
     __asm__(".pushsection .text\n.balign 16\n" #name ": " code "\n" #name "_end:\n.popsection")
 
-/* Each gives the sum of its arguments. */
+/* Each of these functions returns the sum of its arguments. */
 #define SUM "lea (%rdi, %rsi), %rax; add %rdx, %rax; ret"
 FUNCTION(plain_sum, SUM);
 FUNCTION(pushes, "push %r12; push %rbp; push %rbx; mov %rdi, %rbx; pop %rbx; pop %rbp; pop %r12;" SUM);
-FUNCTION(is_marked, "endbr64; push %rbp; mov %rsp, %rbp; push %rbx; pop %rbx; pop %rbp;" SUM);
-FUNCTION(makes_room, "sub $0x188, %rsp; mov %rdi, 8(%rsp); mov 8(%rsp), %rdi; add $0x188, %rsp;" SUM);
+FUNCTION(starts_with_endbr, "endbr64; push %rbp; mov %rsp, %rbp; push %rbx; pop %rbx; pop %rbp;" SUM);
+FUNCTION(reserves_stack, "sub $0x188, %rsp; mov %rdi, 8(%rsp); mov 8(%rsp), %rdi; add $0x188, %rsp;" SUM);
 FUNCTION(branches_near, "test %rdi, %rdi; je 1f; nop; nop; nop;" SUM "; 1: lea (%rsi, %rdx), %rax; ret");
 FUNCTION(branches_far, "test %rdi, %rdi; jne 1f; lea (%rsi, %rdx), %rax; ret; .skip 200, 0x90; 1:" SUM);
 FUNCTION(reads_a_global, "cmpb $0x48, plain_sum(%rip); jne 1f; nop; nop; nop;" SUM "; 1: ud2");
@@ -53,7 +53,7 @@ static void write_code(uint64_t address, const void *code, size_t bytes)
 static uint8_t area[3 * PAGE_BYTES];
 static function *original;
 
-static uint64_t stand_in(uint64_t first, uint64_t second, uint64_t third, function **fourth)
+static uint64_t wrapper(uint64_t first, uint64_t second, uint64_t third, function **fourth)
 {
     return first * 1000000 + third * 1000 + (*fourth)(first, second, third);
 }
@@ -64,7 +64,7 @@ static void check(function *start, function *end, unsigned jump_offset)
     struct detour_code code;
     assert_true(plan(&detour, start, end));
     assert_int_equal(detour.jump_offset, jump_offset);
-    assert_true(detour_assemble(&detour, (uintptr_t)area, (uintptr_t)stand_in, (uintptr_t)&original, &code));
+    assert_true(detour_assemble(&detour, (uintptr_t)area, (uintptr_t)wrapper, (uintptr_t)&original, &code));
     original = (function *)code.original;
     write_code((uintptr_t)area, code.bytes, sizeof(code.bytes));
     write_code(detour.function + jump_offset, code.jump, sizeof(code.jump));
@@ -75,11 +75,11 @@ static void check(function *start, function *end, unsigned jump_offset)
 
 #define CHECK(name, jump_offset) check(name, name##_end, jump_offset)
 
-TEST(the_stand_in_gets_the_arguments_and_can_call_the_function)
+TEST(the_wrapper_gets_the_arguments_and_can_call_the_function)
 {
     CHECK(pushes, 2);
-    CHECK(is_marked, 4);
-    CHECK(makes_room, 7);
+    CHECK(starts_with_endbr, 4);
+    CHECK(reserves_stack, 7);
     CHECK(branches_near, 3);
     CHECK(branches_far, 3);
     CHECK(reads_a_global, 7);
@@ -102,9 +102,9 @@ TEST(code_that_is_out_of_reach_is_refused)
     struct detour_code code;
     assert_true(PLAN(&detour, pushes));
     uint64_t far = detour.function + (1ULL << 32);
-    assert_false(detour_assemble(&detour, far, (uintptr_t)stand_in, far, &code));
+    assert_false(detour_assemble(&detour, far, (uintptr_t)wrapper, far, &code));
 }
 
-RUN_TESTS(cmocka_unit_test(the_stand_in_gets_the_arguments_and_can_call_the_function),
+RUN_TESTS(cmocka_unit_test(the_wrapper_gets_the_arguments_and_can_call_the_function),
           cmocka_unit_test(a_function_with_no_safe_place_is_refused),
           cmocka_unit_test(code_that_is_out_of_reach_is_refused))

@@ -1,3 +1,4 @@
+/* The choice of the instruction that a uprobe is put on. */
 #include "../unit.h"
 
 #include "arch/machine.h"

@@ -1,3 +1,4 @@
+/* Sets of address ranges, compared with a bitmap. */
 #include "../unit.h"
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 
 #define ADDRESSES 60
 
-/* A quarter of them are empty. */
+/* Returns a random range. A quarter of the ranges are empty. */
 static struct range any_range(GRand *random)
 {
     uint64_t start = g_rand_int_range(random, 0, ADDRESSES), length = g_rand_int_range(random, 0, 4);
@@ -46,7 +47,7 @@ TEST(adding_and_removing_agree_with_a_bitmap)
     }
 }
 
-TEST(any_list_is_tidied_into_its_union)
+TEST(any_list_is_normalized_into_its_union)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
     for (int round = 0; round < 2000; round++) {
@@ -63,4 +64,4 @@ TEST(any_list_is_tidied_into_its_union)
 }
 
 RUN_TESTS(cmocka_unit_test(adding_and_removing_agree_with_a_bitmap),
-          cmocka_unit_test(any_list_is_tidied_into_its_union))
+          cmocka_unit_test(any_list_is_normalized_into_its_union))

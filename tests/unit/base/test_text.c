@@ -1,3 +1,4 @@
+/* Parsing, formatting, escaping and clipping of text. */
 #include "../unit.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Parsing of --listen addresses, and of container ids in cgroup paths. */
 #include "../unit.h"
 
 #include "cli/address.h"

@@ -1,3 +1,4 @@
+/* The stack table, stack ids, line tables, file names, and the choice of the line to blame. */
 #include "../unit.h"
 
 #include "collect/stack_ids.h"
@@ -69,7 +70,7 @@ TEST(files_are_named_as_a_person_would)
     }
 }
 
-/* Paths from the root on, as "a.py lib/python3.12/b.py". Returns the one that is blamed. */
+/* Asserts which file of a stack is blamed. The paths start at the outermost frame: "a.py lib/b.py". */
 static void assert_blames(const char *paths, const char *expected)
 {
     scoped(stack_table) table = stack_table_new(100);

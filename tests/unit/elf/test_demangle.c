@@ -1,3 +1,4 @@
+/* Shortened names of C, C++ and Rust symbols. */
 #include "../unit.h"
 
 #include <glib.h>

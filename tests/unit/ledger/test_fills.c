@@ -1,3 +1,4 @@
+/* Ranges that system calls fill without page faults, and sets of pages, each compared with a simple model. */
 #include "../unit.h"
 
 #include "base/page_set.h"
@@ -30,8 +31,8 @@ TEST(each_address_belongs_to_the_first_call_that_filled_it)
             fills_remove(fills,
                          step == 3 ? range : (struct range){range.start + ADDRESSES, range.end + ADDRESSES});
         for (uint64_t at = range.start; at < range.end; at++) {
-            const struct stack **place = &model[at + (step == 2 || step == 4 ? ADDRESSES : 0)];
-            *place = step > 2 ? NULL : *place ? *place : step == 2 ? model[at] : stack;
+            const struct stack **slot = &model[at + (step == 2 || step == 4 ? ADDRESSES : 0)];
+            *slot = step > 2 ? NULL : *slot ? *slot : step == 2 ? model[at] : stack;
         }
         for (uint64_t at = 0; at < G_N_ELEMENTS(model); at++) {
             const struct fill *found = fills_find(fills, at);

@@ -1,8 +1,9 @@
+/* Timelines of each line's memory, differences between snapshots, and cache turnover. */
 #include "../unit.h"
 
+#include "../simulation.h"
 #include "ledger/cache_turnover.h"
 #include "profile/difference.h"
-#include "../simulation.h"
 
 #define SECOND_NS 1000000000ULL
 
@@ -29,28 +30,28 @@ TEST(a_series_stays_small_for_years_and_keeps_its_extremes_and_its_mean)
     assert_in_range(now_ms - series_last(series)[-3].end_ms, 0, now_ms / 500);
 }
 
-struct bench {
+struct fixture {
     struct ledger *ledger;
     struct history *history;
     struct ledger_owner *owner;
     uint64_t now_ns;
 };
 
-static void pass(struct bench *bench, double seconds)
+static void advance(struct fixture *fixture, double seconds)
 {
     for (int tick = 0; tick < seconds * 1000 / HISTORY_TICK_MS; tick++)
-        history_tick(bench->history, bench->now_ns += HISTORY_TICK_MS * 1000000ULL);
+        history_tick(fixture->history, fixture->now_ns += HISTORY_TICK_MS * 1000000ULL);
 }
 
-static struct snapshot *classified(const struct bench *bench)
+static struct snapshot *classified(const struct fixture *fixture)
 {
-    scoped(live_allocs) none = live_allocs_new(bench->ledger);
-    return take_snapshot(bench->ledger, none, (double)bench->now_ns / SECOND_NS);
+    scoped(live_allocs) none = live_allocs_new(fixture->ledger);
+    return take_snapshot(fixture->ledger, none, (double)fixture->now_ns / SECOND_NS);
 }
 
-static struct bench bench_of(struct ledger *ledger)
+static struct fixture fixture_of(struct ledger *ledger)
 {
-    return (struct bench){ledger, ledger_history(ledger), ledger_register(ledger, ""), 0};
+    return (struct fixture){ledger, ledger_history(ledger), ledger_register(ledger, ""), 0};
 }
 
 static struct amount mebibytes(uint64_t count)
@@ -61,8 +62,8 @@ static struct amount mebibytes(uint64_t count)
 TEST(spikes_between_two_ticks_are_measured_and_counted)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = bench_of(ledger);
-    struct account *account = ledger_account(bench.owner, &simulated_stack, KIND_MALLOC);
+    struct fixture fixture = fixture_of(ledger);
+    struct account *account = ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC);
     ledger_allocate(ledger, account, mebibytes(10));
     for (int turn = 0; turn < 21; turn++) {
         uint64_t halves = turn % 3 ? 1 : 64;
@@ -70,24 +71,24 @@ TEST(spikes_between_two_ticks_are_measured_and_counted)
         ledger_allocate(ledger, account, mebibytes(halves));
         ledger_release(ledger, account, mebibytes(halves));
         ledger_release(ledger, account, mebibytes(halves));
-        pass(&bench, 1);
+        advance(&fixture, 1);
     }
-    scoped(snapshot) snapshot = classified(&bench);
+    scoped(snapshot) snapshot = classified(&fixture);
     const struct timeline *timeline = snapshot_timeline(snapshot, 0);
     assert_int_equal(timeline->finding.verdict, VERDICT_SPIKE);
     assert_int_equal(timeline->finding.bytes, 128 * MIB);
     assert_int_equal(timeline->stats.spikes, 7);
     assert_int_equal(snapshot_entry(snapshot, 0)->extras[EXTRA_HIGHEST_BYTES], 138 * MIB);
     ledger_start_interval(ledger);
-    scoped(snapshot) next = classified(&bench);
+    scoped(snapshot) next = classified(&fixture);
     assert_int_equal(snapshot_entry(next, 0)->extras[EXTRA_HIGHEST_BYTES], 10 * MIB);
 }
 
 TEST(a_spike_that_rises_in_steps_with_dips_counts_once)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = {ledger, ledger_history(ledger), .owner = ledger_register(ledger, "job")};
-    struct account *account = ledger_account(bench.owner, NULL, KIND_MALLOC);
+    struct fixture fixture = {ledger, ledger_history(ledger), .owner = ledger_register(ledger, "job")};
+    struct account *account = ledger_account(fixture.owner, NULL, KIND_MALLOC);
     for (int turn = 0; turn < 5; turn++) {
         for (int step = 0; step < 8; step++) {
             ledger_allocate(ledger, account, mebibytes(80));
@@ -95,42 +96,42 @@ TEST(a_spike_that_rises_in_steps_with_dips_counts_once)
         }
         for (int step = 0; step < 8; step++)
             ledger_release(ledger, account, mebibytes(40));
-        pass(&bench, 4);
+        advance(&fixture, 4);
     }
-    scoped(snapshot) snapshot = classified(&bench);
+    scoped(snapshot) snapshot = classified(&fixture);
     assert_int_equal(snapshot_timeline(snapshot, 0)->stats.spikes, 5);
 }
 
 TEST(pages_count_from_their_faults_however_late_the_page_poll)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = bench_of(ledger);
-    struct account *account = ledger_account(bench.owner, &simulated_stack, KIND_COPY_ON_WRITE);
-    pass(&bench, 20);
+    struct fixture fixture = fixture_of(ledger);
+    struct account *account = ledger_account(fixture.owner, &simulated_stack, KIND_COPY_ON_WRITE);
+    advance(&fixture, 20);
     for (uint64_t page = 1; page < 200; page++)
         ledger_allocate(ledger, account, (struct amount){MIB, .since_ns = page * SECOND_NS / 10});
-    pass(&bench, 0.25);
-    scoped(snapshot) snapshot = classified(&bench);
+    advance(&fixture, 0.25);
+    scoped(snapshot) snapshot = classified(&fixture);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_within(snapshot_timeline(snapshot, 0)->finding.bytes_per_second, 10 * MIB, MIB / 2);
 }
 
-static void leak(struct bench *bench, struct account *account, int seconds)
+static void leak(struct fixture *fixture, struct account *account, int seconds)
 {
     for (int second = 0; second < seconds; second++) {
-        ledger_allocate(bench->ledger, account, mebibytes(3));
-        pass(bench, 1);
+        ledger_allocate(fixture->ledger, account, mebibytes(3));
+        advance(fixture, 1);
     }
 }
 
-TEST(a_leak_does_not_level_off_when_its_probes_come_out)
+TEST(a_leak_does_not_level_off_when_its_probes_are_removed)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = bench_of(ledger);
-    leak(&bench, ledger_account(bench.owner, &simulated_stack, KIND_MALLOC), 30);
-    ledger_pause_heap(bench.owner);
-    pass(&bench, 3600);
-    scoped(snapshot) snapshot = classified(&bench);
+    struct fixture fixture = fixture_of(ledger);
+    leak(&fixture, ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC), 30);
+    ledger_pause_heap(fixture.owner);
+    advance(&fixture, 3600);
+    scoped(snapshot) snapshot = classified(&fixture);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_within(snapshot_timeline(snapshot, 0)->finding.bytes_per_second, 3 * MIB, MIB / 4);
 }
@@ -138,44 +139,44 @@ TEST(a_leak_does_not_level_off_when_its_probes_come_out)
 TEST(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = bench_of(ledger);
+    struct fixture fixture = fixture_of(ledger);
     scoped(stack_table) stacks = stack_table_new(3 * LINES_FOLLOWED_MAX);
     for (int line = 0; line < 2 * LINES_FOLLOWED_MAX; line++) {
         const struct frame *frame =
             stack_table_frame(stacks, (struct frame){"f", "g.py", "g.py", line, .in_library = false});
         ledger_allocate(ledger,
-                        ledger_account(bench.owner, stack_table_push(stacks, NULL, frame), KIND_MALLOC),
+                        ledger_account(fixture.owner, stack_table_push(stacks, NULL, frame), KIND_MALLOC),
                         mebibytes(2));
     }
-    pass(&bench, 5);
-    leak(&bench, ledger_account(bench.owner, &simulated_stack, KIND_MALLOC), 20);
-    scoped(snapshot) snapshot = classified(&bench);
+    advance(&fixture, 5);
+    leak(&fixture, ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC), 20);
+    scoped(snapshot) snapshot = classified(&fixture);
     assert_ptr_equal(snapshot_timeline(snapshot, 0)->key.frame, &simulated_frame);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_int_equal(snapshot->timelines->len, TIMELINES_MAX);
     assert_int_equal(snapshot->unclassified_lines, 2 * LINES_FOLLOWED_MAX + 1 - TIMELINES_MAX);
 }
 
-static struct snapshot *labelled(struct bench *bench, const char *label)
+static struct snapshot *labelled(struct fixture *fixture, const char *label)
 {
-    struct snapshot *snapshot = classified(bench);
+    struct snapshot *snapshot = classified(fixture);
     for (guint i = 0; i < snapshot->entries->len; i++)
         snapshot_entry(snapshot, i)->process = label;
     return snapshot;
 }
 
-TEST(a_difference_follows_a_root_that_was_renamed_and_counts_what_shrank)
+TEST(a_difference_follows_a_process_whose_label_changed_and_counts_what_shrank)
 {
     scoped(ledger) ledger = ledger_new();
-    struct bench bench = bench_of(ledger);
-    struct account *growing = ledger_account(bench.owner, &simulated_stack, KIND_MALLOC);
-    struct account *shrinking = ledger_account(bench.owner, &simulated_stack, KIND_OTHER_PAGES);
+    struct fixture fixture = fixture_of(ledger);
+    struct account *growing = ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC);
+    struct account *shrinking = ledger_account(fixture.owner, &simulated_stack, KIND_OTHER_PAGES);
     ledger_allocate(ledger, shrinking, mebibytes(7));
-    leak(&bench, growing, 10);
-    scoped(snapshot) base = labelled(&bench, NULL);
+    leak(&fixture, growing, 10);
+    scoped(snapshot) base = labelled(&fixture, NULL);
     ledger_release(ledger, shrinking, mebibytes(5));
-    leak(&bench, growing, 20);
-    scoped(snapshot) snapshot = labelled(&bench, "[process train.py, pid 1]");
+    leak(&fixture, growing, 20);
+    scoped(snapshot) snapshot = labelled(&fixture, "[process train.py, pid 1]");
     snapshot_subtract(snapshot, base);
     assert_int_equal(snapshot->totals.bytes[VIEW_LIVE], 60 * MIB);
     assert_int_equal(snapshot->totals.bytes[VIEW_ALLOC], 60 * MIB);
@@ -197,7 +198,7 @@ TEST(size_classes_are_in_order_and_narrow)
     assert_int_equal(size_class((1 << CLASSED_BITS_MIN) - 1), SIZE_CLASSES);
 }
 
-TEST(blocks_replace_older_ones_as_far_as_their_size_gained_none)
+TEST(blocks_replace_older_ones_to_the_extent_that_their_size_class_did_not_grow)
 {
     struct size_counts counts = {0};
     const uint64_t size = (256 << 10) - 100;
@@ -213,8 +214,8 @@ RUN_TESTS(cmocka_unit_test(a_series_stays_small_for_years_and_keeps_its_extremes
           cmocka_unit_test(spikes_between_two_ticks_are_measured_and_counted),
           cmocka_unit_test(a_spike_that_rises_in_steps_with_dips_counts_once),
           cmocka_unit_test(pages_count_from_their_faults_however_late_the_page_poll),
-          cmocka_unit_test(a_leak_does_not_level_off_when_its_probes_come_out),
+          cmocka_unit_test(a_leak_does_not_level_off_when_its_probes_are_removed),
           cmocka_unit_test(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted),
-          cmocka_unit_test(a_difference_follows_a_root_that_was_renamed_and_counts_what_shrank),
+          cmocka_unit_test(a_difference_follows_a_process_whose_label_changed_and_counts_what_shrank),
           cmocka_unit_test(size_classes_are_in_order_and_narrow),
-          cmocka_unit_test(blocks_replace_older_ones_as_far_as_their_size_gained_none))
+          cmocka_unit_test(blocks_replace_older_ones_to_the_extent_that_their_size_class_did_not_grow))

@@ -1,3 +1,4 @@
+/* The ledger's totals in each view, and its tables of live blocks and pools. */
 #include "../unit.h"
 
 #include <string.h>
@@ -21,7 +22,7 @@ static struct snapshot *exported(struct ledger *ledger)
     return snapshot;
 }
 
-/* The plain way: a copy of everything at each new peak. */
+/* A simple model of the ledger, which copies everything at each new peak. */
 struct model {
     uint64_t bytes[VIEWS][ACCOUNTS], totals[VIEWS];
     struct {
@@ -107,7 +108,7 @@ static void run_process(struct ledger *ledger, const char *successor, uint64_t b
     ledger_retire(ledger, owner, successor);
 }
 
-TEST(an_successor_has_all_that_was_allocated_and_only_the_peak_that_stands)
+TEST(a_successor_has_all_that_was_allocated_and_only_the_highest_peak)
 {
     scoped(ledger) ledger = ledger_new();
     run_process(ledger, "ended", 10);
@@ -153,7 +154,7 @@ TEST(a_block_is_not_mistaken_for_an_earlier_one_at_its_address)
     assert_ptr_equal(live_allocs_find(allocs, 0x1000, 2), block);
 }
 
-TEST(an_resync_releases_only_what_the_kernel_no_longer_lists)
+TEST(a_resync_releases_only_what_the_kernel_no_longer_lists)
 {
     scoped(ledger) ledger = ledger_new();
     scoped(live_allocs) allocs = live_allocs_new(ledger);
@@ -204,10 +205,10 @@ TEST(a_freed_arena_takes_only_its_own_pools)
 }
 
 RUN_TESTS(cmocka_unit_test(every_view_agrees_with_a_plain_model),
-          cmocka_unit_test(an_successor_has_all_that_was_allocated_and_only_the_peak_that_stands),
+          cmocka_unit_test(a_successor_has_all_that_was_allocated_and_only_the_highest_peak),
           cmocka_unit_test(endless_new_names_share_the_last_successor),
           cmocka_unit_test(what_an_allocator_keeps_is_live_but_neither_held_nor_a_peak),
           cmocka_unit_test(a_block_is_not_mistaken_for_an_earlier_one_at_its_address),
-          cmocka_unit_test(an_resync_releases_only_what_the_kernel_no_longer_lists),
+          cmocka_unit_test(a_resync_releases_only_what_the_kernel_no_longer_lists),
           cmocka_unit_test(downsampling_pools_keeps_their_total_and_allocates_nothing),
           cmocka_unit_test(a_freed_arena_takes_only_its_own_pools))

@@ -1,3 +1,4 @@
+/* Page sampling, and the attribution of pages through forks, writes and exits. */
 #include "../unit.h"
 
 #include "ledger/page_attribution.h"
@@ -32,7 +33,7 @@ TEST(pages_at_a_fixed_stride_are_sampled_like_any_others)
     }
 }
 
-/* A family of processes with one private mapping, and the frames that a kernel would give them. */
+/* Forked processes that have one private mapping, and the page frames that a kernel would give them. */
 struct family {
     struct ledger *ledger;
     struct sampled_pages *table;
@@ -86,7 +87,7 @@ static void give_back(struct family *family, int index, int page)
 }
 
 struct page_poll {
-    uint64_t kernel_bytes; /* of the sampled frames, each once */
+    uint64_t kernel_bytes; /* estimated from the sampled frames, counting a shared one once */
     struct growth_breakdown breakdown;
 };
 
@@ -151,7 +152,7 @@ static void act(struct family *family, GRand *random)
             (choice <= 2 ? give_back : write_page)(family, index, page);
 }
 
-TEST(the_accounts_close_through_any_forks_writes_and_exits)
+TEST(no_growth_is_unexplained_after_any_forks_writes_and_exits)
 {
     for (guint32 seed = 0; seed < 20; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
@@ -188,5 +189,5 @@ TEST(downsampling_keeps_the_total_and_allocates_nothing)
 
 RUN_TESTS(cmocka_unit_test(each_run_has_one_sample_which_every_lower_level_also_takes),
           cmocka_unit_test(pages_at_a_fixed_stride_are_sampled_like_any_others),
-          cmocka_unit_test(the_accounts_close_through_any_forks_writes_and_exits),
+          cmocka_unit_test(no_growth_is_unexplained_after_any_forks_writes_and_exits),
           cmocka_unit_test(downsampling_keeps_the_total_and_allocates_nothing))

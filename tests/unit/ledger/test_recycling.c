@@ -1,3 +1,4 @@
+/* What keeps memory bounded in a long run: garbage collection of stacks, and downsampling of blocks. */
 #include "../unit.h"
 
 #include <math.h>
@@ -20,7 +21,7 @@ static const struct stack *stack_named(struct stack_table *table, int caller, in
     return stack;
 }
 
-/* Line 1 is busy under ever new callers, line 2 keeps a block, and all others are new too. */
+/* Line 1 allocates under a new caller each time. Line 2 keeps a block. Every other line is used only once. */
 TEST(endless_stacks_fit_and_no_byte_is_lost_or_leaves_a_busy_line)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);

@@ -1,3 +1,4 @@
+/* The sampler that BPF and the shim share gives unbiased estimates. */
 #include "../unit.h"
 
 #include <glib.h>

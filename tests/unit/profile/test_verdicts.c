@@ -1,11 +1,12 @@
+/* The verdicts on simulated timelines of known shapes, over many seeds. */
 #include "../unit.h"
 
-#include "hash.h"
 #include "../simulation.h"
+#include "hash.h"
 
 #define SEEDS 40
 
-/* `parameter` is the number of steps, or of teeth. */
+/* In the next three shapes, `parameter` is the number of steps, or of rises and falls. */
 static double stepped(const struct simulation *setup, double when)
 {
     return floor(when * setup->parameter + setup->phase) / setup->parameter;
@@ -21,7 +22,7 @@ static double sawtooth_on_a_slope(const struct simulation *setup, double when)
     return when + sawtooth(setup, when) / 2;
 }
 
-/* `parameter` is when it is full, or when it starts. */
+/* In the next three shapes, `parameter` is the share of the run at which growth ends, or starts. */
 static double ramp_then_level(const struct simulation *setup, double when)
 {
     return fmin(when / setup->parameter, 1);
@@ -42,7 +43,7 @@ static double load_then_leak(const struct simulation *setup G_GNUC_UNUSED, doubl
     return fmin(20 * when, 2) + when;
 }
 
-/* From -1 to 1, and new `parameter` times. */
+/* Returns a value from -1 to 1, which changes `parameter` times in the run. */
 static double noise(const struct simulation *setup, double when)
 {
     return (double)(hash_mix(hash_mix(setup->seed, 0), (uint64_t)(when * setup->parameter)) % 2001) / 1000 -
@@ -118,7 +119,7 @@ TEST(steps_once_an_epoch_are_growth)
     }
 }
 
-TEST(a_leak_shows_through_noise_teeth_and_an_early_load)
+TEST(a_leak_shows_through_noise_a_sawtooth_and_an_early_load)
 {
     assert_grows(noisy_leak, 50, 60, 1);
     assert_grows(sawtooth_on_a_slope, 6.6, 60, 1);
@@ -198,7 +199,7 @@ TEST(too_little_time_or_too_few_samples_say_how_long_to_watch)
     assert_int_equal(brief.verdict, VERDICT_INCONCLUSIVE);
     assert_int_equal(brief.doubt, DOUBT_TOO_SHORT);
     assert_int_equal(brief.watch_seconds, WATCH_SECONDS_MIN);
-    int heeded = 0, told = 0;
+    int confirmed = 0, advised = 0;
     for (guint32 seed = 1; seed <= SEEDS; seed++) {
         struct finding scarce = simulate((struct simulation){seed, 15, 2.5 * MIB, .shape = steady});
         if (scarce.verdict != VERDICT_INCONCLUSIVE)
@@ -206,11 +207,11 @@ TEST(too_little_time_or_too_few_samples_say_how_long_to_watch)
         assert_int_equal(scarce.doubt, DOUBT_FEW_SAMPLES);
         struct simulation longer = {seed, scarce.watch_seconds, 2.5 * MIB * scarce.watch_seconds / 15,
                                     .shape = steady};
-        heeded += simulate(longer).verdict == VERDICT_GROWING;
-        told++;
+        confirmed += simulate(longer).verdict == VERDICT_GROWING;
+        advised++;
     }
-    assert_in_range(told, SEEDS * 3 / 4, SEEDS);
-    assert_in_range(heeded, told * 3 / 4, told);
+    assert_in_range(advised, SEEDS * 3 / 4, SEEDS);
+    assert_in_range(confirmed, advised * 3 / 4, advised);
 }
 
 TEST(the_stated_error_covers_two_runs_in_three)
@@ -241,7 +242,7 @@ TEST(a_mapped_file_is_never_a_leak)
 }
 
 RUN_TESTS(cmocka_unit_test(a_steady_leak_grows_at_its_rate), cmocka_unit_test(steps_once_an_epoch_are_growth),
-          cmocka_unit_test(a_leak_shows_through_noise_teeth_and_an_early_load),
+          cmocka_unit_test(a_leak_shows_through_noise_a_sawtooth_and_an_early_load),
           cmocka_unit_test(a_leak_that_starts_late_has_its_own_rate),
           cmocka_unit_test(one_or_two_steps_are_not_yet_growth), cmocka_unit_test(a_sawtooth_never_grows),
           cmocka_unit_test(a_warm_up_never_grows_and_levels_off),

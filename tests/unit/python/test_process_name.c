@@ -1,3 +1,4 @@
+/* The name of a process, taken from its command line. */
 #include "../unit.h"
 
 #include <string.h>

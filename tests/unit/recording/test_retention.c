@@ -1,3 +1,4 @@
+/* The choice of the snapshots to delete when a directory is over its limit. */
 #include "../unit.h"
 
 #include "recording/retention.h"
@@ -7,7 +8,7 @@ static struct stored *at(const GArray *all, guint index)
     return &g_array_index(all, struct stored, index);
 }
 
-static uint64_t downsample(GArray *all, uint64_t budget)
+static uint64_t prune(GArray *all, uint64_t budget)
 {
     uint64_t left = retention_prune(all, budget), sum = 0;
     for (guint i = all->len; i > 0; i--) {
@@ -43,13 +44,13 @@ TEST(any_history_fits_and_keeps_its_first_its_highest_and_its_newest)
             next.oom_kills += g_rand_int_range(random, 0, 50) == 0;
             highest = next.held_bytes > highest.held_bytes ? next : highest;
             g_array_append_val(all, next);
-            assert_in_range(downsample(all, budget), MIN(budget - 200, next.disk_bytes), budget);
+            assert_in_range(prune(all, budget), MIN(budget - 200, next.disk_bytes), budget);
             assert_true(has(all, 1) && has(all, highest.time_ms) && has(all, next.time_ms));
         }
     }
 }
 
-TEST(gaps_grow_with_age_and_crests_kills_and_ends_of_runs_stay)
+TEST(gaps_grow_with_age_and_local_peaks_oom_kills_and_ends_of_runs_stay)
 {
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct stored));
     const int64_t end = 20000;
@@ -57,7 +58,7 @@ TEST(gaps_grow_with_age_and_crests_kills_and_ends_of_runs_stay)
         int64_t spike = time == 333 ? 3000 : time == 7777 ? 3000 : 0;
         g_array_append_vals(
             all, &(struct stored){time, 1, time > 5000, time + spike, .oom_kills = time >= 9999}, 1);
-        downsample(all, 100);
+        prune(all, 100);
     }
     assert_true(has(all, 333) && has(all, 7777) && has(all, 5000) && has(all, 5001) && has(all, 9999));
     for (guint i = 1; i < all->len; i++)
@@ -65,15 +66,15 @@ TEST(gaps_grow_with_age_and_crests_kills_and_ends_of_runs_stay)
                         1 + (end - at(all, i - 1)->time_ms) / 5);
 }
 
-TEST(what_must_stay_stays_even_if_it_does_not_fit)
+TEST(the_first_the_highest_and_the_newest_stay_even_if_they_do_not_fit)
 {
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct stored));
-    assert_int_equal(downsample(all, 0), 0);
+    assert_int_equal(prune(all, 0), 0);
     for (int64_t time = 1; time <= 1000; time++)
         g_array_append_vals(all, &(struct stored){time, 10, .held_bytes = time == 500}, 1);
-    assert_int_equal(downsample(all, 0), 30);
+    assert_int_equal(prune(all, 0), 30);
 }
 
 RUN_TESTS(cmocka_unit_test(any_history_fits_and_keeps_its_first_its_highest_and_its_newest),
-          cmocka_unit_test(gaps_grow_with_age_and_crests_kills_and_ends_of_runs_stay),
-          cmocka_unit_test(what_must_stay_stays_even_if_it_does_not_fit))
+          cmocka_unit_test(gaps_grow_with_age_and_local_peaks_oom_kills_and_ends_of_runs_stay),
+          cmocka_unit_test(the_first_the_highest_and_the_newest_stay_even_if_they_do_not_fit))

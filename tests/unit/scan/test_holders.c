@@ -1,3 +1,4 @@
+/* The verdicts on holders over many scans, and the tree of reference paths. */
 #include "../unit.h"
 
 #include "profile/holder_growth.h"

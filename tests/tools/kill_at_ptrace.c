@@ -1,11 +1,13 @@
-/* Preloaded into the profiler, it kills that at a chosen call of ptrace. A timer would seldom hit so short a
- * time. */
+/*
+ * Preloaded into the profiler, this library kills it at the call of ptrace() that FATAL_PTRACE_CALL numbers.
+ * The profiler traces a process so briefly that a timer would seldom kill it then.
+ */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* As the system call, which stores a word that it reads, where the library's function returns it. */
+/* For PTRACE_PEEKDATA, the system call stores the word that it reads, but libc's function returns it. */
 #define PEEK_DATA 2
 
 long ptrace(long request, long tid, long address, long data)
