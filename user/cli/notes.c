@@ -117,8 +117,7 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
             "the result is empty: everything that was sampled has been freed; --view alloc or peak shows it");
     else if (totals->saw_allocation)
         log_line("the result is empty: the target allocated too little to be sampled (one sample per %s); "
-                 "watch for longer, "
-                 "or lower --sample",
+                 "watch for longer, or lower --sample",
                  interval.text);
     else
         log_line(

@@ -37,12 +37,26 @@ bool cannot_write(GError **error, const char *path)
     return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
 }
 
+/*
+ * Under sudo, makes the user who ran sudo the owner of a file. sudo_user() is not thread-safe, so its answer
+ * is saved by the first call. That call is on the main thread, which checks every destination before the
+ * writer thread uses it.
+ */
 static void give_to_sudo_user(int directory_fd, const char *path)
 {
-    const struct passwd *user = sudo_user();
+    static bool has_looked_up, is_under_sudo;
+    static uid_t uid;
+    static gid_t gid;
+    if (!has_looked_up) {
+        const struct passwd *user = sudo_user();
+        has_looked_up = true;
+        is_under_sudo = user != NULL;
+        uid = user ? user->pw_uid : 0;
+        gid = user ? user->pw_gid : 0;
+    }
     /* This fails on a file system that has no owners, which does the result no harm. */
-    if (user)
-        (void)!fchownat(directory_fd, path, user->pw_uid, user->pw_gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+    if (is_under_sudo)
+        (void)!fchownat(directory_fd, path, uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
 /* The new file gets no permission that the replaced file lacks. Returns NULL and sets errno on failure. */
