@@ -247,8 +247,8 @@ static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPt
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
     screen_put(screen, STYLE_FAINT, "The scan took %s.", as_duration(stats->seconds).text);
     if (stats->scans > 1)
-        screen_put(screen, STYLE_FAINT, " It is the last of %s in %s.", as_count((double)stats->scans).text,
-                   as_duration(stats->compared_seconds).text);
+        screen_put(screen, STYLE_FAINT, " It is the last of %s scans over %s.",
+                   as_count((double)stats->scans).text, as_duration(stats->compared_seconds).text);
     else if (snapshot_is_only_scan(snapshot))
         screen_put(screen, STYLE_FAINT, " To see which holders grow, add -d 30.");
     g_auto(GStrv) gaps = describe_gaps(snapshot);
