@@ -4,15 +4,15 @@
 static const struct {
     const char *label, *short_label;
 } kind_labels[KINDS] = {
-    [KIND_MALLOC] = {"heap (malloc)"},
-    [KIND_POOLED_OBJECTS] = {"small Python objects"},
+    [KIND_MALLOC] = {"heap (malloc)", NULL},
+    [KIND_POOLED_OBJECTS] = {"small Python objects", NULL},
     [KIND_COPY_ON_WRITE] = {"pages copied after fork", "copied after fork"},
-    [KIND_SHARED_MEMORY] = {"shared memory"},
-    [KIND_MAPPED_FILE] = {"memory-mapped file"},
+    [KIND_SHARED_MEMORY] = {"shared memory", NULL},
+    [KIND_MAPPED_FILE] = {"memory-mapped file", NULL},
     [KIND_OTHER_PAGES] = {"memory not traced to an allocation", "untraced memory"},
     [KIND_KEPT] = {"freed, but kept by the allocator", "kept by allocator"},
     [KIND_UNTRACKED_HEAP] = {"heap growth while tracking was off", "untracked heap"},
-    [KIND_OBJECTS] = {"Python objects"},
+    [KIND_OBJECTS] = {"Python objects", NULL},
 };
 
 static const struct {
