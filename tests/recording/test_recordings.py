@@ -157,7 +157,7 @@ def edited(old, new):
         (lambda data: gzip.compress(b"a;b 1\n"), "not a recording"),
         (edited(b'#{"pyheapbpf"', b'#{"some-tool"'), "not a recording"),
         (edited(b'#{"pyheapbpf":1', b'#{"pyheapbpf":9'), "format version 9, .* up to 5; use a newer"),
-        (edited(b'"growth_bytes"', b'"growth_bites"'), "damaged"),
+        (edited(b'"timelines"', b'"timelinez"'), "damaged"),
         (lambda data: gzip.compress(bytes(MIB)) * 4096, "more than the limit of 256 MiB"),
     ],
 )
@@ -167,6 +167,14 @@ def test_a_bad_file_is_refused_by_name(tmp_path, spoil, message):
     result = run("report", path)
     assert (result.returncode, result.stdout) == (1, "")
     assert re.fullmatch(f"pyheapbpf: cannot read {path}: .*{message}.*\n", result.stderr)
+
+
+def test_a_missing_number_reads_as_zero_and_an_unknown_key_is_ignored(tmp_path):
+    """This is what lets a release add a field without a new format version."""
+    original, path = OLD_RECORDINGS / "v1.pb.gz", tmp_path / "edited.pb.gz"
+    path.write_bytes(edited(b'"growth_bytes"', b'"growth_bites"')(original.read_bytes()))
+    assert report_json(original)["growth_bytes"] > 0 == report_json(path)["growth_bytes"]
+    assert report(path) == report(original)
 
 
 def test_paths_without_a_recording(tmp_path):
@@ -199,16 +207,25 @@ def test_random_damage_is_refused_or_survived(tmp_path, version, view):
     assert min(outcomes[0], outcomes[1]) > 20
 
 
-def assert_within(old, new):
-    """Later releases may add fields and reword sentences."""
+# The keys whose values are sentences for people. Any release may reword them.
+PROSE_KEYS = {"headline", "coverage", "silence", "outlook", "detail", "remedy", "caveats"}
+
+
+def assert_same_data(old, new, where="the result"):
+    """Asserts that `new` has every key of `old`, with the same value unless that is prose. It may have more."""
     if isinstance(old, dict):
-        for key in old.keys() - {"headline", "coverage", "silence", "outlook", "detail", "remedy", "caveats"}:
-            assert_within(old[key], new[key])
+        assert old.keys() <= new.keys(), where
+        for key in old:
+            if key in PROSE_KEYS:
+                assert new[key] or not old[key], f"{where}.{key} has become empty"
+            else:
+                assert_same_data(old[key], new[key], f"{where}.{key}")
     elif isinstance(old, list):
-        for pair in zip(old, new, strict=True):
-            assert_within(*pair)
+        assert len(old) == len(new), where
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            assert_same_data(*pair, f"{where}[{index}]")
     else:
-        assert old == new
+        assert old == new, where
 
 
 @pytest.mark.parametrize(
@@ -216,7 +233,7 @@ def assert_within(old, new):
 )
 def test_a_recording_of_each_format_version_gives_the_same_stacks_and_json(version, view):
     arguments = OLD_RECORDINGS / f"{version}.pb.gz", "--view", view
-    assert_within(json.loads((OLD_RECORDINGS / f"{version}.json").read_text()), report_json(*arguments))
+    assert_same_data(json.loads((OLD_RECORDINGS / f"{version}.json").read_text()), report_json(*arguments))
     folded = (OLD_RECORDINGS / f"{version}.folded").read_text()
     assert sorted(report(*arguments).splitlines()) == sorted(folded.splitlines())
 
