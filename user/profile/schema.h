@@ -52,16 +52,15 @@ enum json_flag {
 
 /* One row of a schema. A schema is an array of rows that ends with {0}. */
 struct schema_field {
-    enum field_type type;
+    int64_t default_value; /* of a number or flag that a recording lacks; a text defaults to "" */
     size_t offset;
     const char *key; /* in recordings */
-    /* In the JSON report: SAME_KEY, another key, "parent.key" for a nested object, or NULL to leave it out.
-     */
+    /* In the JSON report: SAME_KEY, another key, "parent.key" for a nested object, or NULL for none. */
     const char *json_key;
     enum merge_rule merge;
     enum base_rule base;
-    unsigned json_flags;
-    int64_t default_value; /* of a number or flag that a recording lacks; a text defaults to "" */
+    unsigned json_flags; /* of enum json_flag */
+    enum field_type type;
 };
 
 #define SAME_KEY ""

@@ -16,7 +16,9 @@ static inline int64_t recordable(int64_t value)
     return CLAMP(value, -FIGURE_MAX, FIGURE_MAX);
 }
 
-/* Adds each field of `owner` to `object` under its recording key. Numbers are clamped to the readable range.
+/*
+ * Adds each field of `owner` to `object` under its recording key. Numbers are clamped to the range that can
+ * be read back.
  */
 void write_fields(json_object *object, const struct schema_field *schema, const void *owner);
 
