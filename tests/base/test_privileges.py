@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from container import with_capabilities
-from harness import MIB, RELEASE, ROOT, Lab, run
+from harness import NOTHING_TO_DETACH, MIB, RELEASE, ROOT, Lab, run
 from reference_stacks import EVERY_FRAME, assert_stacks_match
 
 # BASE is enough for a process of the profiler's own user. Another user's process needs one more capability.
@@ -36,7 +36,7 @@ def enough(lab, *more):
     said = run("doctor", **having(lab, *BASE)).stdout
     if "FAIL" not in said:
         return [*BASE, *more]
-    assert re.search(r"FAIL +probes.*\n(.*\n)* +fix: on this kernel that takes CAP_SYS_ADMIN", said), said
+    assert re.search(r"FAIL +probes.*\n(.*\n)* +fix: run pyheapbpf with CAP_SYS_ADMIN", said), said
     return ["sys_admin", "sys_ptrace", *more]
 
 
@@ -45,10 +45,10 @@ def test_the_smallest_set_profiles_another_users_process_to_its_end(lab, hook_ki
     mode = "inject" if lab.flags else "read"
     profiler = lab.attach(target, "-i", "0.5", **having(lab, *enough(lab, ANOTHER_USER[mode])))
     # The profiler checks every second that its processes still exist, so let it do that a few times.
-    profiler.wait_for_log("^kernel: ", times=6)
+    profiler.wait_for_snapshots(6)
     noted_stacks = target.call()
     assert_stacks_match(profiler.stop().latest(), noted_stacks)
-    assert run("detach", "-p", target.pid).stderr == "there was no gate to take out\n"
+    assert run("detach", "-p", target.pid).stderr == NOTHING_TO_DETACH
 
 
 def test_a_process_of_the_same_user_needs_fewer_capabilities(lab, mode):
@@ -89,5 +89,5 @@ def work(): os.write(start, b"!"), os.read(ready, 1)
 
 
 def test_the_manual_names_these_sets():
-    manual = (ROOT / "docs/support.md").read_text()
+    manual = (ROOT / "docs/reference/support.md").read_text()
     assert [name for name in [*BASE, *ANOTHER_USER.values()] if f"`CAP_{name.upper()}`" not in manual] == []

@@ -147,4 +147,4 @@ def test_a_limit_that_cannot_be_read_gives_no_forecast(lab, cgroups):
     prefix = *inside(cgroups.make("job", limit=1000 * MIB)), "unshare", "-mpf", "--mount-proc", *hide
     result = json.loads(run("-d", "8", "-f", "json", "--", SYSTEM_PYTHON, script, prefix=prefix).stdout)
     assert result["findings"][0]["verdict"] == "growing" and result["seconds_to_limit"] is None
-    assert "its limit is unknown" in " ".join(result["caveats"])
+    assert "memory limit is unknown" in " ".join(result["caveats"])

@@ -43,7 +43,7 @@ def test_a_working_machine_passes_and_shows_the_cost_of_a_probe_hit(link_kind):
     checks = doctor()
     topics = ["kernel", "privileges", "lockdown", "seccomp", "BPF", "probes"]
     assert [check.split()[:2] for check in checks] == [["ok", topic] for topic in topics]
-    assert float(re.search(r"a hit costs ([\d.]+) µs", checks[-1])[1]) > 0
+    assert float(re.search(r"each probed call costs ([\d.]+) µs", checks[-1])[1]) > 0
 
 
 @pytest.mark.every_build
@@ -60,7 +60,7 @@ def test_each_build_is_named_and_left_untouched(lab, build):
 def test_a_preloaded_allocator_and_a_python_under_a_shell_are_found(lab):
     shell = ["sh", "-c", 'LD_PRELOAD=libjemalloc.so.2 "$@"; true', "sh"]
     text = "\n".join(doctor("-p", lab.target("", prefix=shell).pid))
-    assert re.search(r"is not Python, but \d+ below it is\n.*\nok allocator glibc and .*libjemalloc", text)
+    assert re.search(r"is not Python, but its descendant \d+ is\n.*\nok allocator glibc and .*libjemalloc", text)
 
 
 def test_a_process_that_is_absent_or_not_python(lab):

@@ -142,7 +142,7 @@ def test_an_exec_of_another_program_is_reported_and_keeps_the_result_so_far(lab)
     target.finish()
     profile = profiler.wait()
     assert_has_leak(profile)
-    assert "the result is as of that exec" in profile.log
+    assert "(exec); the result is as of that moment" in profile.log
 
 
 def test_a_slow_exec_does_not_erase_the_result(lab):

@@ -72,7 +72,7 @@ def test_a_duration_ends_the_profile_and_leaves_the_command_running(lab):
     script = lab.script(f"kept.append(bytearray(64 * MIB)); input(); open('{done}', 'w')")
     profiler = lab.start("-d", "2", "--", SYSTEM_PYTHON, script, stdin=subprocess.PIPE)
     assert profiler.wait().large()
-    assert re.search(r"the command goes on as process \d+$", profiler.log)
+    assert re.search(r"the command is still running as process \d+$", profiler.log)
     print(file=profiler.process.stdin, flush=True)
     wait_for(done.exists, "the command to finish")
 

@@ -31,7 +31,7 @@ def test_a_tight_loop_loses_its_probes_unless_the_run_is_bounded(lab):
     assert list(profile.by_process("late", "malloc")) == [f"[process target.py, pid {idle.pid}]"]
     assert profile.of_kind("heap, unwatched") == pytest.approx(96 * MIB, rel=0.05)
     assert abs(profile.breakdown["unexplained"]) < 24 * MIB
-    assert re.search(r"probes came out of 1 process, the first at \d+ s", profile.log)
+    assert re.search(r"allocation tracking was turned off in 1 process, first at \d+ s", profile.log)
     assert (
         float(re.search(rf"^slowdown: about ([\d.]+)x in process {limited.pid}", profile.log, re.M)[1]) > 1.5
     )

@@ -19,7 +19,7 @@ tests:
             exp_labels: {severity: warning, instance: "n:9464", host: "n", container_id: leak},
             exp_annotations: {
               summary: A Python job on n will reach its memory limit within an hour.,
-              description: "The lines that grow are at http://n:9464/"}}]}
+              description: "See which lines of code are growing at http://n:9464/"}}]}
       - {eval_time: 120m, alertname: PythonJobWillReachItsMemoryLimit, exp_alerts: *leak}
       - {eval_time: 100m, alertname: PythonProcessWasOOMKilled, exp_alerts: []}
       - eval_time: 105m
@@ -28,4 +28,4 @@ tests:
           - exp_labels: {severity: warning, instance: "n:9464"}
             exp_annotations:
               summary: The kernel has killed a Python process for lack of memory.
-              description: What it held is at http://n:9464/
+              description: See what was using its memory at http://n:9464/

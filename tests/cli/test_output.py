@@ -110,7 +110,7 @@ def test_a_result_that_no_longer_fits_its_file_goes_to_stderr(lab, small_disk):
     [
         (None, (), "allocated nothing"),
         ("native.leak(1, 16)", ("--sample", "1g"), "allocated too little"),
-        ("native.churn(1, 1 << 30)", ("--sample", "1g"), "freed again"),
+        ("native.churn(1, 1 << 30)", ("--sample", "1g"), "has been freed"),
     ],
 )
 def test_an_empty_result_says_why(lab, work, flags, reason):
@@ -147,7 +147,7 @@ def test_a_terminal_gets_a_status_line_and_then_the_summary(lab):
     read_until(rb"Lost events: 0")
     os.close(screen)
     assert re.search(rb"(?s); lost: 0.* grew 6\d\.\d MiB .*\+64\.0 MiB.*target.py:\d+ \S*leak", seen)
-    assert seen.count(b"untouched") == 1
+    assert seen.count(b"new and still held") == 1
     assert b"[malloc]" not in seen
 
 

@@ -58,14 +58,14 @@ def test_a_stuck_stream_delays_no_ending(lab, stream, names, ending):
         wait_for_probes(target, True)
         wait_for(lambda: target.call() or patched_code_bytes(target.pid) >= 10, "all the probes")
         if "stderr" not in names:
-            profiler.wait_for_log("snapshots are skipped while stdout")
+            profiler.wait_for_log("skipping snapshots, .* being written to stdout")
         if ending == "-d":
             wait_for_probes(target, False)
         profiler.process.send_signal(signal.SIGTERM if ending == "-d" else ending)
         profiler.process.wait()
     assert patched_code_bytes(target.pid) == 0
     if names == ["stdout"]:
-        assert profiler.process.returncode == 1 and "stopped before stdout had taken" in profiler.log
+        assert profiler.process.returncode == 1 and "stopped before the result was written to stdout" in profiler.log
 
 
 def test_a_reader_that_resumes_gets_complete_snapshots_and_the_skipped_ones_are_counted(lab):
@@ -73,9 +73,9 @@ def test_a_reader_that_resumes_gets_complete_snapshots_and_the_skipped_ones_are_
     profiler = lab.attach(target, "-i", "0.1", "-f", "json", stdout=subprocess.PIPE)
     fcntl.fcntl(profiler.process.stdout, fcntl.F_SETPIPE_SZ, 1 << 16)
     target.call()
-    profiler.wait_for_log("snapshots are skipped while stdout")
+    profiler.wait_for_log("skipping snapshots, .* being written to stdout")
     target.call(), target.process.kill()
-    profiler.wait_for_log("the probes are out; waiting for stdout")
+    profiler.wait_for_log("detached from the target; still writing the result to stdout")
     *_, last = map(json.loads, profiler.process.stdout)
     assert finding_of(last, "work")["bytes"] >= 602 * MIB and profiler.process.wait() == 0
     assert re.search(r"warning: [1-9]\d* snapshots? w\w+ not written", profiler.log)
@@ -96,7 +96,7 @@ def test_a_disk_that_hangs_does_not_delay_the_removal_of_the_probes(lab, disk, m
     target = lab.target(SOURCE)
     profiler = lab.attach(target, "-i", "0.1", "-o", disk / "heap")
     output_of("fsfreeze", "--freeze", disk)
-    profiler.wait_for_log("snapshots are skipped while")
+    profiler.wait_for_log("skipping snapshots")
     target.call()
     profiler.process.terminate()
     wait_for_probes(target, False)

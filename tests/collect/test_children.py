@@ -45,7 +45,7 @@ def wait_until_probed(profiler, pid):
     wait_for(lambda: any(f"\nPid:\t{pid}\n" in text for text in links()), "the child to be opened")
     injects = "--inject" in profiler.process.args
     wait_for(lambda: shim_is_enabled(pid) if injects else patched_code_bytes(pid) >= 10, "the child's probes")
-    profiler.wait_for_log("^kernel:", times=profiler.log.count("kernel:") + 1)
+    profiler.wait_for_snapshots(profiler.snapshot_count + 1)
 
 
 def attach_to(lab, target, *flags, **options):
@@ -86,7 +86,7 @@ def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, hook_k
     expected = {f"[process target.py worker, pid {pid}]": 64 * MIB for pid in (early, late)}
     assert profile.by_process("leak") == pytest.approx(expected, abs=3 * MIB)
     assert re.search(
-        r"^processes: \d at attach, 1 started, 0 ended; .* unprobed for [\d.]+ ms", profile.log, re.M
+        r"^processes: \d at attach, 1 started, 0 ended; .* untracked for [\d.]+ ms", profile.log, re.M
     )
     assert profile.lost == 0
 

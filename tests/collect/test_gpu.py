@@ -116,7 +116,7 @@ def work():
     profile, reported = lab.profile(source, "--view", "gpu", "--inject", "-o", path, python=torch_python)
     assert reported == 64 * MIB <= Profile(report(path, "--view", "live")).under("work", "malloc")
     assert report(path) == "" and report_json(path)["gpu"]["devices"] == []
-    assert "the result is empty: No GPU memory was seen. The job's torch has no CUDA." in profile.log
+    assert "the result is empty: No GPU memory was seen. The job's torch was built without GPU" in profile.log
 
 
 def test_without_torch_it_says_so_and_the_host_has_its_native_frames(lab, hook_kind):

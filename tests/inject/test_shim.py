@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import MIB, RELEASE, shim_is_enabled, patched_code_bytes, run
+from harness import NOTHING_TO_DETACH, MIB, RELEASE, shim_is_enabled, patched_code_bytes, run
 from timeouts import wait_for
 
 pytestmark = pytest.mark.usefixtures("inject")
@@ -124,7 +124,7 @@ def work(length=111):
     )
     profile, _ = lab.profile(source, *DENSE)
     assert profile.under("work", "objects") == pytest.approx(2 * LEAKED, rel=0.1)
-    assert profile.breakdown["older memory freed"] == pytest.approx(-2 * LEAKED, rel=0.15)
+    assert profile.breakdown["freed from before"] == pytest.approx(-2 * LEAKED, rel=0.15)
     assert abs(profile.breakdown["unexplained"]) < 8 * MIB
 
 
@@ -158,7 +158,7 @@ def test_tracemalloc_can_start_and_stop_at_any_time(lab, build, steps):
             assert target.call(step) in (None, [1000, True])
     assert_has_leak(profile, build=build)
     assert not re.search("^warning.* allocator", profile.log, re.M)
-    assert run("detach", "-p", target.pid).stderr == "there was no gate to take out\n"
+    assert run("detach", "-p", target.pid).stderr == NOTHING_TO_DETACH
     assert target.finish() == 0
 
 

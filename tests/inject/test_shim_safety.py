@@ -83,7 +83,7 @@ def test_after_a_kill_the_shim_is_reused_or_removed(lab, link_kind):
 
     kill(lab.attach(target))
     assert patched_code_bytes(target.pid) > 0
-    assert run("detach", "-p", target.pid).stderr == "the gate is out of 1 process\n"
+    assert run("detach", "-p", target.pid).stderr == "removed the injected allocator hooks from 1 process\n"
     assert (target.call("tables"), patched_code_bytes(target.pid)) == (tables, 0)
     lab.flags = []
     assert_works(lab, target)
@@ -98,7 +98,7 @@ def test_the_shim_is_also_removed_from_forks_that_were_not_profiled(lab, ending)
         profiler.stop()
     else:
         kill(profiler)
-        assert run("detach", "-p", target.pid).stderr == "the gate is out of 2 processes\n"
+        assert run("detach", "-p", target.pid).stderr == "removed the injected allocator hooks from 2 processes\n"
     assert shim_mappings(child)
     assert patched_code_bytes(child) == 0
 
@@ -131,7 +131,7 @@ def test_a_traced_process_is_refused(lab, thread):
     target = lab.target(WORK + "threading.Thread(target=time.sleep, args=[600], daemon=True).start()")
     tid = sorted(map(int, os.listdir(f"/proc/{target.pid}/task")))[thread]
     tracer = lab.target(f"assert libc.ptrace(0x4206, {tid}, 0, 0) == 0")
-    assert_refused(target, f"being traced by process {tracer.pid}; .* leave out --inject", "--inject")
+    assert_refused(target, f"being traced by process {tracer.pid}, .*; .* leave out --inject", "--inject")
     assert_untouched(target)
 
 

@@ -49,7 +49,7 @@ def work():
     result = result_of(profiler)
     assert result["growth_bytes"] == pytest.approx(SIZE, abs=6 * MIB)
     assert result["ended_bytes"] == pytest.approx(2 * SIZE, abs=10 * MIB)
-    assert "ended processes gave back" in " ".join(result["caveats"])
+    assert "Processes that exited also released" in " ".join(result["caveats"])
 
 
 def test_replacing_a_worker_is_not_growth(lab):

@@ -58,7 +58,7 @@ def test_a_new_block_is_counted_once_and_its_non_resident_part_is_reported(lab, 
     source = "def work(): write((ctypes.c_ubyte * SIZE).from_address(libc.malloc(SIZE)), 0, SIZE // 4)"
     profile = profile_of(lab, source)
     assert profile.under("work") == about(SIZE)
-    assert profile.breakdown["untouched"] == about(-SIZE * 3 / 4)
+    assert profile.breakdown["not resident"] == about(-SIZE * 3 / 4)
     assert_breakdown_adds_up(profile, SIZE / 4)
 
 
@@ -81,8 +81,8 @@ def release():
     for view, profiler in profilers.items():
         filled = profiler.snapshot_now(heaps[view])
         assert filled.under("fill", "other pages") == about(SIZE)
-        profiler.wait_for_log("^kernel:")
-        assert 90 * MIB <= Profile("", profiler.log).breakdown["kernel"] < 100 * MIB
+        profiler.wait_for_snapshots(1)
+        assert 90 * MIB <= Profile("", profiler.log).breakdown["total"] < 100 * MIB
     target.call("release")
     for profiler in profilers.values():
         profiler.stop()
@@ -199,7 +199,7 @@ def work(size=60_000):
         replaced[i] = b"e" * size
 """
     profile = profile_of(lab, source, "--sample", "16k")
-    assert profile.breakdown["older memory freed"] == pytest.approx(-2 * SIZE, rel=0.04)
+    assert profile.breakdown["freed from before"] == pytest.approx(-2 * SIZE, rel=0.04)
     assert_breakdown_adds_up(profile, -SIZE)
 
 
@@ -222,4 +222,4 @@ def test_the_total_growth_agrees_with_smaps_rollup(lab):
     target.call()
     os.kill(target.pid, signal.SIGSTOP)
     growth = resident_bytes() - before
-    assert profiler.stop().breakdown["kernel"] == pytest.approx(growth, abs=MIB)
+    assert profiler.stop().breakdown["total"] == pytest.approx(growth, abs=MIB)

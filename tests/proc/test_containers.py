@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from builds import EMBEDDING_MAIN, build_of
 from container import container
-from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, compile_c, finding_of, output_of, report_json, run
+from harness import NOTHING_TO_DETACH, MIB, RELEASE, SYSTEM_PYTHON, Profile, compile_c, finding_of, output_of, report_json, run
 from timeouts import wait_for
 from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE
@@ -71,7 +71,7 @@ def work():
     target.send("work")
     worker = int(wait_for(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text, "the fork"))
     wait_for(lambda: is_stopped(worker), "the stop")
-    profiler.wait_for_log("^kernel: ", times=profiler.log.count("kernel: ") + 2)
+    profiler.wait_for_snapshots(profiler.snapshot_count + 2)
     os.kill(worker, signal.SIGCONT)
     target.result_of("work")
     profiler.stop()
@@ -166,7 +166,7 @@ def test_a_process_whose_main_thread_has_exited_is_attached_to(lab, mode):
     profile = profiler.stop()
     assert_stacks_match(profile, noted_stacks)
     assert profile.under("work", "other pages") == pytest.approx(16 * MIB, rel=0.05)
-    assert run("detach", "-p", target.pid).stderr == "there was no gate to take out\n"
+    assert run("detach", "-p", target.pid).stderr == NOTHING_TO_DETACH
     assert target.finish() == 0
 
 

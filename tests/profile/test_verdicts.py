@@ -76,7 +76,7 @@ def test_the_manual_has_every_field(trainer):
             return set(value).union(*map(keys, value.values()))
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/json.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/json.md").read_text()))
     assert keys(trainer.result) - documented == set()
 
 
@@ -135,7 +135,7 @@ def test_a_brief_run_is_inconclusive_and_has_its_source_after_the_exit(lab):
     assert finding["source"] == "def leak(): libc.malloc(64 * MIB)"
     assert finding["verdict"] != "growing"
     assert result["job"]["has_ended"] and result["seconds_to_limit"] is None
-    assert "The kernel's figure and the pages are as of" in result["caveats"][0]
+    assert "Total memory use and page counts were last read" in result["caveats"][0]
 
 
 def sources_of(lab, paths, **options):
@@ -228,4 +228,4 @@ def test_no_page_poll_begins_while_the_job_grows_fast_near_its_limit(lab, cgroup
     assert bool(stale) if waits else len(stale) < len(sudden)
     for result in stale:
         assert finding_of(result, "rush")["bytes"] == pytest.approx(300 * MIB, abs=100)
-        assert "the pages are as of" in " ".join(result["caveats"])
+        assert "page counts were last read" in " ".join(result["caveats"])

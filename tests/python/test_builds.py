@@ -213,4 +213,4 @@ def work():
 """
     python = os.path.realpath(python_named("3.12").executable)
     profile, _ = lab.profile(source, "--sample", "16k", python=python, prefix=under(glibc))
-    assert profile.breakdown["older memory freed"] == pytest.approx(-1000 * 60_000, rel=0.05)
+    assert profile.breakdown["freed from before"] == pytest.approx(-1000 * 60_000, rel=0.05)

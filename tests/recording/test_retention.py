@@ -99,9 +99,9 @@ def test_the_recording_opens_after_any_kill(tmp_path):
 
 
 def request_snapshot(profiler):
-    seen = profiler.log.count("kernel:")
+    seen = profiler.snapshot_count
     profiler.process.send_signal(signal.SIGUSR1)
-    profiler.wait_for_log("^kernel:", seen + 1)
+    profiler.wait_for_snapshots(seen + 1)
 
 
 @pytest.mark.parametrize("flags", [("-i", "1h", "-o", "heap"), ("-o", "heap.pb.gz")])

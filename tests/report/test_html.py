@@ -85,7 +85,7 @@ def test_the_verdicts_come_first_then_the_timeline(page, trainer):
         result["headline"],
         result["outlook"],
         "Verdicts",
-        "Over time",
+        "Memory gained over time",
         "Stacks",
         "Lines",
     ]
@@ -96,7 +96,7 @@ def test_the_verdicts_come_first_then_the_timeline(page, trainer):
     assert page.texts(".finding .verdict") == [finding["verdict"] for finding in findings]
     assert page.texts(".finding code") == [finding["source"] for finding in findings if finding["source"]]
 
-    assert f"kernel's figure{int(result['growth_bytes'] / 2**20 + 0.5)} MiB" in page.texts("#legend")[0]
+    assert f"total memory use{int(result['growth_bytes'] / 2**20 + 0.5)} MiB" in page.texts("#legend")[0]
     assert len(page.texts("#timeline .layer")) >= 2 and page.one("#timeline .kernel").size["height"] > 50
     webdriver.ActionChains(page.browser).move_to_element(page.one("#timeline")).perform()
     assert re.match(r"At [45](\.\d+)? s:", page.texts("#legend")[0])

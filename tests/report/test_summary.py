@@ -27,13 +27,13 @@ def test_one_screen_has_each_verdict_and_the_breakdown_of_growth(trainer):
     assert_fits(text)
     line = line_number(trainer.script, "def remember")
     patterns = [
-        r"\Atarget.py \(CPython 3.\d+\) grew \d+ MiB in 1\d s.\nAt [\d.]+ MiB/s, the .* limit of .* away.\n",
+        r"\Atarget.py \(CPython 3.\d+\) grew \d+ MiB in 1\d s.\nAt [\d.]+ MiB/s, it will reach the .* limit of .* in .*\.\n",
         rf"^GROWING.*\n +\+\d+ MiB ±[\d.]+ +1\d.\d MiB/s  [▁▂][▁-█]{{8}}█  target.py:{line} remember\n",
         r"^ +def remember\(\): kept.append",
         r"^LEVELLED OFF",
         r"^SPIKES\n +96.0 MiB +\d times  (?!.*██)[▁█]{10}  .* evaluate$",
-        r"^ALLOCATES MOST\n +\d+ MiB/s .* hidden_copy$",
-        r"^Kernel: \+\d+ MiB = held \d+ .*\n.* unexplained \d+.$",
+        r"^ALLOCATES MOST, FREED OR NOT\n +\d+ MiB/s .* hidden_copy$",
+        r"^Breakdown of \+\d+ MiB: \+\d+ new and still held(,\s[+-]\d+ [a-z ]+)+\.$",
         r"^Held before attach: \d+ MiB. Lost events: 0.",
     ]
     assert [pattern for pattern in patterns if not re.search(pattern, text, re.M)] == [], text

@@ -260,7 +260,7 @@ def check_arrays(found):
     assert sizes == pytest.approx(expected, abs=0.01)
     assert found.sizes["[module target];preview;numpy.ndarray;base;numpy.ndarray"] >= 16 * MIB
     assert found.info["bytes"] - found.info["explained_bytes"] > 60 * MIB
-    assert "are not resident" in found.log
+    assert "is allocated but not resident" in found.log
 
 
 def test_an_array_counts_its_data_and_a_view_holds_its_base(lab):

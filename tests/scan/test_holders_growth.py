@@ -29,7 +29,7 @@ def check_scanned_trainer(found):
     summary = report(found.path, *HOLDERS, "-f", "summary")
     assert re.search(r"^GROWING HOLDERS\n.* target.state.batches\n", summary, re.M)
     assert re.search(r" load\b.*\n(.*\n){0,2}.*held by target.state.batches", summary)
-    assert re.search(r"That is (8|9)\d% of the", summary)
+    assert re.search(r"That is (8|9)\d% of its", summary)
 
 
 def test_a_duration_tells_growing_holders_from_level_ones(lab, mode):

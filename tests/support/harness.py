@@ -23,6 +23,18 @@ KILL_AT_PTRACE = ROOT / "build/tests/kill_at_ptrace.so"
 SYSTEM_PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 
+# The profiler writes one line that starts like this with each snapshot, and one at its end.
+BREAKDOWN_START = "memory use changed by"
+# The terms on that line, and the short names that Profile.breakdown gives them.
+BREAKDOWN_TERMS = {
+    "new and still held": "held",
+    "allocated but not resident": "not resident",
+    "freed from before the attach": "freed from before",
+    "kept by the allocator": "kept by allocator",
+    "unexplained": "unexplained",
+}
+NOTHING_TO_DETACH = "found no injected allocator hooks to remove\n"
+
 # This goes before every target's own source. `libc` releases the GIL around each call.
 PRELUDE = """
 import ctypes, json, os, sys, threading, time
@@ -186,9 +198,9 @@ class Profile:
     @property
     def breakdown(self):
         """The terms of the last breakdown of growth on stderr, in bytes. Subtracted terms are negative."""
-        kernel, terms = re.findall(r"^kernel: (\S+) MiB = ([^;\n]+)", self.log, re.M)[-1]
-        parts = re.findall(r"([+-]) ([a-z ]+) (\d+)", f"+ {terms}")
-        return {"kernel": int(kernel) * MIB} | {name: int(sign + size) * MIB for sign, name, size in parts}
+        total, terms = re.findall(rf"^{BREAKDOWN_START} (\S+) MiB: ([^;\n]+)", self.log, re.M)[-1]
+        sizes = {BREAKDOWN_TERMS[term]: int(size) * MIB for size, term in re.findall(r"([+-]\d+) ([^,]+)", terms)}
+        return {"total": int(total) * MIB} | sizes
 
     def large(self, at_least=32 * MIB):
         return [stack for stack in self.stacks if stack.bytes >= at_least and stack.frames]
@@ -200,7 +212,7 @@ class Profile:
         A fault on the interpreter's own code can happen while it links a frame, so those are expected.
         """
         lost = int(re.search(r"; lost: (\d+)$", self.log, re.M)[1])
-        frames = re.findall(r"lost (\d+) samples' frames in part", self.log)
+        frames = re.findall(r"lost (\d+) samples' function names", self.log)
         kinds = {stack.kind for stack in self.stacks if "[unreadable frame]" in stack.frames}
         return lost - (int(frames[-1]) if frames and kinds <= {"mapped file"} else 0)
 
@@ -259,6 +271,14 @@ class Profiler:
             wait_for(found, f"{times} × {pattern!r} on the profiler's stderr")
         except AssertionError as error:
             raise AssertionError(f"{error}. It has written:\n{self.log}") from None
+
+    @property
+    def snapshot_count(self):
+        return self.log.count(BREAKDOWN_START)
+
+    def wait_for_snapshots(self, total):
+        """Waits until the profiler has taken this many snapshots since it started."""
+        self.wait_for_log(f"^{BREAKDOWN_START}", times=total)
 
     def snapshot_now(self, directory, meanwhile=lambda: None):
         """Sends SIGUSR1, waits until the snapshot is in the directory, and returns its folded stacks.

@@ -30,7 +30,7 @@ def about(size):
 
 def assert_breakdown_adds_up(profile, growth):
     """Asserts that memory use grew by this much, and that the profile explains nearly all of it."""
-    assert profile.breakdown["kernel"] == pytest.approx(growth, abs=8 * MIB)
+    assert profile.breakdown["total"] == pytest.approx(growth, abs=8 * MIB)
     assert abs(profile.breakdown["unexplained"]) <= 6 * MIB
 
 
