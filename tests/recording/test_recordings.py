@@ -3,6 +3,7 @@
 import collections
 import gzip
 import json
+import os
 import random
 import re
 import shutil
@@ -50,8 +51,11 @@ def test_a_report_is_what_the_run_itself_wrote(trainer, hostile):
     assert sorted(report(hostile.directory).splitlines()) == sorted(written.splitlines())
 
 
-def test_a_report_needs_no_root_and_only_the_newest_file(trainer):
-    with trainer.files[-1].open("rb") as file, RELEASE.open("rb") as program:
+def test_a_report_needs_no_root_and_only_the_newest_file(trainer, tmp_path):
+    # A recording is written for its owner alone, so the other user gets a copy that anyone can read.
+    copy = shutil.copy(trainer.files[-1], tmp_path)
+    os.chmod(copy, 0o644)
+    with open(copy, "rb") as file, RELEASE.open("rb") as program:
         fds = {"pass_fds": [program.fileno()], "user": 65534, "group": 65534}
         command = [f"/proc/self/fd/{program.fileno()}", "report", "/dev/stdin", "-f", "json"]
         assert json.loads(output_of(*command, stdin=file, **fds)) == trainer.result

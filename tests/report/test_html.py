@@ -133,7 +133,7 @@ def test_a_finding_leads_to_its_stacks(page, trainer):
 
 def test_the_table_sorts_and_filters(page, trainer):
     page.open(trainer.directory)
-    assert page.texts("#lines tr:first-child td")[1:4] == ["remember", "malloc", "growing"]
+    assert page.texts("#lines tr:first-child td")[1:4] == ["remember", "heap (malloc)", "growing"]
     page.press("Allocated")
     assert page.texts("#lines td:nth-child(2)")[0] == "hidden_copy"
     page.press("Function"), page.press("Function")
@@ -184,7 +184,7 @@ def test_one_scan_makes_a_page_of_holders_alone(page, lab):
     found = scan(lab, lab.target("big = b'b' * (8 * MIB)"))
     page.open(found.path)
     shown = [it.text for it in page.browser.find_elements(By.CSS_SELECTOR, "h1, h2") if it.is_displayed()]
-    assert shown == [found.info["headline"], "HOLDERS", "STACKS"]
+    assert shown == [found.info["headline"], "HOLDERS: THE VARIABLES THAT KEEP MEMORY ALIVE", "STACKS"]
     assert page.texts("#views button") == ["holders"] and page.texts("#holders .place")[0] == "target.big"
 
 

@@ -33,7 +33,7 @@ def test_one_screen_has_each_verdict_and_the_breakdown_of_growth(trainer):
         r"^LEVELLED OFF",
         r"^SPIKES\n +96.0 MiB +\d times  (?!.*██)[▁█]{10}  .* evaluate$",
         r"^ALLOCATES MOST, FREED OR NOT\n +\d+ MiB/s .* hidden_copy$",
-        r"^Breakdown of \+\d+ MiB: \+\d+ new and still held(,\s[+-]\d+ [a-z ]+)+\.$",
+        r"^Breakdown of \+\d+ MiB: \+\d+ new and still held(,\s+[+-]\d+ [a-z ]+)+\.$",
         r"^Held before attach: \d+ MiB. Lost events: 0.",
     ]
     assert [pattern for pattern in patterns if not re.search(pattern, text, re.M)] == [], text
