@@ -332,7 +332,7 @@ watchers = weakref.WeakSet([watched]), weakref.proxy(watched), weakref.WeakValue
     assert found.sizes["[module target];far;list;tuple;list;bytes;[also held by logging.cached]"] > 8 * MIB
     near = found.holder("target.near")
     assert (near["also_held_by"], near["shared_bytes"]) == ("target.buried", near["bytes"])
-    assert "also held by target.buried" in near["remedy"]
+    assert "stays alive through target.buried" in near["remedy"]
     assert found.holder("target.buried")["bytes"] == pytest.approx(2 * MIB, abs=1024)
     assert found.holder("target.watched.data")["also_held_by"] is None
 
