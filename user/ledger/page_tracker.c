@@ -519,12 +519,7 @@ static struct page_record *record_of(struct page_tracker *tracker, const struct 
     }
     record = record ? record : add_record(tracker, page->address);
     record->backing = page->backing;
-    /*
-     * After mremap, the record is on a different page than the records that share its origin. It keeps the
-     * old frame, and so still counts as shared with them, until it is written.
-     */
-    if (!record->frame || record->write.time_ns >= record->moved_ns)
-        record->frame = page->frame;
+    record->frame = record->frame ? record->frame : page->frame;
     if (!record->origin && !record->first.time_ns)
         record->first = likely_touch(tracker, page);
 
@@ -533,6 +528,13 @@ static struct page_record *record_of(struct page_tracker *tracker, const struct 
         find_private_origin(record, g_hash_table_lookup(frames, frame_key));
     else if (!record->origin)
         find_file_origin(record);
+    /*
+     * An inherited record has its source's frame until here. After mremap, a record is on a different page
+     * than the records that share its origin. It keeps the old frame, and so still counts as shared with
+     * them, until it is written.
+     */
+    if (record->write.time_ns >= record->moved_ns)
+        record->frame = page->frame;
     if (is_private && !g_hash_table_contains(frames, frame_key))
         g_hash_table_insert(frames, frame_key, record);
     return record;

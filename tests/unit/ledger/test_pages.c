@@ -187,7 +187,26 @@ TEST(downsampling_keeps_the_total_and_allocates_nothing)
     family_free(family);
 }
 
+/* One fault maps a huge page, so at the fork the parent has no records of its other pages. */
+TEST(copies_of_a_huge_page_count_from_the_first_poll)
+{
+    struct family *family = family_new(0);
+    take_page_poll(family, true);
+    for (int page = 0; page < PAGES; page++) {
+        if (page % (HUGE_PAGE_BYTES / PAGE_BYTES) == 0)
+            write_page(family, 0, page);
+        else
+            family->frames[0][page] = ++family->last_frame;
+    }
+    fork_process(family, 0, 1);
+    for (int page = 0; page < PAGES; page++)
+        write_page(family, 1, page);
+    assert_int_equal(take_page_poll(family, false).breakdown.held, 2 * PAGES * PAGE_BYTES);
+    family_free(family);
+}
+
 RUN_TESTS(cmocka_unit_test(each_run_has_one_sample_which_every_lower_level_also_takes),
           cmocka_unit_test(pages_at_a_fixed_stride_are_sampled_like_any_others),
           cmocka_unit_test(no_growth_is_unexplained_after_any_forks_writes_and_exits),
+          cmocka_unit_test(copies_of_a_huge_page_count_from_the_first_poll),
           cmocka_unit_test(downsampling_keeps_the_total_and_allocates_nothing))
