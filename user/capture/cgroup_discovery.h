@@ -1,4 +1,6 @@
-/* Finds the Python processes of some cgroups as they appear, at a small cost however many others there are.
+/*
+ * Finds the Python processes of some cgroups as they appear. A process that is not Python costs one stat() in
+ * each listing, so the cost stays small on a busy node. Only the main thread calls it.
  */
 #pragma once
 
@@ -6,7 +8,7 @@
 
 struct cgroup_discovery;
 
-/* `paths` are as the user gave them. */
+/* `paths` are as the user gave them. Returns NULL and sets `error` if one of them is not a cgroup. */
 struct cgroup_discovery *cgroup_discovery_new(const GPtrArray *paths, GError **error);
 void cgroup_discovery_free(struct cgroup_discovery *discovery);
 DEFINE_SCOPED(cgroup_discovery)
@@ -14,11 +16,12 @@ DEFINE_SCOPED(cgroup_discovery)
 bool cgroup_discovery_is_due(const struct cgroup_discovery *discovery);
 
 /*
- * An array of pid_t, the eldest first, without those that the kernel follows. `kernel` is NULL for a look at
- * all. `trouble` tells of processes that could not be looked at.
+ * Returns a new array of pid_t: the Python processes that BPF does not follow yet, oldest first. If `bpf` is
+ * NULL, it returns all of them. Sets `warning`, which must point to NULL, if some process could not be
+ * examined.
  */
 GArray *cgroup_discovery_run(struct cgroup_discovery *discovery, const struct bpf_handle *bpf,
-                             GError **trouble);
+                             GError **warning);
 
-/* Whether all its cgroups were removed, and have not been made again in a while. */
+/* Returns whether all its cgroups have been missing for ten seconds. */
 bool cgroup_discovery_has_lost_all(const struct cgroup_discovery *discovery);

@@ -5,15 +5,17 @@
 #include "base/log.h"
 
 #define POLL_US (G_USEC_PER_SEC / 4)
-/* A program that embeds Python may start it much later, or never. */
+/* How long a command is stepped while --inject waits for its interpreter. A program that embeds Python may
+ * start it much later, or never. */
 #define STEPPING_US (2LL * G_USEC_PER_SEC)
 
 struct lifecycle {
     struct capture *capture;
     struct lifecycle_hooks hooks;
     struct launch *launch;
-    struct event *noticed, *enforce_limit, *child_changed;
-    bool is_capturing, has_attached, is_holding;
+    struct event *message_event, *poll_timer, *child_event;
+    bool is_capturing, has_attached;
+    bool is_holding; /* the launched command has not been released yet */
     gint64 stepping_until_us;
 };
 
@@ -27,11 +29,12 @@ static void end(struct lifecycle *lifecycle, GError *error)
 
 void lifecycle_print_notices(struct lifecycle *lifecycle)
 {
-    for (char *text; (text = message_queue_take(capture_notices(lifecycle->capture))); g_free(text))
+    for (char *text; (text = message_queue_take(capture_messages(lifecycle->capture))); g_free(text))
         log_line("%s", text);
 }
 
-/* Returns false if that was an error, which ends the run. */
+/* Prints the waiting messages, and calls the hooks that the status calls for. Returns false if an error has
+ * ended the run. */
 static bool handle_messages(struct lifecycle *lifecycle)
 {
     lifecycle_print_notices(lifecycle);
@@ -47,7 +50,7 @@ static bool handle_messages(struct lifecycle *lifecycle)
     return !error;
 }
 
-static void on_noticed(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *lifecycle)
+static void on_message(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *lifecycle)
 {
     handle_messages(lifecycle);
 }
@@ -56,7 +59,7 @@ static void on_poll(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
 {
     struct lifecycle *lifecycle = context;
     capture_poll(lifecycle->capture);
-    evtimer_add(lifecycle->enforce_limit, &(struct timeval){.tv_usec = POLL_US});
+    evtimer_add(lifecycle->poll_timer, &(struct timeval){.tv_usec = POLL_US});
 }
 
 bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **error)
@@ -64,10 +67,10 @@ bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **
     if (!capture_attach(lifecycle->capture, pids, error))
         return false;
     lifecycle->is_capturing = true;
-    event_add(lifecycle->noticed, NULL);
-    /* Ahead of any signal that has come meanwhile. */
-    event_active(lifecycle->noticed, EV_READ, 1);
-    evtimer_add(lifecycle->enforce_limit, &(struct timeval){.tv_usec = POLL_US});
+    event_add(lifecycle->message_event, NULL);
+    /* This handles the attach ahead of any signal that has come meanwhile. */
+    event_active(lifecycle->message_event, EV_READ, 1);
+    evtimer_add(lifecycle->poll_timer, &(struct timeval){.tv_usec = POLL_US});
     return true;
 }
 
@@ -77,8 +80,8 @@ static void release(struct lifecycle *lifecycle)
     launch_release(lifecycle->launch);
 }
 
-/* The gate cannot go in before the interpreter has chosen its allocators, which is before it runs any code.
- */
+/* Steps the command from one system call to the next until the interpreter has chosen its allocators. The
+ * shim cannot go in before that, and no Python code has run by then. */
 static void hold_for_shim(struct lifecycle *lifecycle)
 {
     gint64 now = g_get_monotonic_time();
@@ -137,9 +140,9 @@ void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch)
 {
     lifecycle->launch = launch;
     lifecycle->is_holding = true;
-    event_add(lifecycle->child_changed, NULL);
-    /* Its first stop may have come already. */
-    event_active(lifecycle->child_changed, EV_SIGNAL, 1);
+    event_add(lifecycle->child_event, NULL);
+    /* The command's first SIGCHLD may have come already. */
+    event_active(lifecycle->child_event, EV_SIGNAL, 1);
 }
 
 struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture,
@@ -149,10 +152,10 @@ struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture
     *lifecycle = (struct lifecycle){
         .capture = capture,
         .hooks = hooks,
-        .noticed = event_new(loop, message_queue_fd(capture_notices(capture)), EV_READ | EV_PERSIST,
-                             on_noticed, lifecycle),
-        .enforce_limit = evtimer_new(loop, on_poll, lifecycle),
-        .child_changed = evsignal_new(loop, SIGCHLD, on_child_changed, lifecycle),
+        .message_event = event_new(loop, message_queue_fd(capture_messages(capture)), EV_READ | EV_PERSIST,
+                                   on_message, lifecycle),
+        .poll_timer = evtimer_new(loop, on_poll, lifecycle),
+        .child_event = evsignal_new(loop, SIGCHLD, on_child_changed, lifecycle),
     };
     return lifecycle;
 }
@@ -161,8 +164,8 @@ void lifecycle_free(struct lifecycle *lifecycle)
 {
     if (!lifecycle)
         return;
-    event_free(lifecycle->noticed);
-    event_free(lifecycle->enforce_limit);
-    event_free(lifecycle->child_changed);
+    event_free(lifecycle->message_event);
+    event_free(lifecycle->poll_timer);
+    event_free(lifecycle->child_event);
     g_free(lifecycle);
 }

@@ -1,4 +1,7 @@
-/* Takes a capture through the job's life on the main thread: from launch or attach to the end. */
+/*
+ * Drives a capture from the launch or the attach to the end of the job. It runs on the main thread's event
+ * loop, and tells the command what happens through hooks.
+ */
 #pragma once
 
 #include <event2/event.h>
@@ -8,26 +11,30 @@
 
 struct lifecycle_hooks {
     void *context;
-    /* Once, when the first interpreter has been probed, or a cgroup is being watched. */
+    /* Called once, when the first interpreter has been probed or a cgroup is being watched. */
     void (*attached)(void *context);
-    /* A process has been OOM-killed. The next snapshot is the last to have its findings. */
+    /* Called when a process has been OOM-killed. The next snapshot is the last that shows its memory. */
     void (*killed)(void *context);
-    /* Nothing more will be recorded. Takes the error, which is NULL at a natural end. */
+    /* Called when nothing more will be recorded. It takes the error, which is NULL if the job simply ended.
+     */
     void (*ended)(void *context, GError *error);
 };
 
 struct lifecycle;
 
-/* Borrows the loop and the capture. */
+/* Never returns NULL. The loop and the capture must outlive the result. */
 struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture,
                                 struct lifecycle_hooks hooks);
 void lifecycle_free(struct lifecycle *lifecycle);
 
-/* `pids` is an array of pid_t. */
+/* Calls capture_attach(), and starts polling. Returns false and sets `error` if the attach fails. */
 bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **error);
 
-/* Borrows the launch, and holds the command until it is probed. The end comes when it has exited. */
+/*
+ * Attaches to a launched command, and keeps it stopped until its probes are in. The run ends when the command
+ * exits. The launch must outlive the lifecycle.
+ */
 void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch);
 
-/* Prints what the capture has to tell. */
+/* Prints the messages that wait in the capture's queue. */
 void lifecycle_print_notices(struct lifecycle *lifecycle);

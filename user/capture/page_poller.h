@@ -1,30 +1,28 @@
-/* Reads which pages the job has, and sets the profile against the kernel's own figure. For the main thread.
+/*
+ * Decides when to poll the job's pages, and does the reading: each process's page tables, glibc's free lists
+ * and the headers of pymalloc's pools. collect/page_poll.h applies the result. Only the main thread calls it.
  */
 #pragma once
 
-#include "collect/event_thread.h"
+#include "collect/collector.h"
 
 struct page_poller;
 
-/* Borrows all. */
-struct page_poller *page_poller_new(struct event_thread *events, struct job *job,
-                                    const struct job_context *context, bool is_continuous);
+/* Never returns NULL. The collector must outlive the poller. */
+struct page_poller *page_poller_new(struct collector *collector, bool is_continuous);
 void page_poller_free(struct page_poller *page_poller);
 
-/* What is there now is older than the attach. To be called before any event is taken in. It fails if the job
- * stays at a limit on memory. */
+/*
+ * Takes the first poll, whose pages count as older than the attach. Call it before collector_start(). Returns
+ * false and sets `error` if the job stays so near a memory limit that reading it is not safe.
+ */
 bool page_poller_take_baseline(struct page_poller *page_poller, GError **error);
 
 enum page_poll_need {
-    PAGE_POLL_ROUTINE,  /* only if surveys stay a small part of the time */
-    PAGE_POLL_INTERVAL, /* for a snapshot that others will follow: if they stay a modest part */
+    PAGE_POLL_ROUTINE,  /* poll only if polls take a small share of the time */
+    PAGE_POLL_INTERVAL, /* for a snapshot that others will follow: poll if they take at most a fifth */
     PAGE_POLL_NOW,
 };
 
+/* Polls the pages if the need calls for it. If a poll cannot be finished, the last one stays in force. */
 void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need);
-
-/* The kernel's figure at the attach. */
-uint64_t page_poller_baseline_bytes(const struct page_poller *page_poller);
-
-/* As of the last survey, with its age at this time. */
-struct growth_breakdown page_poller_breakdown(const struct page_poller *page_poller, gint64 now_us);

@@ -10,21 +10,22 @@
 
 struct scanner {
     bool merges_workers;
-    struct holders *first, *latest; /* of the whole scans */
-    struct holders *partial;
+    struct holders *first, *latest; /* the first and the latest whole scan */
+    struct holders *partial;        /* the latest scan, if it was partial */
     gint64 first_us, started_us;
     GThread *thread;
 
+    /* Both threads use these atomic fields. */
     struct scan_progress progress;
     _Atomic unsigned process, processes;
     _Atomic bool has_ended;
 
-    /* The thread's, while there is one. */
+    /* While the scan thread runs, only that thread uses the fields below. */
     struct module_finder *finder;
     GArray *nodes;
     GHashTable *sampled_blocks;
     struct holders *found;
-    struct image *leader; /* only its names are still of use */
+    struct image *leader; /* the first process that was scanned, which names the run */
     int64_t workers;
 };
 
@@ -71,11 +72,11 @@ static const struct image *image_of(const GArray *job, pid_t pid)
     return NULL;
 }
 
-static void add_relative(struct scanner *scanner, GArray *job, pid_t pid, const struct image *parent)
+static void add_process(struct scanner *scanner, GArray *job, pid_t pid, const struct image *parent)
 {
     g_autoptr(GError) error = NULL;
     scoped(process) process = process_open(pid, &error);
-    /* The child of a vfork has its parent's objects. */
+    /* The child of a vfork shares its parent's objects, which must not count twice. */
     bool is_its_own = process && !process_borrows_memory(process);
     struct attach_plan *plan = is_its_own ? attach_plan_open(scanner->finder, process, &error) : NULL;
     if (error && !error_is(error, ERROR_NOT_PYTHON) && !error_is(error, ERROR_NO_PROCESS))
@@ -97,18 +98,18 @@ static GArray *list_job(struct scanner *scanner)
     for (guint i = 0; i < nodes->len; i++) {
         struct tree_node node = g_array_index(nodes, struct tree_node, i);
         if (job->len < PROCESS_SLOTS - 1)
-            add_relative(scanner, job, node.pid, image_of(job, node.parent));
+            add_process(scanner, job, node.pid, image_of(job, node.parent));
         else
             scanner->found->stats.gaps[GAP_PROCESSES]++;
     }
-    /* The user may have named a child, before its parent or after it. */
+    /* If the user named both a process and its child, the nodes do not link them. */
     for (struct scanned_process *one = (struct scanned_process *)job->data;
          one < (struct scanned_process *)job->data + job->len; one++)
         one->parent = one->parent ? one->parent : image_of(job, process_lineage(one->image->process).parent);
     return job;
 }
 
-static void scan_relative(struct scanner *scanner, struct scanned_process scanned)
+static void scan_one(struct scanner *scanner, struct scanned_process scanned)
 {
     struct image *image = scanned.image;
     bool has_python_parent = scanned.parent && scanned.parent->plan;
@@ -147,7 +148,7 @@ static gpointer scan_job(gpointer context)
         if (scanned.image->plan && scanner->progress.is_cancelled)
             stats->gaps[GAP_INTERRUPTED]++;
         else if (scanned.image->plan)
-            scan_relative(scanner, scanned);
+            scan_one(scanner, scanned);
     }
     stats->gaps[GAP_ENDED] += !stats->processes && !scanner->progress.is_cancelled;
     stats->seconds = (double)(g_get_monotonic_time() - scanner->started_us) / G_USEC_PER_SEC;
@@ -158,6 +159,7 @@ static gpointer scan_job(gpointer context)
 
 void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks)
 {
+    g_assert(!scanner_is_busy(scanner));
     scanner->nodes = nodes;
     g_clear_pointer(&scanner->leader, image_free);
     scanner->sampled_blocks = sampled_blocks;
@@ -182,7 +184,8 @@ void scanner_cancel(struct scanner *scanner)
     scanner->progress.is_cancelled = true;
 }
 
-/* A partial scan is compared with nothing, or all that it missed would seem to have grown by the next. */
+/* A partial scan is not compared with others, because all that it missed would seem to have grown afterwards.
+ */
 bool scanner_collect(struct scanner *scanner)
 {
     if (!scanner->thread || !scanner->has_ended)
@@ -209,7 +212,7 @@ struct scanner_status scanner_status(const struct scanner *scanner)
                                    (double)(g_get_monotonic_time() - scanner->started_us) / G_USEC_PER_SEC};
 }
 
-/* A job that has outgrown the room for its scans would otherwise be shown for ever as it once was. */
+/* If the job has become too large for a whole scan, the last whole scan would go on being shown for ever. */
 struct holders *scanner_holders(const struct scanner *scanner)
 {
     bool is_outgrown = scanner->partial && scanner->partial->stats.gaps[GAP_ROOM];

@@ -1,5 +1,7 @@
-/* Scans the objects of a job on a thread of its own, and follows the holders from scan to scan. It needs no
- * BPF. */
+/*
+ * Scans the Python objects of a job's processes on a thread of its own, and tracks how each holder grows from
+ * one scan to the next. It needs no BPF. Only the main thread calls these functions, except where noted.
+ */
 #pragma once
 
 #include "proc/tree.h"
@@ -7,39 +9,45 @@
 
 struct scanner;
 
+/* Never returns NULL. */
 struct scanner *scanner_new(bool merges_workers);
-/* Cuts a scan short. */
+/* Cancels a scan that is running, and waits for its thread. */
 void scanner_free(struct scanner *scanner);
 DEFINE_SCOPED(scanner)
 
 /*
- * Not while it is busy. It takes `nodes`, an array of struct tree_node, and `sampled_blocks`, which is NULL
- * or as from capture_sampled_blocks.
+ * Starts a scan; the scanner must not be busy. Takes `nodes`, an array of struct tree_node, and
+ * `sampled_blocks`, which is NULL or comes from capture_sampled_blocks().
  */
 void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks);
 
-/* From the start until the result is collected. */
+/* Returns true from scanner_start() until scanner_collect() has taken the result. */
 bool scanner_is_busy(const struct scanner *scanner);
 
-/* Returns whether a scan has ended just now. */
+/* Takes the result of a scan that has finished, and returns whether there was one. It does not wait. */
 bool scanner_collect(struct scanner *scanner);
 
-/* It may be called from a signal handler. */
+/* Makes the running scan end early with a partial result. A signal handler may call it. */
 void scanner_cancel(struct scanner *scanner);
 
 struct scanner_status {
     uint64_t objects;
-    unsigned process, processes; /* which of how many it is at, from 1 */
+    unsigned process, processes; /* which process it is scanning, counted from 1, and of how many */
     double seconds;
 };
 
+/* Returns the progress of the running scan. */
 struct scanner_status scanner_status(const struct scanner *scanner);
 
-/* The latest whole scan, or failing that a partial one. NULL before the first. */
+/*
+ * Returns the latest whole scan, or a partial one if there is none or the job has become too large for a
+ * whole scan. Returns NULL before the first scan. The scanner owns the result until the next
+ * scanner_collect().
+ */
 struct holders *scanner_holders(const struct scanner *scanner);
 
-/* Not while it is busy. */
+/* Marks the frames that the scans refer to. The scanner must not be busy. */
 void scanner_mark(const struct scanner *scanner, struct marks *marks);
 
-/* A snapshot of that scan alone. */
+/* Returns a new snapshot that has only the result of scanner_holders(), which must not be NULL. */
 struct snapshot *scanner_snapshot(const struct scanner *scanner);

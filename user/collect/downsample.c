@@ -1,8 +1,8 @@
-/* Samples blocks and pools more sparsely when there are too many of them. */
+#include "collect/downsample.h"
+
 #include <math.h>
 
 #include "base/units.h"
-#include "collect/recorder_state.h"
 #include "ledger/block_downsample.h"
 #include "python/pools.h"
 
@@ -26,19 +26,19 @@ void note_block_downsampling(struct recorder *recorder, uint32_t level)
         as_size((double)downsampled_interval(recorder, level)).text);
 }
 
-/* A map is thinned to the second share of its room when it reaches the first, and less again under the third.
+/* A map that is NEARLY_FULL is downsampled to AFTER_DOWNSAMPLING. Under MOSTLY_EMPTY, sampling gets denser.
  */
-#define NEARLY_FULL(room) ((room) / 4 * 3)
-#define AFTER_DOWNSAMPLING(room) ((room) / 8 * 5)
-#define ROOMY(room) ((room) / 4)
+#define NEARLY_FULL(capacity) ((capacity) / 4 * 3)
+#define AFTER_DOWNSAMPLING(capacity) ((capacity) / 8 * 5)
+#define MOSTLY_EMPTY(capacity) ((capacity) / 4)
 
 static void downsample_host_blocks(struct recorder *recorder)
 {
-    uint32_t room = bpf_handle_blocks_max(recorder->bpf);
-    if (count_blocks(recorder) < NEARLY_FULL(room) || recorder->block_downsampling == DOWNSAMPLING_MAX)
+    uint32_t capacity = bpf_handle_blocks_max(recorder->bpf);
+    if (count_blocks(recorder) < NEARLY_FULL(capacity) || recorder->block_downsampling == DOWNSAMPLING_MAX)
         return;
-    /* A level does nothing to blocks that are far larger than the interval. */
-    while (count_blocks(recorder) > AFTER_DOWNSAMPLING(room) &&
+    /* One level may not be enough, because it keeps all blocks that are far larger than the interval. */
+    while (count_blocks(recorder) > AFTER_DOWNSAMPLING(capacity) &&
            recorder->block_downsampling < DOWNSAMPLING_MAX) {
         bpf_handle_set_block_downsampling(recorder->bpf, ++recorder->block_downsampling);
         for (guint i = 0; i < recorder->accounts->len; i++)
@@ -51,11 +51,13 @@ static void downsample_host_blocks(struct recorder *recorder)
 
 static void downsample_gpu_blocks(struct recorder *recorder)
 {
-    uint32_t room = bpf_handle_gpu_blocks_max(recorder->bpf), level = gpu_ledger_downsampling(recorder->gpus);
-    if (gpu_ledger_count_blocks(recorder->gpus) < NEARLY_FULL(room) || level == DOWNSAMPLING_MAX)
+    uint32_t capacity = bpf_handle_gpu_blocks_max(recorder->bpf),
+             level = gpu_ledger_downsampling(recorder->gpus);
+    if (gpu_ledger_count_blocks(recorder->gpus) < NEARLY_FULL(capacity) || level == DOWNSAMPLING_MAX)
         return;
     bool is_highest = false;
-    while (gpu_ledger_count_blocks(recorder->gpus) > AFTER_DOWNSAMPLING(room) && level < DOWNSAMPLING_MAX) {
+    while (gpu_ledger_count_blocks(recorder->gpus) > AFTER_DOWNSAMPLING(capacity) &&
+           level < DOWNSAMPLING_MAX) {
         bpf_handle_set_gpu_downsampling(recorder->bpf, ++level);
         is_highest = gpu_ledger_set_downsampling(recorder->gpus, level);
     }
@@ -68,7 +70,6 @@ static void downsample_gpu_blocks(struct recorder *recorder)
             as_size(ldexp(GPU_BLOCK_BYTES_MIN, (int)level)).text);
 }
 
-/* The room that is left takes what comes until an audit has deleted the records. */
 void downsample_blocks_if_nearly_full(struct recorder *recorder)
 {
     recorder->blocks_added = 0;
@@ -77,16 +78,16 @@ void downsample_blocks_if_nearly_full(struct recorder *recorder)
         downsample_gpu_blocks(recorder);
 }
 
-/* Each block keeps its own weight, so new ones can be sampled more densely again. */
 void relax_block_downsampling(struct recorder *recorder)
 {
     if (recorder->wants_resync)
         return;
-    if (recorder->block_downsampling && count_blocks(recorder) < ROOMY(bpf_handle_blocks_max(recorder->bpf)))
+    if (recorder->block_downsampling &&
+        count_blocks(recorder) < MOSTLY_EMPTY(bpf_handle_blocks_max(recorder->bpf)))
         bpf_handle_set_block_downsampling(recorder->bpf, --recorder->block_downsampling);
     uint32_t gpu_level = recorder->gpus ? gpu_ledger_downsampling(recorder->gpus) : 0;
     if (gpu_level &&
-        gpu_ledger_count_blocks(recorder->gpus) < ROOMY(bpf_handle_gpu_blocks_max(recorder->bpf))) {
+        gpu_ledger_count_blocks(recorder->gpus) < MOSTLY_EMPTY(bpf_handle_gpu_blocks_max(recorder->bpf))) {
         gpu_ledger_set_downsampling(recorder->gpus, gpu_level - 1);
         bpf_handle_set_gpu_downsampling(recorder->bpf, gpu_level - 1);
     }
@@ -100,7 +101,6 @@ uint32_t count_pools(const struct recorder *recorder)
     return count;
 }
 
-/* Bounds the kernel's map and the cost of a poll. */
 void downsample_pools_if_nearly_full(struct recorder *recorder)
 {
     if (count_pools(recorder) <= POOLS_FOLLOWED_MAX)

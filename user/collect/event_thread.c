@@ -3,47 +3,47 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
-#include "base/thread.h"
+#include "base/log.h"
+#include "base/thread_priority.h"
+#include "collect/lock.h"
+#include "collect/native/backlog.h"
+#include "collect/pool_poll.h"
+#include "collect/resync.h"
 
 #define IDLE_WAIT_MS 100
-#define POLL_PERIOD_US G_USEC_PER_SEC
-/* A poll or an audit that comes early waits until it is no more than a tenth of this thread's time. */
-#define COOLDOWN_FACTOR 10
-/* Many busy threads in the target would otherwise leave this one too little of a core to keep up with them.
- */
-#define EVENT_THREAD_NICENESS (-10)
+#define UNWINDER_WAIT_US 10000
+#define TICK_US (1000LL * HISTORY_TICK_MS)
+
+/* Pool polls and resyncs run once a second when needed. They run sooner only within a tenth of the time. */
+static const struct duty_limit routine_limit = {.idle_us_min = G_USEC_PER_SEC};
+static const struct duty_limit early_limit = {.idle_ratio = 10};
 
 struct event_thread {
-    struct bpf_handle *bpf;
-    struct recorder *recorder;
+    const struct job_context *context;
     struct job *job;
-    struct ring_buffer *ring;
     int stop_fd;
     GThread *thread;
 
-    GMutex lock; /* over the recorder, the job, the ring and all below */
-    GMutex turnstile;
-    size_t budget_bytes;
+    /* Under the collect lock. */
+    struct ring_buffer *ring;
+    struct backlog *backlog; /* NULL without --native */
+    size_t budget_bytes;     /* what the current read of the ring buffer may still take */
     uint64_t resynced_losses;
-    gint64 ticked_us, polled_us, poll_cost_us, resynced_us, resync_cost_us;
+    gint64 ticked_us;
+    struct duty_cycle pool_poll, resync;
 };
 
-/* The timelines end where the findings are frozen. */
+/* Adds a point to the timelines. They end at the moment when the results were frozen. */
 static void tick_at(struct event_thread *events, gint64 time_us)
 {
     struct job_status status = job_status(events->job);
     events->ticked_us = time_us;
-    recorder_tick(events->recorder, 1000 * (status.ending == IMAGE_RUNNING ? time_us : status.frozen_us));
+    recorder_tick(events->context->recorder,
+                  1000 * (status.ending == IMAGE_RUNNING ? time_us : status.frozen_us));
 }
 
-static gint64 tick_due_us(const struct event_thread *events)
-{
-    return events->ticked_us + 1000LL * HISTORY_TICK_MS;
-}
-
-/* 0 for an event that does not say. */
+/* Returns 0 for an event that carries no time. */
 static gint64 time_of(const struct event *event)
 {
     const struct block_event *block = (const struct block_event *)event;
@@ -54,110 +54,182 @@ static gint64 time_of(const struct event *event)
     return (gint64)ns / 1000;
 }
 
-static int on_record(void *context, void *record, size_t bytes)
+static void handle(void *context, const struct event *event, const struct native_trace *trace)
 {
     struct event_thread *events = context;
-    const struct event *event = record;
-    /* After this process has been stopped or starved, the timelines follow the events' own times. */
-    if (events->ticked_us && time_of(event) >= tick_due_us(events) + 1000LL * HISTORY_TICK_MS)
+    /* After the profiler has been stopped or starved, the timelines follow the events' own times. */
+    if (events->ticked_us && time_of(event) >= events->ticked_us + 2 * TICK_US)
         tick_at(events, time_of(event));
     if (event->type >= EVENT_IMAGE_STARTED)
         job_handle(events->job, event);
     else
-        recorder_handle(events->recorder, event);
-    events->budget_bytes -= MIN(bytes, events->budget_bytes);
-    return events->budget_bytes ? 0 : -EAGAIN;
+        recorder_handle(events->context->recorder, event, trace);
 }
 
-/* Takes in all that was in the ring at the call, but does not chase a target that fills it as fast. */
+static bool has_room(const struct event_thread *events)
+{
+    return !events->backlog || !backlog_is_full(events->backlog);
+}
+
+static int on_record(void *context, void *record, size_t bytes)
+{
+    struct event_thread *events = context;
+    const struct event *event = record;
+    if (event->type == EVENT_NATIVE_STACK) {
+        const struct job_process *proc = job_find_process(events->job, event->image);
+        backlog_add_native(events->backlog, record, bytes, proc ? proc->image : NULL,
+                           proc ? proc->code_map : NULL);
+    } else if (events->backlog) {
+        backlog_add(events->backlog, event, bytes);
+    } else {
+        handle(events, event, NULL);
+    }
+    events->budget_bytes -= MIN(bytes, events->budget_bytes);
+    return events->budget_bytes && has_room(events) ? 0 : -EAGAIN;
+}
+
+/*
+ * Reads all that was in the ring buffer at the call, but does not chase a target that refills it as fast.
+ * Returns false if a full backlog cut the read short.
+ */
+static bool read_ring(struct event_thread *events)
+{
+    assert_collect_locked();
+    if (events->backlog)
+        backlog_flush(events->backlog);
+    if (!has_room(events))
+        return false;
+    bpf_handle_expect_wakeup(events->context->bpf);
+    events->budget_bytes = bpf_handle_ring_bytes(events->context->bpf);
+    ring_buffer__consume(events->ring);
+    return has_room(events);
+}
+
+static void wait_for_unwinder(const struct event_thread *events)
+{
+    COLLECT_UNLOCKED();
+    unwinder_wait(events->context->unwinder, UNWINDER_WAIT_US);
+}
+
 void event_thread_consume(struct event_thread *events)
 {
-    bpf_handle_expect_wakeup(events->bpf);
-    events->budget_bytes = bpf_handle_ring_bytes(events->bpf);
-    ring_buffer__consume(events->ring);
-    job_poll(events->job);
+    while (!read_ring(events))
+        wait_for_unwinder(events);
+    if (!events->backlog)
+        return;
+    for (uint64_t end = backlog_end(events->backlog); !backlog_has_passed(events->backlog, end);) {
+        wait_for_unwinder(events);
+        read_ring(events);
+    }
 }
 
 static void poll_pools(struct event_thread *events)
 {
-    gint64 start = g_get_monotonic_time();
-    recorder_poll_pools(events->recorder);
-    events->polled_us = g_get_monotonic_time();
-    events->poll_cost_us = events->polled_us - start;
+    gint64 started_us = g_get_monotonic_time();
+    recorder_poll_pools(events->context->recorder);
+    events->pool_poll = duty_cycle_since(started_us);
 }
 
-static bool has_unresynced_losses(const struct event_thread *events)
+static uint64_t lost_events(const struct event_thread *events)
 {
-    return bpf_handle_losses(events->bpf, KERNEL_LOST_EVENT) != events->resynced_losses;
+    return bpf_handle_losses(events->context->bpf, KERNEL_LOST_EVENT);
 }
 
 static void resync(struct event_thread *events)
 {
-    bool has_losses = has_unresynced_losses(events);
-    events->resynced_losses = bpf_handle_losses(events->bpf, KERNEL_LOST_EVENT);
-    uint64_t consumed_ns = g_get_monotonic_time() * 1000;
+    uint64_t losses = lost_events(events), consumed_ns = g_get_monotonic_time() * 1000;
     event_thread_consume(events);
-    gint64 start = g_get_monotonic_time();
+    /* Another thread may have made up for the same losses while the lock was released. */
+    bool has_losses = losses > events->resynced_losses;
+    events->resynced_losses = MAX(events->resynced_losses, losses);
+    gint64 started_us = g_get_monotonic_time();
     if (has_losses)
         job_resync(events->job);
-    recorder_resync(events->recorder, consumed_ns, has_losses);
-    events->resynced_us = g_get_monotonic_time();
-    events->resync_cost_us = events->resynced_us - start;
+    recorder_resync(events->context->recorder, consumed_ns, has_losses);
+    events->resync = duty_cycle_since(started_us);
+    log_detail(has_losses ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG,
+               "rebuilt the ledger from the BPF maps in %.1f ms; %" G_GUINT64_FORMAT " events lost so far",
+               (double)events->resync.work_us / 1000, losses);
 }
 
-static void take_turn(struct event_thread *events)
+static bool is_resync_due(const struct event_thread *events)
 {
-    event_thread_consume(events);
-    gint64 now = g_get_monotonic_time();
-    if (recorder_is_nearly_full(events->recorder) ||
-        (recorder_wants_resync(events->recorder) &&
-         now - events->resynced_us >= COOLDOWN_FACTOR * events->resync_cost_us) ||
-        (has_unresynced_losses(events) && now - events->resynced_us >= POLL_PERIOD_US))
+    const struct recorder *recorder = events->context->recorder;
+    return recorder_is_nearly_full(recorder) ||
+           (recorder_wants_resync(recorder) && duty_cycle_is_due(events->resync, early_limit)) ||
+           (lost_events(events) != events->resynced_losses &&
+            duty_cycle_is_due(events->resync, routine_limit));
+}
+
+/* Returns how many milliseconds the thread may wait before the next round. */
+static int run_round(struct event_thread *events)
+{
+    read_ring(events);
+    /* While the unwinder loads a large file, the ledger is out of date, and must not be taken for the
+     * present.
+     */
+    if (events->backlog && backlog_age_us(events->backlog) >= TICK_US)
+        return IDLE_WAIT_MS;
+    if (is_resync_due(events))
         resync(events);
-    gint64 idle_us = now - events->polled_us;
-    if (idle_us >= POLL_PERIOD_US ||
-        (recorder_wants_poll(events->recorder) && idle_us >= COOLDOWN_FACTOR * events->poll_cost_us))
+    if (duty_cycle_is_due(events->pool_poll, routine_limit) ||
+        (recorder_wants_pool_poll(events->context->recorder) &&
+         duty_cycle_is_due(events->pool_poll, early_limit)))
         poll_pools(events);
-    if (now >= tick_due_us(events))
-        tick_at(events, g_get_monotonic_time());
+    gint64 now_us = g_get_monotonic_time();
+    if (now_us >= events->ticked_us + TICK_US)
+        tick_at(events, now_us);
+    return (int)MIN((events->ticked_us + TICK_US - now_us + 999) / 1000, IDLE_WAIT_MS);
 }
 
 static gpointer run(gpointer context)
 {
     struct event_thread *events = context;
-    thread_block_signals();
-    setpriority(PRIO_PROCESS, gettid(), EVENT_THREAD_NICENESS);
-
-    struct pollfd waits[] = {{events->stop_fd, POLLIN, 0}, {ring_buffer__epoll_fd(events->ring), POLLIN, 0}};
-    for (int wait_ms = 0; poll(waits, G_N_ELEMENTS(waits), wait_ms), !waits[0].revents;) {
-        event_thread_pause(events);
-        take_turn(events);
-        gint64 until_due_us = MIN(job_due_us(events->job), tick_due_us(events)) - g_get_monotonic_time();
-        wait_ms = (int)CLAMP((until_due_us + 999) / 1000, 0, IDLE_WAIT_MS);
-        event_thread_resume(events);
+    struct unwinder *unwinder = events->context->unwinder;
+    thread_raise_priority();
+    enum {
+        STOP,
+        RING,
+        UNWOUND
+    };
+    struct pollfd waits[] = {[STOP] = {events->stop_fd, POLLIN, 0},
+                             [RING] = {-1, POLLIN, 0},
+                             [UNWOUND] = {unwinder ? unwinder_idle_fd(unwinder) : -1, POLLIN, 0}};
+    while (!waits[STOP].revents) {
+        int wait_ms;
+        {
+            COLLECT_LOCKED();
+            wait_ms = run_round(events);
+            waits[RING].fd = has_room(events) ? ring_buffer__epoll_fd(events->ring) : -1;
+        }
+        poll(waits, G_N_ELEMENTS(waits), wait_ms);
+        if (waits[UNWOUND].revents)
+            eventfd_read(waits[UNWOUND].fd, &(eventfd_t){0});
     }
     return NULL;
 }
 
-struct event_thread *event_thread_new(struct bpf_handle *bpf, struct recorder *recorder, struct job *job,
-                                      GError **error)
+struct event_thread *event_thread_new(struct job *job, GError **error)
 {
-    struct event_thread *events = g_new(struct event_thread, 1);
-    *events = (struct event_thread){
-        .bpf = bpf,
-        .recorder = recorder,
-        .job = job,
-        .stop_fd = eventfd(0, EFD_CLOEXEC),
-        .ring = ring_buffer__new(bpf_handle_ring_fd(bpf), on_record, events, NULL),
-    };
-    g_mutex_init(&events->lock);
-    g_mutex_init(&events->turnstile);
+    struct event_thread *events = g_new0(struct event_thread, 1);
+    events->context = job_context(job);
+    events->job = job;
+    if (events->context->unwinder)
+        events->backlog = backlog_new(events->context->unwinder, handle, events);
+    events->stop_fd = eventfd(0, EFD_CLOEXEC);
+    events->ring = ring_buffer__new(bpf_handle_ring_fd(events->context->bpf), on_record, events, NULL);
     if (events->ring && events->stop_fd >= 0)
         return events;
     fail(error, "cannot open the kernel's ring buffer: %s; raise the limits that `ulimit -a` shows",
          g_strerror(errno));
     event_thread_free(events);
     return NULL;
+}
+
+void event_thread_start(struct event_thread *events)
+{
+    events->ticked_us = g_get_monotonic_time();
+    events->thread = g_thread_new("events", run, events);
 }
 
 void event_thread_free(struct event_thread *events)
@@ -168,35 +240,15 @@ void event_thread_free(struct event_thread *events)
         eventfd_write(events->stop_fd, 1);
         g_thread_join(events->thread);
     }
+    backlog_free(events->backlog);
     ring_buffer__free(events->ring);
     close_fd(&events->stop_fd);
-    g_mutex_clear(&events->turnstile);
-    g_mutex_clear(&events->lock);
     g_free(events);
-}
-
-void event_thread_start(struct event_thread *events)
-{
-    events->ticked_us = g_get_monotonic_time();
-    events->thread = g_thread_new("drain", run, events);
-}
-
-/* A waiter holds the turnstile, so a busy drain thread cannot take the lock twice in a row past it. */
-void event_thread_pause(struct event_thread *events)
-{
-    g_mutex_lock(&events->turnstile);
-    g_mutex_lock(&events->lock);
-    g_mutex_unlock(&events->turnstile);
-}
-
-void event_thread_resume(struct event_thread *events)
-{
-    g_mutex_unlock(&events->lock);
 }
 
 bool event_thread_recover(struct event_thread *events)
 {
-    bool has_losses = has_unresynced_losses(events);
+    bool has_losses = lost_events(events) != events->resynced_losses;
     if (has_losses)
         resync(events);
     event_thread_consume(events);
@@ -206,13 +258,14 @@ bool event_thread_recover(struct event_thread *events)
 void event_thread_catch_up(struct event_thread *events, bool is_last)
 {
     event_thread_recover(events);
-    /* Before recording stops, so that a pool which another line reopens meanwhile is still heard of. */
+    /* Before the recording stops, so that an event still reports a pool that another line reopens meanwhile.
+     */
     poll_pools(events);
     if (is_last)
-        bpf_handle_set_recording(events->bpf, false);
+        bpf_handle_set_recording(events->context->bpf, false);
     event_thread_consume(events);
-    /* Only an audit of maps that are at rest is exact. */
-    if (is_last && bpf_handle_losses(events->bpf, KERNEL_LOST_EVENT))
+    /* A resync is exact only when the maps have stopped changing. */
+    if (is_last && lost_events(events))
         resync(events);
     tick_at(events, g_get_monotonic_time());
 }

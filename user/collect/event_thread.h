@@ -1,29 +1,33 @@
-/* The thread that feeds the recorder and the job, so that a slow reader of the results never makes the ring
- * overflow. */
+/*
+ * The event thread reads BPF's ring buffer and hands each event to the job or the recorder. It also polls the
+ * pools, adds points to the timelines, and rebuilds the ledger after lost events. Because it is a thread of
+ * its own, a slow reader of the results never makes the ring buffer overflow.
+ */
 #pragma once
 
 #include "collect/job.h"
 
 struct event_thread;
 
-/* Borrows all three. From here on the last two may only be used between event_thread_pause and
- * event_thread_resume. */
-struct event_thread *event_thread_new(struct bpf_handle *bpf, struct recorder *recorder, struct job *job,
-                                      GError **error);
+/*
+ * Returns NULL and sets `error` if the ring buffer cannot be opened. The job must outlive the result. No
+ * thread runs until event_thread_start(), so that the profiler can still fork a command safely. These three
+ * functions are for the main thread, which must not hold the collect lock.
+ */
+struct event_thread *event_thread_new(struct job *job, GError **error);
+void event_thread_start(struct event_thread *events);
 void event_thread_free(struct event_thread *events);
 
-/* Apart from event_thread_new, so that a command can be forked while there is only one thread. */
-void event_thread_start(struct event_thread *events);
+/*
+ * The functions below do the event thread's work on the calling thread, which must hold the collect lock.
+ * They may release the lock for a while, so the caller must look processes up again afterwards.
+ */
 
-void event_thread_pause(struct event_thread *events);
-void event_thread_resume(struct event_thread *events);
-
-/* While paused: takes in the events so far. */
+/* Handles all events that were sent before the call. */
 void event_thread_consume(struct event_thread *events);
 
-/* While paused: also makes up for lost events. Returns whether any were lost since the last time. */
+/* Also rebuilds the ledger if events were lost since the last rebuild, and returns whether any were. */
 bool event_thread_recover(struct event_thread *events);
 
-/* While paused: also reads the pools, and brings the timelines up to date.
- * `is_last` also stops recording. */
+/* Also polls the pools and brings the timelines up to date. With `is_last`, it stops the recording too. */
 void event_thread_catch_up(struct event_thread *events, bool is_last);

@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 
-/* Programs that search for a batch size run out many times. */
-#define FAILURE_NOTICE_NS (60 * 1000000000ULL)
+/* A program that searches for a batch size runs out of memory many times, so it gets one note a minute. */
+#define FAILURE_NOTE_GAP_NS (60 * 1000000000ULL)
 
 static void on_failure(struct gpu_listener *listener, struct image_accounts *accounts,
                        struct gpu_report report, const struct stack *stack)
@@ -13,26 +13,25 @@ static void on_failure(struct gpu_listener *listener, struct image_accounts *acc
     gpu_user_fail(accounts->gpu, (struct gpu_failure){0, g_get_real_time() - age_us, pid, device,
                                                       (int64_t)report.bytes, (int64_t)report.allocated_bytes,
                                                       (int64_t)report.reserved_bytes, blamed_frame(stack)});
-    if (listener->told_of_failure_ns &&
-        report.allocated_ns < listener->told_of_failure_ns + FAILURE_NOTICE_NS)
+    if (listener->failure_noted_ns && report.allocated_ns < listener->failure_noted_ns + FAILURE_NOTE_GAP_NS)
         return;
-    listener->told_of_failure_ns = report.allocated_ns;
+    listener->failure_noted_ns = report.allocated_ns;
     message_queue_post(listener->messages,
-                       "note: process %u ran out of memory on gpu %u, asking for %s; that moment is kept",
+                       "note: process %u ran out of memory on gpu %u, asking for %s; the results keep what "
+                       "it held at that moment",
                        pid, device, as_size((double)report.bytes).text);
 }
 
 void gpu_events_handle(struct gpu_listener *listener, struct image_accounts *accounts,
-                       const struct allocation_event *event, const struct native_event *native)
+                       const struct allocation_event *event, const struct native_trace *native)
 {
     const struct block_record *record = &event->block.block;
     struct gpu_report report = {event->block.head.value, record->allocated_ns,  record->size,
                                 event->allocated_bytes,  event->reserved_bytes, record->halvings};
     if (event->block.head.type == EVENT_GPU_ALLOCATED)
-        gpu_user_allocate(accounts->gpu, report,
-                          record->allocated_ns
-                              ? sample_stacks_of_block(listener->stacks, accounts, record->stack, native)
-                              : NULL);
+        gpu_user_allocate(
+            accounts->gpu, report,
+            record->allocated_ns ? sample_stacks_of_block(listener->stacks, record->stack, native) : NULL);
     else if (event->block.head.type == EVENT_GPU_FREED)
         gpu_user_free(accounts->gpu, report, event->block.freed_ns);
     else
@@ -47,5 +46,5 @@ struct live_alloc *gpu_events_recover(struct gpu_listener *listener, struct imag
                  : gpu_user_hold(accounts->gpu,
                                  (struct gpu_report){key, record->allocated_ns, record->size,
                                                      .halvings = record->halvings},
-                                 sample_stacks_of_block(listener->stacks, accounts, record->stack, NULL));
+                                 sample_stacks_of_block(listener->stacks, record->stack, NULL));
 }

@@ -1,21 +1,23 @@
-/* Turns BPF's events about GPUs into their ledger. */
+/* Applies BPF's events about GPU memory to the GPU ledger. The caller holds the collect lock. */
 #pragma once
 
 #include "base/message_queue.h"
 #include "collect/sample_stacks.h"
 
-/* It borrows all. */
+/* It owns neither object. */
 struct gpu_listener {
     struct sample_stacks *stacks;
     struct message_queue *messages;
-    uint64_t told_of_failure_ns;
+    uint64_t failure_noted_ns; /* when the user was last told of a failed allocation, or 0 */
 };
 
-/* For EVENT_GPU_ALLOCATED, _FREED and _FAILED. `native` may be NULL. */
+/* Applies an EVENT_GPU_ALLOCATED, EVENT_GPU_FREED or EVENT_GPU_FAILED. `native` may be NULL. */
 void gpu_events_handle(struct gpu_listener *listener, struct image_accounts *accounts,
-                       const struct allocation_event *event, const struct native_event *native);
+                       const struct allocation_event *event, const struct native_trace *native);
 
-/* For an audit: the block that the kernel's map has, which is added if its event was lost. NULL if it has
- * been thinned out. */
+/*
+ * For a resync: returns the live allocation for a record of the BPF map, and adds it first if its event was
+ * lost. Returns NULL if downsampling drops it. The accounts own the result.
+ */
 struct live_alloc *gpu_events_recover(struct gpu_listener *listener, struct image_accounts *accounts,
                                       uint64_t key, const struct block_record *record);

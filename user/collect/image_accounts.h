@@ -1,20 +1,21 @@
-/* What is recorded about one image. */
+/* All that the recorder keeps for one image, that is, one process between two execs. Under the collect lock.
+ */
 #pragma once
 
-#include "collect/native/code_map.h"
 #include "ledger/gpu_ledger.h"
 #include "ledger/page_tracker.h"
 #include "probe/image.h"
 
 struct image_accounts {
-    struct image *image;
+    struct image *image; /* borrowed */
     struct ledger_owner *owner;
     struct symbolizer *symbolizer;
     struct live_allocs *blocks, *pools;
     struct page_tracker *tracker;
-    struct code_map *code;  /* with --native */
-    struct gpu_user *gpu;   /* if the GPUs are watched */
-    bool has_claimed_pages; /* for the blocks of an allocator other than glibc */
-    GArray *mapped_blocks;  /* ranges, during an audit */
-    bool is_running;        /* as of the start of an audit */
+    struct gpu_user *gpu;   /* NULL unless GPUs are watched */
+    bool has_claimed_pages; /* the pages around another allocator's blocks have been counted as heap */
+
+    /* These two are valid only during a resync. */
+    GArray *mapped_blocks; /* the ranges of the blocks that malloc mapped */
+    bool is_running;
 };

@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 
-#include "proc/tree.h"
+#include "base/log.h"
+#include "collect/lock.h"
 
-#define SWEEP_PERIOD_US G_USEC_PER_SEC
-/* How long a new program is given to load its libraries. */
-#define LOADING_US (G_USEC_PER_SEC * 6 / 10)
-/* Python that outlives the last top process by this long is the job now. */
+/* Python processes that outlive the last top process by this long carry the job on. */
 #define THAW_US (5LL * G_USEC_PER_SEC)
 
 struct job {
@@ -21,26 +20,30 @@ struct job {
         uint64_t started_ns;
     } newest_in_slot[PROCESS_SLOTS];
     struct job_status status;
-    uint32_t frozen_image;
-    unsigned named_left;
+    uint32_t frozen_image; /* the process whose end froze the results */
+    unsigned named_left;   /* how many named processes have not ended */
     struct job_stats stats;
     GError *error;
-    gint64 due_us, swept_us;
-    bool is_under_way; /* the attach is over */
-    bool is_unprobed;
+    int work_fd;
+    uint32_t pinned_slot; /* 0 if no process is pinned */
+    bool pinned_slot_is_unused;
+    bool has_started, is_unprobed;
 };
 
 struct job *job_new(const struct job_context *context)
 {
+    assert_collect_locked();
     struct job *job = g_new0(struct job, 1);
     job->context = context;
     job->processes = g_ptr_array_new();
     job->by_image = g_hash_table_new(NULL, NULL);
+    job->work_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return job;
 }
 
 void job_free(struct job *job)
 {
+    assert_collect_locked();
     if (!job)
         return;
     for (guint i = job->processes->len; i > 0; i--)
@@ -48,11 +51,23 @@ void job_free(struct job *job)
     g_hash_table_unref(job->by_image);
     g_ptr_array_unref(job->processes);
     g_clear_error(&job->error);
+    close_fd(&job->work_fd);
     g_free(job);
+}
+
+const struct job_context *job_context(const struct job *job)
+{
+    return job->context;
+}
+
+int job_work_fd(const struct job *job)
+{
+    return job->work_fd;
 }
 
 struct job_process *job_find_process(const struct job *job, uint32_t image)
 {
+    assert_collect_locked();
     return g_hash_table_lookup(job->by_image, GUINT_TO_POINTER(image));
 }
 
@@ -86,16 +101,18 @@ static bool is_named_and_started(const struct job_process *proc)
     return is_named_python(proc) && interpreter_has_started(&proc->image->python);
 }
 
-/* A member stays for as long as it has a slot or books. */
+/* Frees the process, unless it still has a slot or results, or is pinned. */
 static void forget_if_done(struct job *job, struct job_process *proc)
 {
-    if (proc->accounts || proc->awaits_oom_snapshot || job->in_slot[proc->image->slot] == proc)
+    if (proc->is_pinned || proc->accounts || proc->awaits_oom_snapshot ||
+        job->in_slot[proc->image->slot] == proc)
         return;
     g_hash_table_remove(job->by_image, GUINT_TO_POINTER(proc->image->number));
     g_ptr_array_remove(job->processes, proc);
     job_process_free(job->context, proc);
 }
 
+/* Drops the results of a process that has ended. */
 static void release(struct job *job, struct job_process *proc)
 {
     uint64_t held_before = recorder_held(job->context->recorder);
@@ -111,6 +128,7 @@ static void release(struct job *job, struct job_process *proc)
 
 static void thaw(struct job *job)
 {
+    log_info("another Python process carries the job on, so the results follow it");
     job->status.ending = IMAGE_RUNNING;
     for (guint i = job->processes->len; i > 0; i--) {
         struct job_process *proc = job->processes->pdata[i - 1];
@@ -123,6 +141,7 @@ static void thaw(struct job *job)
 
 static void freeze(struct job *job, const struct job_process *last)
 {
+    log_info("the results are frozen at the end of process %u", last->image->start.pid);
     job->status.ending = last->state;
     job->status.frozen_us = g_get_monotonic_time();
     job->frozen_image = last->image->number;
@@ -163,6 +182,7 @@ static void check_for_oom_kill(struct job *job, struct job_process *proc)
 
 void job_release_victims(struct job *job)
 {
+    assert_collect_locked();
     job->status.has_victims = false;
     for (guint i = job->processes->len; i > 0; i--) {
         struct job_process *proc = job->processes->pdata[i - 1];
@@ -174,7 +194,7 @@ void job_release_victims(struct job *job)
     }
 }
 
-/* An exec kills the other threads first, so IMAGE_EXITING is not yet the end. */
+/* An exec also makes threads exit, so IMAGE_EXITING does not yet mean that the process has ended. */
 static bool has_ended(enum image_state state)
 {
     return state == IMAGE_SHUT_DOWN || state == IMAGE_GONE;
@@ -192,6 +212,15 @@ static void on_named_ended(struct job *job, const struct job_process *proc)
     message_queue_wake(job->context->messages);
 }
 
+static void release_slot(struct job *job, uint32_t slot)
+{
+    if (slot == job->pinned_slot)
+        job->pinned_slot_is_unused = true;
+    else
+        bpf_handle_release_slot(job->context->bpf, slot);
+}
+
+/* May free the process. */
 static void change_state(struct job *job, struct job_process *proc, enum image_state state)
 {
     uint32_t slot = proc->image->slot;
@@ -212,27 +241,29 @@ static void change_state(struct job *job, struct job_process *proc, enum image_s
         job->in_slot[slot] = NULL;
     if (state == IMAGE_GONE) {
         job->stats.ended += !proc->is_named;
-        bpf_handle_release_slot(job->context->bpf, slot);
+        log_debug("process %u has exited", proc->image->start.pid);
+        release_slot(job, slot);
     }
     forget_if_done(job, proc);
 }
 
-static struct job_process *admit(struct job *job, uint32_t number, uint32_t slot, struct image_start start,
-                                 bool is_given)
+/* `is_root` is true for a process that the user named or that was found in a cgroup. */
+static void add_process(struct job *job, uint32_t number, uint32_t slot, struct image_start start,
+                        bool is_root)
 {
-    bool is_named = is_given && !job->context->has_cgroups;
+    bool is_named = is_root && !job->context->has_cgroups;
     struct job_process *previous = job->in_slot[slot], *source = job_find_process(job, start.source_image);
     source = source ? source : previous;
     struct job_process *proc = job_process_new(job->context, number, slot, start, source);
     proc->is_named |= is_named;
-    proc->is_found |= is_given && !is_named;
+    proc->is_found |= is_root && !is_named;
     job->named_left += is_named || (proc->is_named && previous && has_ended(previous->state));
     job_process_open_accounts(job->context, proc, source);
     g_ptr_array_add(job->processes, proc);
     g_hash_table_insert(job->by_image, GUINT_TO_POINTER(number), proc);
     if (previous)
         change_state(job, previous, IMAGE_REPLACED);
-    else if (start.cause == STARTED_BEFORE_ATTACH && !job->is_under_way)
+    else if (start.cause == STARTED_BEFORE_ATTACH && !job->has_started)
         job->stats.at_attach++;
     else
         job->stats.started++;
@@ -240,95 +271,61 @@ static struct job_process *admit(struct job *job, uint32_t number, uint32_t slot
     job->newest_in_slot[slot].image = number;
     job->newest_in_slot[slot].started_ns = start.time_ns;
     job->status.changes++;
-    job->due_us = 0;
-    return proc;
+    log_debug("process %u joined the job as image %u", start.pid, number);
+    if (proc->attach_us)
+        eventfd_write(job->work_fd, 1);
 }
 
-/* An audit may have overtaken the event. */
-static void admit_if_new(struct job *job, uint32_t number, uint32_t slot, struct image_start start)
+/* A resync may have added the process, or a later one in the same slot, ahead of its event. */
+static void add_if_new(struct job *job, uint32_t number, uint32_t slot, struct image_start start)
 {
     if (number && number != job->newest_in_slot[slot].image &&
         start.time_ns >= job->newest_in_slot[slot].started_ns)
-        admit(job, number, slot, start, false);
+        add_process(job, number, slot, start, false);
+}
+
+static void note_new_libraries(const struct job *job, struct job_process *proc)
+{
+    if (!proc->has_new_libraries)
+        eventfd_write(job->work_fd, 1);
+    proc->has_new_libraries = true;
 }
 
 void job_handle(struct job *job, const struct event *event)
 {
+    assert_collect_locked();
     struct job_process *proc = job_find_process(job, event->image);
-    if (event->type == EVENT_LIBRARIES_CHANGED && proc) {
-        job_process_note_libraries(proc);
-        job->due_us = MIN(job->due_us, proc->libraries_us);
-    }
-    if (event->type == EVENT_STATE_CHANGED && proc)
+    if (event->type == EVENT_LIBRARIES_CHANGED && proc)
+        note_new_libraries(job, proc);
+    else if (event->type == EVENT_STATE_CHANGED && proc)
         change_state(job, proc, event->value);
     else if (event->type == EVENT_IMAGE_STARTED)
-        admit_if_new(job, event->image, event->value, ((const struct start_event *)event)->start);
+        add_if_new(job, event->image, event->value, ((const struct start_event *)event)->start);
 }
 
 void job_resync(struct job *job)
 {
+    assert_collect_locked();
     for (uint32_t slot = 1; slot < PROCESS_SLOTS; slot++) {
         const volatile struct watched_process *process = bpf_handle_slot(job->context->bpf, slot);
         uint32_t number = process->image;
-        admit_if_new(job, number, slot, process->start);
+        add_if_new(job, number, slot, process->start);
         if (job->in_slot[slot]) {
-            job_process_note_libraries(job->in_slot[slot]);
+            note_new_libraries(job, job->in_slot[slot]);
             change_state(job, job->in_slot[slot], process->state);
         }
     }
 }
 
-static void announce(struct job *job, const struct job_process *proc)
+/* BPF cannot report the exit of a process that had almost exited when it was adopted. A process counts as
+ * gone only at the second call that finds it so, which leaves time for its last events. */
+void job_find_missed_exits(struct job *job)
 {
-    struct message_queue *messages = job->context->messages;
-    const struct image *image = proc->image;
-    if (proc->is_named && proc->was_python)
-        message_queue_post(messages,
-                           "note: the target ran exec; its earlier memory is gone, and the new program's "
-                           "first moments were missed");
-    else if (job_process_is_top(proc) && job->status.ending != IMAGE_RUNNING)
-        message_queue_post(messages,
-                           "note: the last Python program has ended, and the results now follow the next");
-    bool is_told = proc->is_named || (!job->status.is_recording && !job->context->has_cgroups);
-    if (is_told && proc->probes.shim)
-        message_queue_post(messages, "the gate is in process %u, which was paused for %.1f ms",
-                           image->start.pid, 1000 * shim_info(proc->probes.shim).paused_seconds);
-    if (is_told)
-        message_queue_post(messages, "attached to process %u (CPython %s)", image->start.pid,
-                           image->python.layout->name);
-    job_process_tell_caveats(job->context, proc);
-}
-
-static void try_attaching(struct job *job, struct job_process *proc)
-{
-    const struct image_start *start = &proc->image->start;
-    gint64 started_us = (gint64)start->time_ns / 1000;
-    bool is_overdue = proc->retry_us > started_us + LOADING_US;
-    g_autoptr(GError) error = NULL;
-    if (job_process_try_probing(job->context, proc, &error)) {
-        if (start->cause != STARTED_BEFORE_ATTACH && !proc->is_named)
-            job_stats_add_gap(&job->stats, (double)(g_get_monotonic_time() - started_us) / G_USEC_PER_SEC);
-        announce(job, proc);
-        job->status.is_recording = true;
-    } else if (error && proc->is_named && !job->error) {
-        job->error = g_steal_pointer(&error);
-        message_queue_wake(job->context->messages);
-    } else if (error) {
-        g_autofree char *text = g_strdup_printf("%s; until then its heap has no stacks", error->message);
-        message_queue_warn_once(job->context->messages, text);
-    } else if (is_overdue && proc->is_named && proc->was_python && job->status.ending != IMAGE_RUNNING) {
-        message_queue_warn_once(
-            job->context->messages,
-            "the target ran exec and is not Python now; until it is, results stay as of that exec");
-    }
-}
-
-/* BPF cannot report the exit of a process that was all but gone when it was adopted. */
-static void sweep(struct job *job)
-{
+    assert_collect_locked();
     for (uint32_t slot = 1; slot < PROCESS_SLOTS; slot++) {
         struct job_process *proc = job->in_slot[slot];
-        if (!proc || proc->image->start.cause != STARTED_BEFORE_ATTACH)
+        if (!proc || proc->image->start.cause != STARTED_BEFORE_ATTACH ||
+            bpf_handle_slot(job->context->bpf, slot)->state == IMAGE_GONE)
             continue;
         if (proc->was_seen_exited)
             change_state(job, proc, IMAGE_GONE);
@@ -339,70 +336,18 @@ static void sweep(struct job *job)
     }
 }
 
-void job_poll(struct job *job)
+void job_thaw_if_continued(struct job *job)
 {
-    gint64 now = g_get_monotonic_time();
-    job->is_under_way = true;
-    if (now < job->due_us || job->is_unprobed)
-        return;
-    if (now - job->swept_us >= SWEEP_PERIOD_US) {
-        sweep(job);
-        for (guint i = 0; i < job->processes->len; i++)
-            job_process_check_probes(job->context, job->processes->pdata[i]);
-        job->swept_us = now;
-    }
-    job->due_us = job->swept_us + SWEEP_PERIOD_US;
-    for (guint i = 0; i < job->processes->len; i++) {
-        struct job_process *proc = job->processes->pdata[i];
-        if (proc->retry_us && proc->retry_us <= now)
-            try_attaching(job, proc);
-        if (proc->retry_us)
-            job->due_us = MIN(job->due_us, proc->retry_us);
-        if (proc->libraries_us && proc->libraries_us <= now)
-            job_process_discover_libraries(job->context, proc);
-        if (proc->libraries_us)
-            job->due_us = MIN(job->due_us, proc->libraries_us);
-    }
+    assert_collect_locked();
+    bool is_long_frozen = g_get_monotonic_time() - job->status.frozen_us >= THAW_US;
     if (job->status.ending != IMAGE_RUNNING && !job->status.is_over &&
-        any_running(job, now - job->status.frozen_us >= THAW_US ? is_python : job_process_is_top))
+        any_running(job, is_long_frozen ? is_python : job_process_is_top))
         thaw(job);
 }
 
-gint64 job_due_us(const struct job *job)
+struct job_process *job_find_pid(const struct job *job, pid_t pid)
 {
-    return job->is_unprobed ? G_MAXINT64 / 2 : job->due_us;
-}
-
-void job_discover_python(struct job *job)
-{
-    for (guint i = 0; i < job->processes->len; i++) {
-        struct job_process *proc = job->processes->pdata[i];
-        if (proc->is_named && proc->retry_us)
-            proc->retry_us = 1;
-    }
-    job->due_us = 0;
-}
-
-/* BPF is told of a process before its children are listed, so one of the two finds each child. */
-static bool adopt(struct job *job, pid_t pid, const struct job_process *parent, GError **error)
-{
-    struct image_start start = {g_get_monotonic_time() * 1000, pid, STARTED_BEFORE_ATTACH,
-                                parent ? parent->image->number : 0};
-    uint32_t number, slot = bpf_handle_adopt(job->context->bpf, start, &number);
-    if (slot)
-        admit(job, number, slot, start, !parent);
-    return slot || errno == EEXIST ||
-           fail(error, "the job has more than %d processes; name fewer, or use --no-children",
-                PROCESS_SLOTS - 1);
-}
-
-struct adoption {
-    struct job *job;
-    GError **error;
-};
-
-static struct job_process *running_with_pid(const struct job *job, pid_t pid)
-{
+    assert_collect_locked();
     for (guint i = job->processes->len; pid && i > 0; i--) {
         struct job_process *proc = job->processes->pdata[i - 1];
         if ((pid_t)proc->image->start.pid == pid)
@@ -411,82 +356,138 @@ static struct job_process *running_with_pid(const struct job *job, pid_t pid)
     return NULL;
 }
 
-static enum tree_step visit(void *context, struct tree_node node, const struct process *process)
+bool job_adopt(struct job *job, pid_t pid, pid_t parent_pid, GError **error)
 {
-    struct adoption *adoption = context;
-    struct job *job = adoption->job;
-    if (node.parent && process && !adopt(job, node.pid, running_with_pid(job, node.parent), adoption->error))
-        return TREE_STOP;
-    struct job_process *proc = running_with_pid(job, node.pid);
-    if (proc && proc->retry_us && !job->error)
-        try_attaching(job, proc);
-    return proc ? TREE_DESCEND : TREE_SKIP_CHILDREN;
+    assert_collect_locked();
+    const struct job_process *parent = job_find_pid(job, parent_pid);
+    struct image_start start = {g_get_monotonic_time() * 1000, pid, STARTED_BEFORE_ATTACH,
+                                parent ? parent->image->number : 0};
+    uint32_t number, slot = bpf_handle_adopt(job->context->bpf, start, &number);
+    if (slot)
+        add_process(job, number, slot, start, !parent_pid);
+    return slot || errno == EEXIST ||
+           fail(error, "the job has more than %d processes; name fewer, or use --no-children",
+                PROCESS_SLOTS - 1);
 }
 
-static bool probe_with_children(struct job *job, guint first, bool with_children, GError **error)
+void job_start(struct job *job)
 {
-    g_autoptr(GArray) roots = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    for (guint i = first; i < job->processes->len; i++)
-        g_array_append_val(roots, ((struct job_process *)job->processes->pdata[i])->image->start.pid);
-    enum tree_reach reach = job->context->has_cgroups ? TREE_CHILDREN : TREE_CHILDREN_AND_ORPHANS;
-    return process_tree_walk(roots, with_children ? reach : TREE_ROOTS_ONLY, visit,
-                             &(struct adoption){job, error});
+    assert_collect_locked();
+    job->has_started = true;
 }
 
-void job_adopt_found(struct job *job, const GArray *pids)
+void job_pin(struct job *job, struct job_process *proc)
 {
-    for (guint i = 0; i < pids->len && !job->is_unprobed; i++) {
-        guint first = job->processes->len;
-        if (!adopt(job, g_array_index(pids, pid_t, i), NULL, NULL) ||
-            !probe_with_children(job, first, true, NULL))
-            bpf_handle_count_loss(job->context->bpf, KERNEL_LOST_PROCESS);
+    assert_collect_locked();
+    g_assert(!job->pinned_slot && job->in_slot[proc->image->slot] == proc);
+    job->pinned_slot = proc->image->slot;
+    proc->is_pinned = true;
+}
+
+void job_unpin(struct job *job, struct job_process *proc)
+{
+    assert_collect_locked();
+    g_assert(proc->is_pinned && job->pinned_slot == proc->image->slot);
+    proc->is_pinned = false;
+    if (proc->state != IMAGE_RUNNING || job->is_unprobed)
+        job_process_unprobe(job->context, proc);
+    if (job->pinned_slot_is_unused)
+        bpf_handle_release_slot(job->context->bpf, job->pinned_slot);
+    job->pinned_slot = 0;
+    job->pinned_slot_is_unused = false;
+    forget_if_done(job, proc);
+}
+
+void job_set_plan(struct job *job, struct job_process *proc, struct attach_plan *plan)
+{
+    assert_collect_locked();
+    image_set_plan(proc->image, plan);
+    /* Its descendants may have joined the job before it was known to be Python. Ancestors come first. */
+    for (guint i = 0; i < job->processes->len; i++) {
+        struct job_process *other = job->processes->pdata[i];
+        const struct job_process *ancestor = job_find_process(job, other->ancestor);
+        other->has_python_ancestor |= ancestor && (is_python(ancestor) || ancestor->has_python_ancestor);
     }
 }
 
-bool job_adopt(struct job *job, const GArray *pids, bool with_children, GError **error)
+void job_note_attached(struct job *job, const struct job_process *proc)
 {
-    for (guint i = 0; i < pids->len; i++) {
-        if (!adopt(job, g_array_index(pids, pid_t, i), NULL, error))
-            return false;
-    }
-    if (!probe_with_children(job, 0, with_children, error))
-        return false;
-    if (!job->error)
-        return true;
-    g_propagate_error(error, job_take_error(job));
-    return false;
+    assert_collect_locked();
+    const struct image_start *start = &proc->image->start;
+    gint64 gap_us = g_get_monotonic_time() - (gint64)start->time_ns / 1000;
+    if (start->cause != STARTED_BEFORE_ATTACH && !proc->is_named)
+        job_stats_add_gap(&job->stats, (double)gap_us / G_USEC_PER_SEC);
+    job->status.is_recording = true;
 }
 
 void job_unprobe(struct job *job)
 {
+    assert_collect_locked();
     job->is_unprobed = true;
     for (guint i = 0; i < job->processes->len; i++)
         job_process_unprobe(job->context, job->processes->pdata[i]);
 }
 
+bool job_is_unprobed(const struct job *job)
+{
+    assert_collect_locked();
+    return job->is_unprobed;
+}
+
 const GPtrArray *job_processes(const struct job *job)
 {
+    assert_collect_locked();
     return job->processes;
 }
 
 struct job_status job_status(const struct job *job)
 {
+    assert_collect_locked();
     struct job_status status = job->status;
     status.named_is_python = any_running(job, is_named_python);
     return status;
 }
 
+enum torch_state job_torch_state(const struct job *job)
+{
+    assert_collect_locked();
+    enum torch_state state = TORCH_ABSENT;
+    for (guint i = 0; i < job->processes->len; i++) {
+        struct job_process *proc = job->processes->pdata[i];
+        if (proc->state == IMAGE_RUNNING)
+            torch_check_backend(&proc->torch, proc->image->process);
+        state = MAX(state, proc->torch.state);
+    }
+    return state;
+}
+
 bool job_named_has_started(const struct job *job)
 {
+    assert_collect_locked();
     return any_running(job, is_named_and_started);
 }
 
 const struct job_stats *job_get_stats(const struct job *job)
 {
+    assert_collect_locked();
     return &job->stats;
+}
+
+void job_set_error(struct job *job, GError *error)
+{
+    assert_collect_locked();
+    g_propagate_error(&job->error, error);
+    message_queue_wake(job->context->messages);
+}
+
+bool job_has_error(const struct job *job)
+{
+    assert_collect_locked();
+    return job->error != NULL;
 }
 
 GError *job_take_error(struct job *job)
 {
+    assert_collect_locked();
     return g_steal_pointer(&job->error);
 }

@@ -1,87 +1,75 @@
-/* One image of the job, from its start to its end: finding its interpreter, and putting its probes in and
- * out. */
+/*
+ * One process of the job between two execs: its state, its probes and its accounts. The caller of every
+ * function here holds the collect lock. job_probes.h attaches the probes.
+ */
 #pragma once
 
+#include "base/duty_cycle.h"
 #include "base/message_queue.h"
+#include "collect/native/unwinder.h"
 #include "collect/recorder.h"
 #include "probe/attach.h"
 #include "probe/torch.h"
 
-/* What a process did in some stretch of time. */
-struct usage {
-    double cpu_seconds;
-    double kernel_seconds; /* apart from page faults */
-    double hit_seconds;    /* its hits, at their timed cost */
-};
-
-/* The guard's readings. */
-struct overhead_sample {
-    gint64 read_us; /* 0 before the first */
-    uint64_t counters[PROBE_COUNTERS];
-    struct cpu_time cpu;
-    struct usage overall;
-    double seconds_over_limit;
-    bool was_warned_of;
-};
-
 struct job_process {
     struct image *image;
-    struct image_accounts *accounts; /* NULL for a vfork child, and once its findings are released */
+    struct image_accounts *accounts; /* NULL for a vfork child, and after its results have been dropped */
+    struct code_map *code_map;       /* NULL without --native */
     struct probes probes;
-    enum image_state state;
-    bool is_named;     /* by the user */
-    bool is_found;     /* in a cgroup, and not as a child */
-    uint32_t ancestor; /* the image of the nearest one that still runs, or 0 */
-    bool has_python_ancestor;
-    bool was_python; /* before an exec */
-    bool was_seen_exited, shim_was_broken;
-    bool was_oom_killed, awaits_oom_snapshot;
-    uint64_t resident_bytes;          /* the kernel's figure, at the last survey */
-    struct memory_limit limit;        /* at the last snapshot */
-    gint64 retry_us;                  /* when to try again to probe it; 0 for never */
-    gint64 libraries_us, cooldown_us; /* when to look at its libraries, or 0; and the earliest for that */
     struct torch torch;
-    struct overhead_sample sample;
+    enum image_state state;
+
+    bool is_named;     /* the user gave its pid, or it is the launched command */
+    bool is_found;     /* it was found in a cgroup, and not as a child of another process of the job */
+    uint32_t ancestor; /* the image number of its nearest ancestor that still runs, or 0 */
+    bool has_python_ancestor;
+    bool was_python; /* an earlier image of the same process was Python */
+
+    bool is_pinned;   /* see job_pin() */
+    gint64 attach_us; /* when to try next to attach to it; 0 for never */
+    bool has_new_libraries;
+    struct duty_cycle library_listing;
+    bool was_seen_exited, shim_was_broken; /* at the last periodic check */
+
+    bool was_oom_killed, awaits_oom_snapshot;
+    uint64_t resident_bytes;   /* its share of the job's memory at the last page poll */
+    struct memory_limit limit; /* at the last snapshot */
 };
 
-/* What members work with. */
+/* The objects and settings that all processes of a job share. The fields never change. */
 struct job_context {
     struct bpf_handle *bpf;
     struct recorder *recorder;
     struct attach_state *attach;
-    struct module_finder *finder;
     struct message_queue *messages;
+    struct unwinder *unwinder;          /* NULL without --native */
+    struct module_finder *finder;       /* only for the holder of the attach lock */
+    struct module_finder *torch_finder; /* likewise; NULL unless GPUs are watched */
     bool merges_workers;
-    bool has_cgroups;                   /* they make up the job, and no process is named */
-    struct module_finder *torch_finder; /* NULL unless the GPUs are watched */
+    bool has_cgroups; /* the job is given as cgroups, and no process is named */
 };
 
-/* `source` is the member that forked it or that it replaces, if that is known. */
+/*
+ * Returns a new process without probes or accounts; never NULL. If the process has already ended, nothing can
+ * be read from its image. `source` is the process that forked it or that it replaces, or NULL if unknown.
+ */
 struct job_process *job_process_new(const struct job_context *context, uint32_t number, uint32_t slot,
                                     struct image_start start, const struct job_process *source);
+/* Also removes its probes and closes its accounts. It must not be pinned. */
 void job_process_free(const struct job_context *context, struct job_process *proc);
 
-/* Its root in the profile is made here, so `is_named` and `is_found` must be set first. */
+/* Opens its accounts if it runs. Their label depends on `is_named` and `is_found`, so set those first. */
 void job_process_open_accounts(const struct job_context *context, struct job_process *proc,
                                const struct job_process *source);
+/* Drops its live memory from the results. Does nothing if it has no accounts. */
 void job_process_close_accounts(const struct job_context *context, struct job_process *proc);
 
-/* A Python process that no other has started. The result is as of the end of the last of these. */
+/* Returns whether it is a Python process that no other Python process of the job has started. */
 bool job_process_is_top(const struct job_process *proc);
 
-/* Returns whether it has just been probed. If not, and with no error, `retry_us` says when to try again. */
-bool job_process_try_probing(const struct job_context *context, struct job_process *proc, GError **error);
-
-/* It has loaded or unloaded some. The look at them follows when `libraries_us` has come. */
-void job_process_note_libraries(struct job_process *proc);
-void job_process_discover_libraries(const struct job_context *context, struct job_process *proc);
-
-/* What its probes will miss, or will cost. */
-void job_process_tell_caveats(const struct job_context *context, const struct job_process *proc);
-
-/* Warns if the process has undone its gate or its links. To be called every second or so. */
-void job_process_check_probes(const struct job_context *context, struct job_process *proc);
-
-/* Its heap findings stand as they are from now on. */
+/* Turns off allocation tracking in a running process. Its live blocks stay in the results as they are. */
 void job_process_unprobe_allocators(const struct job_context *context, struct job_process *proc);
+
+/* Removes all its probes in the background, and ends the attempts to attach. For a pinned process,
+ * job_unpin() removes the probes instead. */
 void job_process_unprobe(const struct job_context *context, struct job_process *proc);

@@ -1,21 +1,23 @@
 #include "collect/linecache.h"
 
+#include "base/blocking.h"
+
 #define TEXTS_MAX 65536
 #define WAIT_US (G_USEC_PER_SEC / 4)
-/* A process can give up rights, or change its root. */
-#define VANTAGE_SECONDS_MAX 1
-/* Each holds a descriptor while its request waits. */
-#define VANTAGES_WAITING_MAX 256
+/* A process can drop privileges or change its root, so its target_fs is renewed after this long. */
+#define TARGET_FS_SECONDS_MAX 1
+/* Each target_fs holds a descriptor, so no new one is opened while this many requests wait. */
+#define WAITING_REQUESTS_MAX 256
 
 struct request {
-    const struct frame *frame; /* only a key: it may be gone by the time that a hung read returns */
+    const struct frame *frame; /* never dereferenced: it may be gone when a hung read returns */
     char *path;
     int32_t line;
     struct target_fs *fs;
     double written_by_seconds;
 };
 
-/* Shared with the reader, which frees it if it is the last. */
+/* The reader thread holds a reference too, because it may be stuck in a read when the cache is freed. */
 struct linecache {
     GMutex lock;
     GCond changed;
@@ -91,8 +93,8 @@ void linecache_request(struct linecache *linecache, const struct frame *frame, s
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
     if (g_hash_table_contains(linecache->texts, frame) || g_hash_table_size(linecache->texts) >= TEXTS_MAX)
         return;
-    if (!image->fs || target_fs_age_seconds(image->fs) > VANTAGE_SECONDS_MAX) {
-        if (linecache->requests.length >= VANTAGES_WAITING_MAX)
+    if (!image->fs || target_fs_age_seconds(image->fs) > TARGET_FS_SECONDS_MAX) {
+        if (linecache->requests.length >= WAITING_REQUESTS_MAX)
             return;
         image_refresh_fs(image);
     }
@@ -104,12 +106,13 @@ void linecache_request(struct linecache *linecache, const struct frame *frame, s
     g_queue_push_tail(&linecache->requests, g_memdup2(&request, sizeof(request)));
     g_cond_broadcast(&linecache->changed);
     if (!linecache->has_reader)
-        g_thread_unref(g_thread_new("sources", read_requests, g_atomic_rc_box_acquire(linecache)));
+        g_thread_unref(g_thread_new("linecache", read_requests, g_atomic_rc_box_acquire(linecache)));
     linecache->has_reader = true;
 }
 
 void linecache_fill(struct linecache *linecache, struct snapshot *snapshot)
 {
+    assert_may_block();
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
     gint64 deadline_us = g_get_monotonic_time() + WAIT_US;
     while (linecache->requests.length &&

@@ -1,4 +1,7 @@
-/* The source text of blamed lines, read in a thread of its own, since a file system can hang. */
+/*
+ * The source text of the lines that allocate. The files are read on a thread of their own, because a file
+ * system can hang. The cache has its own lock.
+ */
 #pragma once
 
 #include "probe/image.h"
@@ -6,15 +9,20 @@
 
 struct linecache;
 
+/* Never returns NULL. The thread starts with the first request. */
 struct linecache *linecache_new(void);
 /* Does not wait for a read that hangs. */
 void linecache_free(struct linecache *linecache);
 
-/* Asks for a frame's line as this image sees it, unless it has been asked for. One thread at a time. */
+/*
+ * Asks for a frame's line, as the image's process would read it, unless it was asked for before. `frame` may
+ * be NULL. Past 65,536 lines, requests are ignored. The caller holds the collect lock.
+ */
 void linecache_request(struct linecache *linecache, const struct frame *frame, struct image *image);
 
-/* Gives the timelines their text, after a short wait for what is still being read. */
+/* Copies the text of each timeline's line into the snapshot. It waits up to a quarter of a second for lines
+ * that are still being read, so the collect lock must not be held. */
 void linecache_fill(struct linecache *linecache, struct snapshot *snapshot);
 
-/* Marks the frames that are still to be read, and forgets the text of all that are not marked. */
+/* Marks the frames whose lines are still to be read, and then forgets the text of all unmarked frames. */
 void linecache_gc(struct linecache *linecache, struct marks *marks);

@@ -1,16 +1,17 @@
 #include "collect/process_list.h"
 
+#include "collect/lock.h"
 #include "proc/identity.h"
 #include "proc/limits.h"
 #include "profile/lines.h"
 
-/* Of kills this close together, as when a whole cgroup goes, the largest is the one to tell of. */
+/* Of OOM kills this close together, as when a whole cgroup is killed, only the largest is reported. */
 #define ONE_KILL_US (5LL * G_USEC_PER_SEC)
 
 struct process_list {
-    GHashTable *limits; /* by the text of a /proc/PID/cgroup */
-    struct oom_kill kill;
-    struct snapshot *texts; /* of the kill */
+    GHashTable *limits;     /* struct memory_limit, by the text of /proc/PID/cgroup */
+    struct oom_kill kill;   /* the latest one that is reported */
+    struct snapshot *texts; /* owns the strings of `kill` */
 };
 
 struct process_list *process_list_new(void)
@@ -29,21 +30,27 @@ void process_list_free(struct process_list *process_list)
     g_free(process_list);
 }
 
-/* A node has hundreds of cgroups, and the drain must not wait for their files. */
-void process_list_read_limits(struct process_list *process_list, struct event_thread *events,
-                              const struct job *job)
+/* A cgroup may be removed with its last process, so a process that has ended keeps the limit that it had. */
+static bool needs_limit(const struct job_process *proc)
+{
+    return proc->accounts && (proc->state == IMAGE_RUNNING || !proc->limit.bytes);
+}
+
+void process_list_read_limits(struct process_list *process_list, const struct job *job)
 {
     g_autoptr(GHashTable) pids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    event_thread_pause(events);
     const GPtrArray *processes = job_processes(job);
     for (guint i = 0; i < processes->len; i++) {
         struct job_process *proc = processes->pdata[i];
-        image_refresh_cgroups(proc->image);
-        if (proc->state == IMAGE_RUNNING)
+        bool is_running = proc->state == IMAGE_RUNNING;
+        if (is_running)
+            image_refresh_cgroups(proc->image);
+        if (needs_limit(proc) && (is_running || !g_hash_table_contains(pids, proc->image->cgroups)))
             g_hash_table_insert(pids, g_strdup(proc->image->cgroups),
                                 GUINT_TO_POINTER(proc->image->start.pid));
     }
-    event_thread_resume(events);
+    /* A node has hundreds of cgroups, and events must not wait for their files. */
+    COLLECT_UNLOCKED();
     g_hash_table_remove_all(process_list->limits);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, pids);
@@ -53,13 +60,12 @@ void process_list_read_limits(struct process_list *process_list, struct event_th
     }
 }
 
-/* A cgroup may go with its last process, so one that has ended keeps the limit that it had. */
+/* A process that has only just started in a new cgroup gets its limit at the next snapshot. */
 static void refresh_limit(const struct process_list *process_list, struct job_process *proc)
 {
-    if (proc->state != IMAGE_RUNNING && proc->limit.bytes)
-        return;
     const struct memory_limit *known = g_hash_table_lookup(process_list->limits, proc->image->cgroups);
-    proc->limit = known ? *known : nearest_memory_limit((pid_t)proc->image->start.pid, proc->image->cgroups);
+    if (known && needs_limit(proc))
+        proc->limit = *known;
 }
 
 static struct process_info process_info_of(const struct job_process *proc, struct snapshot *snapshot,
@@ -74,6 +80,7 @@ static struct process_info process_info_of(const struct job_process *proc, struc
                               (int64_t)proc->resident_bytes, proc->limit});
 }
 
+/* Fills in what the victim held, and the lines that allocated the most of it. */
 static void find_held_lines(struct oom_kill *kill, const struct snapshot *snapshot)
 {
     scoped(snapshot) own = snapshot_new();
@@ -135,7 +142,7 @@ static void list_processes(const struct process_list *process_list, const struct
     }
 }
 
-/* The eldest Python process that the findings are about. */
+/* Returns the oldest Python process that has results, or NULL. The run is named after it. */
 static const struct job_process *leader_of(const struct job *job)
 {
     const GPtrArray *processes = job_processes(job);

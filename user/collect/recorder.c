@@ -1,24 +1,26 @@
 #include "collect/recorder.h"
 
+#include "collect/downsample.h"
+#include "collect/lock.h"
 #include "collect/recorder_state.h"
 #include "ledger/cache_turnover.h"
 #include "ledger/weight.h"
 #include "python/pools.h"
 #include "python/symbolizer.h"
 
-#define NEW_POOLS_PER_POLL 64
 #define NEW_BLOCKS_PER_COUNT 1024
 
 /* Pages are sampled four times as densely as blocks, but no more than one in four. */
 #define PAGE_LEVEL_MIN 2
 #define PAGE_RECORDS_MAX 400000
-/* A stretch of another allocator's heap has a sampled block within this many intervals, all but surely. */
+/* Any part of another allocator's heap almost surely lies within this many intervals of a sampled block. */
 #define BLOCK_REACH_INTERVALS 8
 #define BLOCK_REACH_BYTES_MIN (64U << 10)
 
 struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecache,
                               struct message_queue *messages, struct bpf_settings settings)
 {
+    assert_collect_locked();
     struct recorder *recorder = g_new(struct recorder, 1);
     struct sample_stacks *stacks = sample_stacks_new(bpf, linecache, settings);
     struct ledger *ledger = ledger_new();
@@ -44,8 +46,10 @@ struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecach
 
 void recorder_free(struct recorder *recorder)
 {
+    assert_collect_locked();
     if (!recorder)
         return;
+    g_assert(!recorder->accounts->len);
     g_hash_table_unref(recorder->accounts_by_image);
     g_ptr_array_unref(recorder->accounts);
     sampled_pages_free(recorder->pages);
@@ -58,6 +62,7 @@ void recorder_free(struct recorder *recorder)
 struct image_accounts *recorder_open_accounts(struct recorder *recorder, struct image *image,
                                               const char *label)
 {
+    assert_collect_locked();
     struct image_accounts *accounts = g_new(struct image_accounts, 1);
     *accounts = (struct image_accounts){
         .image = image,
@@ -66,6 +71,7 @@ struct image_accounts *recorder_open_accounts(struct recorder *recorder, struct 
         .pools = live_allocs_new(recorder->ledger),
         .gpu = recorder->gpus ? gpu_user_new(recorder->gpus, label) : NULL,
     };
+    g_assert(!accounts_of(recorder, image->number));
     sample_stacks_open(recorder->stacks, accounts);
     accounts->tracker = page_tracker_new(recorder->pages, accounts->owner, accounts->blocks, accounts->pools);
     g_ptr_array_add(recorder->accounts, accounts);
@@ -81,6 +87,7 @@ static bool saw_allocation(const struct recorder *recorder, const struct image_a
 void recorder_close_accounts(struct recorder *recorder, struct image_accounts *accounts,
                              const char *successor)
 {
+    assert_collect_locked();
     recorder->wants_resync |= live_allocs_count(accounts->blocks) || live_allocs_count(accounts->pools) ||
                               page_tracker_has_block_pages(accounts->tracker);
     recorder->saw_allocation |= saw_allocation(recorder, accounts);
@@ -105,7 +112,10 @@ static struct account *account_for_sample(struct recorder *recorder, const struc
     return ledger_account(accounts->owner, stack, kind);
 }
 
-/* Only glibc's heaps and pymalloc's pools can be told by their headers. */
+/*
+ * Counts the pages around a block as heap, so that they are not also charged to the lines that touched them.
+ * This is for other allocators: only glibc's heaps and pymalloc's pools can be recognised by their headers.
+ */
 static void claim_pages_near(const struct recorder *recorder, struct image_accounts *accounts,
                              const struct live_alloc *block)
 {
@@ -118,7 +128,7 @@ static void claim_pages_near(const struct recorder *recorder, struct image_accou
 }
 
 struct live_alloc *record_block(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
-                                const struct block_record *record, const struct native_event *native)
+                                const struct block_record *record, const struct native_trace *native)
 {
     struct live_alloc *block = live_allocs_find(accounts->blocks, address, record->allocated_ns);
     if (block)
@@ -131,11 +141,11 @@ struct live_alloc *record_block(struct recorder *recorder, struct image_accounts
         return NULL;
     }
     note_block_downsampling(recorder, record->halvings);
-    block = live_allocs_add(
-        accounts->blocks, address, record->allocated_ns,
-        account_for_sample(recorder, accounts,
-                           sample_stacks_of_block(recorder->stacks, accounts, record->stack, native),
-                           record->is_object ? KIND_OBJECTS : KIND_MALLOC));
+    block =
+        live_allocs_add(accounts->blocks, address, record->allocated_ns,
+                        account_for_sample(recorder, accounts,
+                                           sample_stacks_of_block(recorder->stacks, record->stack, native),
+                                           record->is_object ? KIND_OBJECTS : KIND_MALLOC));
     uint64_t weight = sample_weight(record->size, interval) << halvings;
     block->halvings = halvings;
     block->unit_bytes = record->size;
@@ -220,7 +230,7 @@ static struct range range_of(const struct event *event)
 }
 
 static void on_allocation(struct recorder *recorder, struct image_accounts *accounts,
-                          const struct block_event *event, const struct native_event *native)
+                          const struct block_event *event, const struct native_trace *native)
 {
     if (event->head.type == EVENT_BLOCK_ALLOCATED)
         record_block(recorder, accounts, event->head.value, &event->block, native);
@@ -230,8 +240,9 @@ static void on_allocation(struct recorder *recorder, struct image_accounts *acco
         downsample_blocks_if_nearly_full(recorder);
 }
 
-void recorder_handle(struct recorder *recorder, const struct event *event)
+void recorder_handle(struct recorder *recorder, const struct event *event, const struct native_trace *native)
 {
+    assert_collect_locked();
     struct image_accounts *accounts = accounts_of(recorder, event->image);
     if (!accounts)
         return;
@@ -240,11 +251,7 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
     case EVENT_GPU_ALLOCATED:
     case EVENT_GPU_FREED:
     case EVENT_GPU_FAILED:
-        on_allocation(recorder, accounts, (const struct block_event *)event, NULL);
-        break;
-    case EVENT_NATIVE_STACK:
-        on_allocation(recorder, accounts, &((const struct native_event *)event)->allocation.block,
-                      (const struct native_event *)event);
+        on_allocation(recorder, accounts, (const struct block_event *)event, native);
         break;
     case EVENT_BLOCK_FREED:
     case EVENT_BLOCK_RESIZED:
@@ -283,6 +290,7 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
     case EVENT_PAGES_REMAPPED:
         on_remapped(accounts, (const struct remap_event *)event);
         break;
+    case EVENT_NATIVE_STACK: /* the backlog passes on the allocation inside it */
     case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
     case EVENT_LIBRARIES_CHANGED:
@@ -290,40 +298,15 @@ void recorder_handle(struct recorder *recorder, const struct event *event)
     }
 }
 
-bool image_is_running(const struct recorder *recorder, const struct image *image)
-{
-    const volatile struct watched_process *slot = bpf_handle_slot(recorder->bpf, image->slot);
-    return slot->image == image->number && slot->state == IMAGE_RUNNING && process_has_memory(image->process);
-}
-
-bool recorder_wants_poll(const struct recorder *recorder)
-{
-    return count_pools(recorder) > recorder->pools_at_last_poll + NEW_POOLS_PER_POLL;
-}
-
-void recorder_poll_pools(struct recorder *recorder)
-{
-    for (guint i = 0; i < recorder->accounts->len; i++) {
-        struct image_accounts *accounts = recorder->accounts->pdata[i];
-        /* Without its probe, nothing would tell that a pool has passed to another line. */
-        if (!live_allocs_count(accounts->pools) ||
-            bpf_handle_slot(recorder->bpf, accounts->image->slot)->enabled_image != accounts->image->number)
-            continue;
-        g_autoptr(GArray) readings =
-            pools_read(accounts->pools, &accounts->image->python, recorder->pool_downsampling);
-        if (image_is_running(recorder, accounts->image))
-            pools_apply(accounts->pools, readings);
-    }
-    recorder->pools_at_last_poll = count_pools(recorder);
-}
-
 bool recorder_wants_gc(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return sample_stacks_want_sweep(recorder->stacks);
 }
 
 void recorder_gc(struct recorder *recorder, struct marks *marks)
 {
+    assert_collect_locked();
     for (guint i = 0; i < recorder->accounts->len; i++) {
         const struct image_accounts *accounts = recorder->accounts->pdata[i];
         live_allocs_mark(accounts->pools, marks);
@@ -339,11 +322,13 @@ void recorder_gc(struct recorder *recorder, struct marks *marks)
 
 uint32_t recorder_page_level(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return sampled_pages_level(recorder->pages);
 }
 
 struct growth_breakdown recorder_attribute_pages(struct recorder *recorder)
 {
+    assert_collect_locked();
     while (sampled_pages_records(recorder->pages) > PAGE_RECORDS_MAX)
         sampled_pages_downsample(recorder->pages);
     bpf_handle_set_page_level(recorder->bpf, sampled_pages_level(recorder->pages));
@@ -352,11 +337,13 @@ struct growth_breakdown recorder_attribute_pages(struct recorder *recorder)
 
 struct ended_memory recorder_ended_memory(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return page_attribution_ended_memory(recorder->pages);
 }
 
 void recorder_start(struct recorder *recorder, uint64_t now_ns)
 {
+    assert_collect_locked();
     history_start(recorder_history(recorder), now_ns);
     if (recorder->gpus)
         gpu_ledger_start(recorder->gpus, now_ns);
@@ -364,6 +351,7 @@ void recorder_start(struct recorder *recorder, uint64_t now_ns)
 
 void recorder_tick(struct recorder *recorder, uint64_t now_ns)
 {
+    assert_collect_locked();
     history_tick(recorder_history(recorder), now_ns);
     if (recorder->gpus)
         gpu_ledger_tick(recorder->gpus, now_ns);
@@ -372,16 +360,19 @@ void recorder_tick(struct recorder *recorder, uint64_t now_ns)
 
 struct history *recorder_history(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return ledger_history(recorder->ledger);
 }
 
 uint64_t recorder_held(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return ledger_held(recorder->ledger);
 }
 
 struct totals recorder_totals(const struct recorder *recorder)
 {
+    assert_collect_locked();
     struct totals totals = {
         .samples = recorder->samples + sampled_pages_samples(recorder->pages),
         .saw_allocation = recorder->saw_allocation,
@@ -408,7 +399,7 @@ static void note_live_blocks(struct recorder *recorder)
     struct size_counts sizes = {0};
     for (uint32_t class = 0; class < SIZE_CLASSES; class ++)
         sizes.gained[class] = bpf_handle_chunks_gained(recorder->bpf, class);
-    /* Another allocator's blocks have no such headers as BPF has counted by. */
+    /* BPF counts by the size in glibc's chunk header, which the blocks of other allocators do not have. */
     for (guint i = 0; i < blocks->len && !recorder->saw_other_malloc; i++) {
         const struct live_alloc *block = blocks->pdata[i];
         size_counts_add(&sizes, block->unit_bytes, block->bytes);
@@ -423,6 +414,7 @@ static void note_live_blocks(struct recorder *recorder)
 
 void recorder_export(struct recorder *recorder, struct snapshot *snapshot, bool with_labels)
 {
+    assert_collect_locked();
     snapshot->totals = recorder_totals(recorder);
     snapshot->run.sample_interval =
         (int64_t)downsampled_interval(recorder, recorder->highest_block_downsampling);
@@ -434,11 +426,13 @@ void recorder_export(struct recorder *recorder, struct snapshot *snapshot, bool 
 struct snapshot *recorder_export_gpus(struct recorder *recorder, const struct snapshot *host,
                                       bool with_labels)
 {
+    assert_collect_locked();
     return gpu_ledger_export(recorder->gpus, host, with_labels);
 }
 
 void recorder_start_interval(struct recorder *recorder)
 {
+    assert_collect_locked();
     ledger_start_interval(recorder->ledger);
     if (recorder->gpus)
         gpu_ledger_start_interval(recorder->gpus);

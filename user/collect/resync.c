@@ -1,9 +1,12 @@
-/* Rebuilds what the recorder holds from the kernel's maps, and deletes the records that are of no more use.
- */
+#include "collect/resync.h"
+
+#include "collect/downsample.h"
+#include "collect/lock.h"
 #include "collect/recorder_state.h"
 #include "python/pools.h"
 
-/* Its stack may still be in the ring, and its own event follows that. */
+/* A record that is newer than the handled events is left to its own event, because the event that defines its
+ * stack may still be in the ring buffer. */
 static bool is_too_new(const struct recorder *recorder, struct live_allocs *allocs, const struct map_key *key,
                        uint64_t allocated_ns)
 {
@@ -47,7 +50,7 @@ static bool resync_pool(void *context, const struct map_key *key, const void *po
     if (!pool)
         return false;
     pool->confirmed = true;
-    /* While the image runs, a poll has newer figures than the record. */
+    /* While the process runs, a pool poll gives newer figures than the record has. */
     if (!accounts->is_running)
         live_allocs_resize(accounts->pools, pool,
                            pool_weight(pool, record->used_blocks, recorder->pool_downsampling));
@@ -63,8 +66,8 @@ static bool resync_mapped_block(void *context, const struct map_key *key, const 
     return accounts != NULL;
 }
 
-/* The pages that blocks stand for would otherwise be counted twice, and those that have replaced them not at
- * all. */
+/* Tells each page tracker which of its ranges are blocks that malloc mapped. After a lost event, the pages of
+ * such a block could otherwise count twice, and pages that took its place not at all. */
 static void resync_mapped_blocks(struct recorder *recorder, bool has_losses)
 {
     for (guint i = 0; i < recorder->accounts->len; i++)
@@ -81,6 +84,7 @@ static void resync_mapped_blocks(struct recorder *recorder, bool has_losses)
 
 void recorder_resync(struct recorder *recorder, uint64_t consumed_ns, bool has_losses)
 {
+    assert_collect_locked();
     recorder->consumed_ns = consumed_ns;
     for (guint i = 0; i < recorder->accounts->len; i++) {
         struct image_accounts *accounts = recorder->accounts->pdata[i];
@@ -101,7 +105,7 @@ void recorder_resync(struct recorder *recorder, uint64_t consumed_ns, bool has_l
             live_allocs_drop_unconfirmed(accounts->pools);
     }
     recorder->wants_resync = !has_all_blocks || !has_all_gpu_blocks || !has_all_pools;
-    /* A record that was thinned out may have passed to a new block just before it was deleted. */
+    /* A new block may have taken over a downsampled record just before it was deleted, so look once more. */
     recorder->wants_resync |= recorder->is_nearly_full;
     recorder->is_nearly_full = false;
     downsample_blocks_if_nearly_full(recorder);
@@ -109,10 +113,12 @@ void recorder_resync(struct recorder *recorder, uint64_t consumed_ns, bool has_l
 
 bool recorder_is_nearly_full(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return recorder->is_nearly_full;
 }
 
 bool recorder_wants_resync(const struct recorder *recorder)
 {
+    assert_collect_locked();
     return recorder->wants_resync;
 }

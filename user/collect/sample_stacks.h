@@ -1,47 +1,60 @@
-/* From the ids in BPF's events to stacks. It keeps the stacks, for as long as something marks them. */
+/*
+ * Turns the stack ids in BPF's events into stacks. BPF sends each stack and each code object once, and refers
+ * to it by id afterwards. This module owns all stacks that it returns; each lives until a sweep finds it
+ * unmarked. The caller holds the collect lock.
+ */
 #pragma once
 
 #include "collect/image_accounts.h"
 #include "collect/linecache.h"
+#include "collect/native/native_frame.h"
 #include "probe/bpf_handle.h"
 
 struct sample_stacks;
 
-/* Borrows the kernel and the sources. */
+/* Never returns NULL. The first two arguments must outlive the result. */
 struct sample_stacks *sample_stacks_new(struct bpf_handle *bpf, struct linecache *linecache,
                                         struct bpf_settings settings);
 void sample_stacks_free(struct sample_stacks *stacks);
 
-/* These set and clear the books' `symbolizer` and `code`. */
+/* These create and free the accounts' symbolizer. */
 void sample_stacks_open(struct sample_stacks *stacks, struct image_accounts *accounts);
 void sample_stacks_close(struct image_accounts *accounts);
 
+/* These apply an EVENT_STACK and an EVENT_CODE. */
 void sample_stacks_learn(struct sample_stacks *stacks, struct image_accounts *accounts,
                          const struct stack_event *event);
 void sample_stacks_learn_code(struct sample_stacks *stacks, struct image_accounts *accounts,
                               const struct code_event *event);
 
-/* It is never swept. */
+/* Returns a stack of one frame with this label. No sweep frees it. */
 const struct stack *sample_stacks_label(struct sample_stacks *stacks, const char *label);
 
+/* Returns the table of Python stacks. */
 struct stack_table *sample_stacks_table(const struct sample_stacks *stacks);
 
-/* The stack of what has lost its own. */
+/* Returns the stack "[stack lost]". */
 const struct stack *sample_stacks_lost(const struct sample_stacks *stacks);
 
-/* Never NULL. Each call counts as one sample, should the stack be lost or have gaps. */
+/*
+ * Returns the stack with this id, or "[stack lost]" if it is unknown. Call it once for each sample: it counts
+ * the samples whose stack is lost or has unreadable frames.
+ */
 const struct stack *sample_stacks_find(struct sample_stacks *stacks, uint64_t id);
 
-/* The same, and with --native its native frames. `native` is NULL if the block came without those. */
-const struct stack *sample_stacks_of_block(struct sample_stacks *stacks,
-                                           const struct image_accounts *accounts, uint64_t id,
-                                           const struct native_event *native);
+/* Like sample_stacks_find(), and with --native it appends the native frames. `native` is NULL if the block
+ * came without them. */
+const struct stack *sample_stacks_of_block(struct sample_stacks *stacks, uint64_t id,
+                                           const struct native_trace *native);
 
+/* Sets the totals' counts of lost stacks and unreadable frames. */
 void sample_stacks_count_losses(const struct sample_stacks *stacks, struct totals *totals);
 
 /*
- * Has BPF send each stack and code object anew, and drops what is neither marked nor sent since the last
- * sweep. Every symbolizer must have been tidied, and all events from before that sweep handled.
+ * Frees the stacks that are not marked and were not sent since the last sweep, and makes BPF send every stack
+ * and code object again. First call symbolizer_gc() on every symbolizer, and handle all events from before
+ * the last sweep.
  */
 void sample_stacks_sweep(struct sample_stacks *stacks, struct marks *marks);
+/* Returns whether a stack table is filling up. */
 bool sample_stacks_want_sweep(const struct sample_stacks *stacks);

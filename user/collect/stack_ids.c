@@ -2,7 +2,7 @@
 
 struct stack_ids {
     uint32_t generation_size;
-    GHashTable *newer, *older; /* sets of struct known_stack, whose first member is the id */
+    GHashTable *newer, *older; /* sets of struct known_stack, hashed by their first field, the id */
 };
 
 static GHashTable *generation_new(void)

@@ -1,21 +1,30 @@
 #include "probe/attach.h"
 
+#include "base/blocking.h"
 #include "probe/uretprobe_check.h"
 
-/* Closes that wait at the same time share their waits. */
+/* Each close waits for an RCU grace period, and closes on different threads can share one. */
 #define CLOSING_THREADS 32
 #define CLOSING_MAX 128
-/* An exec from another thread ends the main one first. */
+/* An exec from another thread ends the main thread first, so a process this young may just be in an exec. */
 #define EXEC_US (G_USEC_PER_SEC / 2)
+#define VICTIM_TIMEOUT_US (2LL * G_USEC_PER_SEC)
+#define VICTIM_POLL_US 1000
 
 struct attach_state {
     struct bpf_handle *bpf;
     struct bpf_settings settings;
     bool withholds_allocator_probes;
     struct uretprobe_check safety;
-    /* Made at first use, so that a command can be forked while there is only one thread. */
+    GMutex closers_lock;
+    /* The pool is made at first use, so that a command can be forked while there is only one thread. */
     GThreadPool *closers;
-    gint closing;
+    gint closing; /* how many sets of links the pool has not closed yet */
+};
+
+struct discarded_links {
+    struct uprobe_links *links;
+    struct image *oom_victim; /* a reference, or NULL */
 };
 
 struct attach_state *attach_state_new(struct bpf_handle *bpf, struct bpf_settings settings)
@@ -23,11 +32,13 @@ struct attach_state *attach_state_new(struct bpf_handle *bpf, struct bpf_setting
     struct attach_state *attach = g_new(struct attach_state, 1);
     *attach = (struct attach_state){bpf, settings,
                                     .withholds_allocator_probes = g_getenv("PYHEAPBPF_NO_ALLOCATOR_PROBES")};
+    g_mutex_init(&attach->closers_lock);
     return attach;
 }
 
 void attach_await_closing(struct attach_state *attach)
 {
+    assert_may_block();
     if (attach->closers)
         g_thread_pool_free(g_steal_pointer(&attach->closers), FALSE, TRUE);
 }
@@ -37,6 +48,7 @@ void attach_state_free(struct attach_state *attach)
     if (!attach)
         return;
     attach_await_closing(attach);
+    g_mutex_clear(&attach->closers_lock);
     g_free(attach);
 }
 
@@ -51,12 +63,13 @@ static bool prepare_to_inject(const struct image *image, struct probes *probes, 
     return probes->shim != NULL;
 }
 
-/* A breakpoint on one of the gate's jumps would crash the process. */
+/* A uprobe on one of the shim's jump patches would crash the process. */
 static bool check_no_shim(const struct attach_plan *plan, const struct process *process, GError **error)
 {
     return !shim_is_installed(plan->shim_plan, process) ||
            fail(error,
-                "process %d still has the gate of an earlier --inject; give --inject again, or first run "
+                "process %d still has the allocator hooks of an earlier --inject; give --inject again, or "
+                "first run "
                 "`pyheapbpf detach -p %d`",
                 process->pid, process->pid);
 }
@@ -92,7 +105,6 @@ static bool add_links(const struct attach_state *attach, const struct image *ima
 {
     const struct probe_programs *programs = bpf_handle_probe_programs(attach->bpf);
     const struct sites *sites = image->plan->sites;
-    volatile struct watched_process *slot = bpf_handle_slot(attach->bpf, image->slot);
     uint64_t cookie = probe_cookie(image->number, image->slot, (union site_info){0});
     g_autoptr(GArray) cold = g_array_copy(sites->cold);
     if (attach->settings.unwinds || attach->settings.watches_gpus)
@@ -100,14 +112,14 @@ static bool add_links(const struct attach_state *attach, const struct image *ima
     probes->cold = uprobe_links_attach(programs, probes->thread, cold, cookie, error);
     if (!probes->cold)
         return false;
-    slot->probed_image = image->number;
+    bpf_handle_slot(attach->bpf, image->slot)->probed_image = image->number;
     if (!with_allocators)
         return true;
     g_autoptr(GArray) hot = probes->shim ? shim_sites(image, probes->shim) : g_array_ref(sites->hot);
     probes->hot = uprobe_links_attach(programs, probes->thread, hot, cookie, error);
     if (!probes->hot)
         return false;
-    slot->enabled_image = image->number;
+    bpf_handle_set_enabled_image(attach->bpf, image->slot, image->number);
     return !probes->shim || shim_enable(probes->shim, image->slot, attach->settings.sample_interval, error);
 }
 
@@ -146,49 +158,78 @@ static bool attach_all(struct attach_state *attach, const struct image *image, s
 bool attach_probes(struct attach_state *attach, const struct image *image, struct probes *probes,
                    GError **error)
 {
+    assert_may_block();
     if (attach_all(attach, image, probes, error))
         return true;
-    attach_remove_probes(attach, probes);
+    attach_remove_probes(attach, probes, NULL);
     return false;
 }
 
-bool attach_relink(struct attach_state *attach, const struct image *image, struct probes *probes,
-                   GError **error)
+void attach_unlink(struct attach_state *attach, const struct image *image, struct probes *probes)
 {
-    bool with_allocators = probes->hot;
-    bpf_handle_slot(attach->bpf, image->slot)->enabled_image = 0;
+    bpf_handle_set_enabled_image(attach->bpf, image->slot, 0);
     attach_discard_links(attach, g_steal_pointer(&probes->hot));
     attach_discard_links(attach, g_steal_pointer(&probes->cold));
     attach_discard_links(attach, g_steal_pointer(&probes->gpu));
+}
+
+bool attach_relink(struct attach_state *attach, const struct image *image, struct probes *probes,
+                   bool with_allocators, GError **error)
+{
+    g_assert(!probes->hot && !probes->cold);
     probes->thread = process_live_thread(image->process);
     return add_links(attach, image, probes, with_allocators, error);
 }
 
-void attach_remove_probes(struct attach_state *attach, struct probes *probes)
+/*
+ * To remove a breakpoint, the kernel charges a page to the process's cgroup while it holds the process's
+ * mmap_lock. In a full cgroup, that keeps an OOM victim from exiting until the OOM killer has taken a second
+ * process. Even asking whether the victim still has memory could keep that memory past its exit, so the exit
+ * is awaited first.
+ */
+static void await_end_of_memory(const struct process *process)
 {
-    attach_discard_links(attach, probes->hot);
-    attach_discard_links(attach, probes->cold);
-    attach_discard_links(attach, probes->gpu);
-    shim_free(probes->shim);
-    close_fd(&probes->lock);
-    *probes = NO_PROBES;
+    gint64 deadline_us = g_get_monotonic_time() + VICTIM_TIMEOUT_US;
+    while ((!process_has_exited(process) || process_has_memory(process)) &&
+           g_get_monotonic_time() < deadline_us)
+        g_usleep(VICTIM_POLL_US);
 }
 
-static void close_links(gpointer links, gpointer attach)
+static void close_links(gpointer pointer, gpointer attach)
 {
-    uprobe_links_free(links);
+    g_autofree struct discarded_links *discarded = pointer;
+    if (discarded->oom_victim)
+        await_end_of_memory(discarded->oom_victim->process);
+    uprobe_links_free(discarded->links);
+    image_free(discarded->oom_victim);
     g_atomic_int_add(&((struct attach_state *)attach)->closing, -1);
+}
+
+static void discard(struct attach_state *attach, struct uprobe_links *links, struct image *oom_victim)
+{
+    if (!links)
+        return;
+    struct discarded_links discarded = {links, oom_victim ? image_ref(oom_victim) : NULL};
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&attach->closers_lock);
+    if (!attach->closers)
+        attach->closers = g_thread_pool_new(close_links, attach, CLOSING_THREADS, FALSE, NULL);
+    g_atomic_int_inc(&attach->closing);
+    g_thread_pool_push(attach->closers, g_memdup2(&discarded, sizeof(discarded)), NULL);
 }
 
 void attach_discard_links(struct attach_state *attach, struct uprobe_links *links)
 {
-    if (!links)
-        return;
-    if (g_once_init_enter(&attach->closers))
-        g_once_init_leave(&attach->closers,
-                          g_thread_pool_new(close_links, attach, CLOSING_THREADS, FALSE, NULL));
-    g_atomic_int_inc(&attach->closing);
-    g_thread_pool_push(attach->closers, links, NULL);
+    discard(attach, links, NULL);
+}
+
+void attach_remove_probes(struct attach_state *attach, struct probes *probes, struct image *oom_victim)
+{
+    discard(attach, probes->hot, oom_victim);
+    discard(attach, probes->cold, oom_victim);
+    discard(attach, probes->gpu, oom_victim);
+    shim_free(probes->shim);
+    close_fd(&probes->lock);
+    *probes = NO_PROBES;
 }
 
 bool attach_is_behind(const struct attach_state *attach)

@@ -133,7 +133,6 @@ static uint32_t pthread_key_blocks(const struct attach_plan *plan)
 
 struct python_description attach_plan_description(const struct attach_plan *plan)
 {
-    return (struct python_description){plan->loader_state, plan->python.runtime,
-                                       module_export(plan->python.module, "PyCode_Type"),
+    return (struct python_description){plan->loader_state, plan->python.runtime, plan->python.code_type,
                                        pthread_key_blocks(plan), plan->python.layout->frames};
 }

@@ -6,10 +6,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/privilege.h"
 #include "capture.skel.h"
 
-/* At the default interval the smaller map stands for 128 GiB. An entry takes about 100 bytes of the kernel's.
+/* At the default --sample, the smaller map stands for 128 GiB. An entry takes about 100 bytes in the kernel.
  */
 #define BLOCKS_MAX (1U << 18)
 #define DENSE_BLOCKS_MAX (1U << 20)
@@ -84,7 +85,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
         bpf->programs.kind = LINK_PERF;
     uprobe_links_prepare(&bpf->programs);
 
-    /* Attaches the tracepoints alone: the uprobe programs name no file. */
+    /* This attaches only the tracepoints, because the uprobe programs name no file. */
     if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0)
         return explain_load_failure(error, errno);
     void *slots =
@@ -92,6 +93,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
     if (slots == MAP_FAILED)
         return explain_load_failure(error, errno);
     bpf->slots = slots;
+    log_info("loaded the BPF programs, for %s links", link_kind_names[bpf->programs.kind]);
     for (uint32_t slot = 1; slot < PROCESS_SLOTS; slot++)
         bpf_map_update_elem(bpf_map__fd(skeleton->maps.free_slots), NULL, &slot, BPF_ANY);
     return true;
@@ -195,6 +197,7 @@ int64_t bpf_handle_chunks_gained(const struct bpf_handle *bpf, uint32_t class)
 
 volatile struct watched_process *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot)
 {
+    g_assert(slot < PROCESS_SLOTS);
     return &bpf->slots[slot];
 }
 
@@ -204,6 +207,22 @@ uint64_t bpf_handle_counter(const struct bpf_handle *bpf, uint32_t slot, enum pr
     for (unsigned stripe = 0; stripe < COUNTER_STRIPES; stripe++)
         sum += bpf_handle_slot(bpf, slot)->counters[stripe][counter];
     return sum;
+}
+
+bool bpf_handle_image_is_running(const struct bpf_handle *bpf, uint32_t slot, uint32_t image)
+{
+    const volatile struct watched_process *process = bpf_handle_slot(bpf, slot);
+    return process->image == image && process->state == IMAGE_RUNNING;
+}
+
+void bpf_handle_set_enabled_image(struct bpf_handle *bpf, uint32_t slot, uint32_t image)
+{
+    __atomic_store_n(&bpf->slots[slot].enabled_image, image, __ATOMIC_SEQ_CST);
+}
+
+uint32_t bpf_handle_enabled_image(const struct bpf_handle *bpf, uint32_t slot)
+{
+    return __atomic_load_n(&bpf->slots[slot].enabled_image, __ATOMIC_SEQ_CST);
 }
 
 uint32_t bpf_handle_new_image_number(struct bpf_handle *bpf, uint32_t slot)
@@ -235,7 +254,7 @@ bool bpf_handle_follows(const struct bpf_handle *bpf, uint32_t pid)
 
 void bpf_handle_release_slot(struct bpf_handle *bpf, uint32_t slot)
 {
-    /* BPF has done this, unless the process exited just before it was adopted. */
+    /* BPF has deleted the pid already, unless the process exited just before it was adopted. */
     int by_pid = bpf_map__fd(bpf->skeleton->maps.slots_by_pid);
     uint32_t pid = bpf->slots[slot].start.pid, listed;
     if (bpf_map_lookup_elem(by_pid, &pid, &listed) == 0 && listed == slot)
@@ -256,8 +275,8 @@ bool bpf_handle_code_is_alive(const struct bpf_handle *bpf, const struct code_su
     return false;
 }
 
-/* In batches, which go by bucket: stepping from key to key starts over whenever a key is deleted meanwhile.
- */
+/* Reads in batches, which go by hash bucket. Stepping from key to key would start over whenever a key is
+ * deleted. */
 static bool visit_map(const struct bpf_map *map, record_visitor *visit, void *context)
 {
     size_t record_bytes = bpf_map__value_size(map);

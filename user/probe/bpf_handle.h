@@ -1,75 +1,101 @@
-/* The BPF programs and their maps, loaded into the kernel. */
+/*
+ * Loads the BPF programs, and gives access to their maps and global variables. Any thread may call these
+ * functions between the load and the free.
+ */
 #pragma once
 
 #include "events.h"
 #include "probe/uprobe_links.h"
 
 struct bpf_settings {
-    uint32_t sample_interval;
+    uint32_t sample_interval; /* the mean number of allocated bytes between two samples */
     bool split_threads;
     bool follow_children;
     bool injects;
-    bool unwinds, watches_gpus;
-    bool links_to_threads; /* as perf links do; the others need a process to have its main thread */
+    bool unwinds; /* --native */
+    bool watches_gpus;
+    bool
+        links_to_threads; /* use perf links, because the other kinds need a process to have its main thread */
 };
 
 struct bpf_handle;
 
+/* Returns false and sets `error` if the kernel has no BTF. */
 bool bpf_handle_check_btf(GError **error);
 
+/* Loads the programs and attaches the tracepoints. Returns NULL and sets `error` on failure. */
 struct bpf_handle *bpf_handle_load(struct bpf_settings settings, GError **error);
 void bpf_handle_free(struct bpf_handle *bpf);
 DEFINE_SCOPED(bpf_handle)
 
+/* The handle owns the programs and the descriptor. */
 const struct probe_programs *bpf_handle_probe_programs(const struct bpf_handle *bpf);
 int bpf_handle_ring_fd(const struct bpf_handle *bpf);
+
+/* These return the capacities of the ring buffer and of the maps of live blocks. */
 uint32_t bpf_handle_ring_bytes(const struct bpf_handle *bpf);
 uint32_t bpf_handle_blocks_max(const struct bpf_handle *bpf);
 uint32_t bpf_handle_gpu_blocks_max(const struct bpf_handle *bpf);
 
-/* Nothing is recorded until this is on, so that no call is seen by only some of its probes. */
+/* BPF records no memory until this is turned on, so that no call is seen by only some of its probes. */
 void bpf_handle_set_recording(struct bpf_handle *bpf, bool recording);
+
+/* Each step of these levels halves the share of blocks, pools or pages that BPF samples. */
 void bpf_handle_set_block_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
 void bpf_handle_set_pool_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
 void bpf_handle_set_gpu_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
 void bpf_handle_set_page_level(struct bpf_handle *bpf, uint32_t level);
 
-/* From now on every stack and code object gets a new id, and is sent again. */
+/* Makes BPF give every stack and code object a new id from now on, and send it again. */
 void bpf_handle_reset_ids(struct bpf_handle *bpf);
 
-/* Lets the programs wake the ring's reader again. */
+/* Lets BPF wake the ring buffer's reader again. Call it before each read. */
 void bpf_handle_expect_wakeup(struct bpf_handle *bpf);
 
+/* These read and increment a count of what could not be recorded. */
 uint64_t bpf_handle_losses(const struct bpf_handle *bpf, enum kernel_loss loss);
 void bpf_handle_count_loss(struct bpf_handle *bpf, enum kernel_loss loss);
 
-/* See size_classes.h. */
+/* Returns the allocations minus the frees of one size class; see size_classes.h. */
 int64_t bpf_handle_chunks_gained(const struct bpf_handle *bpf, uint32_t class);
 
-/* Shared with BPF, which changes it at any time. */
+/* Returns a process's slot, which is memory shared with BPF and can change at any time. */
 volatile struct watched_process *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot);
 uint64_t bpf_handle_counter(const struct bpf_handle *bpf, uint32_t slot, enum probe_counter counter);
+
+/* Returns whether the slot has this image, and the image runs. The answer is newer than the events. */
+bool bpf_handle_image_is_running(const struct bpf_handle *bpf, uint32_t slot, uint32_t image);
+
+/* BPF records the allocations of a slot's image only while that image is the enabled one. 0 enables none. */
+void bpf_handle_set_enabled_image(struct bpf_handle *bpf, uint32_t slot, uint32_t image);
+uint32_t bpf_handle_enabled_image(const struct bpf_handle *bpf, uint32_t slot);
+
+/* Returns a number for a new image in the slot. */
 uint32_t bpf_handle_new_image_number(struct bpf_handle *bpf, uint32_t slot);
 
-/* Makes a process one of the job, and returns its slot. 0 if it is one already, or none is free: see errno.
+/*
+ * Makes BPF follow a running process, sets `image` to its number, and returns its slot. On failure it returns
+ * 0, and errno is EEXIST if BPF follows the process already, or something else if no slot is free.
  */
 uint32_t bpf_handle_adopt(struct bpf_handle *bpf, struct image_start start, uint32_t *image);
 
 bool bpf_handle_follows(const struct bpf_handle *bpf, uint32_t pid);
 
-/* Once its process has gone. */
+/* Clears the slot of a process that has gone, and frees it for another. No thread may still use the slot. */
 void bpf_handle_release_slot(struct bpf_handle *bpf, uint32_t slot);
 
+/* Returns whether the code object of this event has not been freed yet. */
 bool bpf_handle_code_is_alive(const struct bpf_handle *bpf, const struct code_summary *code);
 
-/* Gets a struct block_record or pool_record, and returns whether the map should keep it. */
+/* Gets one record of a map, and returns whether the map should keep it. */
 typedef bool record_visitor(void *context, const struct map_key *key, const void *record);
 
-/* These return false if they could not read the whole map. */
+/* These visit each struct block_record or pool_record. They return false if they could not read the whole
+ * map. */
 bool bpf_handle_visit_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);
 bool bpf_handle_visit_gpu_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);
 bool bpf_handle_visit_pools(struct bpf_handle *bpf, record_visitor *visit, void *context);
 
-/* Its records are the ends of the blocks, as uint64_t. It also returns false if the map has ever been full.
- */
+/* Visits the blocks that malloc mapped; each record is a block's end, as a uint64_t. It also returns false if
+ * the map has ever been full. */
 bool bpf_handle_visit_mapped_blocks(struct bpf_handle *bpf, record_visitor *visit, void *context);

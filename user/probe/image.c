@@ -13,6 +13,8 @@ static GStrv own_source_roots(const struct image *image)
     return source_roots(working_directory, image->arguments);
 }
 
+/* A process that was running before the attach counts as a fork if it has the same arguments as its parent.
+ */
 static const char *role_of(const struct image *image, const struct image *source)
 {
     if (!source)
@@ -23,7 +25,8 @@ static const char *role_of(const struct image *image, const struct image *source
     return is_fork ? "worker" : multiprocessing_role(image->arguments);
 }
 
-/* The kernel gives the start of a process in ticks, so a second is allowed. */
+/* Returns when the image started, since the Unix epoch. A second is added, because the kernel gives the start
+ * of a process only in clock ticks. */
 static double started_seconds(const struct image *image)
 {
     double age = image->start.cause == STARTED_BEFORE_ATTACH
@@ -77,6 +80,7 @@ void image_free(struct image *image)
 
 void image_set_plan(struct image *image, struct attach_plan *plan)
 {
+    g_assert(!image->plan);
     image->plan = plan;
     image->python = plan->python;
     image->python.process = image->process;
@@ -95,7 +99,7 @@ void image_refresh_fs(struct image *image)
 void image_refresh_cgroups(struct image *image)
 {
     g_autoptr(GString) fresh = process_entry(image->process, "cgroup");
-    /* One that is exiting shows the root of each hierarchy. */
+    /* For a process that is exiting, the kernel shows the root of each hierarchy. */
     if (!process_has_memory(image->process))
         return;
     g_free(image->cgroups);

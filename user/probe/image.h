@@ -1,46 +1,57 @@
-/* One process between two execs: how to read it, what it is called, and what it runs. */
+/*
+ * An image is one process between two execs: how to read it, what it is called, and what it runs.
+ *
+ * It is reference counted, and any thread may hold a reference. In a capture, `fs` and `cgroups` are under
+ * the collect lock. `plan` and `python` are set once, by the holder of both the attach lock and the collect
+ * lock. The other fields never change.
+ */
 #pragma once
 
 #include "probe/attach_plan.h"
 #include "proc/target_fs.h"
 
 struct image {
-    uint32_t number, slot;
+    uint32_t number; /* unique within a run; BPF's events carry it */
+    uint32_t slot;   /* its entry in BPF's array of processes */
     struct image_start start;
     struct process *process;
     struct attach_plan *plan;  /* NULL until it is known to be Python */
-    struct interpreter python; /* until then it has only the process */
+    struct interpreter python; /* until then only its `process` is set */
     GStrv arguments, source_roots;
-    char *family;         /* the script that it, or the process that it works for, runs */
-    const char *role;     /* in that family, such as "worker"; NULL for its head */
-    struct target_fs *fs; /* NULL until it is known to be Python */
-    char *cgroups;        /* its /proc/PID/cgroup */
-    int64_t rank;
-    double loaded_seconds; /* since the epoch. A file that was written later may not be what it runs. */
+    char *family;          /* the name of the script that it runs, or that the process it works for runs */
+    const char *role;      /* such as "worker"; NULL for the process that runs the script itself */
+    struct target_fs *fs;  /* NULL until it is known to be Python */
+    char *cgroups;         /* the text of /proc/PID/cgroup */
+    int64_t rank;          /* in a distributed job, or negative */
+    double loaded_seconds; /* since the Unix epoch; a source file written later may not be what it runs */
 };
 
-/* Takes the process. `source` is the image that forked it or that it replaces, if that is known. */
+/*
+ * Returns one reference to a new image; never NULL. Takes the process. `source` is the image that forked it
+ * or that it replaces, or NULL if that is unknown. A fork shares its parent's plan.
+ */
 struct image *image_new(uint32_t number, uint32_t slot, struct image_start start, struct process *process,
                         const struct image *source);
 
-/* Each share is freed on its own. */
 struct image *image_ref(struct image *image);
+/* Drops one reference. Accepts NULL. */
 void image_free(struct image *image);
 
-/* Takes the program. */
+/* Takes the plan. The image must have none yet. */
 void image_set_plan(struct image *image, struct attach_plan *plan);
 
-/* Keeps the one that it has if the process has gone. */
+/* These read `fs` or `cgroups` again. If the process has gone, the old value stays. */
 void image_refresh_fs(struct image *image);
-
-/* The same. */
 void image_refresh_cgroups(struct image *image);
 
-/* A path of one of its code objects. */
+/* The last three functions return a new string, which the caller owns. */
+
+/* Resolves the file name of a code object against the process's working directory. */
 char *image_absolute_path(const struct image *image, const char *path);
 
-/* Such as "train.py worker". */
+/* Returns a name such as "train.py worker". */
 char *image_name(const struct image *image);
 
-/* Its root in a profile, which it has alone unless it `is_merged` with others of its name. */
+/* Returns the top frame of its stacks. That includes its pid, unless it `is_merged` with others of its name.
+ */
 char *image_label(const struct image *image, bool is_merged);

@@ -9,14 +9,14 @@
 #define CALLS_PER_BATCH 20
 #define TIMED_FAULTS 64
 #define OWN_SLOT 0
-/* For a block and its free. It is not timed here; scripts/benchmark.py shows how well it fits. */
+/* The shim's cost for one allocation and its free. It is not timed here; scripts/benchmark.py checks it. */
 #define SHIM_PASS_SECONDS 3e-9
 
 struct probe_timer {
     struct bpf_handle *bpf;
     struct attach_state *attach;
     uint32_t image;
-    GPtrArray *links; /* our own first */
+    GPtrArray *links; /* the first set is the profiler's own */
 };
 
 struct probe_timer *probe_timer_new(struct bpf_handle *bpf, struct attach_state *attach)
@@ -49,7 +49,7 @@ static int smaller_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* A size of 0 is never sampled, so nothing is recorded. */
+/* Returns the median of several batches. The calls ask for 0 bytes, which is never sampled or recorded. */
 static double seconds_per_call(test_function *function)
 {
     double batches[BATCHES];

@@ -1,26 +1,33 @@
-/* What a probe hit costs just now, timed on functions of our own with the real BPF programs. */
+/*
+ * Measures what a probe hit costs at this moment, by putting the real BPF programs on functions of the
+ * profiler itself and timing calls to them. One thread at a time may use a timer, without the collect lock.
+ */
 #pragma once
 
 #include "probe/attach.h"
 
 struct probe_timer;
 
-/* Borrows both. */
+/* Never returns NULL. Both arguments must outlive the timer. It uses BPF's slot 0, so there can be only one.
+ */
 struct probe_timer *probe_timer_new(struct bpf_handle *bpf, struct attach_state *attach);
 void probe_timer_free(struct probe_timer *timer);
 
 struct probe_costs {
-    double seconds[PROBE_COUNTERS]; /* for one of each toll */
-    double crossing_seconds; /* of a hit or a fault, the part that is the way into the kernel and back */
-    double fault_seconds;    /* for a page fault, which the process would pay anyway */
+    double seconds[PROBE_COUNTERS]; /* for one unit of each counter */
+    double crossing_seconds; /* the part of a hit or a fault that is spent entering and leaving the kernel */
+    double fault_seconds;    /* for a page fault, which the process would pay for anyway */
 };
 
 /*
- * The kernel looks at every process's link on a site at each hit, so the timed sites are given as many links.
- * All but one are in the name of process `other`, which does not run this program and never meets them.
+ * Fills in `costs`, or returns false and sets `error` if the timed probes cannot be attached.
+ *
+ * At each hit the kernel looks at the links of every process on that site, so the timed sites get as many
+ * `links` as the job's sites have. All but one are made for the process `other`, which does not run the
+ * profiler's code and so never hits them.
  */
 bool probe_timer_measure(struct probe_timer *timer, unsigned links, pid_t other, struct probe_costs *costs,
                          GError **error);
 
-/* Whether the timed probes have reached BPF. */
+/* Returns whether the timed probes have reached BPF. */
 bool probe_timer_was_hit(const struct probe_timer *timer);

@@ -105,7 +105,8 @@ bool interpreter_find(struct interpreter *python, const struct process *process,
         if (!layout)
             continue;
         struct interpreter candidate = {process, module, layout,
-                                        .runtime = module_export(module, "_PyRuntime")};
+                                        .runtime = module_export(module, "_PyRuntime"),
+                                        .code_type = module_export(module, "PyCode_Type")};
         if (interpreter_has_started(&candidate)) {
             *python = candidate;
             return true;

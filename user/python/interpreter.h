@@ -20,6 +20,7 @@ struct interpreter {
     const struct module *module; /* the executable or libpython */
     const struct python_layout *layout;
     uint64_t runtime;          /* the address of _PyRuntime in the process */
+    uint64_t code_type;        /* the address of PyCode_Type in the process */
     struct mem_reader *reader; /* the cache to read through; NULL to read the process directly */
 };
 

@@ -1,12 +1,13 @@
 #include "python/pools.h"
 
+#include "base/blocking.h"
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 #include "pymalloc.h"
 
 struct pool_reading {
-    struct live_alloc *pool;
-    uint64_t bytes;
+    struct live_alloc listed; /* a copy of the pool as pools_list() found it */
+    uint32_t used_blocks;
 };
 
 uint32_t pools_first_downsampling(uint32_t sample_interval)
@@ -19,30 +20,45 @@ uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks, uint32
     return (uint64_t)used_blocks * pool->unit_bytes << downsampling;
 }
 
-GArray *pools_read(const struct live_allocs *pools, const struct interpreter *python, uint32_t downsampling)
+GArray *pools_list(const struct live_allocs *pools)
 {
     g_autoptr(GPtrArray) all = live_allocs_list(pools);
     GArray *readings = g_array_sized_new(FALSE, FALSE, sizeof(struct pool_reading), all->len);
-    for (guint i = 0; i < all->len && process_await_safe_reading(python->process, 0); i++) {
-        struct live_alloc *pool = all->pdata[i];
-        struct pool_header header;
-        bool is_same_pool = process_read(python->process, pool->address, &header, sizeof(header)) &&
-                            pool_block_bytes(&header, python->layout->frames.pool_bytes) == pool->unit_bytes;
-        struct pool_reading reading = {
-            pool, is_same_pool ? pool_weight(pool, header.used_blocks, downsampling) : 0};
-        g_array_append_val(readings, reading);
-    }
+    for (guint i = 0; i < all->len; i++)
+        g_array_append_vals(readings, &(struct pool_reading){*(const struct live_alloc *)all->pdata[i], 0},
+                            1);
     return readings;
 }
 
-void pools_apply(struct live_allocs *pools, const GArray *readings)
+void pools_read(GArray *readings, const struct interpreter *python)
 {
-    /* Losses before gains, or the total would pass through a peak that never was. */
-    for (int gains = 0; gains <= 1; gains++) {
+    assert_may_block();
+    guint count = 0;
+    for (; count < readings->len && process_await_safe_reading(python->process, 0); count++) {
+        struct pool_reading *reading = &g_array_index(readings, struct pool_reading, count);
+        struct pool_header header;
+        /* A pool that is unmapped, or now serves another size, holds none of the objects that were sampled.
+         */
+        if (process_read(python->process, reading->listed.address, &header, sizeof(header)) &&
+            pool_block_bytes(&header, python->layout->frames.pool_bytes) == reading->listed.unit_bytes)
+            reading->used_blocks = header.used_blocks;
+    }
+    g_array_set_size(readings, count);
+}
+
+void pools_apply(struct live_allocs *pools, const GArray *readings, uint32_t downsampling)
+{
+    /* Pools shrink before others grow, or the total would pass through a peak that never was. */
+    for (int grows = 0; grows <= 1; grows++) {
         for (guint i = 0; i < readings->len; i++) {
             const struct pool_reading *reading = &g_array_index(readings, struct pool_reading, i);
-            if ((reading->bytes > reading->pool->bytes) == gains)
-                live_allocs_resize(pools, reading->pool, reading->bytes);
+            const struct live_alloc *listed = &reading->listed;
+            uint64_t bytes = pool_weight(listed, reading->used_blocks, downsampling);
+            if (bytes == listed->bytes || (bytes > listed->bytes) != grows)
+                continue;
+            struct live_alloc *pool = live_allocs_find(pools, listed->address, listed->allocated_ns);
+            if (pool && pool->bytes == listed->bytes)
+                live_allocs_resize(pools, pool, bytes);
         }
     }
 }

@@ -1,26 +1,42 @@
-/* The live bytes of the pools that were opened since attach, as their headers give them. */
+/*
+ * Reads how much of a pymalloc pool is in use from the pool's header. The functions that take a struct
+ * live_allocs need the collect lock. Those that read the process must be called without it.
+ */
 #pragma once
 
 #include "base/residency.h"
 #include "ledger/live_allocs.h"
 #include "python/interpreter.h"
 
-/* Pools are sampled at most an eighth as sparsely as blocks. Following them all doubles the cost of object
- * churn. */
+/*
+ * Returns the first level of downsampling for pools: one in 2^level is sampled. Pools are sampled at least
+ * eight times as densely as blocks. Sampling all of them would double the cost for a program that churns
+ * objects.
+ */
 uint32_t pools_first_downsampling(uint32_t sample_interval);
 
-/* What a followed pool stands for, when one in 2^thinning is followed. */
+/* Returns the bytes that a sampled pool stands for, when one pool in 2^downsampling is sampled. */
 uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks, uint32_t downsampling);
 
-/* An array of struct pool_reading. It is of no use if the interpreter has begun to shut down meanwhile. It
- * stops short if the process comes near a limit on memory. */
-GArray *pools_read(const struct live_allocs *pools, const struct interpreter *python, uint32_t downsampling);
-void pools_apply(struct live_allocs *pools, const GArray *readings);
+/* A pool poll takes three steps. The first returns a new array with one private record for each pool. */
+GArray *pools_list(const struct live_allocs *pools);
 
+/*
+ * Reads the headers. If the process comes near a memory limit, it drops the unread pools from the array. The
+ * result must be discarded if the interpreter has begun to shut down meanwhile.
+ */
+void pools_read(GArray *readings, const struct interpreter *python);
+
+/* Resizes the pools, except those that an event has changed or replaced since they were listed. */
+void pools_apply(struct live_allocs *pools, const GArray *readings, uint32_t downsampling);
+
+/* Drops all pools of an arena that has been freed. */
 void pools_drop_arena(struct live_allocs *pools, uint64_t arena, uint32_t pool_bytes);
 
-/* Goes from `thinning - 1` to `thinning`: half of the pools are dropped, and the rest count double. */
+/* Goes from the level `downsampling - 1` to `downsampling`: half of the pools are dropped, and the rest count
+ * double. */
 void pools_downsample(struct live_allocs *pools, uint32_t downsampling);
 
-/* Marks the pages of a survey that are in a pool, of whatever age, and says how much of each is free. */
+/* Marks the pages of a page poll that lie in a pool, of any age, and records how much of each page is free.
+ */
 void pools_poll_pages(const struct process *process, struct residency *found);

@@ -75,8 +75,7 @@ static struct object object_of(struct code_part part, const uint8_t *copy)
 static void read_code_object(const struct interpreter *python, struct code_summary *code)
 {
     const struct frame_layout *layout = &python->layout->frames;
-    if (interpreter_word(python, code->address + layout->object_type) !=
-        module_export(python->module, "PyCode_Type"))
+    if (interpreter_word(python, code->address + layout->object_type) != python->code_type)
         return;
     code->first_line = (int32_t)interpreter_word(python, code->address + layout->code_first_line);
     code->name = (struct code_part){interpreter_word(python, code->address + layout->code_name), 0};

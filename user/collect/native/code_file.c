@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/descriptor.h"
+#include "base/log.h"
 #include "elf/debug_files.h"
 #include "elf/demangle.h"
 #include "elf/dwarf_lines.h"
@@ -14,17 +15,16 @@
 #define CALLS_REMEMBERED_MAX 65536
 
 struct code_files {
-    struct stack_table *frames;
-    GHashTable *by_identity; /* it holds no share */
+    GHashTable *by_identity; /* it holds no reference to the files */
     uint64_t dwarf_bytes_left;
 };
 
 struct call_site {
     struct cfi_rule *rule;
-    GPtrArray *frames; /* NULL until they are asked for */
+    GPtrArray *frames; /* of struct native_frame; NULL until they are asked for */
 };
 
-/* Most files never allocate, so all but the binary is opened at first use. */
+/* Most files never appear in a stack, so the last four fields are filled in at first use. */
 struct code_file {
     struct code_files *files;
     char *identity, *path, *name;
@@ -32,12 +32,12 @@ struct code_file {
     GHashTable *calls; /* by address */
     struct cfi *rules;
     struct symtab *names;
-    struct dwarf_lines *places;
+    struct dwarf_lines *lines;
 };
 
-struct code_files *code_files_new(struct stack_table *frames)
+struct code_files *code_files_new(void)
 {
-    struct code_files files = {frames, g_hash_table_new(g_str_hash, g_str_equal), DWARF_BYTES_MAX};
+    struct code_files files = {g_hash_table_new(g_str_hash, g_str_equal), DWARF_BYTES_MAX};
     return g_memdup2(&files, sizeof(files));
 }
 
@@ -100,7 +100,7 @@ static void code_file_clear(gpointer pointer)
     struct code_file *file = pointer;
     g_hash_table_remove(file->files->by_identity, file->identity);
     g_clear_pointer(&file->calls, g_hash_table_unref);
-    dwarf_lines_free(file->places);
+    dwarf_lines_free(file->lines);
     symtab_free(file->names);
     cfi_free(file->rules);
     binary_free(file->binary);
@@ -139,23 +139,25 @@ const struct cfi_rule *code_file_rule(struct code_file *file, uint64_t address)
 
 static void open_names(struct code_file *file, const struct target_fs *fs)
 {
+    gint64 started_us = g_get_monotonic_time();
     scoped(binary) debug = debug_file_of(file->binary, file->path, fs);
     bool has_symbols = debug && binary_section_bytes(debug, ".symtab");
     file->names = symtab_open(has_symbols ? debug : file->binary);
-    file->places = dwarf_lines_open(debug ? debug : file->binary, fs, &file->files->dwarf_bytes_left);
+    file->lines = dwarf_lines_open(debug ? debug : file->binary, fs, &file->files->dwarf_bytes_left);
+    log_info("loaded the symbols of %s in %.1f ms", file->path,
+             (double)(g_get_monotonic_time() - started_us) / 1000);
 }
 
-static const struct frame *frame_of(const struct code_file *file, struct source_location key,
-                                    uint64_t address)
+static struct native_frame *frame_of(const struct code_file *file, struct source_location location,
+                                     uint64_t address)
 {
-    g_autofree char *name =
-        key.function ? demangle(key.function) : g_strdup_printf("%s+0x%" PRIx64, file->name, address);
-    bool has_line = key.file && key.line > 0;
-    g_autofree char *source = has_line ? g_path_get_basename(key.file) : NULL;
-    return stack_table_frame(file->files->frames,
-                             (struct frame){name, has_line ? key.file : file->path,
-                                            has_line ? source : file->name, has_line ? key.line : 0,
-                                            .in_library = true, .is_native = true});
+    g_autofree char *name = location.function ? demangle(location.function)
+                                              : g_strdup_printf("%s+0x%" PRIx64, file->name, address);
+    bool has_line = location.file && location.line > 0;
+    g_autofree char *source = has_line ? g_path_get_basename(location.file) : NULL;
+    return native_frame_new((struct frame){name, has_line ? location.file : file->path,
+                                           has_line ? source : file->name, has_line ? location.line : 0,
+                                           .in_library = true, .is_native = true});
 }
 
 const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, const struct target_fs *fs)
@@ -163,36 +165,17 @@ const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, cons
     struct call_site *call = call_at(file, address);
     if (call->frames)
         return call->frames;
-    call->frames = g_ptr_array_new();
+    call->frames = g_ptr_array_new_with_free_func((GDestroyNotify)native_frame_free);
     if (g_str_has_suffix(file->name, ":" SHIM_NAME))
         return call->frames;
     if (!file->names)
         open_names(file, fs);
-    g_autoptr(GArray) places = dwarf_lines_at(file->places, address);
+    g_autoptr(GArray) locations = dwarf_lines_at(file->lines, address);
     g_autofree char *symbol = symtab_name_at(file->names, address);
     if (symbol)
-        g_array_index(places, struct source_location, places->len - 1).function = symbol;
-    for (guint i = 0; i < places->len; i++)
+        g_array_index(locations, struct source_location, locations->len - 1).function = symbol;
+    for (guint i = 0; i < locations->len; i++)
         g_ptr_array_add(call->frames,
-                        (gpointer)frame_of(file, g_array_index(places, struct source_location, i), address));
+                        frame_of(file, g_array_index(locations, struct source_location, i), address));
     return call->frames;
-}
-
-static void mark_call(gpointer address G_GNUC_UNUSED, gpointer value, gpointer marks)
-{
-    const struct call_site *call = value;
-    for (guint i = 0; call->frames && i < call->frames->len; i++)
-        mark(marks, call->frames->pdata[i]);
-}
-
-static void mark_file(gpointer identity G_GNUC_UNUSED, gpointer value, gpointer marks)
-{
-    const struct code_file *file = value;
-    if (file->calls)
-        g_hash_table_foreach(file->calls, mark_call, marks);
-}
-
-void code_files_mark(const struct code_files *files, struct marks *marks)
-{
-    g_hash_table_foreach(files->by_identity, mark_file, marks);
 }

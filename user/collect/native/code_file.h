@@ -1,30 +1,39 @@
-/* What is known of each call in a file of machine code. All processes that map the file share it. */
+/*
+ * The unwind rules and frame names of one executable or library. All processes that map the file share one
+ * struct code_file. The caller holds the unwinder's lock.
+ */
 #pragma once
 
+#include "collect/native/native_frame.h"
 #include "elf/cfi.h"
 #include "proc/mappings.h"
 #include "proc/target_fs.h"
-#include "profile/stacks.h"
 
 struct code_file;
+
+/* The set of open files. They share one budget for DWARF. */
 struct code_files;
 
-/* Borrows the table, which gets the frames. */
-struct code_files *code_files_new(struct stack_table *frames);
-/* After all of its files. */
+struct code_files *code_files_new(void);
+/* Free all of its files first. */
 void code_files_free(struct code_files *files);
 
-/* NULL if it is not ELF, or has gone. `bias` leads from the file's addresses to the process's. */
+/*
+ * Returns a reference to the file of a mapping, or NULL if the file is not ELF or is no longer mapped. Sets
+ * `bias` to what must be added to an address in the file to get the address in the process.
+ */
 struct code_file *code_file_open(struct code_files *files, const struct process *process,
                                  const struct mapping *mapping, uint64_t *bias);
-/* Each share is freed on its own. */
 struct code_file *code_file_ref(struct code_file *file);
+/* Drops one reference. */
 void code_file_free(struct code_file *file);
 
-/* These are valid until the next call for the file. */
+/* Returns the unwind rule at a file address, or NULL if there is none. It is valid until the next call. */
 const struct cfi_rule *code_file_rule(struct code_file *file, uint64_t address);
-/* The innermost first, since calls can be inlined. One is NULL if the table is full. The gate has none. */
-const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, const struct target_fs *fs);
 
-/* The frames that the files have in store. */
-void code_files_mark(const struct code_files *files, struct marks *marks);
+/*
+ * Returns the struct native_frame at a file address, innermost first: there are several if calls were
+ * inlined, and none in the shim. The array is valid until the next call. The first call loads symbols and
+ * DWARF.
+ */
+const GPtrArray *code_file_frames(struct code_file *file, uint64_t address, const struct target_fs *fs);

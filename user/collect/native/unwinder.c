@@ -1,137 +1,181 @@
 #include "collect/native/unwinder.h"
 
-#include <string.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 
-#define STACK_NODES_MAX 1000000
-#define FRAMES_MAX 256
+#include "base/blocking.h"
+#include "base/thread_priority.h"
+#include "collect/native/stack_walk.h"
 
-struct unwinder {
-    struct stack_table *python_stacks, *stacks;
-    struct code_files *files;
+struct unwind_request {
+    struct code_map *map;
+    struct native_event *event;     /* NULL in a request to free the map */
+    const struct attach_plan *plan; /* the map's image keeps it alive */
+    struct target_fs *fs;
+    struct native_trace result;
+    atomic_bool is_done;
 };
 
-struct unwinder *unwinder_new(struct stack_table *python_stacks)
+struct unwinder {
+    GThread *thread;
+    int idle_fd;
+
+    /* The unwinder's lock. It protects the files and all code maps, and is held while ELF is parsed. */
+    GMutex lock;
+    struct code_files *files;
+
+    GMutex queue_lock; /* protects the fields below, and is only held briefly */
+    GCond has_work, is_idle;
+    GQueue requests; /* the first one is being served */
+    bool is_stopping;
+};
+
+static void unwind_request_clear(gpointer pointer)
 {
-    struct stack_table *stacks = stack_table_new(STACK_NODES_MAX);
-    struct unwinder unwinder = {python_stacks, stacks, code_files_new(stacks)};
-    return g_memdup2(&unwinder, sizeof(unwinder));
+    struct unwind_request *request = pointer;
+    g_clear_pointer(&request->result.frames, g_ptr_array_unref);
+    target_fs_free(request->fs);
+    g_free(request->event);
+}
+
+void unwind_request_free(struct unwind_request *request)
+{
+    if (request)
+        g_atomic_rc_box_release_full(request, unwind_request_clear);
+}
+
+const struct native_trace *unwind_request_result(const struct unwind_request *request)
+{
+    return request->is_done ? &request->result : NULL;
+}
+
+static void serve(struct unwinder *unwinder, struct unwind_request *request)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&unwinder->lock);
+    if (request->event)
+        request->result = walk_native_stack(request->event, request->plan, request->map, request->fs);
+    else
+        code_map_free(request->map);
+    request->is_done = true;
+}
+
+static gpointer run(gpointer context)
+{
+    struct unwinder *unwinder = context;
+    thread_raise_priority();
+    g_mutex_lock(&unwinder->queue_lock);
+    while (!unwinder->is_stopping) {
+        struct unwind_request *request = g_queue_peek_head(&unwinder->requests);
+        if (!request) {
+            eventfd_write(unwinder->idle_fd, 1);
+            g_cond_broadcast(&unwinder->is_idle);
+            g_cond_wait(&unwinder->has_work, &unwinder->queue_lock);
+            continue;
+        }
+        g_mutex_unlock(&unwinder->queue_lock);
+        serve(unwinder, request);
+        unwind_request_free(request);
+        g_mutex_lock(&unwinder->queue_lock);
+        g_queue_pop_head(&unwinder->requests);
+    }
+    g_mutex_unlock(&unwinder->queue_lock);
+    return NULL;
+}
+
+struct unwinder *unwinder_new(void)
+{
+    struct unwinder *unwinder = g_new0(struct unwinder, 1);
+    unwinder->idle_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    unwinder->files = code_files_new();
+    g_mutex_init(&unwinder->lock);
+    g_mutex_init(&unwinder->queue_lock);
+    g_cond_init(&unwinder->has_work);
+    g_cond_init(&unwinder->is_idle);
+    return unwinder;
+}
+
+void unwinder_start(struct unwinder *unwinder)
+{
+    unwinder->thread = g_thread_new("unwinder", run, unwinder);
 }
 
 void unwinder_free(struct unwinder *unwinder)
 {
     if (!unwinder)
         return;
+    g_mutex_lock(&unwinder->queue_lock);
+    unwinder->is_stopping = true;
+    g_cond_signal(&unwinder->has_work);
+    g_mutex_unlock(&unwinder->queue_lock);
+    if (unwinder->thread)
+        g_thread_join(unwinder->thread);
+    for (struct unwind_request *request; (request = g_queue_pop_head(&unwinder->requests));) {
+        if (!request->event)
+            serve(unwinder, request);
+        unwind_request_free(request);
+    }
     code_files_free(unwinder->files);
-    stack_table_free(unwinder->stacks);
+    g_cond_clear(&unwinder->is_idle);
+    g_cond_clear(&unwinder->has_work);
+    g_mutex_clear(&unwinder->queue_lock);
+    g_mutex_clear(&unwinder->lock);
+    close_fd(&unwinder->idle_fd);
     g_free(unwinder);
 }
 
-struct code_map *unwinder_map(struct unwinder *unwinder, const struct process *process,
-                              const volatile uint32_t *unloads)
+/* Takes one reference to the request. */
+static void enqueue(struct unwinder *unwinder, struct unwind_request *request)
 {
-    return code_map_new(unwinder->files, process, unloads);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&unwinder->queue_lock);
+    g_queue_push_tail(&unwinder->requests, request);
+    if (unwinder->requests.length == 1)
+        g_cond_signal(&unwinder->has_work);
 }
 
-struct unwinding {
-    const struct native_event *event;
-    const struct image *image;
-    struct code_map *map;
-    const struct frame *frames[FRAMES_MAX]; /* the innermost first */
-    unsigned count;
-    unsigned count_within_interpreter; /* up to its outermost frame so far */
-};
-
-static const struct code_stretch *stretch_of(const struct unwinding *unwinding, uint64_t address)
+struct code_map *unwinder_open_map(struct unwinder *unwinder, struct image *image,
+                                   const volatile uint32_t *unloads)
 {
-    const struct native_event *event = unwinding->event;
-    return code_map_find(unwinding->map, address, event->native.unloads,
-                         event->allocation.block.block.allocated_ns);
+    return code_map_new(unwinder->files, image, unloads);
 }
 
-/* What lies between the caller and the function that is probed. */
-static bool is_allocators_own(const struct frame *frame)
+void unwinder_close_map(struct unwinder *unwinder, struct code_map *map)
 {
-    return frame && (g_str_has_prefix(frame->name, "operator new") ||
-                     (g_str_has_prefix(frame->name, "c10::") && strstr(frame->name, "CachingAllocator")));
+    if (!map)
+        return;
+    struct unwind_request *request = g_atomic_rc_box_new0(struct unwind_request);
+    request->map = map;
+    enqueue(unwinder, request);
 }
 
-/* Returns whether there was room. */
-static bool add_frames(struct unwinding *unwinding, const struct code_stretch *stretch, uint64_t address)
+void unwinder_refresh_map(struct unwinder *unwinder, struct code_map *map)
 {
-    const GPtrArray *frames = code_file_frames(stretch->file, address - stretch->bias, unwinding->image->fs);
-    guint first = 0;
-    for (guint i = 0; i < frames->len && !unwinding->count; i++)
-        first = is_allocators_own(frames->pdata[i]) ? i + 1 : first;
-    for (guint i = first; i < frames->len; i++) {
-        if (unwinding->count == FRAMES_MAX)
-            return false;
-        unwinding->frames[unwinding->count++] = frames->pdata[i];
-    }
-    return true;
+    assert_may_block();
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&unwinder->lock);
+    code_map_refresh(map);
 }
 
-/* Returns whether it got to the interpreter's loop, or to the start of the thread. */
-static bool unwind(struct unwinding *unwinding)
+struct unwind_request *unwinder_submit(struct unwinder *unwinder, const struct native_event *event,
+                                       size_t bytes, const struct image *image, struct code_map *map)
 {
-    const struct native_stack *native = &unwinding->event->native;
-    const struct attach_plan *plan = unwinding->image->plan;
-    struct stack_copy stack = {{native->start, native->start + (uint64_t)native->pages * PAGE_BYTES},
-                               unwinding->event->stack};
-    struct frame_registers registers = {.known = DWARF_PRESERVED | 1U << DWARF_STACK_POINTER |
-                                                 1U << DWARF_PROGRAM_COUNTER};
-    memcpy(registers.values, native->registers, sizeof(registers.values));
-    enum cfi_step step = native->how == NATIVE_AT_ENTRY    ? cfi_step_from_entry(stack, &registers)
-                         : native->how == NATIVE_AT_RETURN ? STEP_TO_CALLER
-                                                           : STEP_TO_INTERRUPTED;
-    /* Each step raises the stack pointer, and fails at the end of the copy. */
-    for (bool is_shown = native->how != NATIVE_WITHIN; step < STEP_AT_ROOT; is_shown = true) {
-        /* A call can be its function's last instruction. */
-        uint64_t address = registers.values[DWARF_PROGRAM_COUNTER] - (step == STEP_TO_CALLER);
-        if (native->has_python_frames && range_overlap(plan->loop, (struct range){address, address + 1}))
-            return true;
-        const struct code_stretch *stretch = stretch_of(unwinding, address);
-        if (!stretch || !stretch->file || registers.values[DWARF_STACK_POINTER] > stack.range.end)
-            return false;
-        if (stretch->bias == plan->python.module->bias)
-            unwinding->count_within_interpreter = unwinding->count;
-        else if (is_shown && !add_frames(unwinding, stretch, address))
-            return false;
-        step = cfi_step(code_file_rule(stretch->file, address - stretch->bias), stack, &registers);
-        if (native->interpreter_frame && registers.values[DWARF_STACK_POINTER] > native->interpreter_frame)
-            return true;
-    }
-    /* Up to 3.10 the loop is known only by its symbol, which does not cover its rarest paths. */
-    if (step == STEP_AT_ROOT && native->has_python_frames)
-        unwinding->count = unwinding->count_within_interpreter;
-    return step == STEP_AT_ROOT;
+    g_assert(image->plan);
+    struct unwind_request *request = g_atomic_rc_box_new0(struct unwind_request);
+    request->map = map;
+    request->event = g_memdup2(event, bytes);
+    request->plan = image->plan;
+    request->fs = image->fs ? target_fs_ref(image->fs) : NULL;
+    enqueue(unwinder, g_atomic_rc_box_acquire(request));
+    return request;
 }
 
-static const struct stack *marked(struct stack_table *table, const struct stack *stack, const char *mark)
+int unwinder_idle_fd(const struct unwinder *unwinder)
 {
-    return stack_table_push(table, stack, stack_table_frame(table, (struct frame){mark, .is_native = true}));
+    return unwinder->idle_fd;
 }
 
-const struct stack *unwinder_extend(struct unwinder *unwinder, const struct stack *python,
-                                    const struct native_event *event, const struct image *image,
-                                    struct code_map *map)
+void unwinder_wait(struct unwinder *unwinder, gint64 timeout_us)
 {
-    struct unwinding unwinding = {event, image, .map = map};
-    const struct stack *stack = NULL;
-    if (event && image->plan)
-        stack = unwind(&unwinding) ? python : marked(unwinder->stacks, python, NATIVE_FRAMES_CUT);
-    while (stack && unwinding.count)
-        stack = stack_table_push(unwinder->stacks, stack, unwinding.frames[--unwinding.count]);
-    stack = stack ? stack : marked(unwinder->python_stacks, python, NATIVE_FRAMES_LOST);
-    return stack ? stack : python;
-}
-
-void unwinder_sweep(struct unwinder *unwinder, struct marks *marks)
-{
-    code_files_mark(unwinder->files, marks);
-    stack_table_sweep(unwinder->stacks, marks);
-}
-
-bool unwinder_wants_sweep(const struct unwinder *unwinder)
-{
-    return stack_table_wants_sweep(unwinder->stacks);
+    assert_may_block();
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&unwinder->queue_lock);
+    if (unwinder->requests.length)
+        g_cond_wait_until(&unwinder->is_idle, &unwinder->queue_lock, g_get_monotonic_time() + timeout_us);
 }
