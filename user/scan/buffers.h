@@ -1,10 +1,10 @@
 /*
  * Traverses the objects that hold text or numbers in a buffer: str, bytearray, array.array, io.StringIO and
- * numpy.ndarray. Each function takes an instance of its own shape, and follows the rules of scan/traverse.h.
+ * numpy.ndarray. Each function takes an instance of its own shape, and follows the rules of scan/instance.h.
  */
 #pragma once
 
-#include "scan/traverse.h"
+#include "scan/instance.h"
 
 /* Returns instance_bytes() for a str, which includes the characters if the str is compact. */
 uint64_t str_bytes(struct scan_context *scan, struct instance str);

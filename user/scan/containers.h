@@ -1,8 +1,8 @@
-/* Traverses the built-in containers. The functions follow the rules of scan/traverse.h. */
+/* Traverses the built-in containers. The functions follow the rules of scan/instance.h. */
 #pragma once
 
 #include "python/dicts.h"
-#include "scan/traverse.h"
+#include "scan/instance.h"
 
 /*
  * Each of these takes an instance of its own shape. It visits the items, and passes the memory in which the

@@ -1,11 +1,11 @@
 /*
  * Traverses Python frames and closures, and names their variables. A `frame` is the address of a
  * PyFrameObject up to 3.10, and of a _PyInterpreterFrame from 3.11. The functions follow the rules of
- * scan/traverse.h.
+ * scan/instance.h.
  */
 #pragma once
 
-#include "scan/traverse.h"
+#include "scan/instance.h"
 
 /* What the scan has read from a code object. The names come from scan_intern(). */
 struct scan_code {

@@ -1,11 +1,11 @@
 /*
  * Traverses torch's tensors and storages. torch's C++ layouts change often, so there is no table of offsets.
  * Instead, each pointer is recognized by the run-time type information of the object that it points to. The
- * functions follow the rules of scan/traverse.h.
+ * functions follow the rules of scan/instance.h.
  */
 #pragma once
 
-#include "scan/traverse.h"
+#include "scan/instance.h"
 
 /* The suffix of the label of a tensor that has a grad_fn. */
 #define GRAPH_LABEL " with autograd graph"

@@ -5,19 +5,7 @@
  */
 #pragma once
 
-#include "scan/types.h"
-
-/* An object in the target whose type is known. */
-struct instance {
-    uint64_t address;
-    const struct type *type;
-    bool has_names; /* it is a dict of attributes or variables, whose keys name its values */
-    /*
-     * It is the direct value of a holder's name. If it is misread, that whole holder is wrong, so such a
-     * container is read with extra care.
-     */
-    bool is_named;
-};
+#include "scan/instance.h"
 
 /*
  * Returns the object's label in a reference path, which the context owns. That is the name of its type, with
