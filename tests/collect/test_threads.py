@@ -68,7 +68,7 @@ def test_a_busy_job_with_snapshots_and_scrapes(lab, mode, flags):
             urllib.request.urlopen(address + route, timeout=TIMEOUT).read()
         target.result_of("work")
     if "holders" in flags:
-        profiler.wait_for_log("^info: .* scanned", times=6)
+        profiler.wait_for_log("^info: .* scan of process \\d+: found", times=6)
     assert_clean(profiler.stop().log)
     if "holders" not in flags:
         assert Profile((heap / "latest.folded").read_text()).under("leak") == ROUNDS * 8 * MIB
