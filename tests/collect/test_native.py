@@ -184,7 +184,7 @@ def test_threads_signals_and_frames_that_cannot_be_followed(lab, mode):
     assert names(ruleless) == ["[native frames cut]", "without_rules", *chain]
     assert names(deep) == ["[native frames cut]", *["with_recursion"] * 253, *chain]
     assert all(stack.has("work") for stack in (handler, large, deep, ruleless, aligned))
-    assert "note: 105 MiB have [native frames cut]" in profile.log
+    assert "The native stacks of 105 MiB are incomplete, and are marked [native frames cut]" in profile.log
 
 
 SWAPPING = """
@@ -268,7 +268,7 @@ def test_a_profiler_that_falls_behind_loses_native_frames_and_no_bytes(lab):
         for last in ("inner (", "[native frames lost]")
     )
     assert whole > 0 and marked > 0 and whole + marked == 12000 * MIB and profile.lost == 0
-    assert "have [native frames lost]" in profile.log
+    assert "are marked [native frames lost]" in profile.log
 
 
 def test_each_format_has_the_frames_and_the_python_line_keeps_the_blame(lab):

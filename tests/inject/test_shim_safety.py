@@ -62,7 +62,7 @@ def test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_noth
     tables, descriptors = target.call("tables"), os.listdir(f"/proc/{target.pid}/fd")
     profiler = lab.attach(target)
     assert target.call("tables")[1:] != tables[1:]
-    assert re.search(rf"^the gate is in process {target.pid}, which was paused for [\d.]+ ms", profiler.log)
+    assert re.search(rf"^injected allocator hooks into process {target.pid}, which was paused for [\d.]+ ms", profiler.log)
     profiler.stop()
     assert (target.call("tables"), patched_code_bytes(target.pid)) == (tables, 0)
     assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
@@ -77,7 +77,7 @@ def test_after_a_kill_the_shim_is_reused_or_removed(lab, link_kind):
     kill(lab.attach(target, "--sample", "1"))
     mappings = shim_mappings(target.pid)
     target.call()
-    assert_refused(target, f"still has the gate .* `pyheapbpf detach -p {target.pid}`")
+    assert_refused(target, f"still has the allocator hooks .* `pyheapbpf detach -p {target.pid}`")
     assert_works(lab, target)
     assert shim_mappings(target.pid) == mappings
 
@@ -109,7 +109,7 @@ def test_a_second_profiler_is_refused_and_the_first_goes_on(lab, other_proc):
     profiler = lab.attach(target)
     prefix = ["unshare", "--mount-proc"] * other_proc
     assert_refused(target, "another pyheapbpf is attached", "--inject", prefix=prefix)
-    assert_refused(target, "has the gate" if other_proc else "another pyheapbpf is attached", prefix=prefix)
+    assert_refused(target, "has the allocator hooks" if other_proc else "another pyheapbpf is attached", prefix=prefix)
     result = run("detach", "-p", target.pid, prefix=prefix)
     assert (result.returncode, "another pyheapbpf is attached" in result.stderr) == (1, True)
     target.call()

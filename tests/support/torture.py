@@ -134,7 +134,8 @@ def clean_run(lab, target, generator):
     target.call("give_back")
     assert 48 * MIB <= profile.under("take", "malloc") < 50 * MIB, profile.log
     assert target.call("interruptions") == interruptions
-    assert "warning: a gate stays in" not in profile.log, profile.log
+    # The warning that the shim could not be removed advises this command.
+    assert "pyheapbpf detach" not in profile.log, profile.log
     assert patched_code_bytes(target.pid) == 0
 
 
