@@ -95,7 +95,7 @@ VERIFIED_ONCE int halvings_for(__u64 address, __u64 bytes, __u64 allocated_ns, _
 }
 
 /* Adds a sampled block and its stack to the map and sends its event, unless downsampling drops it. */
-static __always_inline void record_block(struct watched_process *process, struct thread_data *thread,
+static __always_inline void record_block(struct process_slot *process, struct thread_data *thread,
                                          __u64 address, __u64 bytes, __u32 earlier_halvings, bool is_object)
 {
     struct map_key key = {address, process->image, 0};
@@ -244,7 +244,7 @@ static __noinline void on_allocation_returned(__u64 cookie, __u64 stack_pointer,
         return;
     if (cookie_role(cookie) == PROBE_POSIX_MEMALIGN)
         result = (int)result == 0 ? read_word(call->result_address) : 0;
-    struct watched_process *process = result ? process_before_shutdown(cookie) : NULL;
+    struct process_slot *process = result ? process_before_shutdown(cookie) : NULL;
     if (!process)
         return;
     __u64 header = call->size >= MAPPED_BLOCK_BYTES_MIN ? chunk_header(result) : 0;

@@ -28,7 +28,7 @@ static __always_inline void stay_on_thread_stack(struct pt_regs *regs)
 }
 
 /* Counts a probe hit for the estimate of overhead. */
-static __always_inline void count_hit(struct watched_process *process, union site_info site_info)
+static __always_inline void count_hit(struct process_slot *process, union site_info site_info)
 {
     if (site_info.role < PROBE_NEW || site_info.role == PROBE_OPEN_POOL || site_info.role == PROBE_SHIM)
         add_to_counter(process, COUNTER_ALLOCATIONS, 1);
@@ -45,7 +45,7 @@ static __always_inline void count_hit(struct watched_process *process, union sit
 static __noinline bool handle_call(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
-    struct watched_process *process = running_process(cookie);
+    struct process_slot *process = running_process(cookie);
     if (process)
         count_hit(process, cookie_site_info(cookie));
     /* A pool's address is known only at the return. */
@@ -92,7 +92,7 @@ static __noinline bool handle_call(struct pt_regs *regs)
 static __always_inline void handle_return(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
-    struct watched_process *process = recording ? running_process(cookie) : NULL;
+    struct process_slot *process = recording ? running_process(cookie) : NULL;
     /*
      * The kernel applies a perf link's PID filter only at the entry. At a return it can run the links of
      * other processes too, so check the PID here.

@@ -95,15 +95,14 @@ static __always_inline bool reserve_and_send_code(const struct code_summary *sum
  * Sends the code object that load_object() has just read, or only its address if that read failed. Returns
  * false if the ring buffer is full.
  */
-VERIFIED_ONCE int send_code(struct watched_process *process, struct thread_data *thread, __u64 address,
-                            __u32 id)
+VERIFIED_ONCE int send_code(struct process_slot *process, struct thread_data *thread, __u64 address, __u32 id)
 {
     if (!process || !thread)
         return false;
     const struct frame_layout *layout = &process->python.layout;
     struct code_summary *code = &thread->code;
     struct text_header header;
-    code->head = (struct event){EVENT_CODE, process->image, id};
+    code->head = (struct event_header){EVENT_CODE, process->image, id};
     code->address = address;
     code->first_line = object_int(thread, layout->code_first_line);
     code->name = measure_str(layout, &header, object_word(thread, layout->code_name));
@@ -137,7 +136,7 @@ static __always_inline __s32 first_traceable(const struct frame_layout *layout,
  * BPF cannot read a page that is in swap, or that NUMA balancing has protected. User space can, so a code
  * object on such a page gets an id too.
  */
-static __always_inline struct code_record identify_code(struct watched_process *process,
+static __always_inline struct code_record identify_code(struct process_slot *process,
                                                         struct thread_data *thread, __u64 address)
 {
     const struct frame_layout *layout = &process->python.layout;
@@ -175,7 +174,7 @@ static __always_inline void on_code_freed(__u64 cookie, __u64 address)
     const struct code_record *known = bpf_map_lookup_elem(&codes, &key);
     if (!known)
         return;
-    struct event event = {EVENT_CODE_FREED, key.image, known->id};
+    struct event_header event = {EVENT_CODE_FREED, key.image, known->id};
     if (bpf_map_delete_elem(&codes, &key) != 0 && bpf_map_lookup_elem(&codes, &key))
         count_loss(KERNEL_LOST_CALL);
     if (running_process(cookie))

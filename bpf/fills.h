@@ -82,7 +82,7 @@ static __always_inline void on_resident_size_changed(struct mm_struct *memory)
 {
     if (!is_in_system_call() || memory != bpf_get_current_task_btf()->mm)
         return;
-    struct watched_process *process = current_recorded_process();
+    struct process_slot *process = current_recorded_process();
     struct thread_data *thread = process ? thread_storage() : NULL;
     if (!thread)
         return;

@@ -49,7 +49,7 @@ static __always_inline __u64 bytecode_address(const struct frame_layout *layout,
  * Adds thread->next_frame to the stack, unless CPython would hide it, and advances to its caller. Returns
  * whether the walk can continue.
  */
-VERIFIED_ONCE int walk_one_frame(struct watched_process *process, struct thread_data *thread)
+VERIFIED_ONCE int walk_one_frame(struct process_slot *process, struct thread_data *thread)
 {
     if (!process || !thread || !thread->next_frame)
         return false;
@@ -105,13 +105,13 @@ static __always_inline void describe_thread(struct stack_event *stack)
  * Walks the calling thread's frames, sends the stack if it is new, and leaves its id in
  * thread->stack.head.value.
  */
-VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread_data *thread)
+VERIFIED_ONCE int record_stack(struct process_slot *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return 0;
     struct stack_event *stack = &thread->stack;
     stack->head =
-        (struct event){EVENT_STACK, process->image, hash_mix((__u64)process->image << 32, id_epoch)};
+        (struct event_header){EVENT_STACK, process->image, hash_mix((__u64)process->image << 32, id_epoch)};
     stack->depth = 0;
     stack->root_self = 0;
     find_innermost_frame(process, thread);
@@ -140,7 +140,7 @@ VERIFIED_ONCE int record_stack(struct watched_process *process, struct thread_da
 }
 
 /* Returns the id of the calling thread's Python stack, and counts the time of the walk as overhead. */
-static __always_inline __u64 current_stack(struct watched_process *process, struct thread_data *thread)
+static __always_inline __u64 current_stack(struct process_slot *process, struct thread_data *thread)
 {
     __u64 start_ns = bpf_ktime_get_ns();
     record_stack(process, thread);

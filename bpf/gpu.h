@@ -51,7 +51,7 @@ VERIFIED_ONCE int gpu_halvings_for(__u64 key, __u64 bytes, __u64 allocated_ns)
 }
 
 /* Completes and sends thread->allocation for a new block, or for a request that ran out of memory. */
-static __always_inline void on_gpu_request(struct watched_process *process, struct thread_data *thread,
+static __always_inline void on_gpu_request(struct process_slot *process, struct thread_data *thread,
                                            const struct map_key *key, bool has_failed)
 {
     struct allocation_event *event = &thread->allocation;
@@ -82,7 +82,7 @@ static __always_inline void on_gpu_report(__u64 cookie, struct pt_regs *regs)
     bool has_failed = cookie_role(cookie) == PROBE_GPU_FAILURE;
     __u64 device = argument(regs, 4 - has_failed);
     __s64 bytes = (__s64)argument(regs, 1 - has_failed);
-    struct watched_process *process = is_gpu(device) && bytes ? process_before_shutdown(cookie) : NULL;
+    struct process_slot *process = is_gpu(device) && bytes ? process_before_shutdown(cookie) : NULL;
     struct thread_data *thread = process ? current_thread() : NULL;
     if (!thread)
         return;
@@ -93,7 +93,7 @@ static __always_inline void on_gpu_report(__u64 cookie, struct pt_regs *regs)
     }
     struct map_key key = {gpu_block_key(has_failed ? 0 : argument(regs, 0), index), process->image, 0};
     struct allocation_event *event = &thread->allocation;
-    event->block.head = (struct event){0, key.image, key.address};
+    event->block.head = (struct event_header){0, key.image, key.address};
     event->block.block = (struct block_record){.size = bytes < 0 ? -bytes : bytes};
     event->allocated_bytes = argument(regs, 2 - has_failed);
     event->reserved_bytes = argument(regs, 3 - has_failed);

@@ -8,10 +8,10 @@
 #include "pools.h"
 
 /* Changes the image's state, and wakes user space with an event. */
-static __always_inline void set_and_send_state(struct watched_process *process, enum image_state state)
+static __always_inline void set_and_send_state(struct process_slot *process, enum image_state state)
 {
     process->state = state;
-    struct event event = {EVENT_STATE_CHANGED, process->image, state};
+    struct event_header event = {EVENT_STATE_CHANGED, process->image, state};
     send(&event, sizeof(event), true);
 }
 
@@ -19,11 +19,11 @@ static __always_inline void set_and_send_state(struct watched_process *process, 
  * Moves a running image to its final state, after a last read of its pools if user space asked for one. If
  * several threads get here, only the first has any effect.
  */
-static __always_inline void end_image(struct watched_process *process, enum image_state state)
+static __always_inline void end_image(struct process_slot *process, enum image_state state)
 {
     if (__sync_val_compare_and_swap(&process->state, IMAGE_RUNNING, IMAGE_ENDING) != IMAGE_RUNNING)
         return;
-    if (process->lasting_image == process->image && is_tracking_allocations(process))
+    if (process->final_read_image == process->image && is_tracking_allocations(process))
         read_all_pools(process);
     set_and_send_state(process, state);
 }
@@ -35,9 +35,9 @@ static __always_inline void end_image(struct watched_process *process, enum imag
  * The test is the runtime's `finalizing` flag, and not a call of Py_FinalizeEx. That function first waits for
  * the other threads, which may keep working for hours.
  */
-static __always_inline struct watched_process *process_before_shutdown(__u64 cookie)
+static __always_inline struct process_slot *process_before_shutdown(__u64 cookie)
 {
-    struct watched_process *process = running_process(cookie);
+    struct process_slot *process = running_process(cookie);
     if (!process || !read_word(process->python.runtime + process->python.layout.runtime_finalizing))
         return process;
     end_image(process, IMAGE_SHUT_DOWN);
@@ -48,7 +48,7 @@ static __always_inline struct watched_process *process_before_shutdown(__u64 coo
  * Returns the calling task's process, or NULL if it is not in the job. It looks up the PID and not a probe's
  * cookie, because tracepoints fire in every process, and a vfork child hits its parent's probes.
  */
-static __always_inline struct watched_process *current_process(void)
+static __always_inline struct process_slot *current_process(void)
 {
     __u32 pid = current_pid();
     const __u32 *slot = bpf_map_lookup_elem(&slots_by_pid, &pid);
@@ -59,7 +59,7 @@ static __always_inline struct watched_process *current_process(void)
  * Notes whether the OOM killer chose the calling process. The kernel marks its victim just after it sends
  * SIGKILL, so the mark can be missing when the signal is delivered. The exit of the last thread checks again.
  */
-static __always_inline void check_for_oom_kill(struct watched_process *process)
+static __always_inline void check_for_oom_kill(struct process_slot *process)
 {
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     if (BPF_CORE_READ(task, signal, oom_mm))
@@ -69,7 +69,7 @@ static __always_inline void check_for_oom_kill(struct watched_process *process)
 /* Handles a call of _exit or the delivery of a fatal signal. */
 static __always_inline void on_exiting(void)
 {
-    struct watched_process *process = current_process();
+    struct process_slot *process = current_process();
     if (!process)
         return;
     check_for_oom_kill(process);

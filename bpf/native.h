@@ -41,7 +41,7 @@ static __always_inline bool reserve_and_send_native(const struct thread_data *th
         bpf_ringbuf_reserve(&events, sizeof(*event) + capacity_pages * PAGE_BYTES, 0);
     if (!event)
         return false;
-    event->head = (struct event){EVENT_NATIVE_STACK, thread->allocation.block.head.image, 0};
+    event->head = (struct event_header){EVENT_NATIVE_STACK, thread->allocation.block.head.image, 0};
     event->allocation = thread->allocation;
     event->native = thread->native;
     copy_stack(event, capacity_pages);
@@ -56,7 +56,7 @@ static __always_inline bool reserve_and_send_native(const struct thread_data *th
  * Returns false, and sends nothing, if user space is so far behind that the event would use the last
  * RING_BYTES of the buffer. Other events therefore have as much room as they have without --native.
  */
-VERIFIED_ONCE int send_native_event(struct watched_process *process, struct thread_data *thread, __u32 how)
+VERIFIED_ONCE int send_native_event(struct process_slot *process, struct thread_data *thread, __u32 how)
 {
     if (!process || !thread || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > NATIVE_RING_BYTES - RING_BYTES)
         return false;
@@ -81,8 +81,8 @@ VERIFIED_ONCE int send_native_event(struct watched_process *process, struct thre
 }
 
 /* Like send_native_event(), and counts the time as overhead. On false, the caller sends the plain event. */
-static __always_inline bool send_with_native_stack(struct watched_process *process,
-                                                   struct thread_data *thread, enum native_start how)
+static __always_inline bool send_with_native_stack(struct process_slot *process, struct thread_data *thread,
+                                                   enum native_start how)
 {
     __u64 start_ns = bpf_ktime_get_ns();
     bool is_sent = send_native_event(process, thread, how);
@@ -96,13 +96,13 @@ static __always_inline bool send_with_native_stack(struct watched_process *proce
  */
 static __always_inline void on_libraries_changing(__u64 cookie)
 {
-    struct watched_process *process = running_process(cookie);
+    struct process_slot *process = running_process(cookie);
     if (!process)
         return;
     __u32 state = read_word(process->python.loader_state);
     if (state == LOADER_IS_DELETING || process->unloads % 2)
         __sync_fetch_and_add(&process->unloads, 1);
-    struct event event = {EVENT_LIBRARIES_CHANGED, process->image, 0};
+    struct event_header event = {EVENT_LIBRARIES_CHANGED, process->image, 0};
     if (state == LOADER_IS_CONSISTENT)
         send(&event, sizeof(event), true);
 }

@@ -42,16 +42,16 @@ VERIFIED_ONCE int is_page_sampled(__u64 page)
 }
 
 /* Returns the calling task's process if recording is on and its image is running, or else NULL. */
-static __always_inline struct watched_process *current_recorded_process(void)
+static __always_inline struct process_slot *current_recorded_process(void)
 {
-    struct watched_process *process = recording ? current_process() : NULL;
+    struct process_slot *process = recording ? current_process() : NULL;
     return process && process->state == IMAGE_RUNNING ? process : NULL;
 }
 
 /* Reports a fault if it is at a sampled page, or if it may map a sampled page nearby. */
 static __always_inline void on_page_fault(__u64 address, __u64 error_code)
 {
-    struct watched_process *process = current_recorded_process();
+    struct process_slot *process = current_recorded_process();
     if (!process)
         return;
     bool was_present = fault_was_present(error_code);
@@ -79,7 +79,7 @@ static __always_inline void on_page_fault(__u64 address, __u64 error_code)
  */
 static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
 {
-    const struct watched_process *process = process_before_shutdown(cookie);
+    const struct process_slot *process = process_before_shutdown(cookie);
     struct call_arguments arguments = arguments_at_entry(regs);
     __u64 address = return_value(regs);
     if (!process || !is_user_address(address))
@@ -101,7 +101,7 @@ static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
  */
 static __always_inline void on_pages_released(__u64 cookie, const struct call_arguments *arguments)
 {
-    const struct watched_process *process = process_before_shutdown(cookie);
+    const struct process_slot *process = process_before_shutdown(cookie);
     enum probe_role role = cookie_role(cookie);
     int advice = (int)arguments->third;
     if (!process || (role == PROBE_MADVISE && advice != MADV_DONTNEED && advice != MADV_REMOVE))

@@ -10,7 +10,7 @@
 /* The sampled pools. It has room for twice the number at which user space starts to downsample them. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 2 * POOLS_FOLLOWED_MAX);
+    __uint(max_entries, 2 * POOLS_SAMPLED_MAX);
     __type(key, struct map_key);
     __type(value, struct pool_record);
 } pools SEC(".maps");
@@ -40,8 +40,7 @@ static __noinline void refresh_pool(const struct map_key *key, struct pool_recor
  * new pool when the previous one has filled up or emptied, so reading that one here reveals objects that are
  * created and freed between two polls by user space.
  */
-static __always_inline void read_previous_pool(struct watched_process *process, __u32 size_class,
-                                               __u64 address)
+static __always_inline void read_previous_pool(struct process_slot *process, __u32 size_class, __u64 address)
 {
     __u64 *newest = &process->newest_pools[size_class % POOL_SIZE_CLASSES];
     struct map_key key = {*newest, process->image, 0};
@@ -52,7 +51,7 @@ static __always_inline void read_previous_pool(struct watched_process *process, 
 }
 
 /* Handles the return of allocate_from_new_pool: records the pool and its stack, if the pool is sampled. */
-static __noinline void on_pool_opened(struct watched_process *process, __u64 first_block)
+static __noinline void on_pool_opened(struct process_slot *process, __u64 first_block)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
     struct map_key key = {pool_of_block(first_block, pool_bytes), process->image, 0};
@@ -64,7 +63,7 @@ static __noinline void on_pool_opened(struct watched_process *process, __u64 fir
         return;
     }
     read_previous_pool(process, header.size_class, key.address);
-    struct thread_data *thread = pool_is_followed(key.address, pool_downsampling) ? current_thread() : NULL;
+    struct thread_data *thread = pool_is_sampled(key.address, pool_downsampling) ? current_thread() : NULL;
     if (!thread)
         return;
     pool.stack = current_stack(process, thread);
@@ -76,7 +75,7 @@ static __noinline void on_pool_opened(struct watched_process *process, __u64 fir
 }
 
 /* Deletes the records of all pools in an arena that is being unmapped, and tells user space. */
-static __always_inline void on_arena_freed(const struct watched_process *process, __u64 arena)
+static __always_inline void on_arena_freed(const struct process_slot *process, __u64 arena)
 {
     __u32 pool_bytes = process->python.layout.pool_bytes;
     struct map_key key = {arena_first_pool(arena, pool_bytes), process->image, 0};
@@ -84,7 +83,7 @@ static __always_inline void on_arena_freed(const struct watched_process *process
         bpf_map_delete_elem(&pools, &key);
         key.address += pool_bytes;
     }
-    struct event event = {EVENT_ARENA_FREED, key.image, arena};
+    struct event_header event = {EVENT_ARENA_FREED, key.image, arena};
     send(&event, sizeof(event), false);
 }
 
@@ -102,7 +101,7 @@ static long refresh_pool_of_image(void *map __attribute__((unused)), const struc
 }
 
 /* Refreshes every sampled pool of the process's current image. */
-static __always_inline void read_all_pools(const struct watched_process *process)
+static __always_inline void read_all_pools(const struct process_slot *process)
 {
     struct pool_filter filter = {process->image, process->python.layout.pool_bytes};
     bpf_for_each_map_elem(&pools, refresh_pool_of_image, &filter, 0);

@@ -27,7 +27,7 @@ static __always_inline void on_shim_reallocation(__u64 cookie, enum shim_event e
 static __always_inline void on_shim_allocation(__u64 cookie, union shim_report report, __u64 address,
                                                __u64 bytes)
 {
-    struct watched_process *process = bytes ? process_before_shutdown(cookie) : NULL;
+    struct process_slot *process = bytes ? process_before_shutdown(cookie) : NULL;
     struct thread_data *thread = process ? current_thread() : NULL;
     if (!thread)
         return;
@@ -36,7 +36,7 @@ static __always_inline void on_shim_allocation(__u64 cookie, union shim_report r
     if (report.event == SHIM_NOT_SAMPLED)
         return;
     __u32 halvings = report.halvings < DOWNSAMPLING_MAX ? report.halvings : DOWNSAMPLING_MAX;
-    add_to_counter(process, COUNTER_PASSES, (sample_interval / bytes + 1) << halvings);
+    add_to_counter(process, COUNTER_SHIM_CALLS, (sample_interval / bytes + 1) << halvings);
     if (report.event == SHIM_OVERFLOWED)
         count_loss(KERNEL_LOST_BLOCK);
     else

@@ -103,7 +103,7 @@ struct {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, PROCESS_SLOTS);
     __type(key, __u32);
-    __type(value, struct watched_process);
+    __type(value, struct process_slot);
 } processes SEC(".maps");
 
 /* The index of each live process's slot, by its PID in the profiler's namespace. */
@@ -196,7 +196,7 @@ static __always_inline struct thread_data *current_thread(void)
 }
 
 /* Returns the slot with this index, or NULL if the index is out of range. */
-static __always_inline struct watched_process *process_in_slot(__u32 slot)
+static __always_inline struct process_slot *process_in_slot(__u32 slot)
 {
     return bpf_map_lookup_elem(&processes, &slot);
 }
@@ -205,9 +205,9 @@ static __always_inline struct watched_process *process_in_slot(__u32 slot)
  * Returns the process that a probe was attached for, or NULL if that image is not running. Probes stay
  * attached across an exec, so the cookie's image may have ended while its slot is still in use.
  */
-static __always_inline struct watched_process *running_process(__u64 cookie)
+static __always_inline struct process_slot *running_process(__u64 cookie)
 {
-    struct watched_process *process = process_in_slot(cookie_slot(cookie));
+    struct process_slot *process = process_in_slot(cookie_slot(cookie));
     if (!process || process->image != cookie_image(cookie) || process->state != IMAGE_RUNNING)
         return NULL;
     return process;
@@ -217,13 +217,13 @@ static __always_inline struct watched_process *running_process(__u64 cookie)
  * Returns whether all of the process's allocator probes are attached, and false for NULL. Allocator calls are
  * ignored while only some are, because an allocation could be seen without its free.
  */
-static __always_inline bool is_tracking_allocations(const struct watched_process *process)
+static __always_inline bool is_tracking_allocations(const struct process_slot *process)
 {
     return process && process->enabled_image == process->image;
 }
 
 /* Adds to one of the counters from which user space estimates the probes' overhead. */
-static __always_inline void add_to_counter(struct watched_process *process, enum probe_counter counter,
+static __always_inline void add_to_counter(struct process_slot *process, enum probe_counter counter,
                                            __u64 amount)
 {
     __sync_fetch_and_add(&process->counters[bpf_get_smp_processor_id() % COUNTER_STRIPES][counter], amount);

@@ -70,7 +70,7 @@ enum state_search_result {
  * Continues the search for the calling thread's state by up to SEARCH_STEPS steps. Returns an enum
  * state_search_result.
  */
-VERIFIED_ONCE int search_thread_states(struct watched_process *process, struct thread_data *thread)
+VERIFIED_ONCE int search_thread_states(struct process_slot *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return SEARCH_ENDED;
@@ -104,7 +104,7 @@ static __always_inline bool is_still_listed(const struct frame_layout *layout,
  * load_object(). Returns false if the thread has none, or if the search runs out of steps. This does not
  * depend on the C library's layout or on thread-local storage. The result is cached for the next call.
  */
-static __always_inline bool load_state_by_search(struct watched_process *process, struct thread_data *thread)
+static __always_inline bool load_state_by_search(struct process_slot *process, struct thread_data *thread)
 {
     const struct frame_layout *layout = &process->python.layout;
     if (load_own_state(layout, thread, thread->listed_state) && is_still_listed(layout, thread))
@@ -142,7 +142,7 @@ VERIFIED_ONCE int keep_cframe_if_nearer(struct thread_data *thread, __u64 cframe
  * Checks the _PyCFrame of up to SEARCH_STEPS more thread states, and leaves the innermost so far in
  * thread->interpreter_frame. Returns whether more states remain.
  */
-VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread_data *thread)
+VERIFIED_ONCE int search_cframes(struct process_slot *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return false;
@@ -167,7 +167,7 @@ VERIFIED_ONCE int search_cframes(struct watched_process *process, struct thread_
  * neither the state's thread id nor the pthread key can be trusted. But a running state points to a _PyCFrame
  * on the C stack of the thread that runs it.
  */
-static __always_inline void find_cframe_by_stack(struct watched_process *process, struct thread_data *thread,
+static __always_inline void find_cframe_by_stack(struct process_slot *process, struct thread_data *thread,
                                                  __u64 newest_interpreter)
 {
     thread->listed_state = 0;
@@ -183,7 +183,7 @@ static __always_inline void find_cframe_by_stack(struct watched_process *process
  * Sets thread->next_frame to the calling thread's innermost Python frame, or to 0 if the thread is running no
  * Python. In 3.11 and 3.12 it also sets thread->interpreter_frame.
  */
-VERIFIED_ONCE int find_innermost_frame(struct watched_process *process, struct thread_data *thread)
+VERIFIED_ONCE int find_innermost_frame(struct process_slot *process, struct thread_data *thread)
 {
     if (!process || !thread)
         return 0;

@@ -21,7 +21,7 @@ static __always_inline __u32 new_image_number(__u32 slot)
     return image_number(__sync_fetch_and_add(&image_count, 1) + 1, slot);
 }
 
-static __always_inline void send_image_started(const struct watched_process *process, __u32 slot)
+static __always_inline void send_image_started(const struct process_slot *process, __u32 slot)
 {
     struct start_event event = {{EVENT_IMAGE_STARTED, process->image, slot}, process->start};
     send(&event, sizeof(event), true);
@@ -33,11 +33,11 @@ static __always_inline void send_image_started(const struct watched_process *pro
  */
 static __always_inline void on_forked(struct task_struct *parent_task, struct task_struct *task)
 {
-    const struct watched_process *parent = follow_children ? current_process() : NULL;
+    const struct process_slot *parent = follow_children ? current_process() : NULL;
     if (!parent || BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid))
         return;
     __u32 pid = id_seen_by_profiler((__u64)task), slot;
-    struct watched_process *child = bpf_map_pop_elem(&free_slots, &slot) == 0 ? process_in_slot(slot) : NULL;
+    struct process_slot *child = bpf_map_pop_elem(&free_slots, &slot) == 0 ? process_in_slot(slot) : NULL;
     if (!child) {
         count_loss(KERNEL_LOST_PROCESS);
         return;
@@ -53,7 +53,7 @@ static __always_inline void on_forked(struct task_struct *parent_task, struct ta
     __u32 image = new_image_number(slot);
     child->start = (struct image_start){bpf_ktime_get_ns(), pid,
                                         shares_memory ? STARTED_BY_VFORK : STARTED_BY_FORK, parent->image};
-    child->state = shares_memory ? IMAGE_BORROWING : IMAGE_RUNNING;
+    child->state = shares_memory ? IMAGE_VFORK_CHILD : IMAGE_RUNNING;
     child->python = parent->python;
     child->described_image = parent->described_image == parent->image ? image : 0;
     child->image = image;
@@ -65,7 +65,7 @@ static __always_inline void on_image_replaced(void)
 {
     __u32 pid = current_pid();
     const __u32 *slot = bpf_map_lookup_elem(&slots_by_pid, &pid);
-    struct watched_process *process = slot ? process_in_slot(*slot) : NULL;
+    struct process_slot *process = slot ? process_in_slot(*slot) : NULL;
     if (!process)
         return;
     process->start = (struct image_start){bpf_ktime_get_ns(), pid, STARTED_BY_EXEC, process->image};
@@ -77,7 +77,7 @@ static __always_inline void on_image_replaced(void)
 /* Handles the exit of a thread, and marks its process as gone if it was the last. */
 static __always_inline void on_thread_gone(struct task_struct *task)
 {
-    struct watched_process *process = current_process();
+    struct process_slot *process = current_process();
     if (!process || BPF_CORE_READ(task, signal, live.counter) != 0)
         return;
     check_for_oom_kill(process);

@@ -28,7 +28,7 @@
 #define STACK_FRAMES_MAX 384
 #define THREAD_NAME_BYTES 16 /* the kernel's TASK_COMM_LEN */
 /* User space downsamples the pymalloc pools when it tracks more than this many. */
-#define POOLS_FOLLOWED_MAX 32768
+#define POOLS_SAMPLED_MAX 32768
 /*
  * The low 32 bits of a probe cookie hold this many bits of union site_info, and above them the index of a
  * process slot. Slot 0 is reserved for the profiler's own process.
@@ -122,12 +122,12 @@ static inline enum probe_role cookie_role(__u64 cookie)
  */
 enum image_state {
     IMAGE_RUNNING,
-    IMAGE_BORROWING, /* a vfork child, which shares its parent's memory until it calls exec */
-    IMAGE_ENDING,    /* BPF is reading the headers of its pools for the last time */
-    IMAGE_SHUT_DOWN, /* the interpreter is finalizing */
-    IMAGE_EXITING,   /* the process has called _exit or received a fatal signal */
-    IMAGE_REPLACED,  /* the process has called exec */
-    IMAGE_GONE,      /* the last thread has exited */
+    IMAGE_VFORK_CHILD, /* a vfork child, which shares its parent's memory until it calls exec */
+    IMAGE_ENDING,      /* BPF is reading the headers of its pools for the last time */
+    IMAGE_SHUT_DOWN,   /* the interpreter is finalizing */
+    IMAGE_EXITING,     /* the process has called _exit or received a fatal signal */
+    IMAGE_REPLACED,    /* the process has called exec */
+    IMAGE_GONE,        /* the last thread has exited */
 };
 
 /* How an image began. */
@@ -172,7 +172,7 @@ enum probe_counter {
     COUNTER_RETURNS,     /* hits of return probes */
     COUNTER_STEPS,       /* hits that the kernel also had to single-step */
     COUNTER_WALK_NS,     /* time spent walking Python frames and copying native stacks */
-    COUNTER_PASSES,      /* allocations that went through the shim, estimated from those that it sampled */
+    COUNTER_SHIM_CALLS,  /* allocations that went through the shim, estimated from those that it sampled */
     PROBE_COUNTERS
 };
 
@@ -184,7 +184,7 @@ enum probe_counter {
  * One entry of the `processes` map, which user space maps into its own memory. A slot belongs to one process,
  * across all of its execs.
  */
-struct watched_process {
+struct process_slot {
     __u64 counters[COUNTER_STRIPES][COUNTER_STRIPE_WORDS];
     __u32 image; /* the number of the current image, or 0 in a free slot */
     __u32 state; /* an enum image_state */
@@ -197,7 +197,7 @@ struct watched_process {
     __u32 described_image;  /* `python` is filled in */
     __u32 probed_image;     /* the probes outside the allocators are attached */
     __u32 enabled_image;    /* the allocator probes are attached too */
-    __u32 lasting_image;    /* read all pools when the image ends: its last state may be the result */
+    __u32 final_read_image; /* read all pools when the image ends: its last state may be the result */
     __u32 oom_killed_image; /* the OOM killer chose this process */
     struct python_description python;
 
@@ -277,7 +277,7 @@ enum event_type {
 };
 
 /* The header of every ring buffer record. */
-struct event {
+struct event_header {
     __u32 type; /* an enum event_type */
     __u32 image;
     __u64 value; /* depends on the type */
@@ -285,7 +285,7 @@ struct event {
 
 /* A block has been allocated or freed. */
 struct block_event {
-    struct event head;
+    struct event_header head;
     struct block_record block;
     __u64 freed_ns; /* 0 except in EVENT_BLOCK_FREED and EVENT_GPU_FREED */
 };
@@ -319,7 +319,7 @@ struct native_stack {
 
 /* With --native, this is sent instead of the allocation event that it contains. */
 struct native_event {
-    struct event head;
+    struct event_header head;
     struct allocation_event allocation;
     struct native_stack native;
     __u8 stack[];
@@ -327,13 +327,13 @@ struct native_event {
 
 /* A pool has been opened, or BPF has read its header again. */
 struct pool_event {
-    struct event head;
+    struct event_header head;
     struct pool_record pool;
 };
 
 /* A thread has taken a page fault. The event is sent before the kernel handles the fault. */
 struct fault_event {
-    struct event head;
+    struct event_header head;
     __u64 stack; /* the id of the faulting stack, or 0 if BPF did not walk it */
     __u64 time_ns;
     __u32 is_write;
@@ -349,7 +349,7 @@ enum fill_scope {
 
 /* A system call is adding resident pages to the process without page faults. */
 struct fill_event {
-    struct event head;
+    struct event_header head;
     __u64 bytes;
     __u64 stack;
     __u64 time_ns;
@@ -358,7 +358,7 @@ struct fill_event {
 
 /* mremap has moved or resized a mapping. */
 struct remap_event {
-    struct event head;
+    struct event_header head;
     __u64 bytes;
     __u64 old_address, old_bytes;
     __u64 time_ns;
@@ -366,13 +366,13 @@ struct remap_event {
 
 /* An event about the range of `bytes` that starts at the header's value. */
 struct range_event {
-    struct event head;
+    struct event_header head;
     __u64 bytes;
 };
 
 /* A process has forked or called exec. The header names the new image. */
 struct start_event {
-    struct event head;
+    struct event_header head;
     struct image_start start;
 };
 
@@ -393,7 +393,7 @@ struct code_position {
  * too, and for a thread that has no Python frames.
  */
 struct stack_event {
-    struct event head;
+    struct event_header head;
     __u32 depth;
     __u32 is_cut;    /* the outermost frames are missing */
     __u32 tid;       /* in the profiler's PID namespace */
@@ -419,7 +419,7 @@ struct code_part {
 
 /* The fixed part of a code_event. The parts' addresses are 0 if BPF could not read the code object. */
 struct code_summary {
-    struct event head;
+    struct event_header head;
     __u64 address;
     __s64 first_line;
     struct code_part name, file, lines;

@@ -40,7 +40,7 @@ static inline __u32 pool_block_bytes(const struct pool_header *header, __u32 poo
  * Returns whether the pool at this address is sampled. One pool in 2^downsampling is, and the pools of each
  * level are a subset of those of the level below.
  */
-static inline bool pool_is_followed(__u64 address, __u32 downsampling)
+static inline bool pool_is_sampled(__u64 address, __u32 downsampling)
 {
     return (hash_mix(address, 0) & ((1ULL << downsampling) - 1)) == 0;
 }

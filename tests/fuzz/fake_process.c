@@ -46,7 +46,7 @@ struct process *fake_process_new(void)
     char *directory = g_dir_make_tmp("pyheapbpf-fuzz-XXXXXX", NULL);
     require(directory);
     on_exit(remove_directory, directory);
-    struct process *process = process_gone(1);
+    struct process *process = process_new_unopened(1);
     process->pidfd = eventfd(0, EFD_CLOEXEC);
     process->directory_fd = open(directory, O_PATH | O_CLOEXEC);
     process->memory_fd = sparse_file_new(ADDRESS_END);

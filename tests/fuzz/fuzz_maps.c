@@ -62,7 +62,7 @@ static void read_mappings(const struct process *process)
 static void read_through_reader(const struct process *process)
 {
     scoped(mem_reader) reader = mem_reader_new(process, NULL);
-    for (enum memory_kind kind = MEMORY_BREAK; kind <= MEMORY_FOREIGN; kind++) {
+    for (enum memory_kind kind = MEMORY_BRK_HEAP; kind <= MEMORY_SHARED_OR_DEVICE; kind++) {
         g_autoptr(GArray) ranges = mem_reader_ranges(reader, kind);
         check_set(ranges);
         for (guint i = 0; i < ranges->len; i++)
@@ -92,7 +92,7 @@ static void read_stats(const struct process *process)
     target_fs_free(target_fs_new(process));
     process_rank(process);
     g_autoptr(GString) cgroups = process_entry(process, "cgroup");
-    g_free(container_of(cgroups->str));
+    g_free(container_id_of(cgroups->str));
     require(nearest_memory_limit(process->pid, cgroups->str).headroom_bytes >= 0);
 }
 

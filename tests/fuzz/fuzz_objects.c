@@ -145,7 +145,7 @@ static void scan(const struct edited_process *edited, const struct choices *choi
                                  blocks};
     scoped(holders) holders = holders_new();
     scan_process(&target, &(struct scan_progress){0}, holders);
-    holders_follow(holders, NULL, NULL, 0);
+    holders_track_growth(holders, NULL, NULL, 0);
     check_holders(holders);
     /*
      * An unedited image must give this holder. Otherwise the image has stopped matching the code, and the

@@ -30,7 +30,8 @@ GByteArray *recording_unzipped(const uint8_t *data, size_t bytes)
 
 static int64_t other_integer(GRand *random, int64_t old)
 {
-    static const int64_t edges[] = {0, 0, 1, -1, FIGURE_MAX, FIGURE_MAX, -FIGURE_MAX, INT64_MAX, INT64_MIN};
+    static const int64_t edges[] = {
+        0, 0, 1, -1, RECORDED_INTEGER_MAX, RECORDED_INTEGER_MAX, -RECORDED_INTEGER_MAX, INT64_MAX, INT64_MIN};
     switch (random_below(random, 5)) {
     case 0:
         return edges[random_below(random, G_N_ELEMENTS(edges))];
@@ -68,7 +69,7 @@ static char *other_text(struct mutation *mutation, const char *old)
     }
     case 1:
         g_string_append(text,
-                        kind_names[random_below(random, random_below(random, 8) ? HOST_KINDS + 2 : KINDS)]);
+                        kind_keys[random_below(random, random_below(random, 8) ? HOST_KINDS + 2 : KINDS)]);
         break;
     case 2:
         g_string_append(text, verdict_keys[random_below(random, G_N_ELEMENTS(verdict_keys))]);

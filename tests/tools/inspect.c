@@ -33,7 +33,7 @@ static int print_new_pool_symbol(const char *version, const char *path)
     scoped(binary) binary = binary_open(open(path, O_RDONLY));
     if (!binary)
         return 1;
-    printf("%" PRIu64 "\n", find_pool_opener(binary, python_layout(version)).address);
+    printf("%" PRIu64 "\n", find_new_pool_function(binary, python_layout(version)).address);
     return 0;
 }
 

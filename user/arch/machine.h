@@ -61,7 +61,7 @@ bool machine_set_instruction_pointer(pid_t tid, uint64_t address);
  * in one, this makes the kernel restart the call as it does the others, so that the target does not notice
  * the stop.
  */
-void machine_forgive_interruption(pid_t tid);
+void machine_restart_interrupted_call(pid_t tid);
 
 /*
  * Returns whether a stopped thread is in one of the common system calls that wait, such as futex() or poll().

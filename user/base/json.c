@@ -51,7 +51,7 @@ void json_add_texts(json_object *object, const char *key, char *const *texts)
         json_object_array_add(list, json_text(*texts));
 }
 
-void json_add_sentence(json_object *object, const char *key, char *text)
+void json_add_owned_text(json_object *object, const char *key, char *text)
 {
     json_add_text(object, key, text);
     g_free(text);

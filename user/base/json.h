@@ -22,7 +22,7 @@ void json_add_text(json_object *object, const char *key, const char *text);
 void json_add_texts(json_object *object, const char *key, char *const *texts);
 
 /* Like json_add_text(), and then frees `text` with g_free(). */
-void json_add_sentence(json_object *object, const char *key, char *text);
+void json_add_owned_text(json_object *object, const char *key, char *text);
 
 /* Adds `value`, rounded to the nearest integer. */
 void json_add_integer(json_object *object, const char *key, double value);

@@ -10,7 +10,7 @@
 /* The kernel's PROC_USER_INIT_INO. */
 #define INITIAL_USER_NAMESPACE_INODE 0xeffffffdU
 
-bool is_in_first_user_namespace(void)
+bool is_in_initial_user_namespace(void)
 {
     struct stat status;
     return stat("/proc/self/ns/user", &status) != 0 || status.st_ino == INITIAL_USER_NAMESPACE_INODE;

@@ -46,8 +46,9 @@ struct residency {
     GArray *free_chunks; /* range set: the free chunks in those heaps */
     uint32_t pool_bytes; /* the size of a pymalloc pool, or 0 if the poll does not look for pools */
     bool has_swap;       /* some of the process's memory is in swap */
-    bool is_held_off;    /* the poll stopped because an OOM kill was near, so the result must be discarded */
-    gint64 timeout_us;   /* how long the poll waits for that risk to pass before it stops */
+    bool
+        stopped_near_oom; /* the poll stopped because an OOM kill was near, so the result must be discarded */
+    gint64 timeout_us;    /* how long the poll waits for that risk to pass before it stops */
 };
 
 /* Returns an empty result that starts at this moment. The caller owns it. residency_free() accepts NULL. */

@@ -74,7 +74,7 @@ struct short_text as_count(double count)
     return short_text("%s", digits->str);
 }
 
-char *format_moment(int64_t ms_since_epoch, const char *pattern)
+char *format_utc_time(int64_t ms_since_epoch, const char *pattern)
 {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms_since_epoch / 1000);
     g_autofree char *seconds = g_date_time_format(time, pattern);

@@ -40,4 +40,4 @@ struct short_text as_count(double count);
  * Formats a time in UTC by a g_date_time_format() pattern, and appends a dot, the milliseconds and "Z". The
  * caller frees the result.
  */
-char *format_moment(int64_t ms_since_epoch, const char *pattern);
+char *format_utc_time(int64_t ms_since_epoch, const char *pattern);

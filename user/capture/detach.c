@@ -7,7 +7,7 @@
 static bool detach_from(struct detach_request *request, const struct process *process, GError **error)
 {
     scoped(attach_plan) plan =
-        process_borrows_memory(process) ? NULL : attach_plan_open(request->finder, process, NULL);
+        process_shares_parent_memory(process) ? NULL : attach_plan_open(request->finder, process, NULL);
     if (!plan)
         return true;
     GError **lock_error = request->skips_locked ? NULL : error;

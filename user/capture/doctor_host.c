@@ -73,7 +73,7 @@ static bool check_capabilities(GArray *checks, bool are_required, bool injects)
 /* Returns whether the profiler has enough privileges to try loading BPF. */
 static bool check_privileges(GArray *checks, bool injects)
 {
-    if (!is_in_first_user_namespace()) {
+    if (!is_in_initial_user_namespace()) {
         check_set_container_fix(
             doctor_result_add(checks, "privileges", OUTCOME_FAILED,
                               "pyheapbpf is in a user namespace, where the kernel does not allow BPF; run it "

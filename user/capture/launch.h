@@ -22,9 +22,10 @@ struct launch_request {
 };
 
 /*
- * Forks and starts tracing the command. Under sudo, the command runs as the user who ran sudo. The profiler
- * must still have only one thread. Returns a launch that the caller owns, or NULL with `error` set. A failed
- * exec is reported later, by launch_check_started().
+ * Forks and starts tracing the command. Under sudo, the command runs as the user who ran sudo. Call it before
+ * any thread but the log's writer has started, because the child looks the user up before its exec. Returns a
+ * launch that the caller owns, or NULL with `error` set. A failed exec is reported later, by
+ * launch_check_started().
  */
 struct launch *launch_start(struct launch_request request, GError **error);
 

@@ -27,7 +27,7 @@ static void end(struct lifecycle *lifecycle, GError *error)
     lifecycle->hooks.ended(lifecycle->hooks.context, error);
 }
 
-void lifecycle_print_notices(struct lifecycle *lifecycle)
+void lifecycle_print_messages(struct lifecycle *lifecycle)
 {
     for (char *text; (text = message_queue_take(capture_messages(lifecycle->capture))); g_free(text))
         log_line("%s", text);
@@ -37,7 +37,7 @@ void lifecycle_print_notices(struct lifecycle *lifecycle)
  * ended the run. */
 static bool handle_messages(struct lifecycle *lifecycle)
 {
-    lifecycle_print_notices(lifecycle);
+    lifecycle_print_messages(lifecycle);
     struct job_status status = capture_status(lifecycle->capture);
     if (status.is_recording && !lifecycle->has_attached)
         lifecycle->hooks.attached(lifecycle->hooks.context);

@@ -37,4 +37,4 @@ bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **
 void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch);
 
 /* Prints the messages that wait in the capture's queue. */
-void lifecycle_print_notices(struct lifecycle *lifecycle);
+void lifecycle_print_messages(struct lifecycle *lifecycle);

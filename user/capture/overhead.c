@@ -101,7 +101,7 @@ static struct cpu_usage usage_between(const struct overhead_sample *before, cons
         double count = (double)(now->counters[counter] - before->counters[counter]);
         usage.hit_seconds += count * costs->seconds[counter];
         usage.kernel_seconds +=
-            counter == COUNTER_WALK_NS || counter == COUNTER_PASSES ? 0 : count * costs->crossing_seconds;
+            counter == COUNTER_WALK_NS || counter == COUNTER_SHIM_CALLS ? 0 : count * costs->crossing_seconds;
     }
     return usage;
 }

@@ -92,7 +92,7 @@ static void read_process(gpointer pointer, gpointer context)
     leave_out_shim(polled->found->pages, polled->shim_state);
     polled->has_all_chunks = glibc_heap_poll(process, polled->main_arena, polled->found);
     pools_poll_pages(process, polled->found);
-    if (polled->found->is_held_off) {
+    if (polled->found->stopped_near_oom) {
         reading->is_near_oom = true;
         return;
     }
@@ -149,7 +149,7 @@ bool page_poller_take_baseline(struct page_poller *page_poller, GError **error)
     g_assert(poll);
     page_poller->baseline_us = poll->started_us;
     if (!read_all(poll, true))
-        return fail(error, NEAR_LIMIT_REFUSAL);
+        return fail(error, NEAR_OOM_MESSAGE);
     page_poll_apply_baseline(poll);
     note_applied(page_poller, poll);
     return true;

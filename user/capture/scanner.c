@@ -77,7 +77,7 @@ static void add_process(struct scanner *scanner, GArray *job, pid_t pid, const s
     g_autoptr(GError) error = NULL;
     scoped(process) process = process_open(pid, &error);
     /* The child of a vfork shares its parent's objects, which must not count twice. */
-    bool is_its_own = process && !process_borrows_memory(process);
+    bool is_its_own = process && !process_shares_parent_memory(process);
     struct attach_plan *plan = is_its_own ? attach_plan_open(scanner->finder, process, &error) : NULL;
     if (error && !error_is(error, ERROR_NOT_PYTHON) && !error_is(error, ERROR_NO_PROCESS))
         scanner->found->stats.gaps[GAP_PROCESSES]++;
@@ -194,12 +194,13 @@ bool scanner_collect(struct scanner *scanner)
     struct holders *found = g_steal_pointer(&scanner->found);
     g_clear_pointer(&scanner->partial, holders_free);
     if (holders_are_partial(found)) {
-        holders_follow(found, NULL, NULL, 0);
+        holders_track_growth(found, NULL, NULL, 0);
         scanner->partial = found;
         return true;
     }
     scanner->first_us = scanner->first ? scanner->first_us : scanner->started_us;
-    holders_follow(found, scanner->latest, scanner->first, (scanner->started_us - scanner->first_us) / 1000);
+    holders_track_growth(found, scanner->latest, scanner->first,
+                         (scanner->started_us - scanner->first_us) / 1000);
     scanner->first = scanner->first ? scanner->first : holders_ref(found);
     holders_free(scanner->latest);
     scanner->latest = found;
@@ -215,7 +216,7 @@ struct scanner_status scanner_status(const struct scanner *scanner)
 /* If the job has become too large for a whole scan, the last whole scan would go on being shown for ever. */
 struct holders *scanner_holders(const struct scanner *scanner)
 {
-    bool is_outgrown = scanner->partial && scanner->partial->stats.gaps[GAP_ROOM];
+    bool is_outgrown = scanner->partial && scanner->partial->stats.gaps[GAP_SCAN_MEMORY];
     return scanner->latest && !is_outgrown ? scanner->latest : scanner->partial;
 }
 

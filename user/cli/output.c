@@ -196,7 +196,7 @@ static void deliver(struct writer *writer, void *context)
 static char *next_timestamp(struct output *output, const struct snapshot *snapshot, const char *pattern)
 {
     output->last_ms = MAX(snapshot->time_us / 1000, output->last_ms + 1);
-    return format_moment(output->last_ms, pattern);
+    return format_utc_time(output->last_ms, pattern);
 }
 
 static void render_for_stream(struct output *output, const struct snapshot *snapshot, GPtrArray *contents)

@@ -63,7 +63,7 @@ static void give_to_sudo_user(int directory_fd, const char *path)
 static struct temp_file *temp_file_new(const char *replaced)
 {
     g_autofree char *directory = g_path_get_dirname(replaced);
-    g_autofree char *path = g_build_filename(directory, DRAFT_PREFIX "XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(directory, TEMPORARY_PREFIX "XXXXXX", NULL);
     struct stat status;
     int mode = stat(replaced, &status) == 0 ? (int)(status.st_mode & FILE_MODE) : FILE_MODE;
     int fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, mode);

@@ -227,14 +227,14 @@ GBytes *results_write_last(struct results *results, struct lifecycle *lifecycle,
     /* A summary fills the screen, so the notes go before it. They follow any other kind of result. */
     bool is_on_screen = shows_summary(results);
     if (is_on_screen) {
-        lifecycle_print_notices(lifecycle);
+        lifecycle_print_messages(lifecycle);
         note_end(results, snapshot, ending, shows_verdicts(results));
     }
     bool reader_is_gone = output_reader_is_gone(results->output);
     output_write_last(results->output, snapshot);
     if (is_on_screen || reader_is_gone)
         return NULL;
-    lifecycle_print_notices(lifecycle);
+    lifecycle_print_messages(lifecycle);
     note_end(results, snapshot, ending, false);
     g_autoptr(GBytes) summary = render_summary_for_stderr(snapshot, results->options);
     if (!log_is_terminal())

@@ -76,7 +76,7 @@ static bool scan_once(const struct options *options, GError **error)
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);
     if (snapshot->holders->stats.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->stats.bytes)
-        return fail(error, NEAR_LIMIT_REFUSAL);
+        return fail(error, NEAR_OOM_MESSAGE);
     if (is_complete && !snapshot->holders->stats.bytes)
         return fail(error, "the target's interpreter has not started, or has ended; scan it while it runs");
     bool is_on_screen = options->format == &summary_format && output_is_terminal(output);

@@ -103,7 +103,7 @@ uint32_t count_pools(const struct recorder *recorder)
 
 void downsample_pools_if_nearly_full(struct recorder *recorder)
 {
-    if (count_pools(recorder) <= POOLS_FOLLOWED_MAX)
+    if (count_pools(recorder) <= POOLS_SAMPLED_MAX)
         return;
     bpf_handle_set_pool_downsampling(recorder->bpf, ++recorder->pool_downsampling);
     for (guint i = 0; i < recorder->accounts->len; i++)

@@ -44,7 +44,7 @@ static void tick_at(struct event_thread *events, gint64 time_us)
 }
 
 /* Returns 0 for an event that carries no time. */
-static gint64 time_of(const struct event *event)
+static gint64 time_of(const struct event_header *event)
 {
     const struct block_event *block = (const struct block_event *)event;
     uint64_t ns = event->type == EVENT_BLOCK_ALLOCATED ? block->block.allocated_ns
@@ -54,7 +54,7 @@ static gint64 time_of(const struct event *event)
     return (gint64)ns / 1000;
 }
 
-static void handle(void *context, const struct event *event, const struct native_trace *trace)
+static void handle(void *context, const struct event_header *event, const struct native_trace *trace)
 {
     struct event_thread *events = context;
     /* After the profiler has been stopped or starved, the timelines follow the events' own times. */
@@ -74,7 +74,7 @@ static bool has_room(const struct event_thread *events)
 static int on_record(void *context, void *record, size_t bytes)
 {
     struct event_thread *events = context;
-    const struct event *event = record;
+    const struct event_header *event = record;
     if (event->type == EVENT_NATIVE_STACK) {
         const struct job_process *proc = job_find_process(events->job, event->image);
         backlog_add_native(events->backlog, record, bytes, proc ? proc->image : NULL,

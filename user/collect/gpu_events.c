@@ -10,9 +10,10 @@ static void on_failure(struct gpu_listener *listener, struct image_accounts *acc
 {
     uint32_t pid = accounts->image->start.pid, device = gpu_of_block(report.key);
     int64_t age_us = g_get_monotonic_time() - (int64_t)report.allocated_ns / 1000;
-    gpu_user_fail(accounts->gpu, (struct gpu_failure){0, g_get_real_time() - age_us, pid, device,
-                                                      (int64_t)report.bytes, (int64_t)report.allocated_bytes,
-                                                      (int64_t)report.reserved_bytes, blamed_frame(stack)});
+    gpu_process_record_oom(accounts->gpu,
+                           (struct gpu_failure){0, g_get_real_time() - age_us, pid, device,
+                                                (int64_t)report.bytes, (int64_t)report.allocated_bytes,
+                                                (int64_t)report.reserved_bytes, blamed_frame(stack)});
     if (listener->failure_noted_ns && report.allocated_ns < listener->failure_noted_ns + FAILURE_NOTE_GAP_NS)
         return;
     listener->failure_noted_ns = report.allocated_ns;
@@ -29,11 +30,11 @@ void gpu_events_handle(struct gpu_listener *listener, struct image_accounts *acc
     struct gpu_report report = {event->block.head.value, record->allocated_ns,  record->size,
                                 event->allocated_bytes,  event->reserved_bytes, record->halvings};
     if (event->block.head.type == EVENT_GPU_ALLOCATED)
-        gpu_user_allocate(
+        gpu_process_record_alloc(
             accounts->gpu, report,
             record->allocated_ns ? sample_stacks_of_block(listener->stacks, record->stack, native) : NULL);
     else if (event->block.head.type == EVENT_GPU_FREED)
-        gpu_user_free(accounts->gpu, report, event->block.freed_ns);
+        gpu_process_record_free(accounts->gpu, report, event->block.freed_ns);
     else
         on_failure(listener, accounts, report, sample_stacks_find(listener->stacks, record->stack));
 }
@@ -41,10 +42,10 @@ void gpu_events_handle(struct gpu_listener *listener, struct image_accounts *acc
 struct live_alloc *gpu_events_recover(struct gpu_listener *listener, struct image_accounts *accounts,
                                       uint64_t key, const struct block_record *record)
 {
-    struct live_alloc *block = live_allocs_find(gpu_user_blocks(accounts->gpu), key, record->allocated_ns);
+    struct live_alloc *block = live_allocs_find(gpu_process_blocks(accounts->gpu), key, record->allocated_ns);
     return block ? block
-                 : gpu_user_hold(accounts->gpu,
-                                 (struct gpu_report){key, record->allocated_ns, record->size,
-                                                     .halvings = record->halvings},
-                                 sample_stacks_of_block(listener->stacks, record->stack, NULL));
+                 : gpu_process_add_block(accounts->gpu,
+                                         (struct gpu_report){key, record->allocated_ns, record->size,
+                                                             .halvings = record->halvings},
+                                         sample_stacks_of_block(listener->stacks, record->stack, NULL));
 }

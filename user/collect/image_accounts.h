@@ -12,8 +12,8 @@ struct image_accounts {
     struct symbolizer *symbolizer;
     struct live_allocs *blocks, *pools;
     struct page_tracker *tracker;
-    struct gpu_user *gpu;   /* NULL unless GPUs are watched */
-    bool has_claimed_pages; /* the pages around another allocator's blocks have been counted as heap */
+    struct gpu_process *gpu; /* NULL unless GPUs are watched */
+    bool has_claimed_pages;  /* the pages around another allocator's blocks have been counted as heap */
 
     /* These two are valid only during a resync. */
     GArray *mapped_blocks; /* the ranges of the blocks that malloc mapped */

@@ -291,7 +291,7 @@ static void note_new_libraries(const struct job *job, struct job_process *proc)
     proc->has_new_libraries = true;
 }
 
-void job_handle(struct job *job, const struct event *event)
+void job_handle(struct job *job, const struct event_header *event)
 {
     assert_collect_locked();
     struct job_process *proc = job_find_process(job, event->image);
@@ -307,7 +307,7 @@ void job_resync(struct job *job)
 {
     assert_collect_locked();
     for (uint32_t slot = 1; slot < PROCESS_SLOTS; slot++) {
-        const volatile struct watched_process *process = bpf_handle_slot(job->context->bpf, slot);
+        const volatile struct process_slot *process = bpf_handle_slot(job->context->bpf, slot);
         uint32_t number = process->image;
         add_if_new(job, number, slot, process->start);
         if (job->in_slot[slot]) {

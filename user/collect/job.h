@@ -35,7 +35,7 @@ bool job_adopt(struct job *job, pid_t pid, pid_t parent_pid, GError **error);
 void job_start(struct job *job);
 
 /* Applies an event of the type EVENT_IMAGE_STARTED, EVENT_STATE_CHANGED or EVENT_LIBRARIES_CHANGED. */
-void job_handle(struct job *job, const struct event *event);
+void job_handle(struct job *job, const struct event_header *event);
 
 /* Reads the starts and exits that lost events would have reported from BPF's process slots. */
 void job_resync(struct job *job);

@@ -84,7 +84,7 @@ static bool attach(struct job *job, struct job_process *proc, GError **error)
     if ((!image->plan && !find_python(job, proc, error)) || proc->state != IMAGE_RUNNING)
         return false;
     if (job_process_is_top(proc) || proc->is_named)
-        bpf_handle_slot(context->bpf, image->slot)->lasting_image = image->number;
+        bpf_handle_slot(context->bpf, image->slot)->final_read_image = image->number;
     struct probes probes = NO_PROBES;
     {
         COLLECT_UNLOCKED();

@@ -20,10 +20,10 @@ struct job_process *job_process_new(const struct job_context *context, uint32_t 
     bool is_exec = start.cause == STARTED_BY_EXEC;
     struct job_process *proc = g_new(struct job_process, 1);
     *proc = (struct job_process){
-        .image = image_new(number, slot, start, process ? process : process_gone(pid),
+        .image = image_new(number, slot, start, process ? process : process_new_unopened(pid),
                            source ? source->image : NULL),
         .probes = NO_PROBES,
-        .state = start.cause == STARTED_BY_VFORK ? IMAGE_BORROWING : IMAGE_RUNNING,
+        .state = start.cause == STARTED_BY_VFORK ? IMAGE_VFORK_CHILD : IMAGE_RUNNING,
         .is_named = source && is_exec && source->is_named,
         .is_found = source && is_exec && source->is_found,
         .ancestor = !source                                     ? 0
@@ -52,7 +52,7 @@ void job_process_free(const struct job_context *context, struct job_process *pro
 /* Adds the rank and the container inside the closing bracket of the label. */
 static char *with_identity(const char *label, const struct image *image)
 {
-    g_autofree char *container = container_of(image->cgroups);
+    g_autofree char *container = container_id_of(image->cgroups);
     GString *text = g_string_new(label);
     g_string_truncate(text, text->len - 1);
     if (image->rank >= 0)

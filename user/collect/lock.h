@@ -8,6 +8,7 @@
  * 2. Under the lock, never sleep, call ptrace, attach a probe, parse ELF or read much of a target's memory.
  *    Copy the inputs, unlock, do the work, lock again, check that the process is unchanged, and apply the
  *    result. The functions that do such work check this rule with assert_may_block().
+ *    Short reads of /proc and of single objects are allowed, since the next event may depend on them.
  * 3. The attach lock (attach_thread.c) is taken before this lock. The line cache's lock and the locks of the
  *    queues may be taken under it.
  *

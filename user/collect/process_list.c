@@ -72,7 +72,7 @@ static struct process_info process_info_of(const struct job_process *proc, struc
                                            bool with_labels)
 {
     const struct image *image = proc->image;
-    g_autofree char *name = image_name(image), *container = container_of(image->cgroups);
+    g_autofree char *name = image_name(image), *container = container_id_of(image->cgroups);
     return snapshot_keep_process(
         snapshot,
         (struct process_info){with_labels && proc->accounts ? ledger_owner_label(proc->accounts->owner) : "",

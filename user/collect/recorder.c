@@ -69,7 +69,7 @@ struct image_accounts *recorder_open_accounts(struct recorder *recorder, struct 
         .owner = ledger_register(recorder->ledger, label),
         .blocks = live_allocs_new(recorder->ledger),
         .pools = live_allocs_new(recorder->ledger),
-        .gpu = recorder->gpus ? gpu_user_new(recorder->gpus, label) : NULL,
+        .gpu = recorder->gpus ? gpu_process_new(recorder->gpus, label) : NULL,
     };
     g_assert(!accounts_of(recorder, image->number));
     sample_stacks_open(recorder->stacks, accounts);
@@ -94,8 +94,8 @@ void recorder_close_accounts(struct recorder *recorder, struct image_accounts *a
     g_hash_table_remove(recorder->accounts_by_image, GUINT_TO_POINTER(accounts->image->number));
     g_ptr_array_remove(recorder->accounts, accounts);
     if (accounts->gpu) {
-        recorder->wants_resync |= live_allocs_count(gpu_user_blocks(accounts->gpu)) > 0;
-        gpu_user_retire(accounts->gpu, successor);
+        recorder->wants_resync |= live_allocs_count(gpu_process_blocks(accounts->gpu)) > 0;
+        gpu_process_retire(accounts->gpu, successor);
     }
     page_tracker_free(accounts->tracker);
     live_allocs_free(accounts->pools);
@@ -162,7 +162,7 @@ struct live_alloc *record_block(struct recorder *recorder, struct image_accounts
 struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
                                const struct pool_record *record)
 {
-    if (!pool_is_followed(address, recorder->pool_downsampling))
+    if (!pool_is_sampled(address, recorder->pool_downsampling))
         return NULL;
     struct live_alloc *pool = live_allocs_find(accounts->pools, address, record->allocated_ns);
     if (!pool) {
@@ -224,7 +224,7 @@ static void on_remapped(struct image_accounts *accounts, const struct remap_even
                        (struct range){event->head.value, event->head.value + event->bytes}, event->time_ns);
 }
 
-static struct range range_of(const struct event *event)
+static struct range range_of(const struct event_header *event)
 {
     return (struct range){event->value, event->value + ((const struct range_event *)event)->bytes};
 }
@@ -240,7 +240,8 @@ static void on_allocation(struct recorder *recorder, struct image_accounts *acco
         downsample_blocks_if_nearly_full(recorder);
 }
 
-void recorder_handle(struct recorder *recorder, const struct event *event, const struct native_trace *native)
+void recorder_handle(struct recorder *recorder, const struct event_header *event,
+                     const struct native_trace *native)
 {
     assert_collect_locked();
     struct image_accounts *accounts = accounts_of(recorder, event->image);
@@ -285,7 +286,7 @@ void recorder_handle(struct recorder *recorder, const struct event *event, const
         break;
     case EVENT_PAGES_UNMAPPED:
     case EVENT_PAGES_DISCARDED:
-        page_tracker_give_back(accounts->tracker, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
+        page_tracker_release_range(accounts->tracker, range_of(event), event->type == EVENT_PAGES_UNMAPPED);
         break;
     case EVENT_PAGES_REMAPPED:
         on_remapped(accounts, (const struct remap_event *)event);

@@ -32,7 +32,8 @@ void recorder_close_accounts(struct recorder *recorder, struct image_accounts *a
 
 /* Applies one event. `native` is the unwound stack of an allocation, or NULL. An event of an image that has
  * no accounts is ignored. */
-void recorder_handle(struct recorder *recorder, const struct event *event, const struct native_trace *native);
+void recorder_handle(struct recorder *recorder, const struct event_header *event,
+                     const struct native_trace *native);
 
 /*
  * These return the live allocation for a record of a BPF map, and add it first if it is new. They return NULL

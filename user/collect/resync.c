@@ -30,7 +30,7 @@ static bool resync_gpu_block(void *context, const struct map_key *key, const voi
     struct recorder *recorder = context;
     const struct block_record *record = pointer;
     struct image_accounts *accounts = accounts_of(recorder, key->image);
-    if (accounts && is_too_new(recorder, gpu_user_blocks(accounts->gpu), key, record->allocated_ns))
+    if (accounts && is_too_new(recorder, gpu_process_blocks(accounts->gpu), key, record->allocated_ns))
         return true;
     struct live_alloc *block =
         accounts ? gpu_events_recover(&recorder->gpu_listener, accounts, key->address, record) : NULL;
@@ -100,7 +100,7 @@ void recorder_resync(struct recorder *recorder, uint64_t consumed_ns, bool has_l
         if (has_all_blocks)
             live_allocs_drop_unconfirmed(accounts->blocks);
         if (has_all_gpu_blocks && accounts->gpu)
-            live_allocs_drop_unconfirmed(gpu_user_blocks(accounts->gpu));
+            live_allocs_drop_unconfirmed(gpu_process_blocks(accounts->gpu));
         if (has_all_pools)
             live_allocs_drop_unconfirmed(accounts->pools);
     }

@@ -264,7 +264,7 @@ bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, ui
     return false;
 }
 
-struct range binary_code_slack(const struct binary *binary)
+struct range binary_code_padding(const struct binary *binary)
 {
     uint64_t page_bytes = sysconf(_SC_PAGESIZE);
     struct range padding = {0};

@@ -92,7 +92,7 @@ bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, ui
  * Returns the range from the end of the last executable segment to the end of its page. It is mapped
  * executable but holds none of the file's code. The range is empty if another segment starts in that page.
  */
-struct range binary_code_slack(const struct binary *binary);
+struct range binary_code_padding(const struct binary *binary);
 
 /*
  * Reads up to `bytes` bytes at `address` from the file, and returns how many it read. Unlike a process's

@@ -25,7 +25,7 @@ void shim_plan_free(struct shim_plan *plan)
  */
 static void find_code_cave(struct shim_plan *plan, const struct module *module)
 {
-    struct range slack = binary_code_slack(module->binary);
+    struct range slack = binary_code_padding(module->binary);
     struct code_cave cave = {.address = slack.end - sizeof(cave.original) + module->bias};
     if (plan->cave.address || slack.end - slack.start < sizeof(cave.original))
         return;
@@ -84,13 +84,13 @@ void shim_plan_add_python(struct shim_plan *plan, const struct interpreter *pyth
     uint64_t bias = python->module->bias;
     find_code_cave(plan, python->module);
     uint64_t raw = allocator_table_address(binary, python->layout, DOMAIN_RAW);
-    plan->raw_malloc = allocator_first_function(binary, raw, OBJECT_MALLOC) + bias;
+    plan->raw_malloc = allocator_initial_function(binary, raw, OBJECT_MALLOC) + bias;
     plan->is_free_threaded = python->layout->is_free_threaded;
     uint64_t tables[HOOKED_TABLES], functions[HOOKED_TABLES][OBJECT_FUNCTIONS];
     for (int table = 0; table < HOOKED_TABLES; table++) {
         uint64_t address = allocator_table_address(binary, python->layout, DOMAIN_MEM + table);
         for (enum object_function function = 0; function < OBJECT_FUNCTIONS; function++) {
-            uint64_t first = allocator_first_function(binary, address, function);
+            uint64_t first = allocator_initial_function(binary, address, function);
             if (!binary_in_text(binary, first))
                 return;
             functions[table][function] = first + bias;

@@ -168,7 +168,7 @@ static bool poll_stopped_or_exited(struct stopped_thread *thread)
     if (!thread->is_stopped)
         return thread->has_exited = tracee_has_exited(thread->tid);
     thread->signal = cause.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : cause.si_signo;
-    machine_forgive_interruption(thread->tid);
+    machine_restart_interrupted_call(thread->tid);
     return true;
 }
 

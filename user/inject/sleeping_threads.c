@@ -57,7 +57,7 @@ static bool handle_stop(const struct hold_request *request, pid_t tid)
             return true;
         }
     } else {
-        machine_forgive_interruption(tid);
+        machine_restart_interrupted_call(tid);
         if (is_interrupted && machine_will_restart_call(tid) && machine_is_in_sleeping_call(tid))
             return ptrace(PTRACE_SYSCALL, tid, 0, 0) != 0;
     }

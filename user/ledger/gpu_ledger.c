@@ -13,7 +13,7 @@ struct gpu_ledger {
     uint32_t downsampling, highest_downsampling;
 };
 
-struct gpu_user {
+struct gpu_process {
     struct gpu_ledger *ledger;
     struct ledger_owner *owner;
     struct live_allocs *blocks;
@@ -60,7 +60,7 @@ uint32_t gpu_ledger_count_blocks(const struct gpu_ledger *ledger)
 {
     uint32_t count = 0;
     for (guint i = 0; i < ledger->processes->len; i++)
-        count += live_allocs_count(((struct gpu_user *)ledger->processes->pdata[i])->blocks);
+        count += live_allocs_count(((struct gpu_process *)ledger->processes->pdata[i])->blocks);
     return count;
 }
 
@@ -72,7 +72,7 @@ uint32_t gpu_ledger_downsampling(const struct gpu_ledger *ledger)
 bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level)
 {
     for (guint i = 0; i < ledger->processes->len && level > ledger->downsampling; i++)
-        blocks_downsample(((struct gpu_user *)ledger->processes->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN,
+        blocks_downsample(((struct gpu_process *)ledger->processes->pdata[i])->blocks, GPU_BLOCK_BYTES_MIN,
                           level);
     bool is_highest = level > ledger->highest_downsampling;
     ledger->downsampling = level;
@@ -80,16 +80,16 @@ bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level)
     return is_highest;
 }
 
-struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label)
+struct gpu_process *gpu_process_new(struct gpu_ledger *ledger, const char *label)
 {
-    struct gpu_user *process = g_new(struct gpu_user, 1);
-    *process = (struct gpu_user){ledger, ledger_register(ledger->lines, label),
-                                 .blocks = live_allocs_new(ledger->lines)};
+    struct gpu_process *process = g_new(struct gpu_process, 1);
+    *process = (struct gpu_process){ledger, ledger_register(ledger->lines, label),
+                                    .blocks = live_allocs_new(ledger->lines)};
     g_ptr_array_add(ledger->processes, process);
     return process;
 }
 
-void gpu_user_retire(struct gpu_user *process, const char *successor)
+void gpu_process_retire(struct gpu_process *process, const char *successor)
 {
     for (int index = 0; index < GPUS_MAX; index++) {
         struct gpu_device *all = &process->ledger->stats.devices[index], *own = &process->devices[index];
@@ -103,7 +103,7 @@ void gpu_user_retire(struct gpu_user *process, const char *successor)
     g_free(process);
 }
 
-struct live_allocs *gpu_user_blocks(const struct gpu_user *process)
+struct live_allocs *gpu_process_blocks(const struct gpu_process *process)
 {
     return process->blocks;
 }
@@ -112,7 +112,7 @@ struct live_allocs *gpu_user_blocks(const struct gpu_user *process)
  * Updates a device's totals from a report. `change` is the bytes that the reported call itself added. The
  * first report uses it to work out what the process had allocated before the attach.
  */
-static void note_totals(struct gpu_user *process, uint32_t index, int64_t allocated, int64_t reserved,
+static void note_totals(struct gpu_process *process, uint32_t index, int64_t allocated, int64_t reserved,
                         int64_t change)
 {
     assert(index < GPUS_MAX);
@@ -131,14 +131,14 @@ static void note_totals(struct gpu_user *process, uint32_t index, int64_t alloca
     own->reserved_bytes = reserved;
 }
 
-static void note_report(struct gpu_user *process, struct gpu_report report, int sign)
+static void note_report(struct gpu_process *process, struct gpu_report report, int sign)
 {
     note_totals(process, gpu_of_block(report.key), (int64_t)report.allocated_bytes,
                 (int64_t)report.reserved_bytes, sign * (int64_t)report.bytes);
 }
 
-struct live_alloc *gpu_user_hold(struct gpu_user *process, struct gpu_report report,
-                                 const struct stack *stack)
+struct live_alloc *gpu_process_add_block(struct gpu_process *process, struct gpu_report report,
+                                         const struct stack *stack)
 {
     struct live_alloc *block = live_allocs_find(process->blocks, report.key, report.allocated_ns);
     uint32_t halvings = MAX(report.halvings, downsampling_halvings(report.bytes, GPU_BLOCK_BYTES_MIN,
@@ -155,10 +155,11 @@ struct live_alloc *gpu_user_hold(struct gpu_user *process, struct gpu_report rep
     return block;
 }
 
-void gpu_user_allocate(struct gpu_user *process, struct gpu_report report, const struct stack *stack)
+void gpu_process_record_alloc(struct gpu_process *process, struct gpu_report report,
+                              const struct stack *stack)
 {
     note_report(process, report, 1);
-    gpu_user_hold(process, report, stack);
+    gpu_process_add_block(process, report, stack);
 }
 
 /*
@@ -166,7 +167,7 @@ void gpu_user_allocate(struct gpu_user *process, struct gpu_report report, const
  * is counted as one. To make up for that, the free of a recorded block subtracts the bytes that it
  * represented beyond its own size. The sum is unbiased.
  */
-void gpu_user_free(struct gpu_user *process, struct gpu_report report, uint64_t freed_ns)
+void gpu_process_record_free(struct gpu_process *process, struct gpu_report report, uint64_t freed_ns)
 {
     note_report(process, report, -1);
     struct live_alloc *block = live_allocs_find(process->blocks, report.key, report.allocated_ns);
@@ -179,7 +180,7 @@ void gpu_user_free(struct gpu_user *process, struct gpu_report report, uint64_t 
     process->ledger->stats.devices[gpu_of_block(report.key)].pre_attach_freed_bytes += pre_attach_bytes;
 }
 
-void gpu_user_fail(struct gpu_user *process, struct gpu_failure failure)
+void gpu_process_record_oom(struct gpu_process *process, struct gpu_failure failure)
 {
     note_totals(process, failure.device, failure.allocated_bytes, failure.reserved_bytes, 0);
     failure.count = process->ledger->stats.failure.count + 1;
@@ -209,7 +210,7 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
     snapshot_add_up(snapshot);
     for (guint i = 0; i < ledger->processes->len; i++) {
         g_autoptr(GPtrArray) blocks =
-            live_allocs_list(((struct gpu_user *)ledger->processes->pdata[i])->blocks);
+            live_allocs_list(((struct gpu_process *)ledger->processes->pdata[i])->blocks);
         for (guint j = 0; j < blocks->len; j++) {
             const struct live_alloc *block = blocks->pdata[j];
             history_note_block(history, ledger_line_history(block->account),

@@ -12,7 +12,7 @@
 struct gpu_ledger;
 
 /* One process's part of the GPU ledger. */
-struct gpu_user;
+struct gpu_process;
 
 /* One allocation or free that torch has reported. */
 struct gpu_report {
@@ -47,42 +47,43 @@ uint32_t gpu_ledger_downsampling(const struct gpu_ledger *ledger);
 bool gpu_ledger_set_downsampling(struct gpu_ledger *ledger, uint32_t level);
 
 /* Adds a process under this label, as ledger_register() does. End it with gpu_process_retire(). */
-struct gpu_user *gpu_user_new(struct gpu_ledger *ledger, const char *label);
+struct gpu_process *gpu_process_new(struct gpu_ledger *ledger, const char *label);
 
 /*
  * Releases the process's blocks, removes its share of the device totals, and frees it. `successor` is as for
  * ledger_retire().
  */
-void gpu_user_retire(struct gpu_user *process, const char *successor);
+void gpu_process_retire(struct gpu_process *process, const char *successor);
 
 /* Returns the process's live blocks, by gpu_block_key(). The process owns them. */
-struct live_allocs *gpu_user_blocks(const struct gpu_user *process);
+struct live_allocs *gpu_process_blocks(const struct gpu_process *process);
 
 /*
  * Records a block without updating the device totals, for a resync from the BPF map. The block's own event
  * may arrive before or after this call. Returns the block, which the process owns, or NULL if downsampling
  * drops it.
  */
-struct live_alloc *gpu_user_hold(struct gpu_user *process, struct gpu_report report,
-                                 const struct stack *stack);
+struct live_alloc *gpu_process_add_block(struct gpu_process *process, struct gpu_report report,
+                                         const struct stack *stack);
 
 /*
  * Records an allocation and the new device totals. If `report.allocated_ns` is 0, BPF has dropped the block
  * by downsampling, and only the totals change.
  */
-void gpu_user_allocate(struct gpu_user *process, struct gpu_report report, const struct stack *stack);
+void gpu_process_record_alloc(struct gpu_process *process, struct gpu_report report,
+                              const struct stack *stack);
 
 /*
  * Records a free and the new device totals. `report.allocated_ns` is 0 if the block was allocated before the
  * probe was attached, or was dropped by downsampling.
  */
-void gpu_user_free(struct gpu_user *process, struct gpu_report report, uint64_t freed_ns);
+void gpu_process_record_free(struct gpu_process *process, struct gpu_report report, uint64_t freed_ns);
 
 /*
  * Records an out-of-memory error, and saves what is live as VIEW_FAILURE. This function sets `failure.count`.
  * `failure.device` must be less than GPUS_MAX.
  */
-void gpu_user_fail(struct gpu_user *process, struct gpu_failure failure);
+void gpu_process_record_oom(struct gpu_process *process, struct gpu_failure failure);
 
 /*
  * Returns the GPU part of a snapshot, with timelines up to the last tick and no verdicts yet. The caller owns

@@ -156,8 +156,8 @@ static void drop_timeline(struct history *history, struct line_history *line_his
 static void start_timeline(struct history *history, struct line_history *line_history, int64_t bytes)
 {
     struct history_gauge *gauge = &line_history->gauge;
-    assert(!gauge->series && history->with_timeline->len <= LINES_FOLLOWED_MAX);
-    if (history->with_timeline->len == LINES_FOLLOWED_MAX) {
+    assert(!gauge->series && history->with_timeline->len <= LINE_TIMELINES_MAX);
+    if (history->with_timeline->len == LINE_TIMELINES_MAX) {
         struct line_history *smallest = smallest_with_timeline(history);
         history->admission_bytes = 2 * smallest->peak;
         line_history->has_gap = true;

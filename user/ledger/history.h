@@ -13,7 +13,7 @@
 /* How often history_tick() should be called. */
 #define HISTORY_TICK_MS 250
 /* The most lines that can have a timeline. Beyond this, the lines with the highest peaks have one. */
-#define LINES_FOLLOWED_MAX 1024
+#define LINE_TIMELINES_MAX 1024
 
 struct history;
 

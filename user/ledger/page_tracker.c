@@ -315,7 +315,7 @@ void page_tracker_add_block_pages(struct page_tracker *tracker, struct range ran
     ranges_add(tracker->block_pages, whole_pages(range));
 }
 
-void page_tracker_give_back(struct page_tracker *tracker, struct range range, bool is_unmapped)
+void page_tracker_release_range(struct page_tracker *tracker, struct range range, bool is_unmapped)
 {
     /* The system call will fail or do nothing. */
     if (range.start % PAGE_BYTES || range.start == range.end)
@@ -345,7 +345,7 @@ void page_tracker_recover(struct page_tracker *tracker, const GArray *block_rang
         ranges_add(tracker->block_pages, range);
     }
     for (guint i = 0; complete && i < stale->len; i++)
-        page_tracker_give_back(tracker, g_array_index(stale, struct range, i), true);
+        page_tracker_release_range(tracker, g_array_index(stale, struct range, i), true);
     log_debug("recovered %u mappings of large blocks for %s after lost events", block_ranges->len,
               ledger_owner_label(tracker->owner));
     tracker->lost = (struct page_touch){lost, g_get_monotonic_time() * 1000, false};
@@ -412,13 +412,13 @@ void page_tracker_remap(struct page_tracker *tracker, struct range from, struct 
     from = whole_pages(from), to = whole_pages(to);
     uint64_t kept_bytes = MIN(from.end - from.start, to.end - to.start);
     if (to.start == from.start) {
-        page_tracker_give_back(tracker, (struct range){from.start + kept_bytes, from.end}, true);
+        page_tracker_release_range(tracker, (struct range){from.start + kept_bytes, from.end}, true);
         return;
     }
     to.end = to.start + kept_bytes;
-    page_tracker_give_back(tracker, to, true);
+    page_tracker_release_range(tracker, to, true);
     move_pages(tracker, (struct range){from.start, from.start + kept_bytes}, to, time_ns);
-    page_tracker_give_back(tracker, from, true);
+    page_tracker_release_range(tracker, from, true);
 }
 
 void page_tracker_begin_page_poll(struct page_tracker *tracker)

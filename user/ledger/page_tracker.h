@@ -95,7 +95,7 @@ void page_tracker_add_block_pages(struct page_tracker *tracker, struct range ran
  * Releases the pages in a range that the process passed to munmap (`is_unmapped`) or madvise. A range that is
  * empty or does not start on a page boundary is ignored, because the system call does nothing with it.
  */
-void page_tracker_give_back(struct page_tracker *tracker, struct range range, bool is_unmapped);
+void page_tracker_release_range(struct page_tracker *tracker, struct range range, bool is_unmapped);
 
 /* Returns whether any range from page_tracker_add_block_pages() is still mapped. */
 bool page_tracker_has_block_pages(const struct page_tracker *tracker);

@@ -82,7 +82,7 @@ unsigned glibc_visit_blocks(struct mem_reader *reader, struct main_arena main_ar
                             void *context)
 {
     struct block_walk walk = {reader, visit, context, .has_fast_bins = main_arena.has_fast_bins};
-    g_autoptr(GArray) heaps = mem_reader_ranges(reader, MEMORY_BREAK),
+    g_autoptr(GArray) heaps = mem_reader_ranges(reader, MEMORY_BRK_HEAP),
                       others = mem_reader_ranges(reader, MEMORY_ANONYMOUS);
     for (guint i = 0; i < heaps->len; i++)
         walk_heap(&walk, g_array_index(heaps, struct range, i));

@@ -56,7 +56,7 @@ static bool prepare_to_inject(const struct image *image, struct probes *probes, 
 {
     const struct process *process = image->process;
     if (!interpreter_has_started(&image->python) || ptrace_stop_tracer(process) == getpid() ||
-        process_borrows_memory(process))
+        process_shares_parent_memory(process))
         return fail_as(error, ERROR_NOT_PYTHON, "process %d has not started Python yet", process->pid);
     probes->lock = shim_lock(process, false, error);
     probes->shim = probes->lock >= 0 ? shim_install(image->plan->shim_plan, process, error) : NULL;
@@ -139,7 +139,7 @@ bool attach_links_to_threads(const struct attach_state *attach)
 static bool attach_all(struct attach_state *attach, const struct image *image, struct probes *probes,
                        GError **error)
 {
-    volatile struct watched_process *slot = bpf_handle_slot(attach->bpf, image->slot);
+    volatile struct process_slot *slot = bpf_handle_slot(attach->bpf, image->slot);
     if (slot->described_image != image->number) {
         slot->python = attach_plan_description(image->plan);
         slot->described_image = image->number;

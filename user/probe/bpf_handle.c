@@ -16,19 +16,19 @@
 #define DENSE_BLOCKS_MAX (1U << 20)
 #define DENSE_INTERVAL_BYTES (64U << 10)
 
-#define SLOTS_BYTES (PROCESS_SLOTS * sizeof(struct watched_process))
+#define SLOTS_BYTES (PROCESS_SLOTS * sizeof(struct process_slot))
 #define BATCH_RECORDS 4096
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 struct bpf_handle {
     struct capture_bpf *skeleton;
     struct probe_programs programs;
-    struct watched_process *slots;
+    struct process_slot *slots;
 };
 
 static bool explain_load_failure(GError **error, int cause)
 {
-    if (cause == EPERM && has_capability(CAP_SYS_ADMIN) && is_in_first_user_namespace())
+    if (cause == EPERM && has_capability(CAP_SYS_ADMIN) && is_in_initial_user_namespace())
         return fail(
             error,
             "cannot load BPF programs, even as root: %s; lift the seccomp filter or the security policy "
@@ -195,7 +195,7 @@ int64_t bpf_handle_chunks_gained(const struct bpf_handle *bpf, uint32_t class)
     return sum;
 }
 
-volatile struct watched_process *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot)
+volatile struct process_slot *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot)
 {
     g_assert(slot < PROCESS_SLOTS);
     return &bpf->slots[slot];
@@ -211,7 +211,7 @@ uint64_t bpf_handle_counter(const struct bpf_handle *bpf, uint32_t slot, enum pr
 
 bool bpf_handle_image_is_running(const struct bpf_handle *bpf, uint32_t slot, uint32_t image)
 {
-    const volatile struct watched_process *process = bpf_handle_slot(bpf, slot);
+    const volatile struct process_slot *process = bpf_handle_slot(bpf, slot);
     return process->image == image && process->state == IMAGE_RUNNING;
 }
 
@@ -236,7 +236,7 @@ uint32_t bpf_handle_adopt(struct bpf_handle *bpf, struct image_start start, uint
     if (bpf_map_lookup_and_delete_elem(bpf_map__fd(bpf->skeleton->maps.free_slots), NULL, &slot) != 0)
         return 0;
     *image = bpf_handle_new_image_number(bpf, slot);
-    bpf->slots[slot] = (struct watched_process){.image = *image, .state = IMAGE_RUNNING, .start = start};
+    bpf->slots[slot] = (struct process_slot){.image = *image, .state = IMAGE_RUNNING, .start = start};
     if (bpf_map_update_elem(bpf_map__fd(bpf->skeleton->maps.slots_by_pid), &start.pid, &slot, BPF_NOEXIST) ==
         0)
         return slot;

@@ -60,7 +60,7 @@ void bpf_handle_count_loss(struct bpf_handle *bpf, enum kernel_loss loss);
 int64_t bpf_handle_chunks_gained(const struct bpf_handle *bpf, uint32_t class);
 
 /* Returns a process's slot, which is memory shared with BPF and can change at any time. */
-volatile struct watched_process *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot);
+volatile struct process_slot *bpf_handle_slot(const struct bpf_handle *bpf, uint32_t slot);
 uint64_t bpf_handle_counter(const struct bpf_handle *bpf, uint32_t slot, enum probe_counter counter);
 
 /* Returns whether the slot has this image, and the image runs. The answer is newer than the events. */

@@ -23,7 +23,7 @@ struct probe_timer *probe_timer_new(struct bpf_handle *bpf, struct attach_state 
 {
     struct probe_timer *timer = g_new(struct probe_timer, 1);
     *timer = (struct probe_timer){bpf, attach, bpf_handle_new_image_number(bpf, OWN_SLOT), g_ptr_array_new()};
-    volatile struct watched_process *slot = bpf_handle_slot(bpf, OWN_SLOT);
+    volatile struct process_slot *slot = bpf_handle_slot(bpf, OWN_SLOT);
     slot->enabled_image = slot->image = timer->image;
     return timer;
 }
@@ -112,7 +112,7 @@ bool probe_timer_measure(struct probe_timer *timer, unsigned links, pid_t other,
                                       [COUNTER_RETURNS] = MAX(returned - declined, 0),
                                       [COUNTER_STEPS] = MAX(stepped - call, 0),
                                       [COUNTER_WALK_NS] = 1e-9,
-                                      [COUNTER_PASSES] = SHIM_PASS_SECONDS,
+                                      [COUNTER_SHIM_CALLS] = SHIM_PASS_SECONDS,
                                   },
                                   seconds_per_call(enter_kernel),
                                   seconds_per_fault()};

@@ -179,7 +179,7 @@ void sites_add_python(struct sites *sites, const struct interpreter *python)
     const struct binary *binary = python->module->binary;
     sites->sees_pools =
         add_function(sites, binary, (struct named_function){"allocate_from_new_pool", PROBE_OPEN_POOL, true},
-                     find_pool_opener(binary, python->layout));
+                     find_new_pool_function(binary, python->layout));
     if (!sites->sees_pools)
         g_ptr_array_add(
             sites->caveats,

@@ -14,7 +14,7 @@ const char *host_name(void)
 }
 
 /* Nested containers give several ids. The last one is the innermost container's. */
-char *container_of(const char *cgroups)
+char *container_id_of(const char *cgroups)
 {
     const char *id = "";
     for (size_t digits; *cgroups; cgroups += MAX(digits, 1)) {

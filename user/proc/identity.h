@@ -16,7 +16,7 @@ const char *host_name(void);
  * Returns the 12-digit container id, as `docker ps` shows it, from the text of a /proc/PID/cgroup. The result
  * is empty if the text has no such id. The caller frees it.
  */
-char *container_of(const char *cgroups);
+char *container_id_of(const char *cgroups);
 
 /*
  * Returns the value of RANK, which torchrun sets, in the environment that the process started with. Returns

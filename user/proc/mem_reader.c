@@ -40,7 +40,7 @@ struct mem_reader {
     uint64_t epoch, swapped_reads;
     uint64_t open_mapping; /* the start of the mapping whose file `file_fd` is */
     int file_fd;
-    bool is_held_off;
+    bool stopped_near_oom;
     struct cached_page pages[PAGES_CACHED];
     struct span spans[SPANS_CACHED];
     uint8_t contents[PAGES_CACHED][PAGE_BYTES];
@@ -48,20 +48,20 @@ struct mem_reader {
 
 static bool may_read(struct mem_reader *reader)
 {
-    if (reader->is_held_off)
+    if (reader->stopped_near_oom)
         return false;
-    reader->is_held_off =
+    reader->stopped_near_oom =
         !process_await_safe_reading(reader->process, MEM_READER_TIMEOUT_US) ||
         (reader->parent && !process_await_safe_reading(reader->parent, MEM_READER_TIMEOUT_US));
-    if (reader->is_held_off)
+    if (reader->stopped_near_oom)
         log_info("stopped reading the memory of process %d, because an OOM kill is near",
                  reader->process->pid);
-    return !reader->is_held_off;
+    return !reader->stopped_near_oom;
 }
 
-bool mem_reader_is_held_off(const struct mem_reader *reader)
+bool mem_reader_stopped_near_oom(const struct mem_reader *reader)
 {
-    return reader->is_held_off;
+    return reader->stopped_near_oom;
 }
 
 static void list_mappings(struct mem_reader *reader)
@@ -115,10 +115,10 @@ static enum memory_kind kind_of(const struct mapping *mapping)
         return MEMORY_UNMAPPED;
     if (mapping->is_shared || g_str_has_prefix(mapping->path, "[v") ||
         (g_str_has_prefix(mapping->path, "/dev/") && !g_str_has_prefix(mapping->path, "/dev/shm/")))
-        return MEMORY_FOREIGN;
+        return MEMORY_SHARED_OR_DEVICE;
     if (mapping->inode)
         return MEMORY_FILE;
-    return g_str_equal(mapping->path, "[heap]") ? MEMORY_BREAK : MEMORY_ANONYMOUS;
+    return g_str_equal(mapping->path, "[heap]") ? MEMORY_BRK_HEAP : MEMORY_ANONYMOUS;
 }
 
 enum memory_kind mem_reader_kind_of(const struct mem_reader *reader, uint64_t address)
@@ -202,7 +202,7 @@ static bool fetch(struct mem_reader *reader, uint64_t page, uint8_t *out)
 {
     const struct mapping *mapping = ranges_find(reader->mappings, page);
     enum memory_kind kind = kind_of(mapping);
-    if (page >= USER_ADDRESS_END || !page || kind == MEMORY_FOREIGN || !may_read(reader))
+    if (page >= USER_ADDRESS_END || !page || kind == MEMORY_SHARED_OR_DEVICE || !may_read(reader))
         return false;
     uint8_t flags = fresh_flags_of(reader, page);
     reader->swapped_reads += (flags & PAGE_IS_SWAPPED) != 0;

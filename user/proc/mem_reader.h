@@ -38,7 +38,7 @@ DEFINE_SCOPED(mem_reader)
  * Returns whether the reader has stopped for that reason. Results that were built from it are then
  * incomplete.
  */
-bool mem_reader_is_held_off(const struct mem_reader *reader);
+bool mem_reader_stopped_near_oom(const struct mem_reader *reader);
 
 /*
  * Copies `bytes` bytes at `address` to `out`. Returns false if any of them cannot be read, and `out` may then
@@ -66,11 +66,11 @@ void mem_reader_forget(struct mem_reader *reader, uint64_t address);
 uint64_t mem_reader_swapped_reads(const struct mem_reader *reader);
 
 enum memory_kind {
-    MEMORY_UNMAPPED,  /* not mapped, or PROT_NONE, when the mappings were last listed */
-    MEMORY_BREAK,     /* [heap], which brk() grows */
-    MEMORY_ANONYMOUS, /* any other private anonymous mapping */
-    MEMORY_FILE,      /* a private mapping of a file */
-    MEMORY_FOREIGN,   /* a shared mapping, a device, or a mapping of the kernel's such as [vdso] */
+    MEMORY_UNMAPPED,         /* not mapped, or PROT_NONE, when the mappings were last listed */
+    MEMORY_BRK_HEAP,         /* [heap], which brk() grows */
+    MEMORY_ANONYMOUS,        /* any other private anonymous mapping */
+    MEMORY_FILE,             /* a private mapping of a file */
+    MEMORY_SHARED_OR_DEVICE, /* a shared mapping, a device, or a mapping of the kernel's such as [vdso] */
 };
 
 /* Returns the kind of the mapping that contains `address`. */

@@ -17,7 +17,7 @@
 #include "base/cleanup.h"
 
 /* The message for the user when a command gives up for this reason. */
-#define NEAR_LIMIT_REFUSAL                                                                                   \
+#define NEAR_OOM_MESSAGE                                                                                     \
     "the job is about to run out of memory, and reading it now could make the kernel kill a second "         \
     "process; raise its limit, or try again"
 

@@ -19,7 +19,7 @@ struct page_walk_state {
     void *context;
     GArray *visited; /* a range set */
     uint64_t found_bytes;
-    bool is_held_off;
+    bool stopped_near_oom;
     uint64_t entries[BATCH_PAGES];
 };
 
@@ -45,8 +45,9 @@ static void walk_range(struct page_walk_state *walk, const struct mapping *mappi
             mapping, {page, MIN(end, (page / BATCH_PAGES + 1) * BATCH_PAGES)}, walk->entries};
         uint64_t first = page & -POOL_PAGES_MAX;
         size_t count = ((batch.pages.end + POOL_PAGES_MAX - 1) & -POOL_PAGES_MAX) - first;
-        walk->is_held_off = walk->is_held_off || !process_await_safe_reading(walk->process, walk->timeout_us);
-        if (walk->is_held_off ||
+        walk->stopped_near_oom =
+            walk->stopped_near_oom || !process_await_safe_reading(walk->process, walk->timeout_us);
+        if (walk->stopped_near_oom ||
             process_read_pagemap(walk->process, first, &walk->entries[first % BATCH_PAGES], count) != count)
             return;
         if (has_pages(&batch) || (mapping->is_accessible && page == range.start / PAGE_BYTES))
@@ -124,9 +125,9 @@ enum walk_end page_walk(const struct process *process, gint64 timeout_us, batch_
      * If pages are missing, they are in a vast or inaccessible mapping, or mremap() has moved them since the
      * listing. A second pass finds both.
      */
-    uint64_t wanted_bytes = walk->is_held_off ? 0 : rss_and_swap_bytes(process);
+    uint64_t wanted_bytes = walk->stopped_near_oom ? 0 : rss_and_swap_bytes(process);
     wanted_bytes = MIN(wanted_bytes, before_bytes);
     if (walk->found_bytes + COUNT_ERROR_BYTES < wanted_bytes)
         walk_listing(walk, wanted_bytes);
-    return walk->is_held_off ? WALK_NEAR_OOM : visited->len ? WALK_COMPLETE : WALK_PROCESS_GONE;
+    return walk->stopped_near_oom ? WALK_NEAR_OOM : visited->len ? WALK_COMPLETE : WALK_PROCESS_GONE;
 }

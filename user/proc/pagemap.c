@@ -297,7 +297,7 @@ struct residency *pagemap_poll(const struct process *process, struct page_poll_r
         shared_memory_devices(process, poll->machine);
 
     enum walk_end end = page_walk(process, request.timeout_us, page_poll_batch, poll);
-    found->is_held_off = end == WALK_NEAR_OOM;
+    found->stopped_near_oom = end == WALK_NEAR_OOM;
     g_autoptr(GString) status = end == WALK_COMPLETE ? process_entry(process, "status") : NULL;
     found->has_swap = status && status_bytes(status, "VmSwap");
     g_array_sort(found->pages, compare_addresses);
@@ -306,8 +306,9 @@ struct residency *pagemap_poll(const struct process *process, struct page_poll_r
 
 bool page_poll_may_read(const struct process *process, struct residency *found)
 {
-    found->is_held_off = found->is_held_off || !process_await_safe_reading(process, found->timeout_us);
-    return !found->is_held_off;
+    found->stopped_near_oom =
+        found->stopped_near_oom || !process_await_safe_reading(process, found->timeout_us);
+    return !found->stopped_near_oom;
 }
 
 static uint64_t measure_batch(void *context, const struct page_batch *batch)

@@ -20,7 +20,7 @@
  */
 bool check_proc_is_ours(GError **error)
 {
-    scoped(process) self = process_gone(getpid());
+    scoped(process) self = process_new_unopened(getpid());
     self->directory_fd = open("/proc/self", O_PATH | O_CLOEXEC);
     g_autofree char *ids = process_status(self, "NSpid");
     return (self->directory_fd >= 0 && !strchr(ids, '\t')) ||
@@ -65,7 +65,7 @@ static bool open_handles(struct process *process, GError **error)
                    privilege_advice());
 }
 
-struct process *process_gone(pid_t pid)
+struct process *process_new_unopened(pid_t pid)
 {
     struct process *process = g_new(struct process, 1);
     *process = (struct process){.pid = pid,
@@ -79,7 +79,7 @@ struct process *process_gone(pid_t pid)
 
 struct process *process_open(pid_t pid, GError **error)
 {
-    scoped(process) process = process_gone(pid);
+    scoped(process) process = process_new_unopened(pid);
     return open_handles(process, error) ? g_steal_pointer(&process) : NULL;
 }
 
@@ -143,7 +143,7 @@ bool process_has_memory(const struct process *process)
     return process->memory_fd >= 0 && read_in_pieces(process, process->memory_fd, &byte, 1, 0) != 0;
 }
 
-bool process_borrows_memory(const struct process *process)
+bool process_shares_parent_memory(const struct process *process)
 {
     g_autofree char *parent = process_status(process, "PPid");
     return syscall(SYS_kcmp, process->pid, (pid_t)g_ascii_strtoll(parent, NULL, 10), KCMP_VM, 0, 0) == 0;

@@ -41,7 +41,7 @@ struct process *process_open(pid_t pid, GError **error);
  * Returns a handle with no open descriptors, which the caller owns. It stands for a process that exited
  * before it could be opened: process_has_exited() is true of it, and every read fails.
  */
-struct process *process_gone(pid_t pid);
+struct process *process_new_unopened(pid_t pid);
 
 /* Closes the handle. No other thread may still use it. `process` may be NULL. */
 void process_free(struct process *process);
@@ -60,7 +60,7 @@ bool process_has_memory(const struct process *process);
  * Returns whether the process runs in its parent's address space, as the child of vfork() does until its
  * exec. Stopping such a process would not stop the other threads that use its memory.
  */
-bool process_borrows_memory(const struct process *process);
+bool process_shares_parent_memory(const struct process *process);
 
 /*
  * Waits while the process is close to an OOM kill, and returns false if it still is after the timeout. Code

@@ -10,7 +10,7 @@
 static struct lineage lineage_of(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d", pid);
-    scoped(process) process = process_gone(pid);
+    scoped(process) process = process_new_unopened(pid);
     process->directory_fd = open(path, O_PATH | O_CLOEXEC);
     return process_lineage(process);
 }

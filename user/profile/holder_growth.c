@@ -169,8 +169,8 @@ static void classify_all(struct holders *holders)
     holders_rank(holders);
 }
 
-void holders_follow(struct holders *now, const struct holders *previous, const struct holders *first,
-                    int64_t now_ms)
+void holders_track_growth(struct holders *now, const struct holders *previous, const struct holders *first,
+                          int64_t now_ms)
 {
     holders_rank(now);
     now->stats.scans = previous ? previous->stats.scans + 1 : 1;

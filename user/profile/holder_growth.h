@@ -12,8 +12,8 @@
  * itself, `previous` and `first` are NULL. `now_ms` is the time since the first scan. `now` keeps no pointer
  * into the others.
  */
-void holders_follow(struct holders *now, const struct holders *previous, const struct holders *first,
-                    int64_t now_ms);
+void holders_track_growth(struct holders *now, const struct holders *previous, const struct holders *first,
+                          int64_t now_ms);
 
 /*
  * Makes the timelines, gains and verdicts of `now` relative to `base`, an earlier scan of the same run. The

@@ -68,7 +68,7 @@ enum gap {
     GAP_PROCESSES,   /* processes that were not scanned */
     GAP_INTERRUPTED, /* the user pressed Ctrl-C */
     GAP_ENDED,       /* the target exited */
-    GAP_ROOM,        /* the scan reached the limit on its own memory */
+    GAP_SCAN_MEMORY, /* the scan reached the limit on its own memory */
     GAP_NEAR_LIMIT,  /* the job was about to run out of memory */
     GAPS
 };
@@ -107,7 +107,7 @@ struct holders {
     struct scan_stats stats;
     GPtrArray *all;   /* of struct holder; after holders_rank(), the most severe first */
     GPtrArray *paths; /* of struct reference_path; after holders_rank(), the largest first */
-    GArray *times;    /* a series of zeros with a point for each scan; NULL before holders_follow() */
+    GArray *times;    /* a series of zeros with a point for each scan; NULL before holders_track_growth() */
     GHashTable *by_name, *by_text;              /* indexes of `all` and of `paths` */
     GHashTable *line_holders, *looked_up_bytes; /* sets of struct line_holder */
     GStringChunk *texts;

@@ -69,10 +69,10 @@ const char *const loss_keys[LOSSES] = {
 };
 
 const char *const gap_keys[GAPS] = {
-    [GAP_CHANGED] = "changed",     [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
-    [GAP_PATHS] = "cut_chains",    [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
-    [GAP_PROCESSES] = "processes", [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
-    [GAP_ROOM] = "out_of_room",    [GAP_NEAR_LIMIT] = "near_limit",
+    [GAP_CHANGED] = "changed",         [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
+    [GAP_PATHS] = "cut_chains",        [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
+    [GAP_PROCESSES] = "processes",     [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
+    [GAP_SCAN_MEMORY] = "out_of_room", [GAP_NEAR_LIMIT] = "near_limit",
 };
 
 const char *const hold_keys[HOLDS] = {

@@ -46,10 +46,3 @@ extern const char *const view_keys[VIEWS], *const gpu_view_keys[VIEWS];
 
 /* The --view value for a heap scan. It has no enum view, because its bytes do not come from the ledger. */
 #define HOLDERS_VIEW "holders"
-
-/* Aliases for files that still use the earlier names of the key tables. */
-#define kind_names kind_keys
-#define view_names view_keys
-#define gpu_view_names gpu_view_keys
-#define verdict_names verdict_keys
-#define loss_names loss_keys

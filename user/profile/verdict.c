@@ -76,7 +76,7 @@ static struct drop deepest_drop(const GArray *series)
     return deepest;
 }
 
-bool replaces_its_like(const struct line_stats *stats)
+bool replaces_same_size_blocks(const struct line_stats *stats)
 {
     return stats->replacing_share >= REPLACING_SHARE_MIN && stats->live_bytes >= 2 * sqrt(stats->variance);
 }
@@ -87,7 +87,7 @@ static bool has_levelled(const struct evidence *evidence, const struct line_stat
     double seconds = length_seconds(evidence->series), error = sqrt(stats->variance);
     if (seconds < CLASSIFIED_SECONDS_MIN)
         return false;
-    if (replaces_its_like(stats))
+    if (replaces_same_size_blocks(stats))
         return true;
     if (evidence->turnover_seconds && stats->overdue_bytes <= stats->live_bytes / 4) {
         double from = minimum->start + evidence->turnover_seconds,
@@ -175,7 +175,7 @@ static struct finding classify(const struct timeline *timeline, const struct evi
         return finding;
     }
     struct growth growth = find_growth(evidence, older);
-    if (!growth.bytes_per_second || (growth.may_be_replacement && replaces_its_like(stats)))
+    if (!growth.bytes_per_second || (growth.may_be_replacement && replaces_same_size_blocks(stats)))
         return classify_unless_growing(timeline, evidence, finding);
     if (growth.may_be_replacement)
         return inconclusive(finding, evidence, DOUBT_REPLACES_OLDER);

@@ -29,7 +29,7 @@ double lifetime_seconds(const struct line_stats *stats);
  * Returns whether the job has freed about as many same-sized blocks from before the attach as the line has
  * allocated. That is how a cache looks that was already full at the attach.
  */
-bool replaces_its_like(const struct line_stats *stats);
+bool replaces_same_size_blocks(const struct line_stats *stats);
 
 /* Returns whether a live block of this age has clearly outlived the line's freed blocks. */
 bool is_overdue(const struct line_stats *stats, double age_seconds);

@@ -31,13 +31,14 @@ uint64_t allocator_table_address(const struct binary *python, const struct pytho
         uint64_t table = g_array_index(references->data, uint64_t, i) -
                          offsetof(struct allocator_table, functions[OBJECT_CALLOC]);
         if (refers_to(references, table) &&
-            binary_in_text(python, allocator_first_function(python, table, OBJECT_CALLOC)))
+            binary_in_text(python, allocator_initial_function(python, table, OBJECT_CALLOC)))
             return table;
     }
     return 0;
 }
 
-uint64_t allocator_first_function(const struct binary *python, uint64_t table, enum object_function function)
+uint64_t allocator_initial_function(const struct binary *python, uint64_t table,
+                                    enum object_function function)
 {
     uint64_t word = table + offsetof(struct allocator_table, functions) + function * sizeof(uint64_t);
     return table ? binary_initial_pointer(python, word) : 0;

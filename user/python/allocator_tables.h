@@ -31,4 +31,5 @@ uint64_t allocator_table_address(const struct binary *python, const struct pytho
  * Returns the function that a table entry points to when the process starts, or 0 if that is unknown or
  * `table` is 0. In a running process, tracemalloc or a debug hook may have replaced the entry.
  */
-uint64_t allocator_first_function(const struct binary *python, uint64_t table, enum object_function function);
+uint64_t allocator_initial_function(const struct binary *python, uint64_t table,
+                                    enum object_function function);

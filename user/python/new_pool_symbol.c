@@ -53,7 +53,7 @@ static uint64_t find_by_disassembly(const struct binary *python, uint64_t object
     return found;
 }
 
-struct symbol find_pool_opener(const struct binary *python, const struct python_layout *layout)
+struct symbol find_new_pool_function(const struct binary *python, const struct python_layout *layout)
 {
     /*
      * A free-threaded build has no pools. In 3.8, pools are set up inside a function that every allocation
@@ -62,7 +62,7 @@ struct symbol find_pool_opener(const struct binary *python, const struct python_
     if (layout->is_free_threaded || layout->minor < 9)
         return (struct symbol){0};
     uint64_t table = allocator_table_address(python, layout, DOMAIN_OBJECT);
-    uint64_t object_malloc = allocator_first_function(python, table, OBJECT_MALLOC);
+    uint64_t object_malloc = allocator_initial_function(python, table, OBJECT_MALLOC);
     struct symbol named = binary_local_function(python, "allocate_from_new_pool");
     uint64_t address = object_malloc ? find_by_disassembly(python, object_malloc) : named.address;
     return address == named.address ? named : (struct symbol){.address = address};

@@ -13,4 +13,4 @@
  * function, or if it cannot be identified with certainty. The size is 0 if the file is stripped. Any thread
  * may call it.
  */
-struct symbol find_pool_opener(const struct binary *python, const struct python_layout *layout);
+struct symbol find_new_pool_function(const struct binary *python, const struct python_layout *layout);

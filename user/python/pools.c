@@ -75,7 +75,7 @@ void pools_downsample(struct live_allocs *pools, uint32_t downsampling)
     g_autoptr(GPtrArray) all = live_allocs_list(pools);
     for (guint i = 0; i < all->len; i++) {
         struct live_alloc *pool = all->pdata[i];
-        pool->confirmed = pool_is_followed(pool->address, downsampling);
+        pool->confirmed = pool_is_sampled(pool->address, downsampling);
     }
     live_allocs_drop_unconfirmed(pools);
     g_autoptr(GPtrArray) kept = live_allocs_list(pools);

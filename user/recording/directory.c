@@ -79,7 +79,7 @@ static void add_file(GArray *stored_list, int64_t ms, const char *path, uint64_t
 
 static bool remove_if_stale_temporary(const char *name, const char *path, const struct stat *status)
 {
-    return g_pattern_match_simple(DRAFT_PREFIX "??????", name) &&
+    return g_pattern_match_simple(TEMPORARY_PREFIX "??????", name) &&
            time(NULL) - status->st_mtime >= STALE_TEMPORARY_SECONDS && unlink(path) == 0;
 }
 
@@ -103,7 +103,7 @@ static uint64_t measure_files(struct snapshot_directory *snapshots, const GPtrAr
             continue;
         if (ms)
             add_file(stored_list, ms, path, disk_bytes(&status));
-        else if (g_str_has_prefix(name, DRAFT_PREFIX) || g_str_has_prefix(name, LATEST_NAME "."))
+        else if (g_str_has_prefix(name, TEMPORARY_PREFIX) || g_str_has_prefix(name, LATEST_NAME "."))
             other_bytes += disk_bytes(&status);
     }
     return other_bytes;

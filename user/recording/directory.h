@@ -14,10 +14,10 @@
 #include "base/error.h"
 
 /* A file is written under this prefix and six random characters, and is renamed when it is complete. */
-#define DRAFT_PREFIX ".pyheapbpf-"
+#define TEMPORARY_PREFIX ".pyheapbpf-"
 /* The name, without its extension, under which the newest snapshot can always be found. */
 #define LATEST_NAME "latest"
-/* The format_moment() pattern that gives a snapshot its name, such as 20261225T194001.123Z. */
+/* The format_utc_time() pattern that gives a snapshot its name, such as 20261225T194001.123Z. */
 #define MOMENT_PATTERN "%Y%m%dT%H%M%S"
 
 /*

@@ -47,7 +47,8 @@ const char *text_member(json_object *object, const char *key)
 bool read_integer(json_object *value, int64_t *integer)
 {
     *integer = json_object_get_int64(value);
-    return json_object_is_type(value, json_type_int) && *integer >= -FIGURE_MAX && *integer <= FIGURE_MAX;
+    return json_object_is_type(value, json_type_int) && *integer >= -RECORDED_INTEGER_MAX &&
+           *integer <= RECORDED_INTEGER_MAX;
 }
 
 static bool read_real(json_object *value, double *real)

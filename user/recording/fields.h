@@ -8,12 +8,12 @@
 #include "profile/snapshot.h"
 
 /* No integer in a recording has a larger magnitude, so sums of many cannot overflow. */
-#define FIGURE_MAX (1LL << 52)
+#define RECORDED_INTEGER_MAX (1LL << 52)
 
 /* Clamps a value to that range. A merge can exceed it, and whatever is written must be readable again. */
 static inline int64_t recordable(int64_t value)
 {
-    return CLAMP(value, -FIGURE_MAX, FIGURE_MAX);
+    return CLAMP(value, -RECORDED_INTEGER_MAX, RECORDED_INTEGER_MAX);
 }
 
 /*
@@ -49,7 +49,7 @@ json_object *json_series(const GArray *series);
  */
 GArray *read_series(json_object *object, const char *key);
 
-/* Stores a JSON value in `integer`. Returns false if it is not an integer within FIGURE_MAX. */
+/* Stores a JSON value in `integer`. Returns false if it is not an integer within RECORDED_INTEGER_MAX. */
 bool read_integer(json_object *value, int64_t *integer);
 
 /* These return a member that `object` owns, or NULL if the key is missing or its value has another type. */

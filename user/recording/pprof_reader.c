@@ -178,9 +178,9 @@ static bool read_path(struct pprof_reader *reader, const Pprof__Sample *sample, 
         path.gained_bytes > path.bytes)
         return false;
     /* Paths with the same text are added up, and their sum must still fit in a sample. */
-    path.bytes = MIN(path.bytes, FIGURE_MAX);
-    path.objects = MIN(path.objects, FIGURE_MAX);
-    path.gained_bytes = MIN(path.gained_bytes, FIGURE_MAX);
+    path.bytes = MIN(path.bytes, RECORDED_INTEGER_MAX);
+    path.objects = MIN(path.objects, RECORDED_INTEGER_MAX);
+    path.gained_bytes = MIN(path.gained_bytes, RECORDED_INTEGER_MAX);
     holders_add_path(reader->snapshot->holders, path);
     return true;
 }

@@ -12,8 +12,8 @@ static void add_holder(json_object *list, const struct snapshot *snapshot, const
     json_add_fields(object, holder_schema, holder);
     json_add_text(object, "verdict", holder->verdict == VERDICT_NONE ? NULL : verdict_keys[holder->verdict]);
     json_add_text(object, "held_through", hold_keys[holder->hold]);
-    json_add_sentence(object, "detail", describe_holder(snapshot, holder));
-    json_add_sentence(object, "remedy", advice_on(holder));
+    json_add_owned_text(object, "detail", describe_holder(snapshot, holder));
+    json_add_owned_text(object, "remedy", advice_on(holder));
 }
 
 static void add_stats(json_object *scan, const struct snapshot *snapshot)
@@ -21,14 +21,14 @@ static void add_stats(json_object *scan, const struct snapshot *snapshot)
     const struct scan_stats *stats = &snapshot->holders->stats;
     json_reserve_keys(scan, "time seconds scans compared_seconds is_partial");
     json_add_fields(scan, scan_schema, stats);
-    json_add_sentence(scan, "time", format_moment(stats->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    json_add_owned_text(scan, "time", format_utc_time(stats->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     json_object_object_add(scan, "is_partial",
                            json_object_new_boolean(holders_are_partial(snapshot->holders)));
     json_object *gaps = json_add_object(scan, "gaps");
     for (enum gap gap = 0; gap < GAPS; gap++)
         json_add_integer(gaps, gap_keys[gap], (double)stats->gaps[gap]);
-    json_add_sentence(scan, "headline", describe_scan(snapshot));
-    json_add_sentence(scan, "coverage", describe_coverage(snapshot->holders));
+    json_add_owned_text(scan, "headline", describe_scan(snapshot));
+    json_add_owned_text(scan, "coverage", describe_coverage(snapshot->holders));
     g_auto(GStrv) caveats = describe_gaps(snapshot);
     json_add_texts(scan, "caveats", caveats);
 }

@@ -24,7 +24,7 @@ static const char *const gap_descriptions[GAPS] = {
     [GAP_PROCESSES] = "processes that are unreadable, unsupported or past the first 1,023",
     [GAP_INTERRUPTED] = "The scan was interrupted",
     [GAP_ENDED] = "The target ended during the scan, or had not started",
-    [GAP_ROOM] = "The scan stopped because the profiler itself was short of memory",
+    [GAP_SCAN_MEMORY] = "The scan stopped because the profiler itself was short of memory",
     [GAP_NEAR_LIMIT] = "The scan stopped because the job was about to run out of memory",
 };
 

@@ -173,7 +173,7 @@ static void write_report(FILE *out, const struct snapshot *snapshot, const struc
         json_object *gpu = json_object_object_get(report, "gpu");
         g_autoptr(GPtrArray) gpu_lines = snapshot_lines(snapshot->gpu);
         add_curves(json_add_array(gpu, "curves"), gpu_lines);
-        json_add_sentence(gpu, "breakdown", describe_gpu_breakdown(snapshot->gpu));
+        json_add_owned_text(gpu, "breakdown", describe_gpu_breakdown(snapshot->gpu));
     }
     json_object *holder_curves = json_add_array(report, "holder_curves");
     g_autoptr(GPtrArray) listed = snapshot->holders ? listed_holders(snapshot->holders) : NULL;

@@ -64,7 +64,7 @@ static void add_finding(json_object *list, const struct line *line)
     json_add_integer(object, "processes", MAX(line->processes, 1));
     json_add_integer(object, "spikes",
                      finding->verdict == VERDICT_SPIKE ? fmax(line->timeline->stats.spikes, 1) : 0);
-    json_add_sentence(object, "detail", describe_finding(line));
+    json_add_owned_text(object, "detail", describe_finding(line));
     json_add_text(object, "remedy", remedy_for(line));
 }
 
@@ -126,9 +126,9 @@ static void add_kill(json_object *object, const struct snapshot *snapshot)
     const struct oom_kill *kill = &snapshot->kill;
     json_reserve_keys(object, "count time process");
     json_add_fields(object, oom_kill_schema, kill);
-    json_add_sentence(object, "time", format_moment(kill->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    json_add_owned_text(object, "time", format_utc_time(kill->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     add_process(json_add_object(object, "process"), &kill->victim);
-    json_add_sentence(object, "detail", describe_kill(snapshot, true));
+    json_add_owned_text(object, "detail", describe_kill(snapshot, true));
     json_object *lines = json_add_array(object, "lines");
     for (int i = 0; i < kill_line_count(kill); i++) {
         json_object *line = json_append_object(lines);
@@ -159,11 +159,12 @@ static void add_overview(json_object *report, const struct snapshot *snapshot)
     start_limit(report, snapshot->limit);
     json_add_fields(report, snapshot_schema, snapshot);
 
-    json_add_sentence(report, "time", format_moment(snapshot->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    json_add_owned_text(report, "time", format_utc_time(snapshot->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     bool is_only_scan = snapshot_is_only_scan(snapshot);
-    json_add_sentence(report, "headline", is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
-    json_add_sentence(report, "outlook",
-                      is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
+    json_add_owned_text(report, "headline",
+                        is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
+    json_add_owned_text(report, "outlook",
+                        is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
     json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(&snapshot->breakdown));
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
     g_auto(GStrv) caveats = describe_caveats(snapshot);
@@ -174,16 +175,16 @@ static void add_failure(json_object *object, const struct snapshot *gpu, const G
 {
     const struct gpu_failure *failure = &gpu->gpu_stats.failure;
     json_reserve_keys(object, "count time pid device");
-    json_add_sentence(object, "time", format_moment(failure->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
+    json_add_owned_text(object, "time", format_utc_time(failure->time_us / 1000, "%Y-%m-%dT%H:%M:%S"));
     add_frame(object, failure->frame);
     json_add_fields(object, gpu_failure_schema, failure);
-    json_add_sentence(object, "detail", describe_failure(gpu));
+    json_add_owned_text(object, "detail", describe_failure(gpu));
     add_largest_lines(object, gpu, lines, VIEW_FAILURE);
 }
 
 static void add_gpus(json_object *object, const struct snapshot *gpu, enum view view)
 {
-    json_add_sentence(object, "headline", describe_gpus(gpu));
+    json_add_owned_text(object, "headline", describe_gpus(gpu));
     json_reserve_keys(object, "silence growth_bytes held_bytes older_freed_bytes unexplained_bytes");
     json_add_fields(object, gpu_stats_schema, &gpu->gpu_stats);
     json_add_fields_with(object, snapshot_schema, gpu, JSON_ALSO_FOR_GPU);
@@ -195,7 +196,7 @@ static void add_gpus(json_object *object, const struct snapshot *gpu, enum view 
         json_object *device = json_append_object(devices);
         json_add_integer(device, "device", index);
         json_add_fields(device, gpu_device_schema, &gpu->gpu_stats.devices[index]);
-        json_add_sentence(device, "detail", describe_device(gpu, index));
+        json_add_owned_text(device, "detail", describe_device(gpu, index));
     }
     g_autoptr(GPtrArray) lines = snapshot_lines(gpu);
     add_lines(object, gpu, lines, view);

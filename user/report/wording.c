@@ -109,7 +109,7 @@ char *describe_kill(const struct snapshot *snapshot, bool with_largest_line)
     const struct oom_kill *kill = &snapshot->kill;
     if (!kill->count)
         return NULL;
-    g_autofree char *moment = format_moment(kill->time_us / 1000, "%Y-%m-%dT%H:%M:%S");
+    g_autofree char *moment = format_utc_time(kill->time_us / 1000, "%Y-%m-%dT%H:%M:%S");
     GString *text = g_string_new("The OOM killer ended ");
     if (kill->count > 1)
         g_string_append_printf(text, "%s processes, the last being ", as_count((double)kill->count).text);
@@ -294,7 +294,7 @@ static void append_blocks(GString *text, const struct line *line)
     bool is_level = finding->verdict == VERDICT_LEVELLED;
     if (finding->lifetime_seconds) {
         g_string_append_printf(text, "entries live about %s", as_duration(finding->lifetime_seconds).text);
-    } else if (is_level && replaces_its_like(stats)) {
+    } else if (is_level && replaces_same_size_blocks(stats)) {
         g_string_append(text, "entries replace older ones");
     } else {
         if (stats->block_bytes && !fluctuates(line))

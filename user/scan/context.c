@@ -76,7 +76,7 @@ bool scan_should_continue(struct scan_context *scan)
         g_hash_table_remove_all(scan->names);
     if (scan->progress->is_cancelled)
         scan_stop(scan, GAP_INTERRUPTED);
-    else if (mem_reader_is_held_off(scan->python.reader))
+    else if (mem_reader_stopped_near_oom(scan->python.reader))
         scan_stop(scan, GAP_NEAR_LIMIT);
     else if (!process_has_memory(scan->python.process))
         scan_stop(scan, GAP_ENDED);

@@ -78,12 +78,12 @@ const struct root *path_tree_root_of(const struct path_tree *paths, uint32_t pat
     return &g_array_index(paths->roots, struct root, path_tree_step(paths, path)->root);
 }
 
-uint64_t path_tree_cut(const struct path_tree *paths)
+uint64_t path_tree_cut_count(const struct path_tree *paths)
 {
     return paths->cut;
 }
 
-uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_user_code)
+uint32_t path_tree_add_root(struct path_tree *paths, struct root root, bool is_user_code)
 {
     uint32_t path = path_tree_end(paths);
     if (path == PATHS_MAX) {

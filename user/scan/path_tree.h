@@ -54,7 +54,7 @@ void path_tree_free(struct path_tree *paths);
 /*
  * Adds a root and returns its path. If the tree is full, it counts a cut and returns the newest path instead.
  */
-uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_user_code);
+uint32_t path_tree_add_root(struct path_tree *paths, struct root root, bool is_user_code);
 
 /*
  * Returns the path that continues `path` with this step, and adds it if it is new. If the step repeats an
@@ -64,7 +64,7 @@ uint32_t path_tree_root(struct path_tree *paths, struct root root, bool is_user_
 uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind kind, const char *label);
 
 /* Returns how often a root or a step could not be added. */
-uint64_t path_tree_cut(const struct path_tree *paths);
+uint64_t path_tree_cut_count(const struct path_tree *paths);
 
 /* Returns the number that the next new path will get. Paths are numbered from 1 without gaps. */
 uint32_t path_tree_end(const struct path_tree *paths);

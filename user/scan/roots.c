@@ -148,9 +148,9 @@ static void reserve_module(struct roots *roots, uint64_t module, uint64_t key)
     if (file_path)
         g_free(shorten_path(scan->source_roots, file_path, &in_library));
     const char *shown = shown_name(scan, name, file_path);
-    uint32_t path =
-        path_tree_root(roots->walk->paths,
-                       (struct root){scan_intern(scan, "[module %s]", shown), .prefix = shown}, !in_library);
+    uint32_t path = path_tree_add_root(
+        roots->walk->paths, (struct root){scan_intern(scan, "[module %s]", shown), .prefix = shown},
+        !in_library);
     reserve(roots, roots->globals[!in_library], globals, path, REFERENCE_NAMESPACE);
     reserve(roots, roots->globals[!in_library], module, path, REFERENCE_IS_INNER);
     reserve_definitions(roots, globals, name, path);
@@ -239,7 +239,7 @@ static void list_threads(struct roots *roots, uint64_t interpreter, uint64_t mod
             g_hash_table_lookup(names, GSIZE_TO_POINTER(scan_word(scan, thread + layout->thread_id)));
         struct root root = {scan_intern(scan, "[thread%s%s]", name ? " " : "", name ? name : ""),
                             .is_thread = true};
-        uint32_t path = path_tree_root(roots->walk->paths, root, false);
+        uint32_t path = path_tree_add_root(roots->walk->paths, root, false);
         list_frames(roots, thread, path);
         g_array_append_vals(roots->thread_states,
                             &(struct area){{thread, thread + scan->layout->thread_bytes}, path}, 1);
@@ -258,7 +258,7 @@ struct roots *roots_find(struct walk *walk)
         roots->globals[is_user_code] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
         roots->definitions[is_user_code] = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     }
-    roots->interpreter_path = path_tree_root(walk->paths, (struct root){.label = "[interpreter]"}, false);
+    roots->interpreter_path = path_tree_add_root(walk->paths, (struct root){.label = "[interpreter]"}, false);
     uint64_t interpreter = scan_word(scan, scan->python.runtime + layout->runtime_interpreters);
     for (int count = 0; interpreter && count < INTERPRETERS_MAX && scan_should_continue(scan); count++) {
         uint64_t modules = find_modules(scan, interpreter);
@@ -351,7 +351,7 @@ static void guess_from(struct walk *walk, struct area area)
             at = mem_reader_next_resident(reader, (struct range){at, area.range.end});
         uint64_t word = at < area.range.end ? untagged(scan_word(scan, at)) : 0;
         enum memory_kind kind = word ? mem_reader_kind_of(reader, word) : MEMORY_UNMAPPED;
-        if (kind != MEMORY_ANONYMOUS && kind != MEMORY_BREAK)
+        if (kind != MEMORY_ANONYMOUS && kind != MEMORY_BRK_HEAP)
             continue;
         const struct node *node = walk_find(walk, word);
         if (!node || (node->state == NODE_UNREACHED && node->unexplained_references))
@@ -374,7 +374,7 @@ void roots_walk_guessed(struct roots *roots)
         const struct data_segment *library = &g_array_index(scan->libraries, struct data_segment, i);
         struct root root = {.label = scan_intern(scan, "[library %s]", library->name)};
         if (!scan_is_static(scan, library->data.start))
-            guess_from(walk, (struct area){library->data, path_tree_root(walk->paths, root, false)});
+            guess_from(walk, (struct area){library->data, path_tree_add_root(walk->paths, root, false)});
     }
     guess_from(walk, (struct area){scan->statics, roots->interpreter_path});
     for (guint i = 0; i < roots->interpreters->len; i++) {

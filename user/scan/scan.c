@@ -38,7 +38,8 @@ static void walk_all(struct walk *walk, struct main_arena main_arena)
     scoped(unreachable) unreachable = unreachable_new(walk, main_arena);
     scoped(roots) roots = roots_find(walk);
     if (!roots) {
-        scan_stop(walk->scan, mem_reader_is_held_off(walk->scan->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
+        scan_stop(walk->scan,
+                  mem_reader_stopped_near_oom(walk->scan->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
         return;
     }
     roots_walk_named(roots);
@@ -74,9 +75,9 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     scoped(walk) walk = walk_new(scan, lookup, node_limit(process));
     log_debug("scan of process %d: starting, with a limit of %u objects", process->pid, walk->nodes_max);
     walk_all(walk, target->main_arena);
-    bool is_held_off = mem_reader_is_held_off(scan->python.reader);
-    scan->stats.gaps[GAP_NEAR_LIMIT] = is_held_off;
-    scan->stats.gaps[GAP_ENDED] |= is_held_off ? process_has_exited(process) : has_ended(scan);
+    bool stopped_near_oom = mem_reader_stopped_near_oom(scan->python.reader);
+    scan->stats.gaps[GAP_NEAR_LIMIT] = stopped_near_oom;
+    scan->stats.gaps[GAP_ENDED] |= stopped_near_oom ? process_has_exited(process) : has_ended(scan);
     if (scan->stats.gaps[GAP_ENDED] && target->parent) {
         log_info("scan of process %d: left out, because its interpreter is not running", process->pid);
         return false;
@@ -90,7 +91,7 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     stats->resident_bytes = (int64_t)(target->parent ? size.private_bytes : size.bytes);
     stats->file_bytes = target->parent ? 0 : (int64_t)size.file_bytes;
     stats->gaps[GAP_SWAPPED] = (int64_t)mem_reader_swapped_reads(scan->python.reader);
-    stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut(walk->paths);
+    stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut_count(walk->paths);
     holders_add_stats(holders, stats);
     log_info("scan of process %d: found %s in %" PRId64 " objects%s", process->pid,
              as_size((double)stats->bytes).text, stats->objects,

@@ -261,7 +261,7 @@ void unreachable_walk(struct unreachable *unreachable)
     struct walk *walk = unreachable->walk;
     for (size_t pass = 0; pass < G_N_ELEMENTS(passes); pass++) {
         struct root root = {"[unreachable]", .hold = passes[pass].hold};
-        struct visitor *visitor = walk_from(walk, path_tree_root(walk->paths, root, true));
+        struct visitor *visitor = walk_from(walk, path_tree_add_root(walk->paths, root, true));
         for (uint32_t i = unreachable->first_node;
              i < unreachable->end_node && scan_should_continue(unreachable->scan); i++) {
             struct instance instance = unreachable_at(unreachable, i);

@@ -46,7 +46,7 @@ struct node *walk_find(struct walk *walk, uint64_t address)
 struct node *walk_add(struct walk *walk, uint64_t address)
 {
     if (walk->nodes->len >= walk->nodes_max) {
-        scan_stop(walk->scan, GAP_ROOM);
+        scan_stop(walk->scan, GAP_SCAN_MEMORY);
         return NULL;
     }
     if (!region_of(walk, address)) {

@@ -65,7 +65,7 @@ struct walk {
 
 /*
  * Returns an empty walk, which the caller frees with walk_free(). It borrows the context and the lookup. The
- * scan stops with GAP_ROOM if it needs more than `nodes_max` nodes.
+ * scan stops with GAP_SCAN_MEMORY if it needs more than `nodes_max` nodes.
  */
 struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, uint32_t nodes_max);
 void walk_free(struct walk *walk);

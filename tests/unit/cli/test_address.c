@@ -43,7 +43,7 @@ TEST(each_runtimes_cgroup_gives_the_short_id)
         {"", ""},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autofree char *id = container_of(cases[i][0]);
+        g_autofree char *id = container_id_of(cases[i][0]);
         assert_string_equal(id, cases[i][1]);
     }
 }

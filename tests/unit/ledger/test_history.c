@@ -140,8 +140,8 @@ TEST(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted)
 {
     scoped(ledger) ledger = ledger_new();
     struct fixture fixture = fixture_of(ledger);
-    scoped(stack_table) stacks = stack_table_new(3 * LINES_FOLLOWED_MAX);
-    for (int line = 0; line < 2 * LINES_FOLLOWED_MAX; line++) {
+    scoped(stack_table) stacks = stack_table_new(3 * LINE_TIMELINES_MAX);
+    for (int line = 0; line < 2 * LINE_TIMELINES_MAX; line++) {
         const struct frame *frame =
             stack_table_frame(stacks, (struct frame){"f", "g.py", "g.py", line, .in_library = false});
         ledger_allocate(ledger,
@@ -154,7 +154,7 @@ TEST(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted)
     assert_ptr_equal(snapshot_timeline(snapshot, 0)->key.frame, &simulated_frame);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_int_equal(snapshot->timelines->len, TIMELINES_MAX);
-    assert_int_equal(snapshot->unclassified_lines, 2 * LINES_FOLLOWED_MAX + 1 - TIMELINES_MAX);
+    assert_int_equal(snapshot->unclassified_lines, 2 * LINE_TIMELINES_MAX + 1 - TIMELINES_MAX);
 }
 
 static struct snapshot *labelled(struct fixture *fixture, const char *label)

@@ -82,7 +82,7 @@ static void write_page(struct family *family, int index, int page)
 static void give_back(struct family *family, int index, int page)
 {
     uint64_t address = (FIRST_PAGE + page) * PAGE_BYTES;
-    page_tracker_give_back(family->trackers[index], (struct range){address, address + PAGE_BYTES}, false);
+    page_tracker_release_range(family->trackers[index], (struct range){address, address + PAGE_BYTES}, false);
     family->frames[index][page] = 0;
 }
 

@@ -20,7 +20,7 @@ static struct outcome follow(int64_t (*bytes_at)(int scan), int scans)
         struct holders *now = holders_new();
         holders_add(now,
                     &(struct holder){"job", "job.kept", HOLD_REFERENCE, "", "", .bytes = bytes_at(scan)});
-        holders_follow(now, latest, first, (int64_t)scan * INTERVAL_MS);
+        holders_track_growth(now, latest, first, (int64_t)scan * INTERVAL_MS);
         first = first ? first : holders_ref(now);
         holders_free(latest);
         latest = now;
@@ -86,7 +86,7 @@ TEST(any_tree_of_a_few_types_has_few_paths_and_each_ends_in_its_type)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
     struct path_tree *paths = path_tree_new();
-    uint32_t root = path_tree_root(paths, (struct root){.label = "[module job]"}, true);
+    uint32_t root = path_tree_add_root(paths, (struct root){.label = "[module job]"}, true);
     for (int descent = 0; descent < 200; descent++) {
         uint32_t path = root;
         for (int depth = 0; depth < 1000; depth++) {
@@ -98,7 +98,7 @@ TEST(any_tree_of_a_few_types_has_few_paths_and_each_ends_in_its_type)
             assert_true(path_tree_is_prefix(paths, path_tree_step(paths, path)->holder, path));
         }
     }
-    assert_int_equal(path_tree_cut(paths), 0);
+    assert_int_equal(path_tree_cut_count(paths), 0);
     assert_in_range(path_tree_end(paths), 10, 10000);
     path_tree_free(paths);
 }

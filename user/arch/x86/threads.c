@@ -50,7 +50,7 @@ static const long interrupted_by_stops[] = {
     SYS_sendto,       SYS_sendmsg,        SYS_sendmmsg,
 };
 
-void machine_forgive_interruption(pid_t tid)
+void machine_restart_interrupted_call(pid_t tid)
 {
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers) != 0 || (long)registers.rax != -EINTR)

@@ -38,7 +38,7 @@ void backlog_free(struct backlog *backlog)
     g_free(backlog);
 }
 
-static void push(struct backlog *backlog, const struct event *event, size_t bytes,
+static void push(struct backlog *backlog, const struct event_header *event, size_t bytes,
                  struct unwind_request *request, size_t stack_bytes)
 {
     struct waiting_event *waiting = g_malloc(sizeof(*waiting) + bytes);
@@ -49,7 +49,7 @@ static void push(struct backlog *backlog, const struct event *event, size_t byte
     g_queue_push_tail(&backlog->waiting, waiting);
 }
 
-void backlog_add(struct backlog *backlog, const struct event *event, size_t bytes)
+void backlog_add(struct backlog *backlog, const struct event_header *event, size_t bytes)
 {
     if (backlog->waiting.length)
         push(backlog, event, bytes, NULL, 0);
@@ -60,7 +60,7 @@ void backlog_add(struct backlog *backlog, const struct event *event, size_t byte
 void backlog_add_native(struct backlog *backlog, const struct native_event *event, size_t bytes,
                         const struct image *image, struct code_map *map)
 {
-    const struct event *allocation = &event->allocation.block.head;
+    const struct event_header *allocation = &event->allocation.block.head;
     if (map && image->plan && backlog->stack_bytes + bytes <= BACKLOG_STACK_BYTES_MAX)
         push(backlog, allocation, sizeof(event->allocation),
              unwinder_submit(backlog->unwinder, event, bytes, image, map), bytes);
@@ -74,7 +74,7 @@ void backlog_flush(struct backlog *backlog)
         const struct native_trace *trace = waiting->request ? unwind_request_result(waiting->request) : NULL;
         if (waiting->request && !trace)
             return;
-        backlog->handler(backlog->context, (const struct event *)waiting->event, trace);
+        backlog->handler(backlog->context, (const struct event_header *)waiting->event, trace);
         backlog->event_bytes -= waiting->event_bytes;
         backlog->stack_bytes -= waiting->stack_bytes;
         backlog->handled++;

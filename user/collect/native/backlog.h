@@ -16,7 +16,8 @@
 
 /* `trace` is NULL unless the event is an allocation with a native stack. Both are valid only during the call.
  */
-typedef void backlog_handler(void *context, const struct event *event, const struct native_trace *trace);
+typedef void backlog_handler(void *context, const struct event_header *event,
+                             const struct native_trace *trace);
 
 struct backlog;
 
@@ -26,7 +27,7 @@ struct backlog *backlog_new(struct unwinder *unwinder, backlog_handler *handler,
 void backlog_free(struct backlog *backlog);
 
 /* Hands the event to the handler at once if no event waits, and otherwise keeps a copy. */
-void backlog_add(struct backlog *backlog, const struct event *event, size_t bytes);
+void backlog_add(struct backlog *backlog, const struct event_header *event, size_t bytes);
 
 /* Asks for the event's stack to be unwound, and keeps its allocation until then. `image` and `map` are those
  * of its process, or NULL if the process is unknown. */

@@ -2,7 +2,7 @@
  * Tells which file was mapped at an address of a process when a stack was copied.
  *
  * A stack is unwound some time after it was copied, and by then another library may have taken the same
- * addresses. BPF counts the unloading of libraries in watched_process.unloads, and each stack carries the
+ * addresses. BPF counts the unloading of libraries in process_slot.unloads, and each stack carries the
  * count. The map keeps two listings of the mappings, and answers only for the counts that they are sure of.
  *
  * The caller holds the unwinder's lock, except in code_map_new().

@@ -33,7 +33,7 @@ COLD struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u
     __u32 interval = STATE->config.sample_interval;
     thread->frame = 0;
     thread->quick_bytes_max = interval > SMALL_OBJECT_BYTES_MAX ? SMALL_OBJECT_BYTES_MAX : interval - 1;
-    sampler_start(&thread->sampler, seed + __atomic_add_fetch(&STATE->threads_met, 1, __ATOMIC_RELAXED),
+    sampler_start(&thread->sampler, seed + __atomic_add_fetch(&STATE->threads_seen, 1, __ATOMIC_RELAXED),
                   interval);
     thread->owner = owner;
     report(simple_report(SHIM_NOT_SAMPLED), 0, 0);
@@ -55,7 +55,7 @@ static __attribute__((noinline)) struct shim_thread *find_thread(__u64 seed)
             return thread;
         free_slot = free_slot || thread->owner ? free_slot : thread;
     }
-    __u32 victim = (preferred_slot(owner) + load(STATE->threads_met) % SLOTS_TRIED) % THREAD_SLOTS;
+    __u32 victim = (preferred_slot(owner) + load(STATE->threads_seen) % SLOTS_TRIED) % THREAD_SLOTS;
     return claim_slot(free_slot ? free_slot : &STATE->threads[victim], owner, seed);
 }
 
