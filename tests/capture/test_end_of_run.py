@@ -220,7 +220,7 @@ def test_only_the_target_is_probed_and_it_is_never_stopped(lab):
 
 
 def test_a_seccomp_filter_that_kills_for_the_trampolines_call_does_no_harm(lab, link_kind):
-    """If the kernel exempts uretprobe(2) from seccomp, the profile is complete. If not, the attach is refused."""
+    """If the kernel exempts uretprobe(2) from seccomp, the profile works. If not, the attach is refused."""
     target = lab.target(LEAK + "assert native.forbid_syscall(335, 0) == 0")
     profiler = lab.start("-p", target.pid, "--sample", "64k")
     profiler.wait_for_log("^attached|has a seccomp filter")

@@ -1,4 +1,4 @@
-"""An output that stops accepting bytes delays neither the removal of the probes nor the handling of signals."""
+"""An output that blocks delays neither the removal of the probes nor the handling of signals."""
 
 import contextlib
 import fcntl
@@ -18,7 +18,8 @@ SOURCE = "def work(depth=300): libc.malloc(MIB), depth and work(depth - 1)"
 
 
 def wait_for_probes(target, attached):
-    wait_for(lambda: (patched_code_bytes(target.pid) > 0) == attached, f"the probes to be {'attached' if attached else 'removed'}")
+    what = "the probes to be attached" if attached else "the probes to be removed"
+    wait_for(lambda: (patched_code_bytes(target.pid) > 0) == attached, what)
 
 
 @contextlib.contextmanager
@@ -65,7 +66,8 @@ def test_a_stuck_stream_delays_no_ending(lab, stream, names, ending):
         profiler.process.wait()
     assert patched_code_bytes(target.pid) == 0
     if names == ["stdout"]:
-        assert profiler.process.returncode == 1 and "stopped before the result was written to stdout" in profiler.log
+        assert profiler.process.returncode == 1
+        assert "stopped before the result was written to stdout" in profiler.log
 
 
 def test_a_reader_that_resumes_gets_complete_snapshots_and_the_skipped_ones_are_counted(lab):

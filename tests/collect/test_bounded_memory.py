@@ -1,4 +1,4 @@
-"""The profiler's tables stay bounded under endless new stacks, and more live blocks than the BPF map holds."""
+"""The tables stay bounded under endless new stacks, and more live blocks than the BPF map holds."""
 
 import signal
 import time
@@ -56,7 +56,7 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
 
 
 def test_the_shims_live_set_is_downsampled_without_bias(lab, inject):
-    """A block that downsampling drops from the BPF map stays in the shim's live set, which could then fill."""
+    """A block that downsampling drops from the BPF map stays in the shim's live set, which could fill."""
     target = lab.target("def work(): native.leak(20_000, 16)")
     profiler = lab.attach(target, "--sample", "1", program=RELEASE)
     call_in_batches(profiler, target, "work", times=200)
@@ -80,7 +80,7 @@ def later(): [libc.malloc(70_000) for _ in range(200)]
     call_in_batches(profiler, target, "release", times=28)
 
     def is_dense():
-        # Downsampling at least doubles the weight of each block that it keeps, so it cannot give an odd count.
+        # Downsampling at least doubles the weight of the blocks that it keeps, so it never gives an odd count.
         target.call("canary")
         return profiler.snapshot_now(heap).under("canary", "malloc") == 201 * 70_000
 

@@ -199,7 +199,7 @@ def test_a_wrapper_that_runs_two_programs_ends_with_the_last(lab, link_kind):
 @pytest.mark.parametrize(
     ("view", "expected"), [("live", {}), ("peak", {"[process target.py worker, ended]": 128})]
 )
-def test_ended_workers_leave_the_live_view_and_share_a_top_frame_in_the_others(lab, link_kind, view, expected):
+def test_ended_workers_leave_live_and_share_a_top_frame_in_the_other_views(lab, link_kind, view, expected):
     source = """
 start(), start()
 def end(): [(child.kill(), child.join()) for child in multiprocessing.active_children()]
@@ -243,7 +243,9 @@ def work():
     target = lab.target(WORKERS + source)
     profiler = lab.attach(target, program=RELEASE)
     directory = Path(f"/proc/{profiler.process.pid}")
-    # The profiler attaches probes to itself a moment later, to time a hit, and keeps them.
+    # The profiler attaches probes to itself a moment later, to time a hit, and keeps them. The kernel maps
+    # [uprobes] into it at the first hit. The margin is for files that are open only briefly.
+    wait_for(lambda: "[uprobes]" in (directory / "maps").read_text(), "the profiler to time its probes")
     descriptors = len(os.listdir(directory / "fd")) + 8
     memory = []
     for _ in range(3):

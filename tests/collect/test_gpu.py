@@ -211,7 +211,7 @@ def later(): [take(512) for _ in range(100)]
     call_in_batches(profiler, target, "release", times=32)
 
     def is_exact():
-        # Downsampling at least doubles the weight of each block that it keeps, so it cannot give an odd count.
+        # Downsampling at least doubles the weight of the blocks that it keeps, so it never gives an odd count.
         target.call("canary")
         return profiler.snapshot_now(heap).under("canary") == 101 * 512
 

@@ -22,7 +22,7 @@ DENSE = ("--sample", "8k")
 
 
 def assert_has_leak(profile, times=1, build=None):
-    """In a free-threaded build each object's header is 16 bytes longer, and its list slot counts as [objects]."""
+    """In a free-threaded build each header is 16 bytes longer, and the list's slots count as [objects]."""
     expected = LEAKED + 200_000 * 24 * bool(build and build.is_free_threaded)
     assert profile.under("leak", "objects") == pytest.approx(times * expected, rel=0.1)
     assert profile.under("churn", "objects") < LEAKED / 100

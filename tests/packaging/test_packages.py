@@ -25,7 +25,7 @@ def public_directory():
 
 @pytest.fixture
 def lab():
-    """A lab that other users can read. It is one level down, because containers put their layers beside it."""
+    """A lab that other users can read. It is one level down, since containers put their layers beside it."""
     with public_directory() as directory, contextlib.closing(Lab(directory / "lab")) as lab:
         lab.directory.mkdir()
         lab.directory.chmod(0o755)
@@ -75,7 +75,8 @@ def test_the_static_program_reads_compressed_debug_information(lab, static):
     assert re.search(r"grab .*:3\b", stack.frames[-1])
 
 
-# An NSS module that is the only source of the user, as LDAP's would be. If pyheapbpf loads it, it exits with 99.
+# An NSS module that is the only source of the user, as LDAP's would be. A pyheapbpf that loads it exits
+# with status 99.
 NSS_MODULE = """
 #define _GNU_SOURCE
 #include <errno.h>

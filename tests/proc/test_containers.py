@@ -171,8 +171,8 @@ def test_a_process_whose_main_thread_has_exited_is_attached_to(lab, mode):
 
 
 def test_the_exit_of_the_main_thread_meanwhile_does_not_end_the_profile(lab, mode, link_kind):
-    # The target gets its own copy of libc. Otherwise its probes would be removed as soon as another test closed
-    # a probe on the same file.
+    # The target gets its own copy of libc. Otherwise its probes would be removed as soon as another test
+    # closed a probe on the same file.
     shutil.copy(output_of("cc", "-print-file-name=libc.so.6").strip(), lab.directory)
     target = lab.target(MARK + HAND_OVER, env={"LD_LIBRARY_PATH": lab.directory})
     profiler = lab.attach(target)

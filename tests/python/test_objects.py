@@ -1,4 +1,4 @@
-"""Small Python objects in the read-only mode. Optimised interpreters allocate them without a function call."""
+"""Small Python objects in the read-only mode. Optimised interpreters allocate them without a call."""
 
 import os
 import re

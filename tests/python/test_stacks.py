@@ -191,7 +191,7 @@ def work():
 
 
 def test_a_code_object_that_bpf_cannot_read_is_read_from_outside(lab, mode):
-    """NUMA balancing makes a page inaccessible, as mprotect does here. Only /proc/PID/mem can then read it."""
+    """NUMA balancing makes a page inaccessible, as mprotect does here. Only /proc/PID/mem can read it."""
     source = r"""
 import mmap
 libc.mprotect.argtypes = [c_size_t] * 3

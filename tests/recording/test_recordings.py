@@ -216,7 +216,7 @@ PROSE_KEYS = {"headline", "coverage", "silence", "outlook", "detail", "remedy", 
 
 
 def assert_same_data(old, new, where="the result"):
-    """Asserts that `new` has every key of `old`, with the same value unless that is prose. It may have more."""
+    """Asserts that `new` has each key of `old` with the same value unless it is prose. Keys may be added."""
     if isinstance(old, dict):
         assert old.keys() <= new.keys(), where
         for key in old:

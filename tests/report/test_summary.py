@@ -27,7 +27,8 @@ def test_one_screen_has_each_verdict_and_the_breakdown_of_growth(trainer):
     assert_fits(text)
     line = line_number(trainer.script, "def remember")
     patterns = [
-        r"\Atarget.py \(CPython 3.\d+\) grew \d+ MiB in 1\d s.\nAt [\d.]+ MiB/s, it will reach the .* limit of .* in .*\.\n",
+        r"\Atarget.py \(CPython 3.\d+\) grew \d+ MiB in 1\d s.\n"
+        r"At [\d.]+ MiB/s, it will reach the .* limit of .* in .*\.\n",
         rf"^GROWING.*\n +\+\d+ MiB ±[\d.]+ +1\d.\d MiB/s  [▁▂][▁-█]{{8}}█  target.py:{line} remember\n",
         r"^ +def remember\(\): kept.append",
         r"^LEVELLED OFF",

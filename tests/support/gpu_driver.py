@@ -34,7 +34,7 @@ def run_out(size, device=0): report_oom(size, allocated[device], reserved[device
 
 AS_A_LIBRARY = f"exec(compile({DRIVER!r}, os.path.dirname(os.__file__) + '/driver.py', 'exec'))\n"
 
-# The steps follow the clock, so a slow machine does not change the rates. The cache is full before the attach.
+# The steps follow the clock, so a slow machine has the same rates. The cache is full before the attach.
 TRAINER = """
 load()
 weights, cache = take(900 * MIB), collections.deque(take(MIB) for _ in range(32))

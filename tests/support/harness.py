@@ -143,7 +143,7 @@ def patched_code_bytes(pid):
 
 
 def shim_is_enabled(pid):
-    """The shim's state is mapped after its code. The second word, the seed, is nonzero while it is enabled."""
+    """The shim's state is mapped after its code. Its second word, the seed, is nonzero while enabled."""
     code = re.search(r"^\w+-(\w+) r-xp 0+ .*pyheapbpf-gate", Path(f"/proc/{pid}/maps").read_text(), re.M)
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return code and any(os.pread(memory.fileno(), 8, int(code[1], 16) + 8))

@@ -25,7 +25,7 @@ def find_ring_fd(pid):
 
 @contextlib.contextmanager
 def map_positions(pid):
-    """Maps the ring's first two pages read-only. They start with the consumer's and the producer's position."""
+    """Maps the ring's first two pages read-only. They start with the consumer and producer positions."""
     with contextlib.ExitStack() as stack:
         pidfd = os.pidfd_open(pid)
         stack.callback(os.close, pidfd)

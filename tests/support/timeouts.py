@@ -105,7 +105,7 @@ class Process(subprocess.Popen):
         return super().communicate(input, TIMEOUT if timeout is None else timeout)
 
     def read_line(self, what):
-        """Returns the next line of stdout. A timeout or the end of the output is a failure that names `what`."""
+        """Returns the next line of stdout. A timeout, or the end of stdout, fails and names `what`."""
         pipe = self.stdout.buffer.raw
         usual, pipe.awaited = pipe.awaited, what
         try:

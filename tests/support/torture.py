@@ -42,7 +42,8 @@ def objects(generator): return zlib.crc32(json.dumps(json.loads(json.dumps(ROWS)
 def blocks(generator): return stress.keeps_blocks_intact(generator.getrandbits(60), 100_000)
 def registers(generator): return stress.keeps_registers(500_000)
 def waits(generator): return stress.waits_in_full(generator.randrange(5), 10)
-def commands(generator): return subprocess.check_output(["/bin/echo", "well"]) == b"well\\n" and waits(generator)
+def commands(generator):
+    return subprocess.check_output(["/bin/echo", "well"]) == b"well\\n" and waits(generator)
 def threads(generator):
     results = []
     thread = threading.Thread(target=lambda: results.append(stress.keeps_blocks_intact(1, 1000)))
