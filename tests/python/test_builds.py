@@ -185,6 +185,8 @@ def test_no_other_function_is_probed_when_clang_inlines_allocate_from_new_pool(l
     source = "def work(length=111): kept.append([b'x' * length for _ in range(400_000)])"
     profile, _ = lab.profile(source, "--sample", "64k", python=clang_python)
     assert profile.under("work") == pytest.approx(400_000 * (144 + 8), rel=0.05)
+    # The function that is left runs for every object. A probe on it reports pools too, at 20 times the cost.
+    assert profile.of_kind("objects, by pool") == 0
     assert abs(profile.breakdown["unexplained"]) < 6 * MIB
     assert_stacks_match(*lab.profile(EVERY_FRAME, python=clang_python))
 
