@@ -29,7 +29,8 @@ LAYERS = {
     "capture": "base proc elf arch malloc profile ledger python scan inject probe collect",
     "recording": "base profile",
     "report": "base profile recording",
-    "cli": "base proc elf arch malloc profile ledger python scan inject probe collect capture recording report",
+    "cli": "base proc elf arch malloc profile ledger python scan inject probe collect capture"
+    " recording report",
 }
 # Other folders may include only these headers of collect/. The rest need the collect lock.
 COLLECT_INTERFACE = {"collect/collector.h", "collect/page_poll.h", "collect/job_stats.h"}

@@ -8,21 +8,30 @@ from pathlib import Path
 import pytest
 from builds import build_of
 from cgroups import Cgroups
-from interpreter_table import BUILDS_BY_TEST, choose_builds
 from harness import SYSTEM_PYTHON, Lab, run
-from recorded import record_gpu_trainer, record_scanned_trainer, record_hostile, record_trainer
+from interpreter_table import BUILDS_BY_TEST, choose_builds
+from recorded import record_gpu_trainer, record_hostile, record_scanned_trainer, record_trainer
 
 
 def pytest_addoption(parser):
     parser.addoption("--python", action="append", help="a supported interpreter to test with")
-    parser.addoption("--unsupported-python", action="append", default=[], help="an interpreter that pyheapbpf must refuse")
+    parser.addoption(
+        "--unsupported-python", action="append", default=[], help="an interpreter that pyheapbpf must refuse"
+    )
     parser.addoption("--torch-python", default="", help="an interpreter that can import torch")
     parser.addoption("--clang-python", default="", help="an interpreter that clang built with LTO")
     parser.addoption(
         "--glibc", action="append", default=[], help="the directory of another glibc's libraries"
     )
-    parser.addoption("--debian-root", action="append", default=[], help="a root file system to use as a container image")
-    parser.addoption("--oom-rounds", type=int, default=3, help="the OOM kills to cause during page polls, and again during scans")
+    parser.addoption(
+        "--debian-root", action="append", default=[], help="a root file system to use as a container image"
+    )
+    parser.addoption(
+        "--oom-rounds",
+        type=int,
+        default=3,
+        help="the OOM kills to cause during page polls, and again during scans",
+    )
     parser.addoption("--every-build", action="store_true", help="run each test on every interpreter")
 
 

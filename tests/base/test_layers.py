@@ -32,7 +32,12 @@ def test_a_folder_may_include_an_earlier_one(tmp_path):
         ({"user/extra/a.c": []}, "user/extra/ is not in the table"),
         ({f"user/base/m{number}.c": [] for number in range(30)}, "has 30 modules"),
         (
-            {"user/elf/a.c": ["elf/b.h"], "user/elf/b.c": ["elf/a.h"], "user/elf/a.h": [], "user/elf/b.h": []},
+            {
+                "user/elf/a.c": ["elf/b.h"],
+                "user/elf/b.c": ["elf/a.h"],
+                "user/elf/a.h": [],
+                "user/elf/b.h": [],
+            },
             "in a cycle",
         ),
     ],

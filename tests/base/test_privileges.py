@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from container import with_capabilities
-from harness import NOTHING_TO_DETACH, MIB, RELEASE, ROOT, Lab, run
+from harness import MIB, NOTHING_TO_DETACH, RELEASE, ROOT, Lab, run
 from reference_stacks import EVERY_FRAME, assert_stacks_match
 
 # BASE is enough for a process of the profiler's own user. Another user's process needs one more capability.
@@ -83,7 +83,9 @@ if os.fork() == 0:
 def work(): os.write(start, b"!"), os.read(ready, 1)
 """
     capabilities = enough(lab)
-    profile, _ = lab.profile_target(lab.target(source, prefix=with_capabilities()), **having(lab, *capabilities))
+    profile, _ = lab.profile_target(
+        lab.target(source, prefix=with_capabilities()), **having(lab, *capabilities)
+    )
     assert profile.under("scribble", "copy-on-write") == pytest.approx(32 * MIB, rel=0.05)
     assert ("warning: without CAP_SYS_ADMIN" in profile.log) == ("sys_admin" not in capabilities)
 

@@ -60,7 +60,9 @@ def test_each_build_is_named_and_left_untouched(lab, build):
 def test_a_preloaded_allocator_and_a_python_under_a_shell_are_found(lab):
     shell = ["sh", "-c", 'LD_PRELOAD=libjemalloc.so.2 "$@"; true', "sh"]
     text = "\n".join(doctor("-p", lab.target("", prefix=shell).pid))
-    assert re.search(r"is not Python, but its descendant \d+ is\n.*\nok allocator glibc and .*libjemalloc", text)
+    assert re.search(
+        r"is not Python, but its descendant \d+ is\n.*\nok allocator glibc and .*libjemalloc", text
+    )
 
 
 def test_a_process_that_is_absent_or_not_python(lab):

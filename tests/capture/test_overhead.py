@@ -23,7 +23,9 @@ def test_a_tight_loop_loses_its_probes_unless_the_run_is_bounded(lab):
     all_probes = patched_code_bytes(limited.pid)
     limited.call("early"), limited.call("begin"), warned.call("begin")
 
-    profiler.wait_for_log(f"process {limited.pid} has been slowed .* tracking was turned off for it; .* with --inject, .*")
+    profiler.wait_for_log(
+        f"process {limited.pid} has been slowed .* tracking was turned off for it; .* with --inject, .*"
+    )
     wait_for(lambda: patched_code_bytes(limited.pid) <= all_probes - 8, "the probes to be removed")
     limited.call("late"), idle.call("late")
     profile = profiler.stop()

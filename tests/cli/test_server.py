@@ -139,9 +139,7 @@ def test_prometheus_scrapes_it_with_the_shipped_settings(lab, monkeypatch):
     monkeypatch.setenv("PYHEAPBPF_HOST", 'a"b\\c\nd')
     served = Served(lab)
     served.target.call("leak")
-    run_command(
-        ["promtool", "check", "metrics"], input=served.request("/metrics")[1], text=True, check=True
-    )
+    run_command(["promtool", "check", "metrics"], input=served.request("/metrics")[1], text=True, check=True)
     deploy = ROOT / "packaging/deploy"
     settings = (deploy / "prometheus.yml").read_text().replace("localhost:9464", f"127.0.0.1:{served.port}")
     settings = settings.replace("alerts.yml", str(deploy / "alerts.yml")).replace(

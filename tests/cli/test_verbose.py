@@ -20,7 +20,9 @@ def without_log_lines(stderr):
 
 
 @pytest.mark.parametrize(
-    ("flags", "levels"), [([], set()), (["-v"], {"info"}), (["-vv"], {"info", "debug"})], ids=["default", "v", "vv"]
+    ("flags", "levels"),
+    [([], set()), (["-v"], {"info"}), (["-vv"], {"info", "debug"})],
+    ids=["default", "v", "vv"],
 )
 def test_each_level_adds_its_lines_to_a_profile(lab, mode, flags, levels):
     profile, _ = lab.profile("def work(): libc.malloc(64 * MIB)", *flags)
@@ -35,7 +37,9 @@ def test_the_steps_of_a_launch_are_logged_in_order():
     result = run("-v", "--", SYSTEM_PYTHON, "-c", "x = bytearray(64 << 20)")
     assert result.returncode == 0 and Profile(result.stdout).large()
     steps = "\n".join(text for _, text in LOG_LINE.findall(result.stderr))
-    assert re.search(r"(?s)started \S+ as process \d+.*stopping, because.*writing the result to stdout", steps)
+    assert re.search(
+        r"(?s)started \S+ as process \d+.*stopping, because.*writing the result to stdout", steps
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from allocator_calls import CALLS
 from harness import MIB, RELEASE
 
+
 @pytest.mark.parametrize(("view", "column"), [("live", -2), ("alloc", -1)])
 def test_each_call_counts_once_at_its_size(lab, hook_kind, view, column):
     profile, names = lab.profile(CALLS, "--sample", "1", "--view", view)

@@ -1,11 +1,10 @@
 """The tables stay bounded under endless new stacks, and more live blocks than the BPF map holds."""
 
 import signal
-import time
 
 import pytest
-from ring_buffer import call_in_batches
 from harness import MIB, RELEASE, Profile, report
+from ring_buffer import call_in_batches
 from timeouts import wait_for
 
 # Each turn makes 300 new frames beneath new code. That is 900,000 in all, and the table holds 500,000.
@@ -80,7 +79,7 @@ def later(): [libc.malloc(70_000) for _ in range(200)]
     call_in_batches(profiler, target, "release", times=28)
 
     def is_dense():
-        # Downsampling at least doubles the weight of the blocks that it keeps, so it never gives an odd count.
+        # Downsampling at least doubles the weight of each block it keeps, so it never gives an odd count.
         target.call("canary")
         return profiler.snapshot_now(heap).under("canary", "malloc") == 201 * 70_000
 

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, shim_is_enabled, patched_code_bytes, run
-from timeouts import wait_for
+from harness import MIB, RELEASE, SYSTEM_PYTHON, Profile, patched_code_bytes, shim_is_enabled
 from scans import PathSizes
+from timeouts import wait_for
 
 WORKERS = """
 import multiprocessing, subprocess

@@ -3,14 +3,13 @@
 import collections
 import re
 import signal
-import time
 
 import pytest
 from gpu_driver import driver
-from ring_buffer import call_in_batches
 from harness import MIB, RELEASE, Profile, finding_of, go_pprof, report, report_json, run
-from timeouts import wait_for
 from recorded import as_another_run
+from ring_buffer import call_in_batches
+from timeouts import wait_for
 
 SEQUENCE = """
 import random
@@ -211,7 +210,7 @@ def later(): [take(512) for _ in range(100)]
     call_in_batches(profiler, target, "release", times=32)
 
     def is_exact():
-        # Downsampling at least doubles the weight of the blocks that it keeps, so it never gives an odd count.
+        # Downsampling at least doubles the weight of each block it keeps, so it never gives an odd count.
         target.call("canary")
         return profiler.snapshot_now(heap).under("canary") == 101 * 512
 

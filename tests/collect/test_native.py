@@ -6,7 +6,17 @@ import signal
 import subprocess
 
 import pytest
-from harness import MIB, SYSTEM_PYTHON, Profile, compile_c, finding_of, go_pprof, output_of, report, report_json
+from harness import (
+    MIB,
+    SYSTEM_PYTHON,
+    Profile,
+    compile_c,
+    finding_of,
+    go_pprof,
+    output_of,
+    report,
+    report_json,
+)
 from timeouts import run_command, wait_for
 
 OPTIMISED = "-O2", "-fomit-frame-pointer", "-shared", "-fPIC"

@@ -72,7 +72,9 @@ def opening_blocks(path):
 
 
 def test_a_debug_file_that_loads_slowly_costs_a_busy_process_no_event(lab):
-    code = "#include <stdlib.h>\nchar *take(void) { char *block = malloc(32 << 20); *block = 1; return block; }"
+    code = (
+        "#include <stdlib.h>\nchar *take(void) { char *block = malloc(32 << 20); *block = 1; return block; }"
+    )
     library = compile_c(code, lab.directory / "libslow.so", "-g", "-shared", "-fPIC")
     debug = lab.directory / "slow.debug"
     rounds = 150  # Their events would overflow the ring buffer, even without their native stacks.

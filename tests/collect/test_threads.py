@@ -1,4 +1,4 @@
-"""Runs every thread of the profiler at once under ThreadSanitizer, which makes the profiler fail on a race."""
+"""Runs all threads of the profiler at once under ThreadSanitizer, which makes it fail on a race."""
 
 import re
 import signal
@@ -51,7 +51,9 @@ def test_the_sanitizer_understands_glibs_locks_and_still_finds_races(mutexes, ha
     assert ("data race" in result.stderr, result.returncode != 0) == (has_race, has_race)
 
 
-@pytest.mark.parametrize("flags", [[], ["--native"], ["--view", "holders"]], ids=["plain", "native", "holders"])
+@pytest.mark.parametrize(
+    "flags", [[], ["--native"], ["--view", "holders"]], ids=["plain", "native", "holders"]
+)
 def test_a_busy_job_with_snapshots_and_scrapes(lab, mode, flags):
     heap = lab.directory / "heap"
     target = lab.target(SOURCE)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from harness import RELEASE, run
-from timeouts import IN_GUEST
 from reference_stacks import MARK, assert_stacks_match
+from timeouts import IN_GUEST
 
 LOCKDOWN = Path("/sys/kernel/security/lockdown")
 

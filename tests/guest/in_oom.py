@@ -5,9 +5,9 @@ import signal
 
 import pytest
 from cgroups import inside
-from harness import shim_is_enabled, MIB, RELEASE, Profile, line_number, report, run
-from timeouts import IN_GUEST, wait_for
+from harness import MIB, RELEASE, Profile, line_number, report, run, shim_is_enabled
 from oom_kills import READERS, count_victims
+from timeouts import IN_GUEST, wait_for
 
 LIMIT = 128 * MIB
 SOURCE = """

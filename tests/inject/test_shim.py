@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import NOTHING_TO_DETACH, MIB, RELEASE, shim_is_enabled, patched_code_bytes, run
+from harness import MIB, NOTHING_TO_DETACH, RELEASE, patched_code_bytes, run, shim_is_enabled
 from timeouts import wait_for
 
 pytestmark = pytest.mark.usefixtures("inject")

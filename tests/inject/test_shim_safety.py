@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import output_of, MIB, RELEASE, STRESS, patched_code_bytes, run
+from harness import MIB, RELEASE, STRESS, output_of, patched_code_bytes, run
 from timeouts import read_some, wait_for
 from torture import killed_at_ptrace_call, torture
 
@@ -62,7 +62,9 @@ def test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_noth
     tables, descriptors = target.call("tables"), os.listdir(f"/proc/{target.pid}/fd")
     profiler = lab.attach(target)
     assert target.call("tables")[1:] != tables[1:]
-    assert re.search(rf"^injected allocator hooks into process {target.pid}, which was paused for [\d.]+ ms", profiler.log)
+    assert re.search(
+        rf"^injected allocator hooks into process {target.pid}, which was paused for [\d.]+ ms", profiler.log
+    )
     profiler.stop()
     assert (target.call("tables"), patched_code_bytes(target.pid)) == (tables, 0)
     assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
@@ -98,7 +100,10 @@ def test_the_shim_is_also_removed_from_forks_that_were_not_profiled(lab, ending)
         profiler.stop()
     else:
         kill(profiler)
-        assert run("detach", "-p", target.pid).stderr == "removed the injected allocator hooks from 2 processes\n"
+        assert (
+            run("detach", "-p", target.pid).stderr
+            == "removed the injected allocator hooks from 2 processes\n"
+        )
     assert shim_mappings(child)
     assert patched_code_bytes(child) == 0
 
@@ -109,7 +114,9 @@ def test_a_second_profiler_is_refused_and_the_first_goes_on(lab, other_proc):
     profiler = lab.attach(target)
     prefix = ["unshare", "--mount-proc"] * other_proc
     assert_refused(target, "another pyheapbpf is attached", "--inject", prefix=prefix)
-    assert_refused(target, "has the allocator hooks" if other_proc else "another pyheapbpf is attached", prefix=prefix)
+    assert_refused(
+        target, "has the allocator hooks" if other_proc else "another pyheapbpf is attached", prefix=prefix
+    )
     result = run("detach", "-p", target.pid, prefix=prefix)
     assert (result.returncode, "another pyheapbpf is attached" in result.stderr) == (1, True)
     target.call()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 from harness import MIB, report_json
-from timeouts import wait_for
 from page_workloads import PAGES, SIZE
+from timeouts import wait_for
 
 
 def result_of(profiler):

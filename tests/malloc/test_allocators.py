@@ -1,7 +1,6 @@
 """Allocators other than glibc's, and the runtimes of other languages."""
 
 import os
-import subprocess
 
 import pytest
 from harness import MIB, ROOT
@@ -121,7 +120,11 @@ def go_library(tmp_path_factory):
     (directory / "moving.go").write_text(GO_LIBRARY)
     command = ["go", "build", "-buildmode=c-shared", "-o", "moving.so", "moving.go"]
     run_command(
-        command, cwd=directory, env={**os.environ, "GOCACHE": str(directory / "cache")}, check=True, timeout=LONG_TIMEOUT
+        command,
+        cwd=directory,
+        env={**os.environ, "GOCACHE": str(directory / "cache")},
+        check=True,
+        timeout=LONG_TIMEOUT,
     )
     return directory / "moving.so"
 

@@ -5,8 +5,6 @@ import platform
 import re
 
 from harness import output_of, run
-from timeouts import LONG_TIMEOUT
-from reference_stacks import EVERY_FRAME, assert_stacks_match
 from packages import (
     assert_completes,
     assert_profiles,
@@ -16,6 +14,8 @@ from packages import (
     unpack_deb,
     within,
 )
+from reference_stacks import EVERY_FRAME, assert_stacks_match
+from timeouts import LONG_TIMEOUT
 
 
 def repository(lab):
@@ -60,7 +60,9 @@ def test_dpkg_installs_the_deb_on_a_system_that_has_only_what_it_depends_on(lab,
     output_of("dpkg", f"--root={root}", "--install", package)
     assert output_of("dpkg", f"--root={root}", "--verify", "pyheapbpf") == ""
 
-    assert_stacks_match(*lab.profile_target(lab.target(EVERY_FRAME), program="pyheapbpf", prefix=within(root)))
+    assert_stacks_match(
+        *lab.profile_target(lab.target(EVERY_FRAME), program="pyheapbpf", prefix=within(root))
+    )
 
     output_of("dpkg", f"--root={root}", "--purge", "pyheapbpf")
     assert list(root.rglob("*pyheapbpf*")) == []

@@ -11,10 +11,22 @@ from pathlib import Path
 import pytest
 from container import container
 from harness import RELEASE, ROOT, Lab, Profile, compile_c, output_of, run
-from packages import COMMANDS, VERSION, assert_completes, assert_profiles, built, copy_of_sources, options_in_help, pip_install, unpack_deb, within
+from packages import (
+    COMMANDS,
+    VERSION,
+    assert_completes,
+    assert_profiles,
+    built,
+    copy_of_sources,
+    options_in_help,
+    pip_install,
+    unpack_deb,
+    within,
+)
 from reference_stacks import EVERY_FRAME, assert_stacks_match
 
 pytestmark = pytest.mark.parallel
+
 
 @contextlib.contextmanager
 def public_directory():
@@ -63,7 +75,9 @@ def test_the_static_program_needs_no_file_of_a_system(lab, static, inject):
     for name in "proc", "sys":
         (root / name).mkdir(parents=True)
     shutil.copy(static / "bin/pyheapbpf", root)
-    assert_stacks_match(*lab.profile_target(lab.target(EVERY_FRAME), program="/pyheapbpf", prefix=within(root)))
+    assert_stacks_match(
+        *lab.profile_target(lab.target(EVERY_FRAME), program="/pyheapbpf", prefix=within(root))
+    )
 
 
 def test_the_static_program_reads_compressed_debug_information(lab, static):

@@ -9,10 +9,21 @@ from pathlib import Path
 import pytest
 from builds import EMBEDDING_MAIN, build_of
 from container import container
-from harness import NOTHING_TO_DETACH, MIB, RELEASE, SYSTEM_PYTHON, Profile, compile_c, finding_of, output_of, report_json, run
-from timeouts import wait_for
-from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
+from harness import (
+    MIB,
+    NOTHING_TO_DETACH,
+    RELEASE,
+    SYSTEM_PYTHON,
+    Profile,
+    compile_c,
+    finding_of,
+    output_of,
+    report_json,
+    run,
+)
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE
+from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
+from timeouts import wait_for
 
 # An unprivileged user outside, and root inside.
 AS_ROOTLESS = ["setpriv", "--reuid=4321", "--regid=4321", "--clear-groups", "unshare", "--map-root-user"]
@@ -49,7 +60,9 @@ def test_from_the_host_objects_are_seen_with_each_kind_of_link(lab, hook_kind, i
 
 @pytest.mark.parametrize("where", ARENAS)
 def test_from_the_host_what_the_images_glibc_keeps_is_measured(lab, image, image_python, where):
-    profile, _ = lab.profile_target(contained(lab, image, image_python, PAGES + FRAGMENT + f"def work(): {where}"))
+    profile, _ = lab.profile_target(
+        contained(lab, image, image_python, PAGES + FRAGMENT + f"def work(): {where}")
+    )
     assert profile.of_kind("freed, kept by allocator") == pytest.approx(SIZE, rel=0.05)
 
 

@@ -9,8 +9,8 @@ import time
 import pytest
 from cgroups import inside
 from harness import MIB, ROOT, SYSTEM_PYTHON, finding_of, line_number, on_terminal, report_json, run
-from timeouts import wait_for
 from recorded import LEAK_BYTES_PER_SECOND, STEP_BYTES, STEP_SECONDS
+from timeouts import wait_for
 
 
 def test_a_leak_and_steps_grow_at_their_rates_and_nothing_else_does(trainer):

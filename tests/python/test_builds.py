@@ -3,17 +3,16 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from builds import build_of
-from interpreter_table import BUILDS, BUILDS_BY_TEST
-from harness import MIB, ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
-from timeouts import run_command
-from scans import scan
-from reference_stacks import EVERY_FRAME, assert_stacks_match
 from allocator_calls import CALLS
+from builds import build_of
+from harness import MIB, ROOT, SYSTEM_PYTHON, compile_c, output_of, patched_code_bytes, run
+from interpreter_table import BUILDS, BUILDS_BY_TEST
+from reference_stacks import EVERY_FRAME, assert_stacks_match
+from scans import scan
+from timeouts import run_command
 
 
 def test_the_interpreter_table_uses_every_build_and_names_only_tests_that_exist():

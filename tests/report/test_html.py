@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 from harness import ROOT, report
-from timeouts import TIMEOUT, wait_for
-from scans import scan
 from recorded import HOSTILE_SHOWN
+from scans import scan
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.remote_connection import RemoteConnection
+from timeouts import TIMEOUT, wait_for
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"

@@ -6,8 +6,8 @@ import unicodedata
 
 import pytest
 from harness import SANITIZED, line_number, on_terminal, output_of, report
-from timeouts import run_command, wait_for
 from recorded import HOSTILE_SHOWN
+from timeouts import run_command, wait_for
 
 STYLE = re.compile(r"\x1b\[[\d;]*m")
 

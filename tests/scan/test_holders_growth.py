@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 from harness import MIB, SYSTEM_PYTHON, Profile, finding_of, go_pprof, report, report_json, run
-from timeouts import wait_for
+from recorded import LEAK_BYTES_PER_SECOND, SCANNED_TRAINER, as_another_run
 from scans import PathSizes, Scan, scan
-from recorded import SCANNED_TRAINER, LEAK_BYTES_PER_SECOND, as_another_run
+from timeouts import wait_for
 
 HOLDERS = "--view", "holders"
 
@@ -41,7 +41,8 @@ def test_each_interval_gives_a_snapshot_with_its_scan(scanned_trainer):
     scans = [report_json(path, *HOLDERS)["scan"]["scans"] for path in scanned_trainer.files]
     assert scans == list(range(1, len(scans) + 1)) and len(scans) >= 4
     assert (
-        report(scanned_trainer.directory, *HOLDERS, "-f", "json") == (scanned_trainer.directory / "latest.json").read_text()
+        report(scanned_trainer.directory, *HOLDERS, "-f", "json")
+        == (scanned_trainer.directory / "latest.json").read_text()
     )
 
 

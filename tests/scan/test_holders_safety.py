@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, RELEASE, report, run
-from timeouts import wait_for
-from scans import PathSizes, Scan, scan
 from recorded import HOSTILE_NAME, HOSTILE_SHOWN
+from scans import PathSizes, Scan, scan
+from timeouts import wait_for
 
 
 def memory_of(pid, *names):

@@ -28,7 +28,12 @@ def outcomes(modules, flags=None):
         )
         command = [*profiler, SYSTEM_PYTHON, "-B", "-m", "test", "--junit-xml", cases, *modules]
         log = run_command(
-            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=LONG_TIMEOUT
+            command,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=LONG_TIMEOUT,
         ).stderr
         assert flags is None or "/test_" in profile.read_text(), log
         print(*(line for line in log.splitlines(True) if line.startswith("warning: ")), sep="", end="")

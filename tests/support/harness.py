@@ -199,7 +199,9 @@ class Profile:
     def breakdown(self):
         """The terms of the last breakdown of growth on stderr, in bytes. Subtracted terms are negative."""
         total, terms = re.findall(rf"^{BREAKDOWN_START} (\S+) MiB: ([^;\n]+)", self.log, re.M)[-1]
-        sizes = {BREAKDOWN_TERMS[term]: int(size) * MIB for size, term in re.findall(r"([+-]\d+) ([^,]+)", terms)}
+        sizes = {
+            BREAKDOWN_TERMS[term]: int(size) * MIB for size, term in re.findall(r"([+-]\d+) ([^,]+)", terms)
+        }
         return {"total": int(total) * MIB} | sizes
 
     def large(self, at_least=32 * MIB):

@@ -1,6 +1,5 @@
 """Finds, installs and tries the packages in build/dist."""
 
-import contextlib
 import os
 import pty
 import re
@@ -8,8 +7,8 @@ import shutil
 import subprocess
 
 from harness import RELEASE, ROOT, SYSTEM_PYTHON, output_of, run
-from timeouts import LONG_TIMEOUT, read_terminal
 from reference_stacks import EVERY_FRAME, assert_stacks_match
+from timeouts import LONG_TIMEOUT, read_terminal
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 COMMANDS = "report", "doctor", "detach"

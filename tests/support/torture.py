@@ -158,7 +158,13 @@ def killed_in_ptrace(lab, target, generator):
 
 def detach(target, generator):
     if generator.random() < 0.5:
-        run("detach", "-p", target.pid, program=RELEASE, **killed_at_ptrace_call(generator.randint(1, PTRACE_CALLS)))
+        run(
+            "detach",
+            "-p",
+            target.pid,
+            program=RELEASE,
+            **killed_at_ptrace_call(generator.randint(1, PTRACE_CALLS)),
+        )
     result = run("detach", "-p", target.pid, program=RELEASE)
     assert result.returncode == 0, result.stderr
     assert patched_code_bytes(target.pid) == 0

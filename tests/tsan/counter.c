@@ -1,6 +1,6 @@
 /*
- * Checks that ThreadSanitizer still finds races with glib_sync.c linked in. Two threads increment a counter. With
- * the argument "shared" they take one mutex, and with any other argument each takes its own.
+ * Checks that ThreadSanitizer still finds races with glib_sync.c linked in. Two threads increment a counter.
+ * With the argument "shared" they take one mutex, and with any other argument each takes its own.
  */
 #include <glib.h>
 #include <stdio.h>

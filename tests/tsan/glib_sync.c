@@ -1,7 +1,7 @@
 /*
- * Tells ThreadSanitizer about GLib's synchronisation. GLib is not instrumented and builds its locks on futexes,
- * so ThreadSanitizer would not see them. The linker's --wrap sends the profiler's calls here. tsan.mk finds the
- * names to wrap by searching this file for WRAP.
+ * Tells ThreadSanitizer about GLib's synchronisation. GLib is not instrumented and builds its locks on
+ * futexes, so ThreadSanitizer would not see them. The linker's --wrap sends the profiler's calls here.
+ * tsan.mk finds the names to wrap by searching this file for WRAP.
  */
 #include <glib.h>
 #include <sanitizer/tsan_interface.h>
@@ -171,7 +171,8 @@ WRAP(g_atomic_ref_count_dec, gboolean, gatomicrefcount *count)
     return is_last;
 }
 
-/* Reports are about the profiler's code. GLib's own calls of memcpy() and free() are ordered by hidden locks. */
+/* Reports are about the profiler's code. GLib's own calls of memcpy() and free() are ordered by hidden locks.
+ */
 const char *__tsan_default_suppressions(void)
 {
     return "called_from_lib:libglib-2.0.so\n";

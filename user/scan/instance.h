@@ -1,6 +1,7 @@
 /*
- * The object that a traversal function works on. Each such function passes the object's memory and referents to a
- * visitor. It runs on the scan's thread, and counts an object that changes while it is read in the scan's gaps.
+ * The object that a traversal function works on. Each such function passes the object's memory and referents
+ * to a visitor. It runs on the scan's thread, and counts an object that changes while it is read in the
+ * scan's gaps.
  */
 #pragma once
 
