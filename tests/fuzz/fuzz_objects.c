@@ -75,8 +75,9 @@ static void follow_pools(const struct edited_process *edited, const struct resid
                 pool_block_bytes(&header, found->pool_bytes);
     }
     for (uint32_t downsampling = 0; downsampling < 2; downsampling++) {
-        g_autoptr(GArray) readings = pools_read(pools, &edited->python, downsampling);
-        pools_apply(pools, readings);
+        g_autoptr(GArray) readings = pools_list(pools);
+        pools_read(readings, &edited->python);
+        pools_apply(pools, readings, downsampling);
         require(ledger_total(ledger, VIEW_LIVE) <= (uint64_t)live_allocs_count(pools) * found->pool_bytes
                                                        << downsampling);
         pools_downsample(pools, downsampling + 1);
