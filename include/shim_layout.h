@@ -130,7 +130,7 @@ struct shim_thread {
 /* The shim's writable memory. */
 struct shim_state {
     struct shim_config config;
-    __u32 tiers_used;   /* a bit for each tier that has ever held a key */
+    __u32 probes_used;  /* bit N is set once a key has gone into the Nth bucket that it tried */
     __u32 threads_seen; /* counts the entries of `threads` claimed, to give each a different seed */
     __s32 live_keys;    /* the number of keys in the buckets */
     struct shim_thread threads[1 << SHIM_THREAD_BITS];

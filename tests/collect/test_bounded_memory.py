@@ -25,7 +25,7 @@ def work():
 def test_stacks_are_recycled_and_each_byte_keeps_its_line(lab):
     heap = lab.directory / "heap.pb.gz"
     profile, _ = lab.profile(ENDLESS, "--inject", "--native", "-o", heap)
-    assert profile.lost == 0, profile.log
+    assert profile.lost == 0
     live, allocated = (Profile(report(heap, "--view", view, program=RELEASE)) for view in ("live", "alloc"))
     assert [live.under(name, "malloc") for name in ("old_leak", "new_leak")] == pytest.approx(
         [32 * MIB] * 2, rel=0.05
@@ -55,19 +55,14 @@ def late(): globals().update(TURNS=range(300, 3000)), work()
 
 
 def test_the_shims_live_set_is_downsampled_without_bias(lab, inject):
-    """A block that downsampling drops from the BPF map stays in the shim's live set, which could fill.
-
-    The set is a hash table with buckets of 8 keys. Without downsampling, two million keys would overflow
-    hundreds of buckets. With it there are about 820,000 keys, and an overflow is very unlikely. The interval
-    equals the block size, because a smaller one delays the downsampling until an overflow is likely.
-    """
+    """A block that downsampling drops from the BPF map stays in the shim's live set, which could fill."""
     target = lab.target("def work(): native.leak(20_000, 16)")
-    profiler = lab.attach(target, "--sample", "16", program=RELEASE)
-    call_in_batches(profiler, target, "work", times=100)
+    profiler = lab.attach(target, "--sample", "1", program=RELEASE)
+    call_in_batches(profiler, target, "work", times=200)
     profile = profiler.stop()
     assert target.finish() == 0
-    assert profile.lost == 0, profile.log
-    assert profile.under("work", "malloc") == pytest.approx(2_000_000 * 16, rel=0.015)
+    assert profile.lost == 0
+    assert profile.under("work", "malloc") == pytest.approx(4_000_000 * 16, rel=0.015)
 
 
 def test_sampling_is_dense_again_once_most_blocks_are_freed(lab, mode):

@@ -18,6 +18,11 @@
 #define TIER_GROWTH_BITS 3
 #define KEYS_BEFORE_DOWNSAMPLING (1 << 19)
 #define KEYS_PER_LEVEL (1 << 16)
+/*
+ * A key may try one bucket in each tier, and then four more in the last tier. With only one there, some
+ * bucket would overflow by chance at about a million keys.
+ */
+#define PROBES (SHIM_TIERS + 4)
 
 INLINE __u16 *filter_counter(__u64 key)
 {
@@ -30,19 +35,20 @@ INLINE bool live_set_may_have(__u64 key)
     return !likely(__atomic_load_n(filter_counter(key), __ATOMIC_RELAXED) == 0);
 }
 
-INLINE __u64 *bucket_of(__u64 key, __u32 tier)
+INLINE __u64 *bucket_of(__u64 key, __u32 probe)
 {
+    __u32 tier = probe < SHIM_TIERS ? probe : SHIM_TIERS - 1;
     __u32 bits = SHIM_FIRST_TIER_BITS + tier * TIER_GROWTH_BITS;
     __u32 earlier_buckets = ((1U << bits) - (1U << SHIM_FIRST_TIER_BITS)) / ((1U << TIER_GROWTH_BITS) - 1);
-    return STATE->buckets[earlier_buckets + (hash_mix(key, tier) >> (64 - bits))];
+    return STATE->buckets[earlier_buckets + (hash_mix(key, probe) >> (64 - bits))];
 }
 
 /* Returns the slot that holds the key, or NULL. */
 static __attribute__((noinline)) __u64 *live_set_find(__u64 key)
 {
-    __u32 tiers_used = load(STATE->tiers_used);
-    for (__u32 tier = 0; key && tier < SHIM_TIERS && tiers_used >> tier; tier++) {
-        __u64 *bucket = bucket_of(key, tier);
+    __u32 probes_used = load(STATE->probes_used);
+    for (__u32 probe = 0; key && probe < PROBES && probes_used >> probe; probe++) {
+        __u64 *bucket = bucket_of(key, probe);
         for (__u32 way = 0; way < SHIM_BUCKET_KEYS; way++) {
             if (load(bucket[way]) == key)
                 return &bucket[way];
@@ -61,18 +67,18 @@ INLINE __u32 downsampling_level(void)
     return level < 0 ? 0 : level > DOWNSAMPLING_MAX ? DOWNSAMPLING_MAX : level;
 }
 
-/* Adds the key, unless it is already there. Returns false if its bucket is full in every tier. */
+/* Adds the key, unless it is already there. Returns false if all its buckets are full. */
 COLD bool live_set_add(__u64 key)
 {
     if (live_set_may_have(key) && live_set_find(key))
         return true;
-    for (__u32 tier = 0; tier < SHIM_TIERS; tier++) {
-        __u64 *bucket = bucket_of(key, tier);
+    for (__u32 probe = 0; probe < PROBES; probe++) {
+        __u64 *bucket = bucket_of(key, probe);
         for (__u32 way = 0; way < SHIM_BUCKET_KEYS; way++) {
             if (load(bucket[way]) || !__sync_bool_compare_and_swap(&bucket[way], 0, key))
                 continue;
-            if (!(load(STATE->tiers_used) >> tier & 1))
-                __sync_fetch_and_or(&STATE->tiers_used, 1U << tier);
+            if (!(load(STATE->probes_used) >> probe & 1))
+                __sync_fetch_and_or(&STATE->probes_used, 1U << probe);
             __sync_fetch_and_add(filter_counter(key), 1);
             __sync_fetch_and_add(&STATE->live_keys, 1);
             return true;
