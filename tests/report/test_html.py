@@ -93,7 +93,8 @@ def test_the_verdicts_come_first_then_the_timeline(page, trainer):
     if page.one("#all-findings").is_displayed():
         page.press("Show all")
     findings = result["findings"] + result["reclaimable"]
-    assert page.texts(".finding .verdict") == [finding["verdict"] for finding in findings]
+    verdicts = [finding["verdict"].replace("unsure", "inconclusive") for finding in findings]
+    assert page.texts(".finding .verdict") == verdicts
     assert page.texts(".finding code") == [finding["source"] for finding in findings if finding["source"]]
 
     assert f"total memory use{int(result['growth_bytes'] / 2**20 + 0.5)} MiB" in page.texts("#legend")[0]
