@@ -119,12 +119,14 @@ unit-test: $(UNIT_TESTS)
 
 tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c tests/unit/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
 
+# At the default of 225,000 nodes for each function, the static analyzer takes three times as long.
+ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=50000
 TIDY_FLAGS = $(USER_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 tidy/user/inject/shim/%: TIDY_FLAGS = $(SHIM_FLAGS)
 tidy/scripts/%: TIDY_FLAGS = $(WARNINGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
 tidy/%: % $(SKELETON) $(PPROF).h
-	clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER_FLAGS) -fno-caret-diagnostics
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
 -include tests/tsan/tsan.mk

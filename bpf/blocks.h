@@ -103,7 +103,8 @@ static __always_inline void record_block(struct process_slot *process, struct th
     int halvings = halvings_for(address, bytes, allocated_ns, earlier_halvings);
     if (halvings < 0)
         return;
-    struct block_record block = {current_stack(process, thread), allocated_ns, bytes, halvings, is_object};
+    struct block_record block = {
+        current_stack(process, thread), allocated_ns, bytes, halvings, is_object, thread->density};
     if (!insert_block(&key, &block))
         return;
     struct block_event *event = &thread->allocation.block;
@@ -152,13 +153,27 @@ static __always_inline __u64 requested_bytes(enum probe_role role, const struct 
 }
 
 /* Returns whether to sample an allocation. It seeds the thread's sampler on first use. */
-VERIFIED_ONCE int should_sample(struct sampler *sampler, __u64 size)
+VERIFIED_ONCE int should_sample(struct sampler *sampler, __u64 size, __u32 interval)
 {
     if (!sampler)
         return false;
     if (!sampler->draws)
-        sampler_start(sampler, (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32(), sample_interval);
-    return sampler_takes(sampler, size, sample_interval);
+        sampler_start(sampler, (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32(), interval);
+    return sampler_takes(sampler, size, interval);
+}
+
+/*
+ * Returns the interval to sample with. If the density has changed, it makes the thread's sampler start again,
+ * because the gap to the next sample point was drawn with the old interval.
+ */
+static __always_inline __u32 current_interval(struct thread_data *thread)
+{
+    __u32 density = block_density & DENSITY_MASK;
+    if (thread->density != density) {
+        thread->density = density;
+        thread->sampler.draws = 0;
+    }
+    return sample_interval >> density;
 }
 
 /*
@@ -184,7 +199,7 @@ static __always_inline bool on_allocation_called(__u64 cookie, const struct call
 
     enum probe_role role = cookie_role(cookie);
     call->size = requested_bytes(role, arguments);
-    call->is_sampled = should_sample(&thread->sampler, call->size) && call->size;
+    call->is_sampled = should_sample(&thread->sampler, call->size, current_interval(thread)) && call->size;
     call->can_throw = role == PROBE_NEW;
     call->result_address = arguments->first;
     call->old_address = 0;

@@ -8,6 +8,7 @@
 #include "pages.h"
 #include "shim_reports.h"
 #include "tree.h"
+#include "watchpoints.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -206,6 +207,13 @@ SEC("raw_tp/rss_stat")
 int on_rss(struct bpf_raw_tracepoint_args *context)
 {
     on_resident_size_changed((struct mm_struct *)context->args[0]);
+    return 0;
+}
+
+SEC("perf_event")
+int on_watchpoint(struct bpf_perf_event_data *context)
+{
+    on_word_stored(context->addr);
     return 0;
 }
 

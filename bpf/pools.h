@@ -50,6 +50,16 @@ static __always_inline void read_previous_pool(struct process_slot *process, __u
         refresh_pool(&key, pool, process->python.layout.pool_bytes);
 }
 
+/*
+ * Handles the opening of a pool that is not sampled. Its previous use may have been sampled, at a lower
+ * level. That record is then deleted, and the event of the unsampled pool tells user space to drop it too.
+ */
+static __always_inline void forget_pool(const struct map_key *key, const struct pool_record *unsampled)
+{
+    if (bpf_map_lookup_elem(&pools, key) && bpf_map_delete_elem(&pools, key) == 0)
+        send_pool(key, unsampled);
+}
+
 /* Handles the return of allocate_from_new_pool: records the pool and its stack, if the pool is sampled. */
 static __noinline void on_pool_opened(struct process_slot *process, __u64 first_block)
 {
@@ -63,7 +73,12 @@ static __noinline void on_pool_opened(struct process_slot *process, __u64 first_
         return;
     }
     read_previous_pool(process, header.size_class, key.address);
-    struct thread_data *thread = pool_is_sampled(key.address, pool_downsampling) ? current_thread() : NULL;
+    pool.downsampling = pool_downsampling;
+    if (!pool_is_sampled(key.address, pool.downsampling)) {
+        forget_pool(&key, &pool);
+        return;
+    }
+    struct thread_data *thread = current_thread();
     if (!thread)
         return;
     pool.stack = current_stack(process, thread);

@@ -36,7 +36,9 @@ static __always_inline void on_shim_allocation(__u64 cookie, union shim_report r
     if (report.event == SHIM_NOT_SAMPLED)
         return;
     __u32 halvings = report.halvings < DOWNSAMPLING_MAX ? report.halvings : DOWNSAMPLING_MAX;
-    add_to_counter(process, COUNTER_SHIM_CALLS, (sample_interval / bytes + 1) << halvings);
+    thread->density = report.density;
+    add_to_counter(process, COUNTER_SHIM_CALLS,
+                   ((sample_interval >> report.density) / bytes + 1) << halvings);
     if (report.event == SHIM_OVERFLOWED)
         count_loss(KERNEL_LOST_BLOCK);
     else

@@ -36,6 +36,7 @@ const volatile bool watches_gpus;            /* torch's GPU allocator is probed 
 /* User space changes these while the programs run. */
 volatile bool recording;
 volatile __u32 block_downsampling, pool_downsampling, gpu_downsampling; /* levels; see downsampling.h */
+volatile __u32 block_density;                                           /* see sampler.h */
 volatile __u32 page_level;                                              /* see page_sampler.h */
 volatile __u32 id_epoch; /* when it changes, all stacks and code objects are sent again with new ids */
 
@@ -74,6 +75,7 @@ struct fill_history {
  */
 struct thread_data {
     struct sampler sampler;
+    __u32 density; /* at which the sampler decided about the latest call, here or in the shim */
     struct allocator_call call;
     struct fault_history faults;
     struct fill_history fills;

@@ -13,6 +13,7 @@
 #include "gpus.h"
 #include "page_sampler.h"
 #include "pymalloc.h"
+#include "sampler.h"
 #include "size_classes.h"
 
 /* The size of the ring buffer without --native. */
@@ -225,19 +226,21 @@ struct map_key {
 
 /* A sampled live block, as stored in the `blocks` and `gpu_blocks` maps. */
 struct block_record {
-    __u64 stack;         /* the id of the allocating stack */
-    __u64 allocated_ns;  /* distinguishes the block from others that had the same address */
-    __u64 size : 57;     /* the requested size in bytes */
-    __u64 halvings : 6;  /* see downsampling.h */
-    __u64 is_object : 1; /* it came from CPython's object allocator, and not from malloc */
+    __u64 stack;                  /* the id of the allocating stack */
+    __u64 allocated_ns;           /* distinguishes the block from others that had the same address */
+    __u64 size : 54;              /* the requested size in bytes */
+    __u64 halvings : 6;           /* see downsampling.h */
+    __u64 is_object : 1;          /* it came from CPython's object allocator, and not from malloc */
+    __u64 density : DENSITY_BITS; /* at which it was sampled; see sampler.h */
 };
 
 /* A sampled pymalloc pool, as stored in the `pools` map. */
 struct pool_record {
     __u64 stack; /* the id of the stack that opened the pool */
     __u64 allocated_ns;
-    __u32 block_bytes;
-    __u32 used_blocks; /* as of the last time that BPF read the pool's header */
+    __u16 block_bytes;
+    __u16 downsampling; /* the level when the pool was opened; see pool_is_sampled() */
+    __u32 used_blocks;  /* as of the last time that BPF read the pool's header */
 };
 
 /* A code object that has been sent to user space, as stored in the `codes` map. */
@@ -270,6 +273,7 @@ enum event_type {
     EVENT_GPU_FREED,       /* allocation_event; a gpu_block_key() */
     EVENT_GPU_FAILED,      /* allocation_event; a gpu_block_key() with address 0 */
     EVENT_NATIVE_STACK,    /* native_event; unused */
+    EVENT_WORD_STORED,     /* store_event; the watched address */
     /* The types from here on concern the job's processes, and not their memory. */
     EVENT_IMAGE_STARTED,     /* start_event; the index of the process's slot */
     EVENT_STATE_CHANGED,     /* header only; an enum image_state */
@@ -368,6 +372,28 @@ struct remap_event {
 struct range_event {
     struct event_header head;
     __u64 bytes;
+};
+
+/* The most watchpoints that can be armed at once, over all processes. */
+#define WATCHPOINTS_MAX 64
+/* A watchpoint reports only this many hits. That is enough to name a line, and each costs the target a trap.
+ */
+#define WATCHPOINT_HITS_MAX 512
+
+/* A watchpoint on a container's length or a variable's slot, as stored in the `watchpoints` map. */
+struct watchpoint_record {
+    /* The watched word keeps its meaning while the word at `guard_address` equals `guard_value`. */
+    __u64 guard_address, guard_value;
+    __u64 hits;
+};
+
+/* A thread has stored to a watched word. */
+struct store_event {
+    struct event_header head;
+    __u64 stack;
+    __u64 word;     /* after the store */
+    __u32 is_stale; /* the guard has changed, so the word's owner has been freed or resized */
+    __u32 is_last;  /* the watchpoint will report no more hits */
 };
 
 /* A process has forked or called exec. The header names the new image. */

@@ -15,6 +15,13 @@
 /* Keeps the fixed-point product in sampler_draw_gap within 64 bits. */
 #define SAMPLE_INTERVAL_MAX (1U << 30)
 
+/*
+ * A run may start by sampling more densely than its sample interval. A block that is sampled at a "density"
+ * of N was sampled with the interval `interval >> N`. A density takes this many bits.
+ */
+#define DENSITY_BITS 3
+#define DENSITY_MASK ((1U << DENSITY_BITS) - 1)
+
 struct sampler {
     __u64 seed;
     __u64 draws;      /* random numbers drawn so far; 0 until sampler_start() */

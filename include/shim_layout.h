@@ -14,8 +14,9 @@
 /* The first argument of a report. The second is the block's address, and the third is its size. */
 union shim_report {
     struct {
-        __u8 event;          /* an enum shim_event */
-        __u8 is_mapped : 1;  /* glibc has given the block a mapping of its own */
+        __u8 event : 8 - DENSITY_BITS; /* an enum shim_event */
+        __u8 density : DENSITY_BITS;   /* at which a sampled block was sampled; see sampler.h */
+        __u8 is_mapped : 1;            /* glibc has given the block a mapping of its own */
         __u8 halvings : 7;   /* applied by the shim because its live set is nearly full; see downsampling.h */
         __u16 size_class;    /* of the block's chunk, or SIZE_CLASSES if it has none */
         __s32 chunks_gained; /* the net change in that class since the last report about it */
@@ -100,7 +101,8 @@ struct shim_links {
 
 /* The settings that user space writes to enable the shim. */
 struct shim_config {
-    __u32 site;            /* this process's index in shim_links.sites */
+    __u16 site;            /* this process's index in shim_links.sites */
+    __u16 density;         /* see sampler.h; user space lowers it while the shim runs */
     __u32 sample_interval; /* in bytes */
     __u64 seed;            /* 0 while the shim is disabled, so it is written last */
 };
@@ -114,6 +116,7 @@ struct shim_thread {
     __u64 calls;           /* counts the allocator calls that took the slow path */
     __u64 quick_bytes_max; /* the largest request that may take the fast path */
     struct sampler sampler;
+    __u32 density; /* at which the sampler drew its current gap */
 } __attribute__((aligned(64)));
 
 /*

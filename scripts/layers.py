@@ -20,20 +20,26 @@ LAYERS = {
     "arch": "base proc elf",
     "malloc": "base proc elf",
     "profile": "base",
+    "leaks": "base profile",
     "ledger": "base profile",
     "python": "base proc elf arch profile ledger",
     "scan": "base proc elf malloc profile python",
     "inject": "base proc elf arch malloc python",
     "probe": "base proc elf arch malloc python inject",
     "collect": "base proc elf arch malloc profile ledger python inject probe",
-    "capture": "base proc elf arch malloc profile ledger python scan inject probe collect",
+    "capture": "base proc elf arch malloc profile leaks ledger python scan inject probe collect",
     "recording": "base profile",
-    "report": "base profile recording",
-    "cli": "base proc elf arch malloc profile ledger python scan inject probe collect capture"
+    "report": "base profile leaks recording",
+    "cli": "base proc elf arch malloc profile leaks ledger python scan inject probe collect capture"
     " recording report",
 }
 # Other folders may include only these headers of collect/. The rest need the collect lock.
-COLLECT_INTERFACE = {"collect/collector.h", "collect/page_poll.h", "collect/job_stats.h"}
+COLLECT_INTERFACE = {
+    "collect/collector.h",
+    "collect/page_poll.h",
+    "collect/word_watch.h",
+    "collect/job_stats.h",
+}
 MODULES_PER_FOLDER_MAX = 24
 
 

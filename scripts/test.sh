@@ -56,5 +56,6 @@ if (($#)); then
     "${pytest[@]}" "$@"
 else
     "${pytest[@]}" -m parallel -n 3
-    "${pytest[@]}" -m 'not parallel'
+    "${pytest[@]}" -m 'not parallel and not alone' -n 3 --dist loadfile
+    "${pytest[@]}" -m alone
 fi

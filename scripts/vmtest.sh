@@ -38,7 +38,7 @@ chosen+=" or that_leaks_is_blamed and (perf or multi and parent) or grows_and_mo
 chosen+=" or a_call_fills and (populate or lock) or events_were_lost and read"
 chosen+=" or object_allocator_counts and PyMem or stopped_in_the_patched and handler-2 or working_machine and perf"
 chosen+=" or main_thread_has_exited and not inject or smallest_set and perf"
-chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf"
+chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf or start_later_are_watched"
 ((${#tests[@]})) || tests=(-k "$chosen")
 
 (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" && dpkg -x ./*.deb kernel)

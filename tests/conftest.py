@@ -116,21 +116,25 @@ PARALLEL_FILES = {
     "server",
     "stuck_outputs",
 }
+# The files whose figures change when another process maps the same pages, or competes for the processor.
+ALONE_FILES = {"pages", "overhead"}
 # These fixtures record a workload for a fixed time, which other tests would disturb.
 TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the tests that may run in parallel.
+    """Marks the tests that may run on a busy machine, and those that must run alone.
 
-    The tests in test_pages.py may not, because their figures change when another process maps the same pages.
+    The others mostly wait, so they may run beside each other.
     """
     for item in items:
         name = item.path.stem.removeprefix("test_")
         takes_interpreter = "executable" in item.fixturenames and name != "pages"
         if takes_interpreter or (name in PARALLEL_FILES and TIMED_FIXTURES.isdisjoint(item.fixturenames)):
             item.add_marker("parallel")
+        elif name in ALONE_FILES:
+            item.add_marker("alone")
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -8,6 +8,7 @@
 #include "cli/profile_command.h"
 #include "cli/report_command.h"
 #include "cli/scan_command.h"
+#include "python/paths.h"
 
 #define EXIT_USAGE 2
 
@@ -28,6 +29,7 @@ static void fill_closed_streams(void)
 static int run_command(const struct options *options, GError **error)
 {
     log_set_level(options->log_level);
+    source_roots_set_own_packages((char *const *)options->own_packages->pdata);
     log_info("pyheapbpf " VERSION " is running as process %d", getpid());
     switch (options->action) {
     case ACTION_SCAN:

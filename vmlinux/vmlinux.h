@@ -32,6 +32,13 @@ enum {
     MAP_POPULATE = 0x8000
 };
 
+/* The context of a perf_event program. Its layout is part of the kernel's stable interface. */
+struct bpf_perf_event_data {
+    __u64 regs[21];
+    __u64 sample_period;
+    __u64 addr;
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {

@@ -19,7 +19,7 @@ _pyheapbpf() {
     -f | --format) choices='folded summary json html pprof' ;;
     --view) choices='live alloc peak holders gpu gpu-alloc gpu-peak gpu-oom' ;;
     --max-slowdown) choices=off ;;
-    -d | --duration | -i | --interval | --sample | --keep | --listen) ;;
+    -d | --duration | -i | --interval | --sample | --mine | --keep | --listen) ;;
     *)
         case $((cword > 1)):${words[1]}:$cur in
         1:report:-*) choices='--output --format --view --base --verbose --help' ;;
@@ -28,7 +28,7 @@ _pyheapbpf() {
         1:detach:*) choices='--pid --no-children --verbose --help' ;;
         *)
             choices='--pid --cgroup --duration --interval --output --keep --listen --format --view --inject
-                --native --sample --threads --merge-workers --no-children --max-slowdown
+                --native --mine --no-scan --sample --threads --merge-workers --no-children --max-slowdown
                 --verbose --help --version'
             ((cword > 1)) || choices+=' report doctor detach'
             ;;

@@ -54,6 +54,8 @@ detach) _arguments $common $pid $no_children ;;
         '--keep=[delete old snapshots to stay under this size]:size (512MiB, 1GiB)' \
         '--listen=[serve the report, metrics and profiles]:address (PORT, HOST\:PORT)' \
         '--native[add the C, C++ and Rust frames]' \
+        '*--mine=[treat this installed package as your own code]:package' \
+        '--no-scan[do not scan objects for what keeps the memory]' \
         '--sample=[average bytes between sampled allocations]:size (4096, 512k)' \
         '--threads[show each thread separately]' \
         '--merge-workers[combine child processes that have the same name]' \

@@ -225,7 +225,7 @@ def test_a_seccomp_filter_that_kills_for_the_trampolines_call_does_no_harm(lab, 
     profiler = lab.start("-p", target.pid, "--sample", "64k")
     profiler.wait_for_log("^attached|has a seccomp filter")
     target.call("leak")
-    if profiler.log.startswith("attached"):
+    if "\nattached" in profiler.log:
         assert_has_leak(profiler.stop())
     else:
         assert profiler.process.wait() == 1

@@ -57,7 +57,8 @@ def test_the_demo_names_its_leak_and_leaves_a_flame_graph():
     graph = ROOT / "build/heap.svg"
     graph.unlink(missing_ok=True)
     shown = output_of(ROOT / "scripts/demo.sh", timeout=LONG_TIMEOUT)
-    assert re.search(r"^GROWING.*\n.* leaky_trainer.py:\d+ embed$", shown, re.M), shown
+    entry = r"^GROWING .* previews .*\n  kept at .* in log_batch\n.*\n  allocated at .* in embed$"
+    assert re.search(entry, shown, re.M) and shown.count(" in embed") == 1, shown
     share = re.search(r"<title>embed \(leaky_trainer.py:\d+\) \(.* bytes, ([\d.]+)%\)", graph.read_text())[1]
     assert float(share) > 10
 
@@ -73,7 +74,7 @@ def test_the_installed_program_stands_alone(tmp_path):
 
 def test_a_process_that_is_only_just_starting_is_waited_for(lab):
     starting = lab.spawn(["sh", "-c", f"read go; exec {SYSTEM_PYTHON} -c 'input()'"], stdin=subprocess.PIPE)
-    profiler = lab.start("-p", starting.pid, "-d", "0.1", program=RELEASE)
+    profiler = lab.start("-p", starting.pid, "-d", "0.1", program=RELEASE, verbosity=())
     print(file=starting.stdin, flush=True)
     assert profiler.wait().log.startswith("attached")
 

@@ -25,12 +25,12 @@ def without_log_lines(stderr):
     ids=["default", "v", "vv"],
 )
 def test_each_level_adds_its_lines_to_a_profile(lab, mode, flags, levels):
-    profile, _ = lab.profile("def work(): libc.malloc(64 * MIB)", *flags)
+    profile, _ = lab.profile_target(lab.target("def work(): libc.malloc(64 * MIB)"), *flags, verbosity=())
     assert levels_in(profile.log) == levels
     assert not re.search("^(info|debug):", without_log_lines(profile.log), re.M)
     # Profile() has parsed every line of stdout as a folded stack, so no log line is among them.
     assert profile.under("work", "malloc") // MIB in (64, 65)
-    assert profile.lost == 0
+    assert profile.lost == 0 if levels else "lost" not in profile.log
 
 
 def test_the_steps_of_a_launch_are_logged_in_order():

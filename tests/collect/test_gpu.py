@@ -151,8 +151,8 @@ def test_gpu_verdicts_are_separate_from_host_verdicts(gpu_trainer):
 
 def test_the_summary_has_both_gpu_and_host_in_either_view(gpu_trainer):
     for view, order in [
-        ("gpu", ("remember", "GROWING IN HOST", "log")),
-        ("live", ("log", "ON THE GPUS", "remember")),
+        ("gpu", ("█  target.py", "Host memory", "in log")),
+        ("live", ("in log", "ON THE GPUS", "█  target.py")),
     ]:
         lines = report(gpu_trainer.directory, "--view", view, "-f", "summary").splitlines()
         rows = [

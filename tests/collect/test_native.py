@@ -292,9 +292,7 @@ def test_each_format_has_the_frames_and_the_python_line_keeps_the_blame(lab):
         and [frame["function"] for frame in finding["native"]] == names(stack)[::-1]
     )
     assert (finding["native"][0]["file"], finding["native"][0]["line"]) == ("libchain.so", None)
-    assert re.search(
-        r"target.py:\d+ work\n(.*\n){1,2} +# .* → middle → inner\n", report(path, "-f", "summary")
-    )
+    assert re.search(r"target.py:\d+ work .*\n  native calls .* → inner\n", report(path, "-f", "summary"))
     assert re.search(r"32MB .*%  inner$", go_pprof("-top", path), re.M)
 
 

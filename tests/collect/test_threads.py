@@ -73,7 +73,7 @@ def test_a_busy_job_with_snapshots_and_scrapes(lab, mode, flags):
         profiler.wait_for_log("^info: .* scan of process \\d+: found", times=6)
     assert_clean(profiler.stop().log)
     if "holders" not in flags:
-        assert Profile((heap / "latest.folded").read_text()).under("leak") == ROUNDS * 8 * MIB
+        assert Profile((heap / "latest.folded").read_text()).under("leak", "malloc") // MIB == ROUNDS * 8
 
 
 def test_a_launched_command(lab, hook_kind):

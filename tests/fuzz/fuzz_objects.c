@@ -4,6 +4,7 @@
  */
 #include "edited_process.h"
 #include "fuzz.h"
+#include "leaks/tracker.h"
 #include "proc/pagemap.h"
 #include "profile/holder_growth.h"
 #include "python/pools.h"
@@ -77,7 +78,7 @@ static void follow_pools(const struct edited_process *edited, const struct resid
     for (uint32_t downsampling = 0; downsampling < 2; downsampling++) {
         g_autoptr(GArray) readings = pools_list(pools);
         pools_read(readings, &edited->python);
-        pools_apply(pools, readings, downsampling);
+        pools_apply(pools, readings);
         require(ledger_total(ledger, VIEW_LIVE) <= (uint64_t)live_allocs_count(pools) * found->pool_bytes
                                                        << downsampling);
         pools_downsample(pools, downsampling + 1);
@@ -137,17 +138,40 @@ static void check_holders(const struct holders *holders)
     require(holder_bytes == holders->stats.bytes && path_bytes == holders->stats.bytes);
 }
 
+/* Scans again, while further edits are applied, and searches the scans for containers that have grown. */
+static void compare_scans(struct scan_target target, struct process_sizes *first)
+{
+    scoped(tracker) tracker = tracker_new();
+    tracker_add_scan(tracker, first, 0);
+    scoped(process_sizes) quick = scan_users_variables(&target, &(struct scan_progress){0});
+    if (quick)
+        tracker_add_scan(tracker, quick, 1000);
+    target.previous = first;
+    g_autoptr(GPtrArray) sizes = g_ptr_array_new_with_free_func((GDestroyNotify)process_sizes_free);
+    scoped(holders) holders = holders_new();
+    scan_process(&target, &(struct scan_progress){0}, holders, sizes);
+    if (sizes->len)
+        tracker_add_scan(tracker, sizes->pdata[0], 2000);
+    g_autoptr(GArray) candidates = tracker_search(tracker, 2000);
+    for (guint i = 0; i < candidates->len; i++)
+        require(is_one_line(g_array_index(candidates, struct candidate, i).point.expression));
+}
+
 static void scan(const struct edited_process *edited, const struct choices *choices, bool is_intact)
 {
     g_autoptr(GArray) blocks = sampled_blocks(edited->image->words[SCENARIO_SCAN]);
     struct scan_target target = {&edited->python, choices->has_parent ? edited->parent : NULL,
                                  roots,           main_arena(edited->image),
                                  "zoo.py",        "[process zoo.py]",
-                                 blocks};
+                                 blocks,          .rank = -1};
+    g_autoptr(GPtrArray) sizes = g_ptr_array_new_with_free_func((GDestroyNotify)process_sizes_free);
     scoped(holders) holders = holders_new();
-    scan_process(&target, &(struct scan_progress){0}, holders);
-    holders_track_growth(holders, NULL, NULL, 0);
+    scan_process(&target, &(struct scan_progress){0}, holders, sizes);
+    holders_track_growth(holders, NULL, sizes, 0);
     check_holders(holders);
+    /* A scan has no use for `has_swap`, so that bit chooses the inputs that take the time for more scans. */
+    if (choices->has_swap && sizes->len)
+        compare_scans(target, sizes->pdata[0]);
     /*
      * An unedited image must give this holder. Otherwise the image has stopped matching the code, and the
      * fuzzer would pass without reaching anything.

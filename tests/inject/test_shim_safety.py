@@ -63,7 +63,9 @@ def test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_noth
     profiler = lab.attach(target)
     assert target.call("tables")[1:] != tables[1:]
     assert re.search(
-        rf"^injected allocator hooks into process {target.pid}, which was paused for [\d.]+ ms", profiler.log
+        rf"^injected allocator hooks into process {target.pid}, which was paused for [\d.]+ ms",
+        profiler.log,
+        re.M,
     )
     profiler.stop()
     assert (target.call("tables"), patched_code_bytes(target.pid)) == (tables, 0)

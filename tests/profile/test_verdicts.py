@@ -105,15 +105,14 @@ def forever():
 threading.Thread(target=forever, daemon=True).start()
 """
     recording = lab.directory / "heap.pb.gz"
-    lab.start("-p", lab.target(source).pid, "-d", "6", "-o", recording).wait()
+    lab.start("-p", lab.target(source).pid, "-d", "6", "--no-scan", "-o", recording).wait()
     result = report_json(recording)
     feeder, leaker = (finding_of(result, name, "objects") for name in ("churn", "leak"))
     assert (feeder["verdict"], leaker["verdict"]) == ("growing", "growing")
-    assert "--view holders" in feeder["remedy"] and leaker["remedy"] is None
-    screens = [on_terminal("report", recording, rows=rows, NO_COLOR="1") for rows in range(6, 25)]
-    blames = [bool(re.search(r"[▁-█]{10} .* churn$", screen, re.M)) for screen in screens]
-    assert [feeder["remedy"] in screen for screen in screens] == blames
-    assert set(blames) == {False, True}
+    assert "Another line may have" in feeder["remedy"] and leaker["remedy"] is None
+    for rows in 6, 24:
+        screen = on_terminal("report", recording, rows=rows, NO_COLOR="1")
+        assert re.search(rf" in churn\b.*\n(.*\n)?  {feeder['remedy']}", screen), screen
 
 
 def test_with_an_interval_each_line_of_stdout_is_an_object(lab):

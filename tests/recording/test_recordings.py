@@ -187,7 +187,8 @@ def test_paths_without_a_recording(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "view"), [("v1", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live")]
+    ("version", "view"),
+    [("v1", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live"), ("v5-leaks", "live")],
 )
 def test_random_damage_is_refused_or_survived(tmp_path, version, view):
     whole, generator = gzip.decompress((OLD_RECORDINGS / f"{version}.pb.gz").read_bytes()), random.Random(0)
@@ -211,8 +212,8 @@ def test_random_damage_is_refused_or_survived(tmp_path, version, view):
     assert min(outcomes[0], outcomes[1]) > 20
 
 
-# The keys whose values are sentences for people. Any release may reword them.
-PROSE_KEYS = {"headline", "coverage", "silence", "outlook", "detail", "remedy", "caveats"}
+# The keys whose values are sentences for people. Any release may reword them, or withdraw advice.
+PROSE_KEYS = {"headline", "coverage", "silence", "outlook", "detail", "remedy", "caveats", "kept_at_detail"}
 
 
 def assert_same_data(old, new, where="the result"):
@@ -221,7 +222,7 @@ def assert_same_data(old, new, where="the result"):
         assert old.keys() <= new.keys(), where
         for key in old:
             if key in PROSE_KEYS:
-                assert new[key] or not old[key], f"{where}.{key} has become empty"
+                assert new[key] or not old[key] or key == "remedy", f"{where}.{key} has become empty"
             else:
                 assert_same_data(old[key], new[key], f"{where}.{key}")
     elif isinstance(old, list):
@@ -233,7 +234,8 @@ def assert_same_data(old, new, where="the result"):
 
 
 @pytest.mark.parametrize(
-    ("version", "view"), [("v1", "live"), ("v2", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live")]
+    ("version", "view"),
+    [("v1", "live"), ("v2", "live"), ("v3", "holders"), ("v4", "gpu"), ("v5", "live"), ("v5-leaks", "live")],
 )
 def test_a_recording_of_each_format_version_gives_the_same_stacks_and_json(version, view):
     arguments = OLD_RECORDINGS / f"{version}.pb.gz", "--view", view

@@ -78,24 +78,28 @@ def page(browser, tmp_path):
     assert requests == [page.path.as_uri()]
 
 
-def test_the_verdicts_come_first_then_the_timeline(page, trainer):
+def test_the_leaks_come_first_then_the_verdicts_and_the_timeline(page, trainer):
     page.open(trainer.directory)
     result = trainer.result
     assert page.texts("h1, #outlook, section:not([hidden]) h2") == [
         result["headline"],
         result["outlook"],
+        "Leaks",
         "Verdicts",
         "Memory gained over time",
+        "Holders: the variables that keep memory alive",
         "Stacks",
         "Lines",
     ]
-    assert {"growing", "spike", "levelled"} <= set(page.texts(".finding .verdict"))
+    assert page.texts(".leak h3")[0].endswith("/s kept") and page.texts(".leak dt")[0] == "kept at"
+    assert page.texts(".leak code")[0] == result["leaks"][0]["kept_at"]["source"]
+    assert {"growing", "spike", "levelled"} <= set(page.texts("#findings .verdict"))
     if page.one("#all-findings").is_displayed():
         page.press("Show all")
     findings = result["findings"] + result["reclaimable"]
     verdicts = [finding["verdict"].replace("unsure", "inconclusive") for finding in findings]
-    assert page.texts(".finding .verdict") == verdicts
-    assert page.texts(".finding code") == [finding["source"] for finding in findings if finding["source"]]
+    assert page.texts("#findings .verdict") == verdicts
+    assert page.texts("#findings code") == [finding["source"] for finding in findings if finding["source"]]
 
     assert f"total memory use{int(result['growth_bytes'] / 2**20 + 0.5)} MiB" in page.texts("#legend")[0]
     assert len(page.texts("#timeline .layer")) >= 2 and page.one("#timeline .kernel").size["height"] > 50

@@ -6,7 +6,8 @@ import unicodedata
 
 import pytest
 from harness import SANITIZED, line_number, on_terminal, output_of, report
-from recorded import HOSTILE_SHOWN
+from leaking import Watch, running
+from recorded import HOSTILE_NAME, HOSTILE_SHOWN
 from timeouts import run_command, wait_for
 
 STYLE = re.compile(r"\x1b\[[\d;]*m")
@@ -22,32 +23,41 @@ def assert_fits(text, rows=23):
     assert all(line.isprintable() for line in text.split("\n"))
 
 
-def test_one_screen_has_each_verdict_and_the_breakdown_of_growth(trainer):
+def test_one_screen_has_the_leaks_and_then_a_row_for_each_cache_and_spike(trainer):
     text = report(trainer.directory, "-f", "summary")
     assert_fits(text)
     line = line_number(trainer.script, "def remember")
     patterns = [
         r"\Atarget.py \(CPython 3.\d+\) grew \d+ MiB in 1\d s.\n"
         r"At [\d.]+ MiB/s, it will reach the .* limit of .* in .*\.\n",
-        rf"^GROWING.*\n +\+\d+ MiB ±[\d.]+ +1\d.\d MiB/s  [▁▂][▁-█]{{8}}█  target.py:{line} remember\n",
-        r"^ +def remember\(\): kept.append",
-        r"^LEVELLED OFF",
-        r"^SPIKES\n +96.0 MiB +\d times  (?!.*██)[▁█]{10}  .* evaluate$",
-        r"^ALLOCATES MOST, FREED OR NOT\n +\d+ MiB/s .* hidden_copy$",
-        r"^Breakdown of \+\d+ MiB: \+\d+ new and still held(,\s+[+-]\d+ [a-z ]+)+\.$",
+        r"^GROWING  1\d.\d MiB/s   kept   a list of [\d,]+ bytearrays, \d+ more each second\n"
+        rf"  kept at       target.py:{line} in remember\n +def remember\(\): kept.append",
+        r"^LEVELLED +[\d.]+ MiB  target.py:\d+ lookup",
+        r"^SPIKE +96.0 MiB  target.py:\d+ evaluate   \d times",
         r"^Held before attach: \d+ MiB. Lost events: 0.",
     ]
     assert [pattern for pattern in patterns if not re.search(pattern, text, re.M)] == [], text
+    assert "Breakdown" not in text
 
 
-@pytest.mark.parametrize("rows", [14, 24, 60])
-def test_it_fills_the_terminal_and_counts_what_it_leaves_out(trainer, rows):
-    text = on_terminal("report", trainer.directory, rows=rows, NO_COLOR="1")
-    assert_fits(text, rows - 1)
-    shown = len(re.findall("[▁-█]{10}", text))
-    left_out = sum(map(int, re.findall(r"(\d+) (?:more|to see) in", text)))
-    assert shown + left_out == len(trainer.result["findings"]) + len(trainer.result["reclaimable"])
-    assert rows < 60 or (not left_out and "(copy.py:" in text)
+def test_v_adds_the_busiest_lines_and_the_breakdown_of_growth(trainer):
+    text = on_terminal("report", "-v", trainer.directory, rows=60, NO_COLOR="1")
+    assert re.search(r"^ALLOCATES MOST, FREED OR NOT\n +\d+ MiB/s .* hidden_copy$", text, re.M)
+    assert re.search(
+        r"^Breakdown of \+\d+ MiB: \+\d+ new and still held(,\s+[+-]\d+ [a-z ]+)+\.$", text, re.M
+    )
+
+
+def test_a_small_terminal_has_every_leak_and_counts_the_rows_that_it_leaves_out(trainer):
+    counts = set()
+    for rows in 60, 24, 14:
+        text = on_terminal("report", trainer.directory, rows=rows, NO_COLOR="1")
+        assert_fits(text, rows - 1)
+        assert text.count("GROWING") == text.count("  kept at ") == len(trainer.result["leaks"])
+        left_out = sum(map(int, re.findall(r"(\d+) more in", text)))
+        counts.add(left_out + len(re.findall("^(UNSURE|LEVELLED|SPIKE|FILE|HOLDS) ", text, re.M)))
+        assert rows < 60 or (not left_out and "(copy.py:" in text)
+    assert len(counts) == 1 and left_out
 
 
 def test_colour_is_only_for_terminals_that_want_it(trainer):
@@ -74,9 +84,19 @@ def test_other_views_are_ranked(trainer):
 def test_hostile_names_stay_text(hostile, view):
     text = report(hostile.directory, "-f", "summary", "--view", view)
     assert_fits(text)
-    assert view == "peak" or (
-        HOSTILE_SHOWN[-12:] in text and r"take() # </script>\x1b[2J\xff\xfe <b>" in text
-    )
+    assert view == "peak" or HOSTILE_SHOWN[-12:] in text
+
+
+def test_a_leaks_holder_and_source_stay_text(lab):
+    source = f"""
+odd = type({HOSTILE_NAME!r}, (list,), {{}})()
+def step(number): odd.append(make(50_000))  # \x1b[2J\u202e
+"""
+    watch = Watch(lab, running(lab, source))
+    watch.leak("odd"), watch.stop()
+    text = report(watch.heap, "-f", "summary")
+    assert_fits(text)
+    assert "a </script>" in text and r"# \x1b[2J\xe2" in text
 
 
 def test_wide_characters_fit_too(lab):

@@ -292,7 +292,7 @@ def test_a_tensor_counts_its_storage_once(lab, torch_python):
     expected = {name: mib for mib, name in enumerate(names, 3)} | {"nowhere": 0, "model": 8, "sparse": 0}
     sizes = {name: found.sizes.under(f"[module target];{name}") / MIB for name in expected}
     assert sizes == pytest.approx(expected, abs=0.02)
-    assert found.sizes["[module target];model;Linear;_parameters;dict;Parameter;grad"] == 4 * MIB
+    assert found.sizes["[module target];model;Linear;weight;Parameter;grad"] == 4 * MIB
 
     with_graphs = {h["name"]: h["autograd_tensors"] for h in found.result["holders"] if h["autograd_tensors"]}
     assert with_graphs == {"target.totals": 1}

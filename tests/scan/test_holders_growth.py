@@ -12,6 +12,7 @@ from scans import PathSizes, Scan, scan
 from timeouts import wait_for
 
 HOLDERS = "--view", "holders"
+LEAK_ENTRY = r"^GROWING .* state.batches\s+a list.*\n  kept at .* in train .*\n  allocated at .* in load "
 
 
 def check_scanned_trainer(found):
@@ -28,7 +29,7 @@ def check_scanned_trainer(found):
     assert finding["held_share"] > 0.9
     summary = report(found.path, *HOLDERS, "-f", "summary")
     assert re.search(r"^GROWING HOLDERS\n.* target.state.batches\n", summary, re.M)
-    assert re.search(r" load\b.*\n(.*\n){0,2}.*held by target.state.batches", summary)
+    assert re.search(LEAK_ENTRY, summary, re.M)
     assert re.search(r"That is (8|9)\d% of its", summary)
 
 
@@ -51,7 +52,7 @@ def test_a_recording_with_holders_has_the_other_views_too(scanned_trainer):
         Profile(report(scanned_trainer.directory)).under("load", "malloc")
         == finding_of(scanned_trainer.result, "load")["bytes"]
     )
-    assert "held by target.state.batches" in report(scanned_trainer.directory, "-f", "summary")
+    assert re.search(LEAK_ENTRY, report(scanned_trainer.directory, "-f", "summary"), re.M)
 
 
 def test_go_pprof_reads_the_holders(scanned_trainer):
@@ -74,11 +75,13 @@ def test_base_subtracts_and_another_rank_adds(scanned_trainer, tmp_path):
         assert both[key] == pytest.approx(2 * whole[key])
 
 
-def test_a_view_that_a_recording_lacks_is_refused(lab, trainer):
+def test_a_view_that_a_recording_lacks_is_refused(lab):
+    unscanned = lab.directory / "unscanned.pb.gz"
+    lab.start("-p", lab.target("").pid, "-d", "0.1", "--no-scan", "-o", unscanned).wait()
     alone = scan(lab, lab.target(""))
     assert report(alone.path) == alone.folded
     for arguments, message in [
-        ([trainer.directory, *HOLDERS], "has no holders"),
+        ([unscanned, *HOLDERS], "has no holders"),
         ([alone.path, "--view", "live"], "is one scan"),
     ]:
         result = run("report", *arguments)

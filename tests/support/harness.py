@@ -334,11 +334,13 @@ class Lab:
         command = [*prefix, python, self.script(source + SERVER), *arguments]
         return Target(self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options))
 
-    def start(self, *arguments, program=SANITIZED, prefix=(), **options):
+    def start(self, *arguments, program=SANITIZED, prefix=(), verbosity=("-v",), **options):
+        """Starts the profiler. Profile reads figures that only -v prints."""
         stdout, stderr = (self.directory / f"{name}{len(self.processes)}" for name in ("stdout", "stderr"))
         with stdout.open("w") as out, stderr.open("w") as err:
             process = self.spawn(
-                [*prefix, program, *self.flags, *arguments], **{"stdout": out, "stderr": err, **options}
+                [*prefix, program, *verbosity, *self.flags, *arguments],
+                **{"stdout": out, "stderr": err, **options},
             )
         return Profiler(process, stdout, stderr)
 

@@ -23,6 +23,8 @@ BUILDS_BY_TEST = {
     "test_tracemalloc_can_start_and_stop_at_any_time": "3.9 3.12 3.13t 3.15",
     "test_a_launched_command_is_seen_from_its_first_line": "3.10 3.13 3.14t musl",
     "test_the_exit_restores_the_code_and_the_tables_and_the_next_attach_maps_nothing": "system 3.9 3.15 musl",
+    # leaks
+    "test_a_filling_cache_is_told_with_its_bound_and_is_no_leak": "3.8 3.12 3.13t 3.15",
     # ledger
     "test_part_empty_object_arenas_count_as_kept_by_the_allocator": "3.8 3.11 3.13t 3.14",
     # python

@@ -38,7 +38,7 @@ for _ in range(4096):
     lookup(), replay()
 threading.Thread(target=heartbeat, daemon=True).start()
 rates = {{remember: {LEAK_BYTES_PER_SECOND} / len(sample), checkpoint: 1 / {STEP_SECONDS},
-         lookup: 40, replay: 150, evaluate: 0.4, hidden_copy: 100, read_shard: 20}}
+         lookup: 40, replay: 150, evaluate: 0.44, hidden_copy: 100, read_shard: 20}}
 
 def train():
     start = time.monotonic()
@@ -104,7 +104,7 @@ class Recording:
 def record_trainer(lab: Lab):
     directory = lab.directory / "heap"
     target = lab.target(TRAINER, arguments=[lab.disk])
-    profiler = lab.attach(target, "-i", "1", "-d", "10", "-f", "json", "-o", directory)
+    profiler = lab.attach(target, "--sample", "512k", "-i", "1", "-d", "10", "-f", "json", "-o", directory)
     target.call("begin")
     profiler.wait()
     return Recording(directory, lab.directory / "target.py", target.pid)

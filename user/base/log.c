@@ -94,6 +94,17 @@ void log_line(const char *format, ...)
     push_and_wait(g_strconcat(line->str, "\n", NULL), false);
 }
 
+void log_verbose(const char *format, ...)
+{
+    if (enabled_level == LOG_LEVEL_DEFAULT)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    log_line("%s", text);
+}
+
 void log_set_level(enum log_level level)
 {
     enabled_level = level;

@@ -24,6 +24,9 @@ void log_set_level(enum log_level level);
  */
 void log_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* Like log_line(), but prints only with -v. It is for figures about the run that are not warnings. */
+void log_verbose(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
 /*
  * Prints a line if the level is enabled, after the level's name and the seconds since log_set_level(). It
  * does not wait for stderr, so it may be called under the collect lock. Use the two macros below.

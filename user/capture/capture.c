@@ -213,6 +213,11 @@ GHashTable *capture_sampled_blocks(struct capture *capture)
     return collector_sampled_blocks(capture->collector);
 }
 
+struct collector *capture_collector(const struct capture *capture)
+{
+    return capture->collector;
+}
+
 struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason reason)
 {
     gint64 started_us = g_get_monotonic_time();

@@ -65,6 +65,9 @@ GArray *capture_processes(struct capture *capture);
 /* Returns a new table that maps each Python process's pid to an array of its live struct sampled_block. */
 GHashTable *capture_sampled_blocks(struct capture *capture);
 
+/* Returns the collector, which the capture owns. */
+struct collector *capture_collector(const struct capture *capture);
+
 /* Returns a new snapshot, which the caller owns; never NULL. A preview does not poll the pages first. */
 struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason reason);
 

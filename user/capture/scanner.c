@@ -8,11 +8,15 @@
 #include "scan/sample_lookup.h"
 #include "scan/scan.h"
 
+/* In the order of a scan, a microsecond of waiting counts as a byte of growth, and less in a worker. */
+#define WORKER_WAIT_US_PER_BYTE 4
+
 struct scanner {
     bool merges_workers;
-    struct holders *first, *latest; /* the first and the latest whole scan */
-    struct holders *partial;        /* the latest scan, if it was partial */
-    gint64 first_us, started_us;
+    struct holders *latest;  /* the latest whole scan */
+    struct holders *partial; /* the latest scan, if it was partial */
+    gint64 created_us, first_us, started_us;
+    double seconds; /* that the last scan took */
     GThread *thread;
 
     /* Both threads use these atomic fields. */
@@ -22,8 +26,10 @@ struct scanner {
 
     /* While the scan thread runs, only that thread uses the fields below. */
     struct module_finder *finder;
-    GArray *nodes;
-    GHashTable *sampled_blocks;
+    struct scan_request request;
+    GPtrArray *previous, *sizes; /* of struct process_sizes, with references */
+    GArray *pids;
+    GHashTable *lowest_resident; /* by pid, each process's fewest resident bytes at the start of a scan */
     struct holders *found;
     struct image *leader; /* the first process that was scanned, which names the run */
     int64_t workers;
@@ -32,13 +38,19 @@ struct scanner {
 struct scanned_process {
     struct image *image;
     const struct image *parent; /* its nearest ancestor in the job, or NULL */
+    int64_t priority;
 };
 
 struct scanner *scanner_new(bool merges_workers)
 {
     struct scanner *scanner = g_new0(struct scanner, 1);
     scanner->merges_workers = merges_workers;
+    scanner->created_us = g_get_monotonic_time();
     scanner->finder = attach_plan_finder_new();
+    scanner->previous = g_ptr_array_new_with_free_func((GDestroyNotify)process_sizes_free);
+    scanner->sizes = g_ptr_array_new_with_free_func((GDestroyNotify)process_sizes_free);
+    scanner->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    scanner->lowest_resident = g_hash_table_new(NULL, NULL);
     return scanner;
 }
 
@@ -54,7 +66,10 @@ void scanner_free(struct scanner *scanner)
     module_finder_free(scanner->finder);
     holders_free(scanner->partial);
     holders_free(scanner->latest);
-    holders_free(scanner->first);
+    g_hash_table_unref(scanner->lowest_resident);
+    g_array_unref(scanner->pids);
+    g_ptr_array_unref(scanner->sizes);
+    g_ptr_array_unref(scanner->previous);
     g_free(scanner);
 }
 
@@ -84,7 +99,8 @@ static void add_process(struct scanner *scanner, GArray *job, pid_t pid, const s
     if (!is_its_own)
         return;
     struct image_start start = {.pid = pid, .cause = STARTED_BEFORE_ATTACH};
-    struct scanned_process scanned = {image_new(0, 0, start, g_steal_pointer(&process), parent), parent};
+    struct scanned_process scanned = {image_new(0, 0, start, g_steal_pointer(&process), parent),
+                                      .parent = parent};
     if (plan)
         image_set_plan(scanned.image, plan);
     g_array_append_val(job, scanned);
@@ -94,7 +110,7 @@ static GArray *list_job(struct scanner *scanner)
 {
     GArray *job = g_array_new(FALSE, FALSE, sizeof(struct scanned_process));
     g_array_set_clear_func(job, scanned_process_clear);
-    g_autoptr(GArray) nodes = g_steal_pointer(&scanner->nodes);
+    g_autoptr(GArray) nodes = g_steal_pointer(&scanner->request.nodes);
     for (guint i = 0; i < nodes->len; i++) {
         struct tree_node node = g_array_index(nodes, struct tree_node, i);
         if (job->len < PROCESS_SLOTS - 1)
@@ -109,6 +125,42 @@ static GArray *list_job(struct scanner *scanner)
     return job;
 }
 
+static const struct process_sizes *previous_sizes(const struct scanner *scanner, pid_t pid)
+{
+    for (guint i = 0; i < scanner->previous->len; i++) {
+        if (((const struct process_sizes *)scanner->previous->pdata[i])->pid == pid)
+            return scanner->previous->pdata[i];
+    }
+    return NULL;
+}
+
+static int higher_priority_first(gconstpointer left, gconstpointer right)
+{
+    int64_t a = ((const struct scanned_process *)left)->priority,
+            b = ((const struct scanned_process *)right)->priority;
+    return (a < b) - (a > b);
+}
+
+/* Puts first the processes that have grown the most, and those that have waited the longest for a scan. */
+static void sort_by_growth(struct scanner *scanner, GArray *job)
+{
+    g_autoptr(GHashTable) earlier = scanner->lowest_resident;
+    scanner->lowest_resident = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < job->len; i++) {
+        struct scanned_process *scanned = &g_array_index(job, struct scanned_process, i);
+        gpointer pid = GINT_TO_POINTER(scanned->image->process->pid);
+        gsize resident = process_resident_bytes(scanned->image->process);
+        gsize lowest = GPOINTER_TO_SIZE(g_hash_table_lookup(earlier, pid));
+        lowest = lowest ? MIN(lowest, resident) : resident;
+        g_hash_table_insert(scanner->lowest_resident, pid, GSIZE_TO_POINTER(lowest));
+        const struct process_sizes *previous = previous_sizes(scanner, scanned->image->process->pid);
+        int64_t waited_us = scanner->started_us - (previous ? previous->time_us : scanner->created_us);
+        scanned->priority =
+            (int64_t)(resident - lowest) + waited_us / (scanned->image->role ? WORKER_WAIT_US_PER_BYTE : 1);
+    }
+    g_array_sort(job, higher_priority_first);
+}
+
 static void scan_one(struct scanner *scanner, struct scanned_process scanned)
 {
     struct image *image = scanned.image;
@@ -116,9 +168,10 @@ static void scan_one(struct scanner *scanner, struct scanned_process scanned)
     g_autofree char *name = image_name(image),
                     *label = image_label(image, scanner->merges_workers && scanned.parent);
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(struct sampled_block));
-    GArray *blocks = scanner->sampled_blocks
-                         ? g_hash_table_lookup(scanner->sampled_blocks, GINT_TO_POINTER(image->process->pid))
-                         : NULL;
+    GArray *blocks =
+        scanner->request.sampled_blocks
+            ? g_hash_table_lookup(scanner->request.sampled_blocks, GINT_TO_POINTER(image->process->pid))
+            : NULL;
     struct scan_target target = {
         .python = &image->python,
         .parent = has_python_parent ? scanned.parent->process : NULL,
@@ -127,9 +180,19 @@ static void scan_one(struct scanner *scanner, struct scanned_process scanned)
         .program = name,
         .label = label,
         .sampled_blocks = blocks ? blocks : none,
+        .rank = image->rank,
+        .previous = previous_sizes(scanner, image->process->pid),
     };
-    if (!scan_process(&target, &scanner->progress, scanner->found))
+    if (scanner->request.is_quick) {
+        struct process_sizes *sizes = scan_users_variables(&target, &scanner->progress);
+        if (sizes)
+            g_ptr_array_add(scanner->sizes, sizes);
+        g_array_append_val(scanner->pids, image->process->pid);
         return;
+    }
+    if (!scan_process(&target, &scanner->progress, scanner->found, scanner->sizes))
+        return;
+    g_array_append_val(scanner->pids, image->process->pid);
     scanner->workers += g_strcmp0(image->role, "worker") == 0;
     scanner->leader = scanner->leader ? scanner->leader : image_ref(image);
 }
@@ -140,29 +203,41 @@ static gpointer scan_job(gpointer context)
     struct scan_stats *stats = &scanner->found->stats;
     g_autoptr(GArray) job = list_job(scanner);
     module_finder_close_files(scanner->finder);
+    if (scanner->request.seconds_max)
+        sort_by_growth(scanner, job);
     for (guint i = 0; i < job->len; i++)
         scanner->processes += g_array_index(job, struct scanned_process, i).image->plan != NULL;
     for (guint i = 0; i < job->len; i++) {
         struct scanned_process scanned = g_array_index(job, struct scanned_process, i);
-        scanner->process += scanned.image->plan != NULL;
-        if (scanned.image->plan && scanner->progress.is_cancelled)
-            stats->gaps[GAP_INTERRUPTED]++;
-        else if (scanned.image->plan)
+        if (!scanned.image->plan)
+            continue;
+        /* At least two are scanned, or a large first process would hide a leak in any other for minutes. */
+        bool is_late = ++scanner->process > 2 && scanner->request.seconds_max &&
+                       scanner_status(scanner).seconds > scanner->request.seconds_max;
+        if (scanner->progress.is_cancelled || is_late) {
+            stats->gaps[scanner->progress.is_cancelled ? GAP_INTERRUPTED : GAP_NO_TIME]++;
+            g_array_append_val(scanner->pids, scanned.image->process->pid);
+        } else {
             scan_one(scanner, scanned);
+        }
     }
     stats->gaps[GAP_ENDED] += !stats->processes && !scanner->progress.is_cancelled;
     stats->seconds = (double)(g_get_monotonic_time() - scanner->started_us) / G_USEC_PER_SEC;
-    g_clear_pointer(&scanner->sampled_blocks, g_hash_table_unref);
+    g_clear_pointer(&scanner->request.sampled_blocks, g_hash_table_unref);
     scanner->has_ended = true;
     return NULL;
 }
 
-void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks)
+void scanner_start(struct scanner *scanner, struct scan_request request)
 {
     g_assert(!scanner_is_busy(scanner));
-    scanner->nodes = nodes;
+    scanner->request = request;
+    g_ptr_array_set_size(scanner->previous, 0);
+    for (guint i = 0; request.previous && i < request.previous->len; i++)
+        g_ptr_array_add(scanner->previous, process_sizes_ref(request.previous->pdata[i]));
+    g_ptr_array_set_size(scanner->sizes, 0);
+    g_array_set_size(scanner->pids, 0);
     g_clear_pointer(&scanner->leader, image_free);
-    scanner->sampled_blocks = sampled_blocks;
     scanner->found = holders_new();
     scanner->found->stats.time_us = g_get_real_time();
     scanner->started_us = g_get_monotonic_time();
@@ -179,6 +254,11 @@ bool scanner_is_busy(const struct scanner *scanner)
     return scanner->thread != NULL;
 }
 
+bool scanner_is_running(const struct scanner *scanner)
+{
+    return scanner->thread && !scanner->has_ended;
+}
+
 void scanner_cancel(struct scanner *scanner)
 {
     scanner->progress.is_cancelled = true;
@@ -192,19 +272,25 @@ bool scanner_collect(struct scanner *scanner)
         return false;
     g_thread_join(g_steal_pointer(&scanner->thread));
     struct holders *found = g_steal_pointer(&scanner->found);
+    scanner->seconds = found->stats.seconds;
+    g_ptr_array_set_size(scanner->previous, 0);
     g_clear_pointer(&scanner->partial, holders_free);
     if (holders_are_partial(found)) {
         holders_track_growth(found, NULL, NULL, 0);
         scanner->partial = found;
         return true;
     }
-    scanner->first_us = scanner->first ? scanner->first_us : scanner->started_us;
-    holders_track_growth(found, scanner->latest, scanner->first,
+    scanner->first_us = scanner->latest ? scanner->first_us : scanner->started_us;
+    holders_track_growth(found, scanner->latest, scanner->sizes,
                          (scanner->started_us - scanner->first_us) / 1000);
-    scanner->first = scanner->first ? scanner->first : holders_ref(found);
     holders_free(scanner->latest);
     scanner->latest = found;
     return true;
+}
+
+struct scan_result scanner_result(const struct scanner *scanner)
+{
+    return (struct scan_result){scanner->sizes, scanner->pids, scanner->seconds};
 }
 
 struct scanner_status scanner_status(const struct scanner *scanner)
@@ -216,7 +302,9 @@ struct scanner_status scanner_status(const struct scanner *scanner)
 /* If the job has become too large for a whole scan, the last whole scan would go on being shown for ever. */
 struct holders *scanner_holders(const struct scanner *scanner)
 {
-    bool is_outgrown = scanner->partial && scanner->partial->stats.gaps[GAP_SCAN_MEMORY];
+    bool is_outgrown =
+        scanner->partial && !scanner->partial->stats.gaps[GAP_INTERRUPTED] &&
+        (scanner->partial->stats.gaps[GAP_SCAN_MEMORY] || scanner->partial->stats.gaps[GAP_NO_TIME]);
     return scanner->latest && !is_outgrown ? scanner->latest : scanner->partial;
 }
 

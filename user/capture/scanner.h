@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proc/tree.h"
+#include "profile/process_sizes.h"
 #include "profile/snapshot.h"
 
 struct scanner;
@@ -15,17 +16,40 @@ struct scanner *scanner_new(bool merges_workers);
 void scanner_free(struct scanner *scanner);
 DEFINE_SCOPED(scanner)
 
-/*
- * Starts a scan; the scanner must not be busy. Takes `nodes`, an array of struct tree_node, and
- * `sampled_blocks`, which is NULL or comes from capture_sampled_blocks().
- */
-void scanner_start(struct scanner *scanner, GArray *nodes, GHashTable *sampled_blocks);
+struct scan_request {
+    GArray *nodes;              /* of struct tree_node; the scanner takes it */
+    GHashTable *sampled_blocks; /* NULL, or from capture_sampled_blocks(); the scanner takes it */
+    const GPtrArray *previous;  /* NULL, or the latest struct process_sizes of each process */
+    /*
+     * After this long, the scan starts no further process; 0 for no limit. With a limit, the processes that
+     * have grown the most go first.
+     */
+    double seconds_max;
+    bool is_quick; /* use scan_users_variables(), which gives sizes and no holders */
+};
+
+/* Starts a scan; the scanner must not be busy. */
+void scanner_start(struct scanner *scanner, struct scan_request request);
 
 /* Returns true from scanner_start() until scanner_collect() has taken the result. */
 bool scanner_is_busy(const struct scanner *scanner);
 
+/* Returns whether a scan has started and has not finished yet. */
+bool scanner_is_running(const struct scanner *scanner);
+
 /* Takes the result of a scan that has finished, and returns whether there was one. It does not wait. */
 bool scanner_collect(struct scanner *scanner);
+
+/* What the last scan has found besides its holders. The scanner owns the arrays until the next scan starts.
+ */
+struct scan_result {
+    const GPtrArray *sizes; /* the struct process_sizes of each process that was scanned whole */
+    const GArray *pids;     /* the pid_t of those, and of the running Python processes that were not */
+    double seconds;
+};
+
+/* Call it only after scanner_collect() has returned true. */
+struct scan_result scanner_result(const struct scanner *scanner);
 
 /* Makes the running scan end early with a partial result. A signal handler may call it. */
 void scanner_cancel(struct scanner *scanner);
@@ -41,8 +65,8 @@ struct scanner_status scanner_status(const struct scanner *scanner);
 
 /*
  * Returns the latest whole scan, or a partial one if there is none or the job has become too large for a
- * whole scan. Returns NULL before the first scan. The scanner owns the result until the next
- * scanner_collect().
+ * whole scan in the memory or time that it may take. Returns NULL before the first scan. The scanner owns the
+ * result until the next scanner_collect().
  */
 struct holders *scanner_holders(const struct scanner *scanner);
 

@@ -53,7 +53,7 @@ void note_breakdown(const struct snapshot *snapshot)
                                as_size((double)breakdown->ended).text);
     if (breakdown->is_unsettled)
         g_string_append(line, "; approximate, because processes started or exited while it was read");
-    log_line("%s", line->str);
+    log_verbose("%s", line->str);
 }
 
 void note_processes(const struct job_stats *stats)
@@ -66,7 +66,7 @@ void note_processes(const struct job_stats *stats)
     if (stats->gap_count)
         g_string_append_printf(line, "; new ones ran untracked for %.1f ms (median), %.1f ms at most",
                                job_stats_median_gap(stats) * 1000, stats->worst_gap * 1000);
-    log_line("%s", line->str);
+    log_verbose("%s", line->str);
     struct short_text size = as_size((double)stats->largest_ended_bytes);
     if (stats->largest_ended_bytes >= NOTABLE_PEAK_BYTES)
         log_line(
@@ -77,8 +77,8 @@ void note_processes(const struct job_stats *stats)
 void note_slowdown(struct slowdown slowdown)
 {
     if (slowdown.overall)
-        log_line("slowdown: about %.2fx in process %d, which was slowed the most", slowdown.overall,
-                 slowdown.overall_pid);
+        log_verbose("slowdown: about %.2fx in process %d, which was slowed the most", slowdown.overall,
+                    slowdown.overall_pid);
     if (slowdown.stops)
         log_line("warning: allocation tracking was turned off in %u process%s, first at %.0f s, because it "
                  "exceeded --max-slowdown; later heap growth there has no line; try --inject",
@@ -165,12 +165,13 @@ void note_native(const struct snapshot *snapshot)
 void note_result(const struct snapshot *snapshot, enum view view, bool has_summary)
 {
     const struct totals *totals = &snapshot->totals;
-    note_why_empty(snapshot, view);
+    if (!has_summary)
+        note_why_empty(snapshot, view);
     if (!has_summary && has_pooled_bytes(snapshot, view))
-        log_line("note: [%s] is approximate: small Python objects are attributed in pools of 16 KiB, so a "
-                 "line that creates many short-lived objects can be blamed for those that a nearby line "
-                 "keeps; --inject tracks each object, and --view holders shows which variable keeps it",
-                 kind_keys[KIND_POOLED_OBJECTS]);
+        log_verbose("note: [%s] is approximate: small Python objects are attributed in pools of 16 KiB, so a "
+                    "line that creates many short-lived objects can be blamed for those that a nearby line "
+                    "keeps; --inject tracks each object, and the summary names the variable that keeps it",
+                    kind_keys[KIND_POOLED_OBJECTS]);
     if (!has_summary) {
         note_breakdown(snapshot);
         note_native(snapshot);
@@ -178,8 +179,8 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
             log_line("note: " UNREADABLE_LIMIT_CAVEAT);
     }
     struct short_text size = as_size((double)totals->bytes[view]);
-    log_line("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_keys[view], size.text,
-             totals->samples, snapshot->watched_seconds, totals_lost(totals));
+    log_verbose("%s: %s from %" PRIu64 " samples in %.1f s; lost: %" PRIu64, view_keys[view], size.text,
+                totals->samples, snapshot->watched_seconds, totals_lost(totals));
 }
 
 void note_scan_progress(struct scanner_status status, bool is_status)

@@ -10,13 +10,13 @@
 /* Updates the status line on a terminal. `seconds` is the time since the attach. */
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds);
 
-/* Prints the change in total memory use, with all the terms that add up to it. */
+/* With -v, prints the change in total memory use, with all the terms that add up to it. */
 void note_breakdown(const struct snapshot *snapshot);
 
-/* Prints how many processes started and ended, if the job has had more than one. */
+/* With -v, prints how many processes started and ended, if the job has had more than one. */
 void note_processes(const struct job_stats *stats);
 
-/* Prints the estimated slowdown, if there is one, and warns if allocation tracking was turned off. */
+/* With -v, prints the estimated slowdown. It always warns if allocation tracking was turned off. */
 void note_slowdown(struct slowdown slowdown);
 
 /* Warns of each kind of loss whose count is higher than in `reported`, and then updates `reported`. */

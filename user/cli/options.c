@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/quantity.h"
+#include "python/entry_point.h"
 #include "sampler.h"
 
 #define DEFAULT_SAMPLE_INTERVAL (512U << 10)
@@ -29,6 +30,8 @@ enum {
     OPTION_CGROUP,
     OPTION_KEEP,
     OPTION_LISTEN,
+    OPTION_NO_SCAN,
+    OPTION_MINE,
 };
 
 #define SHORT_OPTIONS ":p:d:i:o:f:vhV"
@@ -40,6 +43,8 @@ static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"format", required_argument, NULL, 'f'},
     {"view", required_argument, NULL, OPTION_VIEW},
+    {"no-scan", no_argument, NULL, OPTION_NO_SCAN},
+    {"mine", required_argument, NULL, OPTION_MINE},
     {"sample", required_argument, NULL, OPTION_SAMPLE},
     {"inject", no_argument, NULL, OPTION_INJECT},
     {"native", no_argument, NULL, OPTION_NATIVE},
@@ -71,6 +76,21 @@ static bool parse_pids(const char *text, GArray *pids, GError **error)
     }
     return pids->len > count_before ||
            fail(error, "-p got \"%s\"; give a process id, such as 4121, or several, as in 4121,4122", text);
+}
+
+static bool parse_packages(const char *text, GPtrArray *packages, GError **error)
+{
+    g_auto(GStrv) names = g_strsplit(text, ",", 0);
+    bool is_valid = *names != NULL;
+    for (char **name = names; *name; name++) {
+        is_valid &= is_package_name(g_strstrip(*name)) && !g_str_has_suffix(*name, ".py");
+        g_ptr_array_insert(packages, 0, g_strdup(*name));
+    }
+    return is_valid ||
+           fail(error,
+                "--mine got \"%s\"; give a package as you would import it, such as shop or acme.models, "
+                "or several, as in shop,billing",
+                text);
 }
 
 static bool parse_slowdown(const char *text, struct overhead_settings *overhead, GError **error)
@@ -131,6 +151,7 @@ static bool parse_setting(struct capture_settings *settings, int option, const c
 {
     switch (option) {
     case OPTION_SAMPLE:
+        settings->bpf.starts_dense = false;
         return parse_sample(optarg, &settings->bpf.sample_interval, error);
     case OPTION_INJECT:
         settings->bpf.injects = true;
@@ -175,6 +196,11 @@ static bool parse_option(struct options *options, int option, const char *typed,
         return options->format != NULL;
     case OPTION_VIEW:
         return parse_view(optarg, options, error);
+    case OPTION_NO_SCAN:
+        options->forbids_scans = true;
+        return true;
+    case OPTION_MINE:
+        return parse_packages(optarg, options->own_packages, error);
     case OPTION_BASE:
         g_ptr_array_add(options->bases, optarg);
         return options->action == ACTION_REPORT ||
@@ -253,6 +279,26 @@ static bool choose_format(struct options *options, GError **error)
     return options->format != NULL;
 }
 
+/* Returns whether any output of the run has a place for holders. The format must have been chosen. */
+static bool can_show_holders(const struct options *options)
+{
+    bool is_live = options->view == VIEW_LIVE && !options->shows_gpu;
+    bool has_summary = options->format == &summary_format || log_is_terminal();
+    bool has_every_view = options->format != &summary_format && options->format != &folded_format;
+    bool writes_recordings = options->interval_seconds && options->output;
+    return (is_live && has_summary) || has_every_view || writes_recordings || options->listen.length;
+}
+
+static bool choose_scans(struct options *options, GError **error)
+{
+    if (options->shows_holders && options->forbids_scans)
+        return fail(error,
+                    "--view holders shows what a scan finds; leave out --no-scan, or give another view");
+    options->scans = options->shows_holders || (!options->forbids_scans && can_show_holders(options));
+    options->settings.bpf.has_watchpoints = options->scans;
+    return true;
+}
+
 /* The leading "-" makes getopt return each path as option 1, so that paths and options can be mixed. */
 static bool parse_report(struct options *options, int argc, char *const *argv, GError **error)
 {
@@ -329,11 +375,15 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
         .action = action_named(argc > 1 ? argv[1] : ""),
         .recordings = g_ptr_array_new(),
         .bases = g_ptr_array_new(),
+        .own_packages = g_ptr_array_new_with_free_func(g_free),
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
-        .settings.bpf = {.sample_interval = DEFAULT_SAMPLE_INTERVAL, .follow_children = true},
+        .settings.bpf = {.sample_interval = DEFAULT_SAMPLE_INTERVAL,
+                         .starts_dense = true,
+                         .follow_children = true},
         .settings.cgroups = g_ptr_array_new(),
         .settings.overhead = {DEFAULT_MAX_SLOWDOWN, .only_warns = true},
     };
+    g_ptr_array_add(options->own_packages, NULL);
     if (options->action != ACTION_PROFILE)
         return commands[options->action].parse(options, argc - 1, argv + 1, error);
     int at = optind;
@@ -345,12 +395,14 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
     options->settings.is_continuous = options->interval_seconds > 0;
     options->settings.overhead.only_warns &= options->duration_seconds > 0;
     return options->wants_help || options->wants_version ||
-           (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error));
+           (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error) &&
+            choose_scans(options, error));
 }
 
 void options_clear(struct options *options)
 {
     g_clear_pointer(&options->recordings, g_ptr_array_unref);
+    g_clear_pointer(&options->own_packages, g_ptr_array_unref);
     g_clear_pointer(&options->bases, g_ptr_array_unref);
     g_clear_pointer(&options->settings.cgroups, g_ptr_array_unref);
     g_clear_pointer(&options->pids, g_array_unref);

@@ -19,6 +19,7 @@ struct options {
     bool wants_help, wants_version;
     enum log_level log_level;                  /* from -v and -vv */
     GPtrArray *recordings, *bases;             /* the paths that `report` was given, and those of --base */
+    GPtrArray *own_packages;                   /* the names of --mine, with NULL after the last */
     GArray *pids;                              /* of pid_t; empty when launching, and with --cgroup */
     char *const *command;                      /* the command to launch; NULL when attaching */
     double duration_seconds, interval_seconds; /* 0 if not given */
@@ -29,6 +30,8 @@ struct options {
     enum view view;
     bool shows_holders; /* --view holders; `view` is then VIEW_LIVE */
     bool shows_gpu;     /* `view` applies to GPU memory */
+    bool scans;         /* the job's objects are scanned for holders */
+    bool forbids_scans; /* --no-scan */
     bool has_view;      /* the user gave --view */
     struct capture_settings settings;
 };

@@ -228,7 +228,7 @@ static void render_for_files(struct output *output, const struct snapshot *snaps
 {
     const struct options *options = output->options;
     const struct format *format = options->format;
-    struct report_options report = {options->view, options->shows_holders, .shows_gpu = options->shows_gpu};
+    struct report_options report = terminal_options(-1, options);
     g_autoptr(GBytes) result = report_render(format->write, snapshot, &report);
     if (!output->directory) {
         add_file(delivery, g_strdup(output->path), result);

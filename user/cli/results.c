@@ -3,15 +3,19 @@
 #include <assert.h>
 
 #include "base/log.h"
+#include "capture/holder_search.h"
 #include "cli/notes.h"
 #include "cli/scan_command.h"
 #include "cli/terminal.h"
+
+#define LAST_SCAN_WAIT_US (G_USEC_PER_SEC / 2)
+#define LAST_SCAN_POLL_US 10000
 
 struct results {
     const struct options *options;
     struct capture *capture;
     struct output *output;
-    struct scanner *scanner; /* NULL before the start, and unless the view is holders */
+    struct holder_search *search; /* NULL before the start, and if the job is not scanned */
     bool has_started;
 
     /* What stderr has already said, so that each snapshot does not repeat it. */
@@ -31,34 +35,30 @@ void results_free(struct results *results)
 {
     if (!results)
         return;
-    scanner_free(results->scanner);
+    holder_search_free(results->search);
     g_free(results);
-}
-
-/* Takes ownership of `sampled_blocks`, which may be NULL. */
-static void start_scan(struct results *results, GHashTable *sampled_blocks)
-{
-    scanner_start(results->scanner, capture_processes(results->capture), sampled_blocks);
 }
 
 void results_start(struct results *results)
 {
     assert(!results->has_started);
     results->has_started = true;
-    if (!results->options->shows_holders)
-        return;
-    results->scanner = scanner_new(results->options->settings.merges_workers);
-    start_scan(results, NULL);
+    const struct options *options = results->options;
+    if (options->scans)
+        results->search = holder_search_new(results->capture,
+                                            (struct holder_search_settings){options->settings.merges_workers,
+                                                                            options->shows_holders,
+                                                                            options->duration_seconds});
 }
 
 static bool is_scanning(const struct results *results)
 {
-    return results->scanner && scanner_is_busy(results->scanner);
+    return results->search && scanner_is_busy(holder_search_scanner(results->search));
 }
 
 static bool awaits_first_scan(const struct results *results)
 {
-    return results->scanner && !scanner_holders(results->scanner);
+    return results->options->shows_holders && !scanner_holders(holder_search_scanner(results->search));
 }
 
 /* Returns whether the result is a summary on a terminal. */
@@ -76,8 +76,8 @@ static bool shows_verdicts(const struct results *results)
 static struct snapshot *take_snapshot(struct results *results, enum snapshot_reason reason)
 {
     struct snapshot *snapshot = capture_snapshot(results->capture, reason);
-    if (results->scanner && scanner_holders(results->scanner))
-        snapshot_set_holders(snapshot, scanner_holders(results->scanner));
+    if (results->search)
+        holder_search_fill(results->search, snapshot);
     note_kill(snapshot, &results->reported_kills);
     return snapshot;
 }
@@ -97,9 +97,9 @@ static void write_snapshot(struct results *results)
     if (!shows_verdicts(results) && snapshot->gpu)
         note_gpus(snapshot, view);
     else if (!shows_verdicts(results))
-        (results->scanner ? note_holders : note_breakdown)(snapshot);
+        (results->options->shows_holders ? note_holders : note_breakdown)(snapshot);
     note_losses(&snapshot->totals, &results->reported_losses);
-    if (!results->has_explained_empty && !results->scanner && !snapshot->gpu)
+    if (!results->has_explained_empty && !results->options->shows_holders && !snapshot->gpu)
         note_why_empty(snapshot, view);
     results->has_explained_empty = !snapshot->totals.bytes[view];
 }
@@ -107,26 +107,28 @@ static void write_snapshot(struct results *results)
 /* A running scan refers to frames that cannot be marked, so nothing is freed until it has finished. */
 static void gc_if_due(struct results *results)
 {
-    if (is_scanning(results) || !capture_wants_gc(results->capture))
+    if ((results->search && holder_search_is_scanning(results->search)) ||
+        !capture_wants_gc(results->capture))
         return;
     scoped(marks) marks = marks_new();
-    if (results->scanner)
-        scanner_mark(results->scanner, marks);
+    if (results->search)
+        holder_search_mark(results->search, marks);
     capture_gc(results->capture, marks);
 }
 
 void results_poll(struct results *results)
 {
-    if (results->scanner && scanner_collect(results->scanner) && results->options->interval_seconds &&
-        output_accepts_snapshot(results->output, false))
+    const struct options *options = results->options;
+    if (results->search && holder_search_poll(results->search) && options->shows_holders &&
+        options->interval_seconds && output_accepts_snapshot(results->output, false))
         write_snapshot(results);
     gc_if_due(results);
 }
 
 void results_show_status(struct results *results)
 {
-    if (is_scanning(results)) {
-        note_scan_progress(scanner_status(results->scanner), true);
+    if (results->options->shows_holders && is_scanning(results)) {
+        note_scan_progress(scanner_status(holder_search_scanner(results->search)), true);
         return;
     }
     struct totals totals = capture_totals(results->capture);
@@ -135,11 +137,11 @@ void results_show_status(struct results *results)
 
 void results_on_interval(struct results *results)
 {
-    if (!results->scanner) {
+    if (!results->options->shows_holders) {
         if (output_accepts_snapshot(results->output, false))
             write_snapshot(results);
     } else if (!is_scanning(results)) {
-        start_scan(results, capture_sampled_blocks(results->capture));
+        holder_search_scan(results->search);
     } else if (results->options->interval_seconds && !results->has_reported_slow_scan) {
         log_line("note: a scan takes longer than the interval, so snapshots come less often");
         results->has_reported_slow_scan = true;
@@ -167,30 +169,52 @@ void results_on_oom_kill(struct results *results)
 }
 
 /*
- * Takes the last snapshot. For holders it then scans once more, by which time the probes are being removed.
- * There is no further scan if the target has ended, if the run has failed, or if a signal came during the
- * first scan; the snapshot then has the holders that were found so far.
+ * For the holders view, scans once more. There is no further scan if the target has ended, if the run has
+ * failed, or if a signal came during the first scan; the snapshot then has the holders that were found so
+ * far.
  */
-static struct snapshot *take_last_snapshot(struct results *results, struct run_ending ending)
+static void scan_once_more(struct results *results, struct run_ending ending)
 {
-    struct scanner *scanner = results->scanner;
-    g_autoptr(GHashTable) sampled_blocks = scanner ? capture_sampled_blocks(results->capture) : NULL;
-    struct snapshot *snapshot = capture_snapshot(results->capture, SNAPSHOT_LAST);
-    if (!scanner)
-        return snapshot;
-    scanner_collect(scanner);
+    struct scanner *scanner = holder_search_scanner(results->search);
     bool is_first = !scanner_holders(scanner);
     bool is_over = ending.target_has_ended || ending.has_failed || (is_first && ending.was_stopped);
     if (is_over || !is_first)
         scanner_cancel(scanner);
-    if (await_scan(scanner) && !is_over) {
-        if (ending.was_stopped)
-            log_line("scanning once more; press Ctrl-C again to use the previous scan instead");
-        start_scan(results, g_steal_pointer(&sampled_blocks));
-        await_scan(scanner);
-    }
-    snapshot->time_us = g_get_real_time();
-    snapshot_set_holders(snapshot, scanner_holders(scanner));
+    if (!await_scan(scanner) || is_over)
+        return;
+    if (ending.was_stopped)
+        log_line("scanning once more; press Ctrl-C again to use the previous scan instead");
+    holder_search_poll(results->search);
+    holder_search_scan(results->search);
+    await_scan(scanner);
+}
+
+/* A scan in the background may delay the result only briefly. */
+static void end_background_scan(struct results *results, struct run_ending ending)
+{
+    struct scanner *scanner = holder_search_scanner(results->search);
+    gint64 deadline_us = g_get_monotonic_time() + LAST_SCAN_WAIT_US;
+    while (!ending.target_has_ended && !ending.has_failed &&
+           holder_search_is_worth_waiting(results->search) && scanner_is_running(scanner) &&
+           g_get_monotonic_time() < deadline_us)
+        g_usleep(LAST_SCAN_POLL_US);
+    scanner_cancel(scanner);
+    await_scan(scanner);
+}
+
+/* Takes the last snapshot. The probes are being removed by the time that it waits for a scan. */
+static struct snapshot *take_last_snapshot(struct results *results, struct run_ending ending)
+{
+    if (results->search)
+        holder_search_stop(results->search);
+    struct snapshot *snapshot = capture_snapshot(results->capture, SNAPSHOT_LAST);
+    if (!results->search)
+        return snapshot;
+    (results->options->shows_holders ? scan_once_more : end_background_scan)(results, ending);
+    if (results->options->shows_holders)
+        snapshot->time_us = g_get_real_time();
+    holder_search_poll(results->search);
+    holder_search_fill(results->search, snapshot);
     return snapshot;
 }
 
@@ -205,10 +229,10 @@ static void note_end(struct results *results, const struct snapshot *snapshot, s
     note_slowdown(capture_slowdown(results->capture));
     enum image_state state = capture_status(results->capture).ending;
     enum view view = results->options->view;
-    if (!results->scanner)
+    if (!results->options->shows_holders)
         note_ending(snapshot, view,
                     state == IMAGE_RUNNING && ending.target_has_ended ? IMAGE_EXITING : state);
-    if (!results->scanner && !snapshot->gpu) {
+    if (!results->options->shows_holders && !snapshot->gpu) {
         note_result(snapshot, view, has_summary);
     } else if (!has_summary && (!log_is_terminal() || view != VIEW_LIVE)) {
         if (snapshot->gpu)

@@ -1,6 +1,6 @@
 /*
- * Produces the results of a profiling run. It takes each snapshot from the capture, adds the holders from a
- * heap scan if the view needs them, hands the snapshot to the output, and prints the notes that go with it.
+ * Produces the results of a profiling run. It takes each snapshot from the capture, adds what the scans
+ * have found, hands the snapshot to the output, and prints the notes that go with it.
  * profile_command decides when. Only the main thread calls this module.
  */
 #pragma once
@@ -16,12 +16,12 @@ struct results *results_new(const struct options *options, struct capture *captu
 /* Cancels any running scan and frees the object, which may be NULL. Call it before capture_free(). */
 void results_free(struct results *results);
 
-/* Starts the first scan if the view is holders. Call it once, when the profiler has attached. */
+/* Starts the first scan, if the job is to be scanned. Call it once, when the profiler has attached. */
 void results_start(struct results *results);
 
 /*
- * Writes the snapshot that was waiting for a scan, if that scan has finished, and frees unused stacks when
- * that is due. Call it a few times a second.
+ * Drives the scans, writes the snapshot that was waiting for one if it has finished, and frees unused stacks
+ * when that is due. Call it a few times a second.
  */
 void results_poll(struct results *results);
 

@@ -19,7 +19,7 @@
 bool await_scan(struct scanner *scanner)
 {
     bool is_terminal = log_is_terminal();
-    for (unsigned polls = 1; scanner_is_busy(scanner) && !scanner_collect(scanner); polls++) {
+    for (unsigned polls = 1; scanner_is_running(scanner); polls++) {
         if (stop_signals_count())
             scanner_cancel(scanner);
         if (polls % (is_terminal ? POLLS_PER_STATUS : POLLS_PER_LINE) == 0)
@@ -69,10 +69,12 @@ static bool scan_once(const struct options *options, GError **error)
     stop_signals_catch();
     allow_many_descriptors();
     scoped(scanner) scanner = scanner_new(options->settings.merges_workers);
-    scanner_start(scanner, process_tree_list(pids, options->settings.bpf.follow_children), NULL);
+    scanner_start(scanner, (struct scan_request){
+                               .nodes = process_tree_list(pids, options->settings.bpf.follow_children)});
     log_line("attached to process %d; scanning its objects while it keeps running",
              g_array_index(pids, pid_t, 0));
     bool is_complete = await_scan(scanner);
+    scanner_collect(scanner);
 
     scoped(snapshot) snapshot = scanner_snapshot(scanner);
     if (snapshot->holders->stats.gaps[GAP_NEAR_LIMIT] && !snapshot->holders->stats.bytes)

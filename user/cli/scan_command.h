@@ -13,7 +13,7 @@
 int scan_command(const struct options *options, GError **error);
 
 /*
- * Waits for the running scan, if there is one, and shows its progress. A stop signal cancels the scan.
- * Returns false if stop_signals_count() has counted one.
+ * Waits for the running scan, if there is one, and shows its progress. It does not collect the result. A stop
+ * signal cancels the scan. Returns false if stop_signals_count() has counted one.
  */
 bool await_scan(struct scanner *scanner);

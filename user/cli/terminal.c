@@ -14,8 +14,12 @@ struct report_options terminal_options(int terminal_fd, const struct options *op
     struct winsize size = {0};
     ioctl(terminal_fd, TIOCGWINSZ, &size);
     const char *no_colour = g_getenv("NO_COLOR");
-    return (struct report_options){options->view, options->shows_holders, options->shows_gpu,
+    return (struct report_options){options->view,
+                                   options->shows_holders,
+                                   options->shows_gpu,
                                    .rows = (size.ws_row > 1 ? size.ws_row : SCREEN_ROWS) - 1,
+                                   .columns = size.ws_col,
+                                   .is_verbose = options->log_level > LOG_LEVEL_DEFAULT,
                                    .uses_colour =
                                        terminal_is_capable(terminal_fd) && !(no_colour && *no_colour)};
 }

@@ -31,6 +31,7 @@ static bool is_attach_due(const struct job_process *proc, gint64 now_us)
 static void serve_process(struct job *job, struct job_process *proc, gint64 now_us, bool with_checks)
 {
     job_pin(job, proc);
+    job_probes_thin(job, proc);
     if (with_checks)
         job_probes_check(job, proc);
     if (is_attach_due(proc, now_us))

@@ -72,6 +72,9 @@ GArray *collector_running_processes(struct collector *collector);
 /* Returns a new table that maps each Python process's pid to an array of its live struct sampled_block. */
 GHashTable *collector_sampled_blocks(struct collector *collector);
 
+/* Returns the source text of a frame's line, which the caller frees, or NULL if it has not been read. */
+char *collector_source_text(struct collector *collector, const struct frame *frame);
+
 /* A process whose allocators are probed. */
 struct probed_process {
     struct image *image; /* a reference; use only its number and its process */

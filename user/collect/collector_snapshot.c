@@ -106,3 +106,8 @@ GHashTable *collector_sampled_blocks(struct collector *collector)
     }
     return by_pid;
 }
+
+char *collector_source_text(struct collector *collector, const struct frame *frame)
+{
+    return linecache_text(collector->linecache, frame);
+}

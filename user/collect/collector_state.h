@@ -1,4 +1,4 @@
-/* The collector's fields. Only collector.c, collector_snapshot.c and page_poll.c use them. */
+/* The collector's fields. Only the modules that other folders call use them. */
 #pragma once
 
 #include "collect/attach_thread.h"

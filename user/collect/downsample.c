@@ -6,7 +6,7 @@
 #include "ledger/block_downsample.h"
 #include "python/pools.h"
 
-static uint32_t count_blocks(const struct recorder *recorder)
+uint32_t count_blocks(const struct recorder *recorder)
 {
     uint32_t count = 0;
     for (guint i = 0; i < recorder->accounts->len; i++)
@@ -106,6 +106,7 @@ void downsample_pools_if_nearly_full(struct recorder *recorder)
     if (count_pools(recorder) <= POOLS_SAMPLED_MAX)
         return;
     bpf_handle_set_pool_downsampling(recorder->bpf, ++recorder->pool_downsampling);
+    recorder->pool_downsampling_min = recorder->pool_downsampling;
     for (guint i = 0; i < recorder->accounts->len; i++)
         pools_downsample(((struct image_accounts *)recorder->accounts->pdata[i])->pools,
                          recorder->pool_downsampling);

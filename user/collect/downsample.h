@@ -7,7 +7,8 @@
 
 #include "collect/recorder_state.h"
 
-/* Returns how many pools the recorder follows, over all processes. */
+/* These return how many blocks and pools the recorder follows, over all processes. */
+uint32_t count_blocks(const struct recorder *recorder);
 uint32_t count_pools(const struct recorder *recorder);
 
 /* Halves the followed pools if there are too many. That bounds the BPF map and the cost of a pool poll. */

@@ -10,6 +10,7 @@
 #include "collect/native/backlog.h"
 #include "collect/pool_poll.h"
 #include "collect/resync.h"
+#include "collect/thinning.h"
 
 #define IDLE_WAIT_MS 100
 #define UNWINDER_WAIT_US 10000
@@ -75,6 +76,10 @@ static int on_record(void *context, void *record, size_t bytes)
 {
     struct event_thread *events = context;
     const struct event_header *event = record;
+    /* This comes before the backlog, where an event can wait for seconds. The attach thread tells the shims.
+     */
+    if (recorder_thin_if_busy(events->context->recorder, event))
+        eventfd_write(job_work_fd(events->job), 1);
     if (event->type == EVENT_NATIVE_STACK) {
         const struct job_process *proc = job_find_process(events->job, event->image);
         backlog_add_native(events->backlog, record, bytes, proc ? proc->image : NULL,

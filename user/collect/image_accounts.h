@@ -4,7 +4,16 @@
 
 #include "ledger/gpu_ledger.h"
 #include "ledger/page_tracker.h"
-#include "probe/image.h"
+#include "ledger/store_log.h"
+#include "probe/watchpoint.h"
+
+/* A word that has a watchpoint. A struct word_watch owns it. */
+struct watch_state {
+    uint64_t address;
+    struct watchpoint *watchpoint; /* NULL while it is being armed */
+    struct store_log *log;
+    bool has_ended;
+};
 
 struct image_accounts {
     struct image *image; /* borrowed */
@@ -12,6 +21,7 @@ struct image_accounts {
     struct symbolizer *symbolizer;
     struct live_allocs *blocks, *pools;
     struct page_tracker *tracker;
+    GPtrArray *watches;      /* borrowed struct watch_state */
     struct gpu_process *gpu; /* NULL unless GPUs are watched */
     bool has_claimed_pages;  /* the pages around another allocator's blocks have been counted as heap */
 

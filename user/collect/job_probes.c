@@ -63,16 +63,34 @@ void job_probes_refresh_libraries(struct job *job, struct job_process *proc)
     proc->library_listing = duty_cycle_since(started_us);
 }
 
+void job_probes_thin(struct job *job, struct job_process *proc)
+{
+    const struct job_context *context = job_context(job);
+    g_assert(proc->is_pinned);
+    if (!attach_shim_is_too_dense(context->attach, &proc->probes))
+        return;
+    struct probes probes = proc->probes;
+    {
+        COLLECT_UNLOCKED();
+        attach_thin_shim(context->attach, &probes);
+    }
+    proc->probes.shim_density = probes.shim_density;
+}
+
 static bool find_python(struct job *job, struct job_process *proc, GError **error)
 {
     struct attach_plan *plan;
+    char *package;
     {
         COLLECT_UNLOCKED();
         plan = attach_plan_open(job_context(job)->finder, proc->image->process, error);
+        if (!plan)
+            return false;
+        package = image_read_console_package(proc->image);
     }
-    if (plan)
-        job_set_plan(job, proc, plan);
-    return plan != NULL;
+    image_set_console_package(proc->image, package);
+    job_set_plan(job, proc, plan);
+    return true;
 }
 
 /* Returns false without an error if the process ended meanwhile. */

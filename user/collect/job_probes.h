@@ -21,6 +21,9 @@ gint64 job_probes_libraries_due_us(const struct job_process *proc);
 /* Probes a newly loaded torch, and updates the process's code map. A failure becomes a warning. */
 void job_probes_refresh_libraries(struct job *job, struct job_process *proc);
 
+/* Tells the process's shim, if it has one, that sampling has been thinned. */
+void job_probes_thin(struct job *job, struct job_process *proc);
+
 /* Repairs links that ended with a thread, and warns if the shim or torch has stopped reporting. Call it about
  * once a second. */
 void job_probes_check(struct job *job, struct job_process *proc);

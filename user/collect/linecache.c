@@ -4,6 +4,7 @@
 
 #define TEXTS_MAX 65536
 #define WAIT_US (G_USEC_PER_SEC / 4)
+#define SHORT_WAIT_US (G_USEC_PER_SEC / 20)
 /* A process can drop privileges or change its root, so its target_fs is renewed after this long. */
 #define TARGET_FS_SECONDS_MAX 1
 /* Each target_fs holds a descriptor, so no new one is opened while this many requests wait. */
@@ -110,14 +111,34 @@ void linecache_request(struct linecache *linecache, const struct frame *frame, s
     linecache->has_reader = true;
 }
 
-void linecache_fill(struct linecache *linecache, struct snapshot *snapshot)
+/* The caller holds the cache's lock. */
+static void await_reads(struct linecache *linecache, gint64 wait_us)
 {
     assert_may_block();
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
-    gint64 deadline_us = g_get_monotonic_time() + WAIT_US;
+    gint64 deadline_us = g_get_monotonic_time() + wait_us;
     while (linecache->requests.length &&
            g_cond_wait_until(&linecache->changed, &linecache->lock, deadline_us))
         continue;
+}
+
+char *linecache_text(struct linecache *linecache, const struct frame *frame)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
+    return g_strdup(g_hash_table_lookup(linecache->texts, frame));
+}
+
+char *linecache_await_text(struct linecache *linecache, const struct frame *frame)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
+    if (!g_hash_table_lookup(linecache->texts, frame))
+        await_reads(linecache, SHORT_WAIT_US);
+    return g_strdup(g_hash_table_lookup(linecache->texts, frame));
+}
+
+void linecache_fill(struct linecache *linecache, struct snapshot *snapshot)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&linecache->lock);
+    await_reads(linecache, WAIT_US);
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
         timeline->source =

@@ -24,5 +24,12 @@ void linecache_request(struct linecache *linecache, const struct frame *frame, s
  * that are still being read, so the collect lock must not be held. */
 void linecache_fill(struct linecache *linecache, struct snapshot *snapshot);
 
+/* Returns a copy of one frame's text, which the caller frees, or NULL if it has not been read. */
+char *linecache_text(struct linecache *linecache, const struct frame *frame);
+
+/* The same, but waits up to 50 ms for a line that has just been requested. Call it without the collect lock.
+ */
+char *linecache_await_text(struct linecache *linecache, const struct frame *frame);
+
 /* Marks the frames whose lines are still to be read, and then forgets the text of all unmarked frames. */
 void linecache_gc(struct linecache *linecache, struct marks *marks);

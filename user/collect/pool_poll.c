@@ -25,7 +25,7 @@ static void poll_image(struct recorder *recorder, struct image *image)
     }
     accounts = accounts_of(recorder, image->number);
     if (accounts && image_is_running(recorder, image))
-        pools_apply(accounts->pools, readings, recorder->pool_downsampling);
+        pools_apply(accounts->pools, readings);
 }
 
 void recorder_poll_pools(struct recorder *recorder)

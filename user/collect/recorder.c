@@ -3,6 +3,7 @@
 #include "collect/downsample.h"
 #include "collect/lock.h"
 #include "collect/recorder_state.h"
+#include "collect/thinning.h"
 #include "ledger/cache_turnover.h"
 #include "ledger/weight.h"
 #include "python/pools.h"
@@ -37,9 +38,8 @@ struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecach
         .messages = messages,
         .accounts = g_ptr_array_new(),
         .accounts_by_image = g_hash_table_new(NULL, NULL),
-        .pool_downsampling = pools_first_downsampling(settings.sample_interval),
     };
-    bpf_handle_set_pool_downsampling(bpf, recorder->pool_downsampling);
+    recorder_start_sampling(recorder);
     bpf_handle_set_page_level(bpf, page_level);
     return recorder;
 }
@@ -69,6 +69,7 @@ struct image_accounts *recorder_open_accounts(struct recorder *recorder, struct 
         .owner = ledger_register(recorder->ledger, label),
         .blocks = live_allocs_new(recorder->ledger),
         .pools = live_allocs_new(recorder->ledger),
+        .watches = g_ptr_array_new(),
         .gpu = recorder->gpus ? gpu_process_new(recorder->gpus, label) : NULL,
     };
     g_assert(!accounts_of(recorder, image->number));
@@ -97,6 +98,7 @@ void recorder_close_accounts(struct recorder *recorder, struct image_accounts *a
         recorder->wants_resync |= live_allocs_count(gpu_process_blocks(accounts->gpu)) > 0;
         gpu_process_retire(accounts->gpu, successor);
     }
+    g_ptr_array_unref(accounts->watches);
     page_tracker_free(accounts->tracker);
     live_allocs_free(accounts->pools);
     live_allocs_free(accounts->blocks);
@@ -146,7 +148,7 @@ struct live_alloc *record_block(struct recorder *recorder, struct image_accounts
                         account_for_sample(recorder, accounts,
                                            sample_stacks_of_block(recorder->stacks, record->stack, native),
                                            record->is_object ? KIND_OBJECTS : KIND_MALLOC));
-    uint64_t weight = sample_weight(record->size, interval) << halvings;
+    uint64_t weight = sample_weight(record->size, interval >> record->density) << halvings;
     block->halvings = halvings;
     block->unit_bytes = record->size;
     block->chance = (double)record->size / (double)weight;
@@ -162,7 +164,8 @@ struct live_alloc *record_block(struct recorder *recorder, struct image_accounts
 struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
                                const struct pool_record *record)
 {
-    if (!pool_is_sampled(address, recorder->pool_downsampling))
+    uint32_t level = MAX(record->downsampling, recorder->pool_downsampling_min);
+    if (!pool_is_sampled(address, level))
         return NULL;
     struct live_alloc *pool = live_allocs_find(accounts->pools, address, record->allocated_ns);
     if (!pool) {
@@ -171,7 +174,8 @@ struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts 
                                                   sample_stacks_find(recorder->stacks, record->stack),
                                                   KIND_POOLED_OBJECTS));
         pool->unit_bytes = record->block_bytes;
-        pool->chance = ldexp(1, -(int)recorder->pool_downsampling);
+        pool->halvings = level;
+        pool->chance = ldexp(1, -(int)level);
     }
     return pool;
 }
@@ -181,8 +185,9 @@ static void on_pool_read(struct recorder *recorder, struct image_accounts *accou
 {
     struct live_alloc *pool = record_pool(recorder, accounts, event->head.value, &event->pool);
     if (pool)
-        live_allocs_resize(accounts->pools, pool,
-                           pool_weight(pool, event->pool.used_blocks, recorder->pool_downsampling));
+        live_allocs_resize(accounts->pools, pool, pool_weight(pool, event->pool.used_blocks));
+    else
+        live_allocs_drop(accounts->pools, event->head.value);
     downsample_pools_if_nearly_full(recorder);
 }
 
@@ -222,6 +227,21 @@ static void on_remapped(struct image_accounts *accounts, const struct remap_even
     page_tracker_remap(accounts->tracker,
                        (struct range){event->old_address, event->old_address + event->old_bytes},
                        (struct range){event->head.value, event->head.value + event->bytes}, event->time_ns);
+}
+
+static void on_word_stored(struct recorder *recorder, const struct image_accounts *accounts,
+                           const struct store_event *event)
+{
+    for (guint i = 0; i < accounts->watches->len; i++) {
+        struct watch_state *watched = accounts->watches->pdata[i];
+        if (watched->address != event->head.value || watched->has_ended)
+            continue;
+        const struct frame *frame = blamed_frame(sample_stacks_find(recorder->stacks, event->stack));
+        watched->has_ended =
+            event->is_stale || !store_log_add(watched->log, frame, event->word) || event->is_last;
+        if (watched->has_ended && watched->watchpoint)
+            watchpoint_disable(watched->watchpoint);
+    }
 }
 
 static struct range range_of(const struct event_header *event)
@@ -291,6 +311,9 @@ void recorder_handle(struct recorder *recorder, const struct event_header *event
     case EVENT_PAGES_REMAPPED:
         on_remapped(accounts, (const struct remap_event *)event);
         break;
+    case EVENT_WORD_STORED:
+        on_word_stored(recorder, accounts, (const struct store_event *)event);
+        break;
     case EVENT_NATIVE_STACK: /* the backlog passes on the allocation inside it */
     case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
@@ -312,6 +335,8 @@ void recorder_gc(struct recorder *recorder, struct marks *marks)
         const struct image_accounts *accounts = recorder->accounts->pdata[i];
         live_allocs_mark(accounts->pools, marks);
         page_tracker_mark(accounts->tracker, marks);
+        for (guint j = 0; j < accounts->watches->len; j++)
+            store_log_mark(((const struct watch_state *)accounts->watches->pdata[j])->log, marks);
         symbolizer_gc(accounts->symbolizer);
     }
     struct stack_table *table = sample_stacks_table(recorder->stacks);
@@ -333,7 +358,7 @@ struct growth_breakdown recorder_attribute_pages(struct recorder *recorder)
     while (sampled_pages_records(recorder->pages) > PAGE_RECORDS_MAX)
         sampled_pages_downsample(recorder->pages);
     bpf_handle_set_page_level(recorder->bpf, sampled_pages_level(recorder->pages));
-    return page_attribution_run(recorder->pages, recorder->pool_downsampling);
+    return page_attribution_run(recorder->pages);
 }
 
 struct ended_memory recorder_ended_memory(const struct recorder *recorder)

@@ -1,7 +1,13 @@
-/* The recorder's fields. Only recorder.c, resync.c, pool_poll.c and downsample.c use them. */
+/* The recorder's fields. Only recorder.c, resync.c, pool_poll.c, thinning.c and downsample.c use them. */
 #pragma once
 
 #include "collect/gpu_events.h"
+
+/* A leaky bucket that measures how fast samples come; see thinning.c. */
+struct sample_rate {
+    uint64_t latest_ns;
+    double excess_samples; /* how many more have come than the allowed rate accounts for */
+};
 
 struct recorder {
     struct bpf_handle *bpf;
@@ -18,6 +24,10 @@ struct recorder {
 
     /* Each level of downsampling halves the share of blocks or pools that is sampled. */
     uint32_t block_downsampling, highest_block_downsampling, pool_downsampling;
+    uint32_t
+        pool_downsampling_min; /* the level to which the pools that were already sampled have been brought */
+    uint32_t block_density;    /* see sampler.h; it only falls */
+    struct sample_rate block_rate, pool_rate;
     uint32_t blocks_added; /* since the live blocks were last counted */
     uint32_t pools_at_last_poll;
     uint64_t consumed_ns; /* during a resync: all events up to this time have been handled */
@@ -33,10 +43,10 @@ static inline struct image_accounts *accounts_of(const struct recorder *recorder
     return g_hash_table_lookup(recorder->accounts_by_image, GUINT_TO_POINTER(image));
 }
 
-/* Returns the --sample interval that a level of downsampling amounts to, in bytes. */
+/* Returns the --sample interval that a level of downsampling amounts to at the current density, in bytes. */
 static inline uint64_t downsampled_interval(const struct recorder *recorder, uint32_t downsampling)
 {
-    return (uint64_t)recorder->settings.sample_interval << downsampling;
+    return (uint64_t)recorder->settings.sample_interval << downsampling >> recorder->block_density;
 }
 
 /* Asks the kernel, which is ahead of the events. */

@@ -52,8 +52,7 @@ static bool resync_pool(void *context, const struct map_key *key, const void *po
     pool->confirmed = true;
     /* While the process runs, a pool poll gives newer figures than the record has. */
     if (!accounts->is_running)
-        live_allocs_resize(accounts->pools, pool,
-                           pool_weight(pool, record->used_blocks, recorder->pool_downsampling));
+        live_allocs_resize(accounts->pools, pool, pool_weight(pool, record->used_blocks));
     return true;
 }
 

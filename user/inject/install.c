@@ -269,15 +269,24 @@ uint64_t shim_site_offset(uint32_t site)
     return linked_shim_site_offset(site);
 }
 
-bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interval, GError **error)
+bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interval, uint32_t density,
+                 GError **error)
 {
-    struct shim_config config = {site, sample_interval, (uint64_t)g_random_int() << 32 | g_random_int() | 1};
+    struct shim_config config = {site, density, sample_interval,
+                                 (uint64_t)g_random_int() << 32 | g_random_int() | 1};
     uint64_t address = shim->info.state.start, seed_offset = offsetof(struct shim_config, seed);
     /* A nonzero seed is what enables the shim, so it is written after the rest of the config. */
     return (process_write(shim->process, address, &config, seed_offset) &&
             process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed))) ||
            fail(error, "cannot enable the injected allocator hooks in process %d: %s; try again",
                 shim->process->pid, g_strerror(errno));
+}
+
+bool shim_set_density(const struct shim *shim, uint32_t density)
+{
+    struct shim_config config = {.density = density};
+    return process_write(shim->process, shim->info.state.start + offsetof(struct shim_config, density),
+                         &config.density, sizeof(config.density));
 }
 
 bool shim_is_intact(const struct shim *shim)

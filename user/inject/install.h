@@ -67,11 +67,18 @@ struct shim_info shim_info(const struct shim *shim);
 uint64_t shim_site_offset(uint32_t site);
 
 /*
- * Starts sampling, once in every `sample_interval` bytes on average. The caller must first attach a uprobe to
- * the site, because the shim disables itself if it takes a sample and finds no uprobe there. Returns false
- * and sets `error` if the process cannot be written to.
+ * Starts sampling, once in every `sample_interval >> density` bytes on average. The caller must first attach
+ * a uprobe to the site, because the shim disables itself if it takes a sample and finds no uprobe there.
+ * Returns false and sets `error` if the process cannot be written to.
  */
-bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interval, GError **error);
+bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interval, uint32_t density,
+                 GError **error);
+
+/*
+ * Changes the density of an enabled shim. Each thread changes over after its next sample. Returns false if
+ * the process cannot be written to.
+ */
+bool shim_set_density(const struct shim *shim, uint32_t density);
 
 /* Returns false if something has overwritten the shim's jumps or table entries since the install. */
 bool shim_is_intact(const struct shim *shim);

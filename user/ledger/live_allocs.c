@@ -39,9 +39,9 @@ struct live_alloc *live_allocs_find(struct live_allocs *allocs, uint64_t address
     return alloc && alloc->allocated_ns == allocated_ns ? alloc : NULL;
 }
 
-bool live_allocs_has(const struct live_allocs *allocs, uint64_t address)
+const struct live_alloc *live_allocs_at(const struct live_allocs *allocs, uint64_t address)
 {
-    return g_hash_table_contains(allocs->by_address, &address);
+    return g_hash_table_lookup(allocs->by_address, &address);
 }
 
 struct live_alloc *live_allocs_add(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns,

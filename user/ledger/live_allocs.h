@@ -17,7 +17,7 @@ struct live_alloc {
     uint64_t bytes;      /* the bytes that it represents, which are charged to the account */
     uint64_t unit_bytes; /* the size of the block, or of each block in the pool */
     double chance;       /* the probability that it was sampled; set it only while `bytes` is 0 */
-    uint8_t halvings;    /* how often downsampling has halved a block's probability */
+    uint8_t halvings;    /* how often downsampling has halved its probability */
     bool confirmed;      /* see live_allocs_drop_unconfirmed() */
 };
 
@@ -33,8 +33,8 @@ DEFINE_SCOPED(live_allocs)
 /* Returns the allocation that has this address and this allocation time, or NULL. */
 struct live_alloc *live_allocs_find(struct live_allocs *allocs, uint64_t address, uint64_t allocated_ns);
 
-/* Returns whether any allocation has this address. */
-bool live_allocs_has(const struct live_allocs *allocs, uint64_t address);
+/* Returns the allocation that has this address, or NULL. */
+const struct live_alloc *live_allocs_at(const struct live_allocs *allocs, uint64_t address);
 
 /*
  * Adds and returns an allocation of 0 bytes. Set its `unit_bytes` and `chance`, and then call

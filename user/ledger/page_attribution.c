@@ -16,7 +16,6 @@ struct pending_charge {
 /* The state of one page_attribution_run(). */
 struct attribution_pass {
     struct sampled_pages *table;
-    uint32_t pool_downsampling;
     /* Of struct pending_charge. They are applied after all releases, or the total would show a false peak. */
     GArray *charges;
 };
@@ -74,8 +73,10 @@ static void count_heap_page(const struct attribution_pass *pass, const struct pa
      */
     int64_t freed = record->is_pool && record->tracker->samples_objects ? more_free : MAX(more_free, 0);
     /* pymalloc opens a pool only when it is empty, so all that a recorded pool held before has been freed. */
-    if (live_allocs_has(record->tracker->pools, pool_of_block(record->address, record->tracker->pool_bytes)))
-        freed += ((int64_t)PAGE_BYTES - record->initial_free_bytes - freed) << pass->pool_downsampling;
+    const struct live_alloc *pool =
+        live_allocs_at(record->tracker->pools, pool_of_block(record->address, record->tracker->pool_bytes));
+    if (pool)
+        freed += ((int64_t)PAGE_BYTES - record->initial_free_bytes - freed) << pool->halvings;
     terms->pre_attach_freed += freed * scale;
 }
 
@@ -266,10 +267,10 @@ static void add_heap(struct growth_breakdown *breakdown, struct page_tracker *tr
     breakdown->kept += tracker->terms.kept;
 }
 
-struct growth_breakdown page_attribution_run(struct sampled_pages *table, uint32_t pool_downsampling)
+struct growth_breakdown page_attribution_run(struct sampled_pages *table)
 {
     g_autoptr(GArray) charges = g_array_new(FALSE, FALSE, sizeof(struct pending_charge));
-    count_pages(&(struct attribution_pass){table, pool_downsampling, charges});
+    count_pages(&(struct attribution_pass){table, charges});
     struct growth_breakdown breakdown = {.pre_attach_freed = table->pre_attach_used_gone,
                                          .kept = -table->pre_attach_free_gone};
     for (guint i = 0; i < table->trackers->len; i++)

@@ -10,12 +10,11 @@
 
 /*
  * Updates the ledger's charges for pages. Call it after a page poll has been applied to every process.
- * `pool_downsampling` is the current level for pymalloc pools.
  *
  * Returns a breakdown with `held`, `non_resident`, `pre_attach_freed` and `kept` set. job_size_compare() adds
  * the growth that they are compared with.
  */
-struct growth_breakdown page_attribution_run(struct sampled_pages *table, uint32_t pool_downsampling);
+struct growth_breakdown page_attribution_run(struct sampled_pages *table);
 
 /*
  * The memory from before the attach that left the job with processes that have ended. It excludes pages that

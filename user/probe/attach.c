@@ -120,7 +120,22 @@ static bool add_links(const struct attach_state *attach, const struct image *ima
     if (!probes->hot)
         return false;
     bpf_handle_set_enabled_image(attach->bpf, image->slot, image->number);
-    return !probes->shim || shim_enable(probes->shim, image->slot, attach->settings.sample_interval, error);
+    probes->shim_density = bpf_handle_block_density(attach->bpf);
+    return !probes->shim || shim_enable(probes->shim, image->slot, attach->settings.sample_interval,
+                                        probes->shim_density, error);
+}
+
+bool attach_shim_is_too_dense(const struct attach_state *attach, const struct probes *probes)
+{
+    return probes->shim && probes->shim_density > bpf_handle_block_density(attach->bpf);
+}
+
+void attach_thin_shim(const struct attach_state *attach, struct probes *probes)
+{
+    assert_may_block();
+    uint32_t density = bpf_handle_block_density(attach->bpf);
+    if (shim_set_density(probes->shim, density))
+        probes->shim_density = density;
 }
 
 bool attach_gpu_probes(struct attach_state *attach, const struct image *image, struct probes *probes,

@@ -32,8 +32,9 @@ struct probes {
     struct uprobe_links *cold; /* on rarely called functions, such as the interpreter's shutdown */
     struct uprobe_links *gpu;  /* on torch's reporting functions */
     struct shim *shim;
-    int lock;     /* the descriptor from shim_lock(), or -1 */
-    pid_t thread; /* the thread that the links were made for */
+    uint32_t shim_density; /* what the shim was last told */
+    int lock;              /* the descriptor from shim_lock(), or -1 */
+    pid_t thread;          /* the thread that the links were made for */
 };
 
 #define NO_PROBES ((struct probes){.lock = -1})
@@ -50,6 +51,13 @@ bool attach_probes(struct attach_state *attach, const struct image *image, struc
  * and sets `error` on failure. */
 bool attach_gpu_probes(struct attach_state *attach, const struct image *image, struct probes *probes,
                        const GArray *sites, GError **error);
+
+/* Returns whether the image has a shim that samples more densely than BPF is now set to. */
+bool attach_shim_is_too_dense(const struct attach_state *attach, const struct probes *probes);
+
+/* Gives the image's shim the current density. If that fails, the shim's samples are still weighted correctly.
+ */
+void attach_thin_shim(const struct attach_state *attach, struct probes *probes);
 
 /* Returns whether the links are perf links, which end with their thread. */
 bool attach_links_to_threads(const struct attach_state *attach);

@@ -76,6 +76,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
                              settings.sample_interval < DENSE_INTERVAL_BYTES ? DENSE_BLOCKS_MAX : BLOCKS_MAX);
     bpf_map__set_max_entries(skeleton->maps.gpu_blocks, settings.watches_gpus ? BLOCKS_MAX : 1);
     bpf_map__set_max_entries(skeleton->maps.events, settings.unwinds ? NATIVE_RING_BYTES : RING_BYTES);
+    bpf_program__set_autoload(skeleton->progs.on_watchpoint, settings.has_watchpoints);
     bpf->programs = (struct probe_programs){.on_call = skeleton->progs.on_call,
                                             .on_return = skeleton->progs.on_return,
                                             .on_call_or_return = skeleton->progs.on_call_or_return};
@@ -160,6 +161,16 @@ void bpf_handle_set_pool_downsampling(struct bpf_handle *bpf, uint32_t downsampl
 void bpf_handle_set_gpu_downsampling(struct bpf_handle *bpf, uint32_t downsampling)
 {
     __atomic_store_n(&bpf->skeleton->bss->gpu_downsampling, downsampling, __ATOMIC_SEQ_CST);
+}
+
+void bpf_handle_set_block_density(struct bpf_handle *bpf, uint32_t density)
+{
+    __atomic_store_n(&bpf->skeleton->bss->block_density, density, __ATOMIC_SEQ_CST);
+}
+
+uint32_t bpf_handle_block_density(const struct bpf_handle *bpf)
+{
+    return __atomic_load_n(&bpf->skeleton->bss->block_density, __ATOMIC_SEQ_CST);
 }
 
 void bpf_handle_set_page_level(struct bpf_handle *bpf, uint32_t level)
@@ -273,6 +284,22 @@ bool bpf_handle_code_is_alive(const struct bpf_handle *bpf, const struct code_su
             return true;
     }
     return false;
+}
+
+int bpf_handle_watchpoint_program_fd(const struct bpf_handle *bpf)
+{
+    return bpf_program__fd(bpf->skeleton->progs.on_watchpoint);
+}
+
+bool bpf_handle_add_watchpoint(struct bpf_handle *bpf, const struct map_key *key,
+                               const struct watchpoint_record *record)
+{
+    return bpf_map_update_elem(bpf_map__fd(bpf->skeleton->maps.watchpoints), key, record, BPF_NOEXIST) == 0;
+}
+
+void bpf_handle_delete_watchpoint(struct bpf_handle *bpf, const struct map_key *key)
+{
+    bpf_map_delete_elem(bpf_map__fd(bpf->skeleton->maps.watchpoints), key);
 }
 
 /* Reads in batches, which go by hash bucket. Stepping from key to key would start over whenever a key is

@@ -9,11 +9,14 @@
 
 struct bpf_settings {
     uint32_t sample_interval; /* the mean number of allocated bytes between two samples */
+    bool starts_dense; /* sampling starts more densely, and is thinned to `sample_interval` if the job is busy
+                        */
     bool split_threads;
     bool follow_children;
     bool injects;
     bool unwinds; /* --native */
     bool watches_gpus;
+    bool has_watchpoints; /* load the program for hardware watchpoints */
     bool
         links_to_threads; /* use perf links, because the other kinds need a process to have its main thread */
 };
@@ -45,6 +48,11 @@ void bpf_handle_set_block_downsampling(struct bpf_handle *bpf, uint32_t downsamp
 void bpf_handle_set_pool_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
 void bpf_handle_set_gpu_downsampling(struct bpf_handle *bpf, uint32_t downsampling);
 void bpf_handle_set_page_level(struct bpf_handle *bpf, uint32_t level);
+
+/* These set and return the density at which blocks are sampled; see sampler.h. A shim must be told
+ * separately. */
+void bpf_handle_set_block_density(struct bpf_handle *bpf, uint32_t density);
+uint32_t bpf_handle_block_density(const struct bpf_handle *bpf);
 
 /* Makes BPF give every stack and code object a new id from now on, and send it again. */
 void bpf_handle_reset_ids(struct bpf_handle *bpf);
@@ -86,6 +94,15 @@ void bpf_handle_release_slot(struct bpf_handle *bpf, uint32_t slot);
 
 /* Returns whether the code object of this event has not been freed yet. */
 bool bpf_handle_code_is_alive(const struct bpf_handle *bpf, const struct code_summary *code);
+
+/* Returns the program to attach to a watchpoint's perf event. The handle owns the descriptor. */
+int bpf_handle_watchpoint_program_fd(const struct bpf_handle *bpf);
+
+/* BPF reports only the watchpoints that are in its map. Adding one returns false and sets errno on failure.
+ */
+bool bpf_handle_add_watchpoint(struct bpf_handle *bpf, const struct map_key *key,
+                               const struct watchpoint_record *record);
+void bpf_handle_delete_watchpoint(struct bpf_handle *bpf, const struct map_key *key);
 
 /* Gets one record of a map, and returns whether the map should keep it. */
 typedef bool record_visitor(void *context, const struct map_key *key, const void *record);

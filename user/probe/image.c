@@ -1,7 +1,9 @@
 #include "probe/image.h"
 
+#include "base/blocking.h"
 #include "base/descriptor.h"
 #include "proc/identity.h"
+#include "python/entry_point.h"
 #include "python/paths.h"
 #include "python/process_name.h"
 
@@ -44,6 +46,10 @@ struct image *image_new(uint32_t number, uint32_t slot, struct image_start start
     image->role = role_of(image, source);
     image->family = image->role ? g_strdup(source->family) : program_name(image->arguments);
     image->source_roots = image->role ? g_strdupv(source->source_roots) : own_source_roots(image);
+    image->unread_script = image->role ? g_strdup(source->unread_script)
+                                       : console_script_path(image->source_roots, image->arguments);
+    if (!blocking_is_forbidden)
+        image_set_console_package(image, image_read_console_package(image));
     image->loaded_seconds = image->role ? source->loaded_seconds : started_seconds(image);
     bool is_fork = start.cause == STARTED_BY_FORK && source;
     image->rank = is_fork ? source->rank : process_rank(process);
@@ -66,6 +72,7 @@ static void image_clear(gpointer pointer)
     target_fs_free(image->fs);
     g_free(image->cgroups);
     g_free(image->family);
+    g_free(image->unread_script);
     g_strfreev(image->source_roots);
     g_strfreev(image->arguments);
     attach_plan_free(image->plan);
@@ -85,6 +92,23 @@ void image_set_plan(struct image *image, struct attach_plan *plan)
     image->python = plan->python;
     image->python.process = image->process;
     image_refresh_fs(image);
+}
+
+char *image_read_console_package(const struct image *image)
+{
+    if (!image->unread_script)
+        return NULL;
+    struct target_fs *fs = target_fs_new(image->process);
+    char *package = console_script_package(fs, image->unread_script);
+    target_fs_free(fs);
+    return package;
+}
+
+void image_set_console_package(struct image *image, char *package)
+{
+    g_clear_pointer(&image->unread_script, g_free);
+    if (package)
+        source_roots_set_console_package(image->source_roots, package);
 }
 
 void image_refresh_fs(struct image *image)

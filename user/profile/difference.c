@@ -166,6 +166,8 @@ static void subtract_lines(struct snapshot *snapshot, const struct snapshot *bas
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *base)
 {
     subtract_lines(snapshot, base);
+    accumulations_rebase(snapshot->accumulations, snapshot_end_ms(base));
+    snapshot->scanned_seconds = MIN(snapshot->scanned_seconds, snapshot->watched_seconds);
     if (snapshot->gpu && base->gpu && base->gpu->watched_seconds < snapshot->gpu->watched_seconds) {
         gpu_stats_rebase(&snapshot->gpu->gpu_stats, &base->gpu->gpu_stats);
         subtract_lines(snapshot->gpu, base->gpu);

@@ -15,6 +15,7 @@ const struct schema_field line_stats_schema[] = {
     FIELD(line_stats, overdue_bytes, "overdue_bytes", NULL, MERGE_SUM),
     FIELD(line_stats, block_bytes, "block_bytes", NULL),
     FIELD(line_stats, replacing_share, "replacing_share", NULL),
+    FIELD(line_stats, found_share, "found_share", NULL, MERGE_MAX),
     {0},
 };
 

@@ -116,7 +116,12 @@ static void find_first_limit(struct snapshot *snapshot)
 
 void snapshot_forecast(struct snapshot *snapshot)
 {
-    snapshot->forecast = (struct forecast){job_bytes_per_second(snapshot), 0};
+    snapshot_forecast_at(snapshot, job_bytes_per_second(snapshot));
+}
+
+void snapshot_forecast_at(struct snapshot *snapshot, double bytes_per_second)
+{
+    snapshot->forecast = (struct forecast){bytes_per_second, 0};
     if (!snapshot->forecast.bytes_per_second || snapshot->run.has_ended)
         return;
     if (has_several_limits(snapshot))

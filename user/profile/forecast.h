@@ -9,3 +9,6 @@
  * it while no other thread uses the snapshot.
  */
 void snapshot_forecast(struct snapshot *snapshot);
+
+/* Does the same for a rate of growth that the caller has measured, which may be 0. */
+void snapshot_forecast_at(struct snapshot *snapshot, double bytes_per_second);

@@ -1,6 +1,9 @@
 #include "profile/holder_growth.h"
 
+#include <math.h>
 #include <string.h>
+
+#include "profile/process_sizes.h"
 
 /* At most this many holders get a timeline, and only once they have reached this size. */
 #define FOLLOWED_MAX 4096
@@ -120,21 +123,29 @@ static char *comparison_key(const struct reference_path *path)
                            path->text);
 }
 
-static void set_gains(struct holders *now, const struct holders *earlier)
+/* Returns a new table of bytes by comparison_key(). */
+static GHashTable *bytes_by_path(const struct holders *holders)
 {
-    g_autoptr(GHashTable) older_bytes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (guint i = 0; i < earlier->paths->len; i++) {
-        const struct reference_path *path = earlier->paths->pdata[i];
+    GHashTable *table = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < holders->paths->len; i++) {
+        const struct reference_path *path = holders->paths->pdata[i];
         char *text = comparison_key(path);
-        gsize sum = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)) + path->bytes;
-        g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(sum));
+        gsize sum = GPOINTER_TO_SIZE(g_hash_table_lookup(table, text)) + path->bytes;
+        g_hash_table_insert(table, text, GSIZE_TO_POINTER(sum));
     }
+    return table;
+}
+
+static void set_gains(struct holders *now, GHashTable *baselines)
+{
+    g_autoptr(GHashTable) used_bytes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = 0; i < now->paths->len; i++) {
         struct reference_path *path = now->paths->pdata[i];
         char *text = comparison_key(path);
-        gsize left = GPOINTER_TO_SIZE(g_hash_table_lookup(older_bytes, text)), older = MIN(left, path->bytes);
+        gsize used = GPOINTER_TO_SIZE(g_hash_table_lookup(used_bytes, text));
+        gsize older = MIN(GPOINTER_TO_SIZE(g_hash_table_lookup(baselines, text)) - used, path->bytes);
         path->gained_bytes = path->bytes - older;
-        g_hash_table_insert(older_bytes, text, GSIZE_TO_POINTER(left - older));
+        g_hash_table_insert(used_bytes, text, GSIZE_TO_POINTER(used + older));
     }
 }
 
@@ -169,23 +180,77 @@ static void classify_all(struct holders *holders)
     holders_rank(holders);
 }
 
-void holders_track_growth(struct holders *now, const struct holders *previous, const struct holders *first,
+static void move_baseline(GHashTable *baselines, const char *process, const struct path_move *move)
+{
+    char *from = comparison_key(&(struct reference_path){process, .text = move->from_frames});
+    char *to = comparison_key(&(struct reference_path){process, .text = move->to_frames});
+    gsize old_bytes = GPOINTER_TO_SIZE(g_hash_table_lookup(baselines, from));
+    gsize bytes = (gsize)((double)old_bytes * move->share);
+    g_hash_table_insert(baselines, to,
+                        GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(baselines, to)) + bytes));
+    if (bytes < old_bytes) {
+        g_hash_table_insert(baselines, from, GSIZE_TO_POINTER(old_bytes - bytes));
+    } else {
+        g_hash_table_remove(baselines, from);
+        g_free(from);
+    }
+}
+
+static void add_share(struct holder *holder, const GArray *past, double share)
+{
+    for (guint i = 0; holder && holder->series && i < MIN(past->len, holder->series->len); i++) {
+        struct point *point = series_point(holder->series, i);
+        int64_t bytes = MAX(point->mean + llround(share * (double)series_point(past, i)->mean), 0);
+        *point = (struct point){point->end_ms, bytes, bytes, MAX(point->high + bytes - point->mean, bytes)};
+    }
+}
+
+/* Moves the history of bytes that have changed their holder, before the new scan is added to the timelines.
+ */
+static void move_history(struct holders *now, const struct holders *previous, const struct path_move *move)
+{
+    const struct holder *before = holders_find(previous, &move->from_holder);
+    struct holder *from = (struct holder *)holders_find(now, &move->from_holder),
+                  *to = (struct holder *)holders_find(now, &move->to_holder);
+    if (!before || !before->bytes || !to || !to->series || from == to)
+        return;
+    /* A move's size includes overhead and inherited pages, which a holder's does not. */
+    int64_t bytes = MIN(move->bytes, to->bytes - series_last(to->series)->mean);
+    g_autoptr(GArray) past = series_so_far(previous, before);
+    double share = CLAMP((double)bytes / (double)before->bytes, 0, 1);
+    add_share(to, past, share);
+    add_share(from, past, -share);
+}
+
+void holders_track_growth(struct holders *now, const struct holders *previous, const GPtrArray *all_sizes,
                           int64_t now_ms)
 {
     holders_rank(now);
     now->stats.scans = previous ? previous->stats.scans + 1 : 1;
     now->times = extended(previous ? g_array_copy(previous->times) : NULL, now_ms, 0);
+    now->baselines = previous ? g_hash_table_ref(previous->baselines) : bytes_by_path(now);
+    g_autoptr(GPtrArray) followed = g_ptr_array_new();
     /* A holder that has been emptied keeps its timeline, or it would look new when it is filled again. */
-    for (guint i = 0, followed = 0; i < now->all->len && followed < FOLLOWED_MAX; i++) {
+    for (guint i = 0; i < now->all->len && followed->len < FOLLOWED_MAX; i++) {
         struct holder *holder = now->all->pdata[i];
         const struct holder *before = previous ? holders_find(previous, holder) : NULL;
         if (holder->bytes < FOLLOWED_BYTES_MIN && !(before && before->series))
             continue;
-        holder->series = extended(previous ? series_so_far(previous, before) : NULL, now_ms, holder->bytes);
-        followed++;
+        holder->series = previous ? series_so_far(previous, before) : NULL;
+        g_ptr_array_add(followed, holder);
     }
-    if (first)
-        set_gains(now, first);
+    for (guint i = 0; previous && all_sizes && i < all_sizes->len; i++) {
+        const struct process_sizes *sizes = all_sizes->pdata[i];
+        for (guint j = 0; j < sizes->moves->len; j++) {
+            move_history(now, previous, &g_array_index(sizes->moves, struct path_move, j));
+            move_baseline(now->baselines, sizes->label, &g_array_index(sizes->moves, struct path_move, j));
+        }
+    }
+    for (guint i = 0; i < followed->len; i++) {
+        struct holder *holder = followed->pdata[i];
+        holder->series = extended(holder->series, now_ms, holder->bytes);
+    }
+    set_gains(now, now->baselines);
     classify_all(now);
 }
 
@@ -206,7 +271,8 @@ void holders_rebase(struct holders *now, const struct holders *base)
         if (holder->series)
             cut_before(&holder->series, from_ms);
     }
-    set_gains(now, base);
+    g_autoptr(GHashTable) baselines = bytes_by_path(base);
+    set_gains(now, baselines);
     classify_all(now);
 }
 

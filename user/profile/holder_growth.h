@@ -8,11 +8,11 @@
 
 /*
  * Extends the timelines of the `previous` scan with the new scan `now`, gives each holder its verdict, and
- * ranks the holders. The gains of reference paths are measured against the `first` scan. For the first scan
- * itself, `previous` and `first` are NULL. `now_ms` is the time since the first scan. `now` keeps no pointer
- * into the others.
+ * ranks the holders. For the first scan, `previous` is NULL. `all_sizes` has the struct process_sizes of the
+ * new scan, whose moves take their history with them; it may be NULL. `now_ms` is the time since the first
+ * scan.
  */
-void holders_track_growth(struct holders *now, const struct holders *previous, const struct holders *first,
+void holders_track_growth(struct holders *now, const struct holders *previous, const GPtrArray *all_sizes,
                           int64_t now_ms);
 
 /*

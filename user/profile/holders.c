@@ -115,6 +115,7 @@ static void holders_clear(gpointer pointer)
     g_hash_table_unref(holders->by_text);
     g_hash_table_unref(holders->by_name);
     g_clear_pointer(&holders->times, g_array_unref);
+    g_clear_pointer(&holders->baselines, g_hash_table_unref);
     g_ptr_array_unref(holders->paths);
     g_ptr_array_unref(holders->all);
     g_string_chunk_free(holders->texts);
@@ -247,6 +248,8 @@ void holders_name_line_holders(const struct holders *holders, GArray *timelines)
         struct timeline *timeline = g_hash_table_lookup(by_key, line_holder);
         const struct line_holder *lookup = g_hash_table_lookup(holders->looked_up_bytes, line_holder);
         double share = lookup ? MIN(line_holder->bytes / lookup->bytes, 1) : 0;
+        if (timeline)
+            timeline->stats.found_share = MIN(timeline->stats.found_share + share, 1);
         if (timeline && share >= MAX(HELD_SHARE_MIN, timeline->held_share)) {
             timeline->held_by = line_holder->name;
             timeline->held_share = share;

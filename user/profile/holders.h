@@ -70,6 +70,7 @@ enum gap {
     GAP_ENDED,       /* the target exited */
     GAP_SCAN_MEMORY, /* the scan reached the limit on its own memory */
     GAP_NEAR_LIMIT,  /* the job was about to run out of memory */
+    GAP_NO_TIME,     /* processes that were left for a later scan, to keep this one short */
     GAPS
 };
 
@@ -110,6 +111,7 @@ struct holders {
     GArray *times;    /* a series of zeros with a point for each scan; NULL before holders_track_growth() */
     GHashTable *by_name, *by_text;              /* indexes of `all` and of `paths` */
     GHashTable *line_holders, *looked_up_bytes; /* sets of struct line_holder */
+    GHashTable *baselines; /* the bytes of each reference path at the first scan; see holder_growth.c */
     GStringChunk *texts;
 };
 
@@ -160,7 +162,7 @@ void holders_note_line_holder(struct holders *holders, struct line_holder line_h
 
 /*
  * Sets held_by and held_share in each struct timeline of `timelines` for which one holder has at least a
- * quarter of the bytes that were looked for. The names belong to `holders`.
+ * quarter of the bytes that were looked for, and sets found_share in all. The names belong to `holders`.
  */
 void holders_name_line_holders(const struct holders *holders, GArray *timelines);
 

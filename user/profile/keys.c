@@ -72,7 +72,17 @@ const char *const gap_keys[GAPS] = {
     [GAP_CHANGED] = "changed",         [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
     [GAP_PATHS] = "cut_chains",        [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
     [GAP_PROCESSES] = "processes",     [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
-    [GAP_SCAN_MEMORY] = "out_of_room", [GAP_NEAR_LIMIT] = "near_limit",
+    [GAP_SCAN_MEMORY] = "out_of_room", [GAP_NEAR_LIMIT] = "near_limit",   [GAP_NO_TIME] = "no_time",
+};
+
+const char *const keeping_outcome_keys[KEEPING_OUTCOMES] = {
+    [KEEPING_NOTHING_TO_WATCH] = "nothing_to_watch",
+    [KEEPING_NOT_WATCHED] = "not_watched",
+    [KEEPING_NO_STORE] = "no_store",
+    [KEEPING_REFUSED] = "refused",
+    [KEEPING_NO_REGISTER] = "no_register",
+    [KEEPING_IN_LIBRARY] = "in_library",
+    [KEEPING_FOUND] = "found",
 };
 
 const char *const hold_keys[HOLDS] = {

@@ -21,6 +21,13 @@ struct line {
     unsigned processes, workers;
     const struct process_info *only_process; /* set if `processes` is 1 and that process is known */
     const struct timeline *timeline;         /* NULL if the line has none */
+    /* How the line relates to the snapshot's leaks. Only leaks_find() sets it. */
+    enum line_role {
+        LINE_IS_ALONE,        /* nothing else is known about its bytes */
+        LINE_IS_EXPLAINED,    /* the scans have found its bytes under holders that do not leak */
+        LINE_IS_PART_OF_LEAK, /* a leak with a holder or with another line has its bytes */
+        LINE_IS_LEAK,         /* a leak has no holder, and has this as its main line */
+    } role;
 };
 
 /*

@@ -57,6 +57,15 @@ static void add_processes(struct snapshot *whole, const struct snapshot *part)
     schema_merge(oom_kill_schema, &whole->kill, &other, false, whole->texts);
 }
 
+static void add_accumulations(struct snapshot *whole, const struct snapshot *part, bool is_first)
+{
+    whole->scanned_seconds =
+        is_first ? part->scanned_seconds : MIN(whole->scanned_seconds, part->scanned_seconds);
+    for (guint i = 0; i < part->accumulations->len; i++)
+        accumulations_add(whole->accumulations, accumulation_at(part->accumulations, i),
+                          snapshot_end_ms(whole) - snapshot_end_ms(part), whole->texts);
+}
+
 static void add_holders(struct snapshot *whole, const struct snapshot *part)
 {
     if (!part->holders)
@@ -180,8 +189,10 @@ static struct snapshot *merge_parts(const GPtrArray *parts)
         add_entries(whole, parts->pdata[i]);
         add_processes(whole, parts->pdata[i]);
         add_holders(whole, parts->pdata[i]);
+        add_accumulations(whole, parts->pdata[i], i == 0);
         add_timelines(whole, parts->pdata[i], indexes);
     }
+    accumulations_rank(whole->accumulations);
     find_nearest_limit(whole, parts);
     snapshot_add_up(whole);
     snapshot_rank_timelines(whole);

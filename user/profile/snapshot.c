@@ -4,7 +4,7 @@
 
 #include "hash.h"
 
-/* merge.c has its own rules for the id, first_stop_seconds, the limit and seconds_left. */
+/* merge.c has its own rules for the id, first_stop_seconds, scanned_seconds, the limit and seconds_left. */
 const struct schema_field snapshot_schema[] = {
     FIELD(snapshot, run.id, "id", NULL),
     FIELD(snapshot, time_us, "time_us", NULL, MERGE_MAX),
@@ -57,6 +57,7 @@ const struct schema_field snapshot_schema[] = {
     FIELD(snapshot, shrunk_bytes, "shrunk_bytes", NULL, MERGE_SUM),
     FIELD(snapshot, breakdown.ended, "ended_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
     FIELD(snapshot, breakdown.files_released, "files_released_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
+    FIELD(snapshot, scanned_seconds, "scanned_seconds", NULL),
     {0},
 };
 
@@ -99,6 +100,7 @@ struct snapshot *snapshot_new(void)
         .processes = g_array_new(FALSE, FALSE, sizeof(struct process_info)),
         .entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
         .timelines = g_array_new(FALSE, FALSE, sizeof(struct timeline)),
+        .accumulations = accumulations_new(),
         .gpu_stats.no_data_reason = "",
         .texts = g_string_chunk_new(1 << 10),
     };
@@ -115,6 +117,7 @@ void snapshot_free(struct snapshot *snapshot)
         return;
     for (int gauge = 0; gauge < GAUGES; gauge++)
         g_array_unref(snapshot->gauges[gauge]);
+    g_array_unref(snapshot->accumulations);
     g_array_unref(snapshot->timelines);
     g_array_unref(snapshot->entries);
     g_array_unref(snapshot->processes);

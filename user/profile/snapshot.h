@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "profile/accumulation.h"
 #include "profile/gpu_stats.h"
-#include "profile/holders.h"
 #include "profile/process_info.h"
 
 /* What the profiler can fail to record. Each loss is counted, and has a row in snapshot_schema. */
@@ -133,6 +133,10 @@ struct snapshot {
     bool is_difference;      /* a --base snapshot has been subtracted */
     uint64_t shrunk_bytes;   /* in a difference, the total loss of the stacks that shrank */
     struct holders *holders; /* NULL unless the job was scanned */
+    GArray *accumulations;   /* of struct accumulation, the most severe first */
+    /* The time between the first and the last whole scan, in the process where that is least; 0 if too short.
+     */
+    double scanned_seconds;
     /*
      * A second snapshot for GPU memory, or NULL if the GPUs were not profiled. It has the same job and no
      * limit. PyTorch's total of allocated bytes takes the place of the job's memory use.

@@ -54,12 +54,18 @@ static inline uint64_t entry_key(const struct interpreter *python, const struct 
     return interpreter_word(python, entries->first_key + index * entries->stride);
 }
 
+/* Returns the address of the word that points to an entry's value. */
+static inline uint64_t entry_value_address(const struct entries *entries, uint64_t index)
+{
+    return entries->values ? entries->values + index * WORD
+                           : entries->first_key + index * entries->stride + WORD;
+}
+
 /* Returns the address of an entry's value, or 0 if the entry is empty or cannot be read. */
 static inline uint64_t entry_value(const struct interpreter *python, const struct entries *entries,
                                    uint64_t index)
 {
-    return interpreter_word(python, entries->values ? entries->values + index * WORD
-                                                    : entries->first_key + index * entries->stride + WORD);
+    return interpreter_word(python, entry_value_address(entries, index));
 }
 
 /*

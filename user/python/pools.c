@@ -10,14 +10,14 @@ struct pool_reading {
     uint32_t used_blocks;
 };
 
-uint32_t pools_first_downsampling(uint32_t sample_interval)
+uint32_t pools_usual_downsampling(uint32_t sample_interval)
 {
     return g_bit_storage(MAX(sample_interval / 8 / USUAL_POOL_BYTES, 1)) - 1;
 }
 
-uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks, uint32_t downsampling)
+uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks)
 {
-    return (uint64_t)used_blocks * pool->unit_bytes << downsampling;
+    return (uint64_t)used_blocks * pool->unit_bytes << pool->halvings;
 }
 
 GArray *pools_list(const struct live_allocs *pools)
@@ -46,18 +46,18 @@ void pools_read(GArray *readings, const struct interpreter *python)
     g_array_set_size(readings, count);
 }
 
-void pools_apply(struct live_allocs *pools, const GArray *readings, uint32_t downsampling)
+void pools_apply(struct live_allocs *pools, const GArray *readings)
 {
     /* Pools shrink before others grow, or the total would pass through a peak that never was. */
     for (int grows = 0; grows <= 1; grows++) {
         for (guint i = 0; i < readings->len; i++) {
             const struct pool_reading *reading = &g_array_index(readings, struct pool_reading, i);
             const struct live_alloc *listed = &reading->listed;
-            uint64_t bytes = pool_weight(listed, reading->used_blocks, downsampling);
+            uint64_t bytes = pool_weight(listed, reading->used_blocks);
             if (bytes == listed->bytes || (bytes > listed->bytes) != grows)
                 continue;
             struct live_alloc *pool = live_allocs_find(pools, listed->address, listed->allocated_ns);
-            if (pool && pool->bytes == listed->bytes)
+            if (pool && pool->bytes == listed->bytes && pool->halvings == listed->halvings)
                 live_allocs_resize(pools, pool, bytes);
         }
     }
@@ -79,8 +79,10 @@ void pools_downsample(struct live_allocs *pools, uint32_t downsampling)
     }
     live_allocs_drop_unconfirmed(pools);
     g_autoptr(GPtrArray) kept = live_allocs_list(pools);
-    for (guint i = 0; i < kept->len; i++)
-        live_allocs_double(pools, kept->pdata[i]);
+    for (guint i = 0; i < kept->len; i++) {
+        for (struct live_alloc *pool = kept->pdata[i]; pool->halvings < downsampling; pool->halvings++)
+            live_allocs_double(pools, pool);
+    }
 }
 
 void pools_poll_pages(const struct process *process, struct residency *found)

@@ -10,25 +10,31 @@ static char *short_basename(const char *path)
     return g_strndup(name, NAME_BYTES_MAX);
 }
 
-char *program_name(char *const *arguments)
+struct python_program python_program_of(char *const *arguments)
 {
-    if (!*arguments)
-        return g_strdup("unknown");
-    g_autofree char *program = short_basename(*arguments);
-    if (!g_str_has_prefix(program, "python"))
-        return g_steal_pointer(&program);
+    g_autofree char *executable = short_basename(*arguments ? *arguments : "");
+    if (!g_str_has_prefix(executable, "python"))
+        return (struct python_program){0};
     for (char *const *word = arguments + 1; *word; word++) {
         if (**word != '-')
-            return short_basename(*word);
+            return (struct python_program){.script = *word};
         /* Short options can be combined, as in -uBm, up to the first one that takes a value. */
         const char *letter = (*word)[1] == '-' ? NULL : strpbrk(*word, "cmWX");
         const char *value = !letter ? NULL : letter[1] ? letter + 1 : *++word;
         if (letter && (*letter == 'c' || !value))
             break;
         if (letter && *letter == 'm')
-            return short_basename(value);
+            return (struct python_program){.module = value};
     }
-    return g_steal_pointer(&program);
+    return (struct python_program){0};
+}
+
+char *program_name(char *const *arguments)
+{
+    if (!*arguments)
+        return g_strdup("unknown");
+    struct python_program program = python_program_of(arguments);
+    return short_basename(program.script ? program.script : program.module ? program.module : *arguments);
 }
 
 const char *multiprocessing_role(char *const *arguments)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "profile/verdict.h"
+#include "recording/accumulation_metadata.h"
 #include "recording/fields.h"
 #include "recording/gpu_metadata.h"
 #include "recording/process_metadata.h"
@@ -79,6 +80,7 @@ char *metadata_write(const struct snapshot *snapshot, const GPtrArray *frames, G
     }
     if (snapshot->holders)
         scan_metadata_write(json_add_object(metadata, "scan"), snapshot->holders);
+    accumulation_metadata_write(metadata, snapshot);
     return g_strconcat("#", json_compact(metadata), NULL);
 }
 
@@ -170,7 +172,7 @@ bool metadata_read(json_object *metadata, const GPtrArray *frames, struct snapsh
     json_object *gpu = json_object_object_get(metadata, "gpu");
     bool has_processes =
         json_object_get_int(json_object_object_get(metadata, "pyheapbpf")) >= FIRST_VERSION_WITH_PROCESSES;
-    return read_part(metadata, frames, snapshot) &&
+    return read_part(metadata, frames, snapshot) && accumulation_metadata_read(metadata, snapshot) &&
            (!has_processes || process_metadata_read(metadata, frames, snapshot)) &&
            (!gpu ||
             (gpu_metadata_read(gpu, frames, snapshot->gpu) && read_part(gpu, frames, snapshot->gpu))) &&

@@ -13,7 +13,7 @@ static void add_holder(json_object *list, const struct snapshot *snapshot, const
     json_add_text(object, "verdict", holder->verdict == VERDICT_NONE ? NULL : verdict_keys[holder->verdict]);
     json_add_text(object, "held_through", hold_keys[holder->hold]);
     json_add_owned_text(object, "detail", describe_holder(snapshot, holder));
-    json_add_owned_text(object, "remedy", advice_on(holder));
+    json_add_owned_text(object, "remedy", advice_on(snapshot, holder));
 }
 
 static void add_stats(json_object *scan, const struct snapshot *snapshot)

@@ -84,7 +84,7 @@ static void add_holder(struct screen *screen, const struct snapshot *snapshot, c
     screen_put(screen, STYLE_PLAIN, "  ");
     put_clipped(screen, STYLE_BOLD, holder->name);
 
-    g_autofree char *detail = describe_holder(snapshot, holder), *advice = advice_on(holder);
+    g_autofree char *detail = describe_holder(snapshot, holder), *advice = advice_on(snapshot, holder);
     g_autofree char *whole =
         is_gain ? g_strdup_printf("%s; %s in all", detail, as_size((double)holder->bytes).text)
                 : g_strdup(detail);

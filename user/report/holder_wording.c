@@ -7,8 +7,11 @@
 /* An amount is worth mentioning when it exceeds 1/NOTABLE_PARTS of the holder's or the job's bytes. */
 #define NOTABLE_PARTS 10
 #define NOTABLE_AGE_SECONDS 2
-/* A holder that has this share of a line's bytes is named without a percentage. */
-#define WHOLE_SHARE 0.9
+/* Advice needs this many tensors with a graph, since any trainer has a few, or this many copied bytes. */
+#define GRAPH_TENSORS_MIN 64
+#define COPIED_BYTES_MIN (16 << 20)
+/* Reading copies only the page of an object's header, so arrays help only if the objects are small. */
+#define COPIED_OBJECT_BYTES_MAX 4096
 
 /*
  * A gap that makes the scan partial has a whole sentence. The others are listed after "Skipped:", each with
@@ -26,6 +29,7 @@ static const char *const gap_descriptions[GAPS] = {
     [GAP_ENDED] = "The target ended during the scan, or had not started",
     [GAP_SCAN_MEMORY] = "The scan stopped because the profiler itself was short of memory",
     [GAP_NEAR_LIMIT] = "The scan stopped because the job was about to run out of memory",
+    [GAP_NO_TIME] = "The scan left some processes for the next one, to keep it short",
 };
 
 char *describe_scan(const struct snapshot *snapshot)
@@ -123,34 +127,36 @@ char *describe_holder(const struct snapshot *snapshot, const struct holder *hold
     return g_string_free(text, FALSE);
 }
 
-char *advice_on(const struct holder *holder)
+char *advice_on(const struct snapshot *snapshot, const struct holder *holder)
 {
+    /* In a run that looked for leaks, what is not leaking needs no advice. */
+    bool is_leaking =
+        holder->verdict == VERDICT_GROWING && !snapshot->accumulations->len && !snapshot->scanned_seconds;
+    for (guint i = 0; i < snapshot->accumulations->len; i++) {
+        const struct accumulation *point = accumulation_at(snapshot->accumulations, i);
+        is_leaking |= point->verdict == VERDICT_GROWING && !point->bound_items && point->hold != HOLD_CYCLE &&
+                      point->bytes_per_second >= LEAK_BYTES_PER_SECOND_MIN &&
+                      g_str_equal(point->holder, holder->name);
+    }
+    if (holder->inherited_objects > holder->objects / NOTABLE_PARTS / NOTABLE_PARTS &&
+        holder->bytes >= COPIED_BYTES_MIN && holder->objects > holder->bytes / COPIED_OBJECT_BYTES_MAX &&
+        (holder->verdict == VERDICT_GROWING || snapshot_is_only_scan(snapshot)))
+        return g_strdup("Forked workers copy the objects they read. Keep the data in arrays.");
+    if (!is_leaking && !snapshot_is_only_scan(snapshot))
+        return NULL;
     if (holder->graph_tensors && holder->hold == HOLD_FOREIGN)
         return g_strdup("Saved for a backward pass. Some tensor keeps their autograd graph alive.");
-    if (holder->graph_tensors)
+    if (holder->graph_tensors >= (is_leaking ? 1 : GRAPH_TENSORS_MIN))
         return g_strdup("Its autograd graph is not counted and may be huge. Store loss.item().");
     if (holder->hold == HOLD_CYCLE)
         return g_strdup("Garbage in reference cycles. gc.collect() should free it.");
     if (holder->hold == HOLD_FOREIGN)
         return g_strdup("No Python variable refers to these. C code holds them or leaked them.");
-    if (holder->inherited_objects > holder->objects / NOTABLE_PARTS / NOTABLE_PARTS)
-        return g_strdup("Forked workers copy the objects they read. Keep the data in arrays.");
     if (holder->shared_bytes <= holder->bytes / NOTABLE_PARTS)
         return NULL;
     GString *text = g_string_new(NULL);
     g_string_printf(text, "If you drop it, %s stays alive through ",
                     as_size((double)holder->shared_bytes).text);
     append_printable(text, holder->other, "");
-    return g_string_free(text, FALSE);
-}
-
-char *describe_line_holder(const struct timeline *timeline)
-{
-    if (!timeline->held_by)
-        return NULL;
-    GString *text = g_string_new(NULL);
-    if (timeline->held_share < WHOLE_SHARE)
-        g_string_printf(text, "%.0f%% ", 100 * timeline->held_share);
-    append_printable(g_string_append(text, "held by "), timeline->held_by, "");
     return g_string_free(text, FALSE);
 }

@@ -28,7 +28,4 @@ GStrv describe_gaps(const struct snapshot *snapshot);
 char *describe_holder(const struct snapshot *snapshot, const struct holder *holder);
 
 /* Returns what the user should know before trying to free the holder, or NULL if there is nothing to say. */
-char *advice_on(const struct holder *holder);
-
-/* Names the holder of a line's allocations: "held by train.history". Returns NULL if none is known. */
-char *describe_line_holder(const struct timeline *timeline);
+char *advice_on(const struct snapshot *snapshot, const struct holder *holder);

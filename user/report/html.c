@@ -155,8 +155,8 @@ static void add_labels(json_object *report)
 
 static void write_report(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
-    g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
-    g_autoptr(json_object) report = json_report(snapshot, lines, options);
+    scoped(answer) answer = answer_new(snapshot);
+    g_autoptr(json_object) report = json_report(snapshot, answer, options);
     g_autofree char *breakdown = describe_breakdown(&snapshot->breakdown, false),
                     *statistics = describe_run(snapshot);
     json_add_text(report, "breakdown", breakdown);
@@ -167,7 +167,7 @@ static void write_report(FILE *out, const struct snapshot *snapshot, const struc
     for (enum kind kind = 0; kind < HOST_KINDS; kind++)
         json_object_object_add(kinds, kind_keys[kind], json_series(snapshot->gauges[kind]));
     json_object_object_add(report, "total", json_series(snapshot->gauges[GAUGE_TOTAL]));
-    add_curves(curves, lines);
+    add_curves(curves, answer->lines);
     add_labels(report);
     if (snapshot->gpu) {
         json_object *gpu = json_object_object_get(report, "gpu");

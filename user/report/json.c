@@ -7,6 +7,8 @@
 #include "report/gpu_wording.h"
 #include "report/holder_json.h"
 #include "report/holder_wording.h"
+#include "report/leak_json.h"
+#include "report/leak_wording.h"
 #include "report/schema_json.h"
 #include "report/wording.h"
 
@@ -149,12 +151,13 @@ static void add_processes(json_object *report, const struct snapshot *snapshot)
 }
 
 /* Adds the snapshot's schema fields, and the values that are derived from them. */
-static void add_overview(json_object *report, const struct snapshot *snapshot)
+static void add_overview(json_object *report, const struct snapshot *snapshot, const struct answer *answer)
 {
-    json_reserve_keys(report, "time watched_seconds job headline outlook growth_bytes held_bytes "
-                              "untouched_bytes older_freed_bytes kept_by_allocator_bytes unexplained_bytes "
-                              "held_before_bytes ended_bytes files_released_bytes growth_bytes_per_second "
-                              "seconds_to_limit limit sample_bytes samples lost_events");
+    json_reserve_keys(report,
+                      "time watched_seconds job headline outlook conclusion leaks growth_bytes held_bytes "
+                      "untouched_bytes older_freed_bytes kept_by_allocator_bytes unexplained_bytes "
+                      "held_before_bytes ended_bytes files_released_bytes growth_bytes_per_second "
+                      "seconds_to_limit limit sample_bytes samples lost_events");
     json_reserve_keys(json_add_object(report, "job"), "name host");
     start_limit(report, snapshot->limit);
     json_add_fields(report, snapshot_schema, snapshot);
@@ -164,11 +167,16 @@ static void add_overview(json_object *report, const struct snapshot *snapshot)
     json_add_owned_text(report, "headline",
                         is_only_scan ? describe_scan(snapshot) : describe_growth(snapshot));
     json_add_owned_text(report, "outlook",
-                        is_only_scan ? describe_coverage(snapshot->holders) : describe_forecast(snapshot));
+                        is_only_scan ? describe_coverage(snapshot->holders)
+                                     : describe_outlook(snapshot, answer));
     json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(&snapshot->breakdown));
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     json_add_texts(report, "caveats", caveats);
+    g_autofree char *shortfall = is_only_scan ? NULL : describe_scan_shortfall(snapshot);
+    if (shortfall)
+        json_object_array_add(json_object_object_get(report, "caveats"), json_text(shortfall));
+    json_add_answer(report, snapshot, answer);
 }
 
 static void add_failure(json_object *object, const struct snapshot *gpu, const GPtrArray *lines)
@@ -206,17 +214,17 @@ static void add_gpus(json_object *object, const struct snapshot *gpu, enum view 
         add_failure(json_add_object(object, "out_of_memory"), gpu, lines);
 }
 
-json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines,
+json_object *json_report(const struct snapshot *snapshot, const struct answer *answer,
                          const struct report_options *options)
 {
     json_object *report = json_object_new_object();
     json_add_integer(report, "schema_version", JSON_SCHEMA_VERSION);
-    add_overview(report, snapshot);
+    add_overview(report, snapshot, answer);
     add_processes(report, snapshot);
     json_add_text(report, "view",
                   options->shows_holders ? HOLDERS_VIEW
                                          : (options->shows_gpu ? gpu_view_keys : view_keys)[options->view]);
-    add_lines(report, snapshot, lines, options->shows_gpu ? VIEW_LIVE : options->view);
+    add_lines(report, snapshot, answer->lines, options->shows_gpu ? VIEW_LIVE : options->view);
     if (snapshot->gpu)
         add_gpus(json_add_object(report, "gpu"), snapshot->gpu,
                  options->shows_gpu ? options->view : VIEW_LIVE);
@@ -227,8 +235,8 @@ json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines
 
 void write_json(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
-    g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
-    g_autoptr(json_object) report = json_report(snapshot, lines, options);
+    scoped(answer) answer = answer_new(snapshot);
+    g_autoptr(json_object) report = json_report(snapshot, answer, options);
     int layout = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     fprintf(out, "%s\n",
             options->moment ? json_compact(report) : json_object_to_json_string_ext(report, layout));

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "base/json.h"
-#include "profile/lines.h"
+#include "leaks/answer.h"
 #include "report/report.h"
 
 /* Adding a key does not change the version. */
 #define JSON_SCHEMA_VERSION 1
 
-/* Returns the report, which the caller owns. `lines` is snapshot_lines(snapshot). Any thread may call it. */
-json_object *json_report(const struct snapshot *snapshot, const GPtrArray *lines,
+/* Returns the report, which the caller owns. `answer` is that of the snapshot. Any thread may call it. */
+json_object *json_report(const struct snapshot *snapshot, const struct answer *answer,
                          const struct report_options *options);

@@ -1,6 +1,7 @@
 /* Writes a snapshot as Prometheus metrics. Dashboards and alerts depend on the metrics' names and labels. */
 #include "base/text.h"
 #include "base/units.h"
+#include "leaks/answer.h"
 #include "profile/lines.h"
 #include "report/report.h"
 
@@ -86,6 +87,12 @@ static void put_findings(FILE *out, const struct snapshot *snapshot)
     unsigned counts[VERDICT_NONE + 1] = {0};
     for (guint i = 0; i < snapshot->timelines->len; i++)
         counts[snapshot_timeline(snapshot, i)->finding.verdict]++;
+    scoped(answer) answer = answer_new(snapshot);
+    double rate = 0;
+    for (guint i = 0; i < answer->leaks->len; i++)
+        rate += leak_at(answer->leaks, i)->bytes_per_second;
+    put_single(out, "leaks", "The number of leaks that have been found.", answer->leaks->len);
+    put_single(out, "leak_bytes_per_second", "The rate of all those leaks together.", rate);
     start_family(out, "findings", "The number of source lines that have this verdict.");
     for (enum verdict verdict = 0; verdict < VERDICT_NONE; verdict++)
         put_value(out, "findings", short_text("verdict=\"%s\"", verdict_keys[verdict]).text, counts[verdict]);

@@ -9,8 +9,9 @@
 
 #include "profile/snapshot.h"
 
-/* The height of a terminal whose size is unknown. */
+/* The size of a terminal whose size is unknown. */
 #define SCREEN_ROWS 24
+#define SCREEN_COLUMNS 80
 
 struct report_options {
     enum view view;
@@ -18,7 +19,9 @@ struct report_options {
     bool shows_gpu;     /* `view` applies to the snapshot's `gpu`, which must not be NULL */
     const char *moment; /* the timestamp that identifies this snapshot among several in a stream, or NULL */
     unsigned rows;      /* the summary's height; 0 means SCREEN_ROWS, less one row for the prompt */
+    unsigned columns;   /* the summary's width; 0 means SCREEN_COLUMNS */
     bool uses_colour;
+    bool is_verbose; /* the summary includes the breakdown of growth */
 };
 
 /* Returns the part of the snapshot that the view applies to: its GPU memory or its host memory. */
@@ -39,7 +42,8 @@ GBytes *report_render(report_writer *write, const struct snapshot *snapshot,
 /* Writes one line for each stack and kind, outermost frame first, as flamegraph.pl expects. */
 report_writer write_folded;
 
-/* Writes the verdicts on one screen. For a view other than live, it calls write_ranking() instead. */
+/* Writes the leaks and the other verdicts, on one screen unless there are many leaks. For a view other than
+ * live, it calls write_ranking() instead. */
 report_writer write_summary;
 
 /* Writes a table of the source lines that have the most bytes in the view. */

@@ -7,6 +7,9 @@
 #include "base/text.h"
 
 #define HANGING_INDENT "  "
+/* A narrower terminal wraps the rows itself, and longer rows would be hard to read. */
+#define COLUMNS_MIN 60
+#define COLUMNS_MAX 160
 
 struct row {
     GString *text;    /* includes escape sequences */
@@ -16,7 +19,7 @@ struct row {
 
 struct screen {
     GArray *rows;
-    unsigned height;
+    unsigned height, width;
     bool uses_colour;
 };
 
@@ -28,8 +31,10 @@ static void row_clear(gpointer row)
 struct screen *screen_new(const struct report_options *options)
 {
     struct screen *screen = g_new(struct screen, 1);
-    *screen = (struct screen){g_array_new(FALSE, FALSE, sizeof(struct row)),
-                              options->rows ? options->rows : SCREEN_ROWS - 1, options->uses_colour};
+    *screen = (struct screen){
+        g_array_new(FALSE, FALSE, sizeof(struct row)), options->rows ? options->rows : SCREEN_ROWS - 1,
+        options->columns ? CLAMP(options->columns, COLUMNS_MIN, COLUMNS_MAX) : SCREEN_COLUMNS,
+        options->uses_colour};
     g_array_set_clear_func(screen->rows, row_clear);
     return screen;
 }
@@ -55,7 +60,7 @@ void screen_row(struct screen *screen, unsigned rank)
 
 unsigned screen_columns_left(const struct screen *screen)
 {
-    return SCREEN_COLUMNS - row_at(screen, screen->rows->len - 1)->columns;
+    return screen->width - row_at(screen, screen->rows->len - 1)->columns;
 }
 
 void screen_put(struct screen *screen, const char *style, const char *format, ...)
@@ -76,6 +81,71 @@ void screen_put(struct screen *screen, const char *style, const char *format, ..
         g_string_append(row->text, text->str);
 }
 
+unsigned screen_columns(const struct screen *screen)
+{
+    return screen->width;
+}
+
+bool screen_is_at_blank_row(const struct screen *screen)
+{
+    return screen_columns_left(screen) == screen->width;
+}
+
+static void continue_in_new_row(struct screen *screen, unsigned indent)
+{
+    screen_row(screen, row_at(screen, screen->rows->len - 1)->rank);
+    screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
+}
+
+/* Moves to where printable text should start: after the gap, or in a new row if that has more room for it. */
+static void make_room(struct screen *screen, const char *text, unsigned gap, unsigned indent)
+{
+    unsigned left = screen_columns_left(screen);
+    if (gap + text_columns(text) <= left || left >= screen->width - indent + gap)
+        screen_put(screen, STYLE_PLAIN, "%*s", (int)gap, "");
+    else
+        continue_in_new_row(screen, indent);
+}
+
+/* Returns how many bytes of printable text to put in a row: all, or up to a space, or else as many as fit. */
+static size_t bytes_that_fit(const char *text, unsigned columns)
+{
+    const char *end = text, *space = NULL;
+    for (unsigned used = 0; *end; end = g_utf8_next_char(end)) {
+        g_autofree char *character = g_utf8_substring(end, 0, 1);
+        space = *end == ' ' && end > text ? end : space;
+        used += text_columns(character);
+        if (used > columns)
+            return (space ? space : end) - text;
+    }
+    return end - text;
+}
+
+void screen_put_wrapped(struct screen *screen, const char *style, const char *text, unsigned gap,
+                        unsigned indent)
+{
+    g_autoptr(GString) printable = g_string_new(NULL);
+    append_printable(printable, text, "");
+    if (printable->len)
+        make_room(screen, printable->str, gap, indent);
+    for (const char *rest = printable->str; *rest;) {
+        size_t bytes = bytes_that_fit(rest, screen_columns_left(screen));
+        screen_put(screen, style, "%.*s", (int)bytes, rest);
+        rest += bytes + (rest[bytes] == ' ');
+        if (*rest)
+            continue_in_new_row(screen, indent);
+    }
+}
+
+void screen_put_or_clip(struct screen *screen, const char *style, const char *text, unsigned gap,
+                        unsigned indent)
+{
+    g_autoptr(GString) printable = g_string_new(NULL);
+    append_printable(printable, text, "");
+    make_room(screen, printable->str, gap, indent);
+    screen_put(screen, style, "%s", printable->str);
+}
+
 /* Wraps the text only at the spaces that follow `ending`, which may be empty. */
 static void put_wrapped(struct screen *screen, unsigned rank, const char *style, const char *text,
                         const char *ending)
@@ -87,7 +157,7 @@ static void put_wrapped(struct screen *screen, unsigned rank, const char *style,
         if (*++part)
             g_string_append(line, ending);
         if (*part && text_columns(line->str) + 1 + text_columns(*part) + (part[1] ? strlen(ending) : 0) <=
-                         SCREEN_COLUMNS) {
+                         screen->width) {
             g_string_append_printf(line, " %s", *part);
             continue;
         }

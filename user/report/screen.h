@@ -1,5 +1,5 @@
 /*
- * Lays out one screen of text, 80 columns wide. Each row has a rank. If there are more rows than fit, those
+ * Lays out one screen of text. Each row has a rank. If there are more rows than fit, those
  * with the highest ranks are left out, and rows of rank 0 never are. One thread at a time may use each
  * screen.
  */
@@ -10,7 +10,6 @@
 #include "base/cleanup.h"
 #include "report/report.h"
 
-#define SCREEN_COLUMNS 80
 /* The width of a sparkline, in columns. */
 #define SPARK_CELLS 10
 /* The indent of the rows that give an item's details. */
@@ -28,7 +27,7 @@
 
 struct screen;
 
-/* Returns an empty screen with the height and colour setting of `options`. The caller owns it. */
+/* Returns an empty screen with the size and colour setting of `options`. The caller owns it. */
 struct screen *screen_new(const struct report_options *options);
 
 /* Frees the screen, which may be NULL. */
@@ -43,6 +42,22 @@ void screen_row(struct screen *screen, unsigned rank);
  * fit.
  */
 void screen_put(struct screen *screen, const char *style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/*
+ * Adds text to the current row after a gap of `gap` columns. If it does not fit there, it goes into new rows
+ * of the same rank, indented by `indent`. screen_put_wrapped() uses as many rows as it needs, and
+ * screen_put_or_clip() only one.
+ */
+void screen_put_wrapped(struct screen *screen, const char *style, const char *text, unsigned gap,
+                        unsigned indent);
+void screen_put_or_clip(struct screen *screen, const char *style, const char *text, unsigned gap,
+                        unsigned indent);
+
+/* Returns whether the current row, which must exist, is empty. */
+bool screen_is_at_blank_row(const struct screen *screen);
+
+/* Returns the screen's width. */
+unsigned screen_columns(const struct screen *screen);
 
 /* Returns the number of free columns in the current row, which must exist. */
 unsigned screen_columns_left(const struct screen *screen);

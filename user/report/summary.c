@@ -1,4 +1,4 @@
-/* Writes the summary: the verdicts on one screen, in a layout for host memory, GPU memory or holders. */
+/* Writes the summary: the answer on one screen, in a layout for host memory, GPU memory or holders. */
 #include <math.h>
 
 #include "base/text.h"
@@ -7,6 +7,8 @@
 #include "report/holder_summary.h"
 #include "report/holder_wording.h"
 #include "report/labels.h"
+#include "report/leak_summary.h"
+#include "report/leak_wording.h"
 #include "report/wording.h"
 
 #define ITEMS_MAX 10
@@ -40,24 +42,6 @@ static const struct section {
     {"MAPPED FILES, WHICH THE KERNEL CAN RECLAIM", STYLE_CYAN, VERDICT_RECLAIMABLE, 23, 40, 40},
 };
 
-/* Adds "file:line function". If that does not fit, both parts lose their middle, so the line number stays. */
-static void put_location(struct screen *screen, struct line_key key)
-{
-    g_autoptr(GString) name = g_string_new(NULL);
-    append_printable(name, key.frame ? frame_label(key.frame) : kind_label(key.kind), "");
-    g_string_replace(name, ".<locals>", "", 0);
-    if (key.frame && key.frame->path) {
-        g_autoptr(GString) location = g_string_new(NULL);
-        append_printable(location, key.frame->short_path, "");
-        g_string_append_printf(location, ":%d ", key.frame->line);
-        unsigned room = screen_columns_left(screen);
-        clip_middle(location, room - MIN(text_columns(name->str), room / 2));
-        screen_put(screen, STYLE_BOLD, "%s", location->str);
-    }
-    clip_middle(name, screen_columns_left(screen));
-    screen_put(screen, STYLE_PLAIN, "%s", name->str);
-}
-
 /* Returns the rate of a growing line, how long to watch an inconclusive one, or how often a spike came. */
 static struct short_text rate_column(const struct timeline *timeline)
 {
@@ -85,7 +69,7 @@ static void add_details(struct screen *screen, const struct line *line, unsigned
         append_frame(frame, line->library_frame);
         g_string_append(comment, comment->len ? "; in " : "in ");
         unsigned used = text_columns(SCREEN_INDENT "# ") + text_columns(comment->str);
-        clip_middle(frame, SCREEN_COLUMNS - MIN(used, SCREEN_COLUMNS));
+        clip_middle(frame, screen_columns(screen) - MIN(used, screen_columns(screen)));
         g_string_append(comment, frame->str);
     }
     g_autoptr(GString) source = g_string_new(NULL);
@@ -122,17 +106,7 @@ static void add_finding(struct screen *screen, const struct line *line, const st
     put_sparkline(screen, section->style, line->timeline->series, finding->verdict == VERDICT_SPIKE);
     screen_put(screen, STYLE_PLAIN, "  ");
     put_location(screen, line->key);
-    g_autofree char *line_holder =
-        finding->verdict == VERDICT_GROWING ? describe_line_holder(line->timeline) : NULL;
-    if (line_holder) {
-        screen_row(screen, rank);
-        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "%s", line_holder);
-    }
     add_details(screen, line, rank + section->detail_delay);
-    if (remedy_for(line)) {
-        screen_row(screen, remedy_questions_line(line) ? rank : rank + section->detail_delay + 2);
-        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→ %s", remedy_for(line));
-    }
 }
 
 static double largest_finding_bytes(const GPtrArray *lines)
@@ -223,24 +197,17 @@ static struct screen *start_screen(const struct snapshot *snapshot, const struct
     return screen;
 }
 
-/* The holders matter most in this layout, so the details of growing lines appear only if there is room. */
-static struct screen *lay_out_holders(const struct snapshot *snapshot, const GPtrArray *lines,
+static struct screen *lay_out_holders(const struct snapshot *snapshot, const struct answer *answer,
                                       const struct report_options *options, unsigned cutoff)
 {
-    static const struct section growing_lines = {"GROWING LINES", STYLE_RED, VERDICT_GROWING, 2, 6, 60};
     const struct scan_stats *stats = &snapshot->holders->stats;
     struct screen *screen = start_screen(snapshot, options);
     g_autofree char *scan = describe_scan(snapshot), *coverage = describe_coverage(snapshot->holders);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, scan);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_PLAIN, coverage);
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
+    add_leaks(screen, snapshot, answer);
     add_growing_holders(screen, snapshot, cutoff);
-    g_autoptr(GPtrArray) allocating = g_ptr_array_new();
-    for (guint i = 0; i < lines->len; i++) {
-        if (kind_is_allocated(((const struct line *)lines->pdata[i])->key.kind))
-            g_ptr_array_add(allocating, lines->pdata[i]);
-    }
-    add_section(screen, allocating, &growing_lines, cutoff);
     add_largest_holders(screen, snapshot, cutoff);
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
 
@@ -274,17 +241,14 @@ static void add_failure(struct screen *screen, const struct snapshot *gpu, const
     }
 }
 
-/*
- * Adds the headline and the growing lines of the memory that the view does not show: host memory in a GPU
- * view, and GPU memory otherwise. It frees the headline.
- */
-static void add_other_memory(struct screen *screen, const struct snapshot *part, char *taken_headline,
-                             const char *title, unsigned cutoff)
+/* Adds the GPUs' headline and their growing lines to a summary of host memory. */
+static void add_gpu_growth(struct screen *screen, const struct snapshot *gpu, unsigned cutoff)
 {
-    g_autofree char *headline = taken_headline;
-    g_autoptr(GPtrArray) lines = snapshot_lines(part);
+    g_autofree char *headline = describe_gpus(gpu);
+    g_autoptr(GPtrArray) lines = snapshot_lines(gpu);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, headline);
-    add_section(screen, lines, &(struct section){title, STYLE_RED, VERDICT_GROWING, 8, 30, 40}, cutoff);
+    add_section(screen, lines,
+                &(struct section){"GROWING ON THE GPUS", STYLE_RED, VERDICT_GROWING, 8, 30, 40}, cutoff);
     screen_row(screen, RANK_SPACING);
 }
 
@@ -296,12 +260,16 @@ static void add_caveats(struct screen *screen, const struct snapshot *snapshot)
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     for (char **caveat = caveats; *caveat; caveat++)
         screen_paragraph(screen, RANK_ESSENTIAL, STYLE_YELLOW, *caveat);
+    g_autofree char *shortfall = describe_scan_shortfall(snapshot);
+    if (shortfall)
+        screen_paragraph(screen, RANK_ESSENTIAL, STYLE_YELLOW, shortfall);
 }
 
-static struct screen *lay_out_gpus(const struct snapshot *snapshot, const GPtrArray *lines,
+static struct screen *lay_out_gpus(const struct snapshot *snapshot, const struct answer *answer,
                                    const struct report_options *options, unsigned cutoff)
 {
     const struct snapshot *gpu = snapshot->gpu;
+    g_autoptr(GPtrArray) lines = snapshot_lines(gpu);
     struct screen *screen = start_screen(snapshot, options);
     g_autofree char *headline = describe_gpus(gpu), *breakdown = describe_gpu_breakdown(gpu);
     screen_paragraph(screen, RANK_ESSENTIAL,
@@ -321,34 +289,37 @@ static struct screen *lay_out_gpus(const struct snapshot *snapshot, const GPtrAr
         screen_paragraph(screen, RANK_ESSENTIAL, STYLE_FAINT, breakdown);
         screen_row(screen, RANK_SPACING);
     }
-    g_autofree char *growth = describe_growth(snapshot);
-    add_other_memory(screen, snapshot, g_strconcat("Host memory: ", growth, NULL), "GROWING IN HOST MEMORY",
-                     cutoff);
+    g_autofree char *growth = describe_growth(snapshot), *host = g_strconcat("Host memory: ", growth, NULL);
+    screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, host);
+    add_leaks(screen, snapshot, answer);
     add_caveats(screen, snapshot);
     return screen;
 }
 
-static struct screen *lay_out(const struct snapshot *snapshot, const GPtrArray *lines,
+static struct screen *lay_out(const struct snapshot *snapshot, const struct answer *answer,
                               const struct report_options *options, unsigned cutoff)
 {
     if (options->shows_holders)
-        return lay_out_holders(snapshot, lines, options, cutoff);
+        return lay_out_holders(snapshot, answer, options, cutoff);
     if (options->shows_gpu)
-        return lay_out_gpus(snapshot, lines, options, cutoff);
+        return lay_out_gpus(snapshot, answer, options, cutoff);
     struct screen *screen = start_screen(snapshot, options);
-    g_autofree char *growth = describe_growth(snapshot), *forecast = describe_forecast(snapshot);
+    g_autofree char *growth = describe_growth(snapshot), *outlook = describe_outlook(snapshot, answer);
     screen_paragraph(screen, RANK_ESSENTIAL, STYLE_BOLD, growth);
     screen_paragraph(screen, RANK_ESSENTIAL,
-                     snapshot->forecast.bytes_per_second ? STYLE_BOLD ";" STYLE_RED : STYLE_BOLD, forecast);
-    screen_row(screen, RANK_SPACING);
-    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        add_section(screen, lines, &sections[i], cutoff);
-    add_allocators(screen, snapshot, lines);
-    screen_row(screen, RANK_SPACING);
+                     answer->conclusion == CONCLUSION_LEAKS     ? STYLE_BOLD ";" STYLE_RED
+                     : answer->conclusion == CONCLUSION_NO_LEAK ? STYLE_BOLD ";" STYLE_GREEN
+                                                                : STYLE_BOLD ";" STYLE_YELLOW,
+                     outlook);
+    screen_row(screen, RANK_SPACING_OF_HOLDERS);
+    add_leaks(screen, snapshot, answer);
+    add_other_findings(screen, snapshot, answer, cutoff);
     if (snapshot->gpu)
-        add_other_memory(screen, snapshot->gpu, describe_gpus(snapshot->gpu), "GROWING ON THE GPUS", cutoff);
-
-    add_breakdown(screen, &snapshot->breakdown);
+        add_gpu_growth(screen, snapshot->gpu, cutoff);
+    if (options->is_verbose) {
+        add_allocators(screen, snapshot, answer->lines);
+        add_breakdown(screen, &snapshot->breakdown);
+    }
     add_caveats(screen, snapshot);
     return screen;
 }
@@ -359,9 +330,9 @@ void write_summary(FILE *out, const struct snapshot *snapshot, const struct repo
         write_ranking(out, snapshot, options);
         return;
     }
-    g_autoptr(GPtrArray) lines = snapshot_lines(shown_part(snapshot, options));
+    scoped(answer) answer = answer_new(snapshot);
     /* The headings say how many findings do not fit, which only a trial layout can tell. */
-    scoped(screen) trial = lay_out(snapshot, lines, options, G_MAXUINT);
-    scoped(screen) screen = lay_out(snapshot, lines, options, screen_cutoff(trial));
+    scoped(screen) trial = lay_out(snapshot, answer, options, G_MAXUINT);
+    scoped(screen) screen = lay_out(snapshot, answer, options, screen_cutoff(trial));
     screen_write(screen, out);
 }

@@ -12,8 +12,8 @@
 #define MEBIBYTE (1 << 20)
 #define NOTABLE_AGE_SECONDS 0.5
 #define ALLOCATORS_MAX 10
-/* Copied pages and fragmentation get advice from this size up, even if they have stopped growing. */
-#define COSTLY_BYTES_MIN (16 << 20)
+/* Copied pages get advice from this size in each worker, even if they have stopped growing. */
+#define COSTLY_BYTES_MIN (64 << 20)
 #define LEFT_OUT_BYTES_MIN (4 << 20)
 #define NOTABLE_PARTS 100
 /*
@@ -53,41 +53,6 @@ char *describe_growth(const struct snapshot *snapshot)
                            snapshot->is_difference ? " since the --base snapshot" : "",
                            snapshot->run.has_ended ? ", and ended" : "");
     return g_string_free(text, FALSE);
-}
-
-static enum verdict most_severe_verdict(const struct snapshot *snapshot)
-{
-    return snapshot->timelines->len ? snapshot_timeline(snapshot, 0)->finding.verdict : VERDICT_NONE;
-}
-
-char *describe_forecast(const struct snapshot *snapshot)
-{
-    struct forecast forecast = snapshot->forecast;
-    enum verdict verdict = most_severe_verdict(snapshot);
-    const char *blame =
-        verdict == VERDICT_GROWING ? "" : " No line is clearly the cause yet; watch for longer.";
-    if (forecast.seconds_left)
-        return g_strdup_printf(
-            "At %s, it will reach the %s of %s in %s.%s", as_rate(forecast.bytes_per_second).text,
-            snapshot->limit.cgroup_version ? "cgroup's limit" : "machine's limit",
-            as_size((double)snapshot->limit.bytes).text, as_duration(forecast.seconds_left).text, blame);
-    if (forecast.bytes_per_second && limit_is_unreadable(snapshot->limit) && !snapshot->run.has_ended)
-        return g_strdup_printf(
-            "It is growing by %s. The time left is unknown, because its cgroup's limit cannot be read.%s",
-            as_rate(forecast.bytes_per_second).text, blame);
-    if (forecast.bytes_per_second)
-        return g_strdup_printf("It %s growing by %s.%s", snapshot->run.has_ended ? "was" : "is",
-                               as_rate(forecast.bytes_per_second).text, blame);
-    if (verdict == VERDICT_GROWING && snapshot->breakdown.age_seconds > snapshot->watched_seconds / 4)
-        return g_strdup("Some lines are growing; the last reading of total memory is too old to show it.");
-    if (verdict == VERDICT_GROWING)
-        return g_strdup("Some lines are growing, but so far the job's resident memory is not.");
-    if (snapshot->watched_seconds < CLASSIFIED_SECONDS_MIN)
-        return g_strdup_printf("That is too short to tell whether it leaks; watch for %d s.",
-                               WATCH_SECONDS_MIN);
-    return g_strdup(verdict == VERDICT_INCONCLUSIVE
-                        ? "Nothing is clearly growing yet; watch for longer to be sure."
-                        : "Nothing is growing.");
 }
 
 /* Starts the next item of a comma-separated list, and returns `text`. */
@@ -344,37 +309,28 @@ char *describe_native(const struct line *line, unsigned columns)
 
 const char *remedy_for(const struct line *line)
 {
-    /* Each must fit in one row of the summary, which leaves 72 columns for it. */
     static const char *const remedies[KINDS] = {
         [KIND_POOLED_OBJECTS] = "A nearby line may be the one that keeps these. Try --inject to be sure.",
-        [KIND_OBJECTS] = "Another line may have reused and kept these. Try --view holders.",
+        [KIND_OBJECTS] = "Another line may have reused and kept these. A scan would show which.",
         [KIND_COPY_ON_WRITE] = "Forked workers copy the objects they read. Keep the data in arrays.",
         [KIND_SHARED_MEMORY] = "To keep part of a DataLoader batch, keep a .clone() of that part.",
         [KIND_OTHER_PAGES] = "This line only touched the memory first. Other code may be keeping it.",
         [KIND_KEPT] = "Fragmentation. Call malloc_trim(0) now and then, or preload jemalloc.",
         [KIND_UNTRACKED_HEAP] = "To see the lines, attach again with --inject or a higher --max-slowdown.",
     };
+    /* Workers stop growing once they have copied all that they read, but the copies stay. */
+    bool has_costly_copies = line->key.kind == KIND_COPY_ON_WRITE && line_verdict(line) == VERDICT_LEVELLED &&
+                             line->workers && line->workers == line->processes &&
+                             line->bytes[VIEW_LIVE] / line->workers >= COSTLY_BYTES_MIN;
+    if (line->role != LINE_IS_LEAK && !has_costly_copies)
+        return NULL;
     if (line->key.frame && g_str_equal(line->key.frame->name, NO_FAULT_SEEN))
-        return line_verdict(line) == VERDICT_GROWING
-                   ? "Often caused by transparent huge pages. Try turning those off."
-                   : NULL;
+        return "Often caused by transparent huge pages. Try turning those off.";
     if (line->key.frame && g_str_equal(line->key.frame->name, STACK_LOST))
-        return line_verdict(line) == VERDICT_GROWING
-                   ? "The profiler fell behind. Attach again with a larger --sample."
-                   : NULL;
+        return "The profiler fell behind. Attach again with a larger --sample.";
     if (line->key.kind == KIND_OBJECTS && line->bytes[VIEW_LIVE] >= line->bytes[VIEW_ALLOC] / CHURN_PARTS)
         return NULL;
-    enum verdict verdict = line_verdict(line);
-    bool is_costly = (line->key.kind == KIND_COPY_ON_WRITE || line->key.kind == KIND_KEPT) &&
-                     line->bytes[VIEW_LIVE] >= COSTLY_BYTES_MIN;
-    return verdict == VERDICT_GROWING || (is_costly && verdict != VERDICT_SPIKE) ? remedies[line->key.kind]
-                                                                                 : NULL;
-}
-
-bool remedy_questions_line(const struct line *line)
-{
-    return line->key.kind == KIND_POOLED_OBJECTS || line->key.kind == KIND_OBJECTS ||
-           line->key.kind == KIND_OTHER_PAGES;
+    return remedies[line->key.kind];
 }
 
 GPtrArray *busiest_allocators(const struct snapshot *snapshot, const GPtrArray *lines)

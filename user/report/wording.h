@@ -15,12 +15,6 @@ void append_job(GString *text, const struct run_info *run);
 char *describe_growth(const struct snapshot *snapshot);
 
 /*
- * Says whether the job is still growing: "At 29.3 MiB/s, it will reach the cgroup's limit of 16.0 GiB in 6
- * min."
- */
-char *describe_forecast(const struct snapshot *snapshot);
-
-/*
  * Describes the last OOM kill: "The OOM killer ended train.py (pid 4121, rank 3) at ...". With
  * `with_largest_line`, it also names the line that held the most. Returns NULL if no process was killed.
  */
@@ -61,12 +55,9 @@ char *describe_finding(const struct line *line);
 char *describe_native(const struct line *line, unsigned columns);
 
 /*
- * Returns advice that follows from a line's kind and verdict, as a static string, or NULL if there is none.
+ * Returns advice that follows from a line's kind and role, as a static string, or NULL if there is none.
  */
 const char *remedy_for(const struct line *line);
-
-/* Returns whether the line's remedy warns that the memory may really belong to another line. */
-bool remedy_questions_line(const struct line *line);
 
 /*
  * Returns the lines that allocated the most, freed or not, largest first. The caller owns the array, which

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "hash.h"
+#include "scan/shared.h"
 #include "scan/tensors.h"
 
 /*
@@ -54,46 +55,34 @@ static void add_amounts(struct amounts *sum, struct amounts more)
     sum->objects += more.objects;
 }
 
-static void add_shared(GHashTable *shared, gpointer pair, struct amounts more)
+static void add_shared(void *context, uint32_t path, uint32_t other, uint64_t bytes, uint64_t objects)
 {
-    struct amounts *sum = g_hash_table_lookup(shared, pair);
+    GHashTable *shared = context;
+    struct amounts *sum = g_hash_table_lookup(shared, pair_of(path, other));
     if (!sum)
-        g_hash_table_insert(shared, pair, sum = g_new0(struct amounts, 1));
-    add_amounts(sum, more);
+        g_hash_table_insert(shared, pair_of(path, other), sum = g_new0(struct amounts, 1));
+    add_amounts(sum, (struct amounts){bytes, objects});
 }
 
-/*
- * Returns a node's second holder, or NO_PATH. A node without one inherits its parent's, since whatever keeps
- * an object alive also keeps its referents alive. The exception is an attribute that is a holder itself, when
- * the parent's second holder is a running frame. That frame is usually just a method of the object, which
- * says nothing about its attributes.
- */
-static uint32_t other_holder(const struct walk *walk, const struct node *node)
+/* Fills in `shared` for the paths that are shown and large enough to be reported as shared. */
+static void measure_shared(struct aggregation *aggregation, struct walk *walk)
 {
-    const struct node *parent = node->parent == NO_NODE ? NULL : walk_node(walk, node->parent);
-    if (node->other || !parent || !parent->other)
-        return node->other;
-    bool starts_new_holder =
-        path_tree_step(walk->paths, node->path)->holder != path_tree_step(walk->paths, parent->path)->holder;
-    return starts_new_holder && path_tree_root_of(walk->paths, parent->other)->is_thread ? NO_PATH
-                                                                                         : parent->other;
+    g_autofree bool *is_wanted = g_new0(bool, path_tree_end(walk->paths));
+    for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {
+        const struct path_totals *totals = &aggregation->all_totals[path];
+        is_wanted[path] = totals->shown == path && totals->tree_bytes >= SHARED_BYTES_MIN;
+    }
+    shared_measure(walk, is_wanted, add_shared, aggregation->shared);
 }
 
-/* Visits parents before their children, which other_holder() relies on. */
-static void add_up_nodes(struct aggregation *aggregation, struct walk *walk)
+static void copy_contents(struct aggregation *aggregation, struct walk *walk)
 {
-    for (guint i = 0; i < walk->order->len; i++) {
-        struct node *node = walk_node(walk, g_array_index(walk->order, uint32_t, i));
-        struct amounts amounts = {node->bytes, node->is_object && node->bytes};
-        node->other = other_holder(walk, node);
-        add_amounts(&aggregation->all_totals[node->path].own, amounts);
-        aggregation->all_totals[node->path].step_objects +=
-            amounts.objects && !(node->flags & (REFERENCE_IS_INNER | REFERENCE_IS_DETAIL));
-        aggregation->all_totals[node->path].inherited_objects += node->is_object && !node->bytes;
-        if (node->other)
-            add_shared(aggregation->shared, pair_of(node->path, node->other), amounts);
-        walk->scan->stats.objects += (bool)node->is_object;
-        walk->scan->stats.bytes += (int64_t)amounts.bytes;
+    for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {
+        const struct path_contents *contents = walk_contents(walk, path);
+        aggregation->all_totals[path] =
+            (struct path_totals){{contents->bytes, contents->objects},
+                                 .step_objects = contents->step_objects,
+                                 .inherited_objects = contents->inherited_objects};
     }
 }
 
@@ -161,7 +150,7 @@ static char *describe_contents(const struct aggregation *aggregation, uint32_t h
                                    totals->step_objects > 1 ? as_count((double)totals->step_objects).text
                                                             : "",
                                    totals->step_objects > 1 ? " " : "", step->label);
-        else if (step->kind == STEP_NAME && before == STEP_TYPE)
+        else if ((step->kind == STEP_NAME || step->kind == STEP_MEMBER) && before == STEP_TYPE)
             g_string_append_printf(text, ".%s", step->label);
         before = step->kind;
     }
@@ -205,7 +194,10 @@ static void export_shared(struct aggregation *aggregation, GHashTable *sums)
     for (struct amounts *amounts; g_hash_table_iter_next(&iterator, &pair, (gpointer *)&amounts);) {
         uint32_t path = GPOINTER_TO_SIZE(pair) >> 32, other = GPOINTER_TO_SIZE(pair);
         struct path_totals *totals = &aggregation->all_totals[path];
-        if (totals->shown != path || amounts->bytes < SHARED_BYTES_MIN)
+        /* The two were measured at different moments. */
+        *amounts = (struct amounts){MIN(amounts->bytes, totals->own.bytes),
+                                    MIN(amounts->objects, totals->own.objects)};
+        if (amounts->bytes < SHARED_BYTES_MIN)
             continue;
         add_path(aggregation, path, other, *amounts);
         add_amounts(&totals->own, (struct amounts){-amounts->bytes, -amounts->objects});
@@ -267,10 +259,11 @@ void aggregate_walk(struct walk *walk, const char *program, const char *process,
     g_autoptr(GHashTable) shared = g_hash_table_new_full(pair_hash, NULL, NULL, g_free);
     g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct aggregation aggregation = {walk->paths, all_totals, shared, holders, program, process};
-    add_up_nodes(&aggregation, walk);
+    copy_contents(&aggregation, walk);
     add_up_towards_roots(&aggregation);
     for (uint64_t min_bytes = 1; choose_shown(&aggregation, min_bytes) > PATHS_MAX;)
         min_bytes = MAX(2 * min_bytes, 256);
+    measure_shared(&aggregation, walk);
     add_up_holders(&aggregation, sums);
     export_shared(&aggregation, sums);
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {

@@ -20,7 +20,8 @@ enum {
 };
 enum {
     STRING_IO_DATA,
-    STRING_IO_CAPACITY = 3
+    STRING_IO_CAPACITY = 3,
+    STRING_IO_PENDING = 5
 };
 
 /* PyArrayObject_fields after the PyObject header. It is the same in numpy 1 and 2. */
@@ -103,6 +104,16 @@ void traverse_string_io(struct visitor *visitor, struct instance file)
 {
     visit_memory(visitor, scan_field(visitor->scan, file.address, STRING_IO_DATA),
                  scan_field(visitor->scan, file.address, STRING_IO_CAPACITY), sizeof(gunichar));
+    /*
+     * While text is only added at the end, it is kept elsewhere: in two lists up to 3.11, and later in the
+     * string of a writer. From 3.14 the writer is a separate block.
+     */
+    struct scan_context *scan = visitor->scan;
+    uint64_t pending = scan_field(scan, file.address, STRING_IO_PENDING);
+    visit_word(visitor, scan->layout->minor >= 14 ? scan_word(scan, pending) : pending, NULL,
+               REFERENCE_IS_DETAIL);
+    if (scan->layout->minor <= 11)
+        visit_word(visitor, scan_field(scan, file.address, STRING_IO_PENDING + 1), NULL, REFERENCE_IS_DETAIL);
 }
 
 /*

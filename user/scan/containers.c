@@ -1,6 +1,7 @@
 #include "scan/containers.h"
 
 #include "page_sampler.h"
+#include "scan/conventions.h"
 
 /* A namespace with more entries than this is taken to hold data, so its keys are not used as names. */
 #define NAMED_ENTRIES_MAX 16384
@@ -21,7 +22,8 @@ enum {
     DICT_LENGTH
 };
 enum {
-    SET_MASK = 2,
+    SET_LENGTH = 1,
+    SET_MASK,
     SET_TABLE
 };
 enum {
@@ -36,12 +38,38 @@ enum {
     QUEUE_LENGTH
 };
 
+enum {
+    STRING_IO_LENGTH = 2
+};
+
 /* PySet_MINSIZE. A table of this size is embedded in the set. */
 #define SET_SMALL_SLOTS 8
 /* A block of a deque has a link to the previous block, this many items, and a link to the next block. */
 #define DEQUE_BLOCK_ITEMS 64
 /* The size of an OrderedDict's _ODictNode. */
 #define ORDER_NODE_BYTES (4 * WORD)
+
+uint64_t length_address_of(const struct scan_context *scan, struct instance instance)
+{
+    uint64_t fields = instance.address + scan->header_bytes;
+    switch (instance.type->shape) {
+    case SHAPE_LIST:
+    case SHAPE_DICT:
+    case SHAPE_ORDERED_DICT:
+    case SHAPE_DEQUE:
+    case SHAPE_BYTEARRAY:
+    case SHAPE_ARRAY:
+        return fields; /* ob_size, or a dict's ma_used */
+    case SHAPE_SET:
+        return fields + SET_LENGTH * WORD;
+    case SHAPE_STRING_IO:
+        return fields + STRING_IO_LENGTH * WORD;
+    case SHAPE_QUEUE:
+        return scan->layout->minor >= 13 ? fields + QUEUE_LENGTH * WORD : 0;
+    default:
+        return 0;
+    }
+}
 
 void visit_items(struct visitor *visitor, uint64_t start, uint64_t count, uint64_t stride)
 {
@@ -120,10 +148,12 @@ void traverse_list(struct visitor *visitor, struct instance list)
                  scan_field(scan, list.address, LIST_CAPACITY), WORD);
 }
 
-void visit_entries(struct visitor *visitor, const struct entries *entries, bool has_names)
+void visit_entries(struct visitor *visitor, const struct entries *entries, bool has_names,
+                   uint64_t guard_address)
 {
     struct scan_context *scan = visitor->scan;
     has_names &= entries->count <= NAMED_ENTRIES_MAX;
+    struct slot slot = guarded_slot(scan, 0, guard_address);
     for (uint64_t i = 0; i < entries->count && scan_should_continue(scan); i++) {
         uint64_t value = entry_value(&scan->python, entries, i);
         if (!value)
@@ -132,7 +162,11 @@ void visit_entries(struct visitor *visitor, const struct entries *entries, bool 
         const char *name = has_names ? identifier_of(scan, key) : NULL;
         if (!entries->values)
             visit_reference(visitor, key, NULL, name ? REFERENCE_IS_SECONDARY | REFERENCE_IS_INNER : 0);
-        visit_reference(visitor, value, name, 0);
+        unsigned flags = name ? flags_of_attribute(scan, entries, name) : 0;
+        slot.address = entry_value_address(entries, i);
+        visitor->key = key;
+        visit_slot(visitor, slot, value, flags & REFERENCE_IS_INNER ? NULL : name, flags);
+        visitor->key = 0;
     }
 }
 
@@ -146,7 +180,7 @@ static bool read_dict(struct visitor *visitor, struct instance dict)
         return false;
     }
     if (prepare_storage(scan, dict, entries.first_key, entries.count, entries.stride))
-        visit_entries(visitor, &entries, dict.has_names);
+        visit_entries(visitor, &entries, dict.has_names, dict.address + scan->layout->dict_keys);
     return !has_moved(scan, dict, scan->layout->dict_keys, keys, entries.count);
 }
 

@@ -65,6 +65,26 @@ void scan_stop(struct scan_context *scan, enum gap reason)
     scan->is_stopped = true;
 }
 
+void scan_forget_rereads(struct scan_context *scan, const struct scan_stats *before)
+{
+    scan->stats.inline_bytes = before->inline_bytes;
+    scan->stats.gaps[GAP_CHANGED] = before->gaps[GAP_CHANGED];
+    scan->stats.gaps[GAP_LAYOUT] = before->gaps[GAP_LAYOUT];
+}
+
+uint64_t slot_read(struct scan_context *scan, struct slot slot)
+{
+    uint64_t word = 0;
+    if (!mem_reader_peek(scan->python.reader, slot.address, &word, sizeof(word)))
+        return 0;
+    if (word == scan_word(scan, slot.address))
+        return untagged(word);
+    mem_reader_forget(scan->python.reader, slot.address);
+    mem_reader_forget(scan->python.reader, slot.guard_address);
+    return scan_word(scan, slot.guard_address) == slot.guard_value ? untagged(scan_word(scan, slot.address))
+                                                                   : 0;
+}
+
 bool scan_should_continue(struct scan_context *scan)
 {
     if (++scan->iterations % ITERATIONS_PER_CHECK ||
@@ -103,6 +123,16 @@ const char *scan_c_string(struct scan_context *scan, uint64_t address)
             return NULL;
     }
     return scan_intern(scan, "%s", text);
+}
+
+void ignore_memory(struct visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED)
+{
+}
+
+bool ignore_buffer(struct visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED,
+                   const char *name G_GNUC_UNUSED)
+{
+    return false;
 }
 
 bool scan_check_array(struct scan_context *scan, uint64_t start, uint64_t items, uint64_t item_bytes)

@@ -59,6 +59,9 @@ bool scan_should_continue(struct scan_context *scan);
 /* Stops the scan. Only the first reason is counted in the gaps. */
 void scan_stop(struct scan_context *scan, enum gap reason);
 
+/* Takes back what a second traversal of some objects has added to the statistics since `before`. */
+void scan_forget_rereads(struct scan_context *scan, const struct scan_stats *before);
+
 /* Returns the word at this address in the target, or 0 if it cannot be read. */
 static inline uint64_t scan_word(struct scan_context *scan, uint64_t address)
 {
@@ -105,10 +108,23 @@ enum reference_flag {
     REFERENCE_IS_DETAIL = 16,
     /* The word may hold anything. If it does not point to an object, it is skipped without counting a gap. */
     REFERENCE_IS_UNCHECKED = 32,
+    /* With REFERENCE_HAS_NAMES: the names are shown in the path, but are not holders of their own. */
+    REFERENCE_HAS_MEMBERS = 64,
 };
 
 #define REFERENCE_GUESS (REFERENCE_IS_GUESSED | REFERENCE_IS_SECONDARY)
 #define REFERENCE_NAMESPACE (REFERENCE_IS_INNER | REFERENCE_HAS_NAMES)
+
+/* Where a variable or an attribute keeps its value. */
+struct slot {
+    uint64_t address;
+    /* The slot is valid while the word at `guard_address`, such as its dict's ma_keys, equals `guard_value`.
+     */
+    uint64_t guard_address, guard_value;
+};
+
+/* Returns the object that a slot refers to at this moment, or 0 if it is empty or no longer valid. */
+uint64_t slot_read(struct scan_context *scan, struct slot slot);
 
 /*
  * Receives the referents and the memory of one object, much as CPython's visitproc does from tp_traverse. A
@@ -123,15 +139,47 @@ struct visitor {
      * at 0 gives only a size, for memory that is spread over many blocks.
      */
     void (*memory)(struct visitor *visitor, struct range range);
-    /* Data that several arrays or tensors may share, and that must be counted only once. */
-    void (*buffer)(struct visitor *visitor, struct range range, const char *name);
+    /* Data that several arrays or tensors may share, and that must be counted only once. Returns whether it
+     * is new. */
+    bool (*buffer)(struct visitor *visitor, struct range range, const char *name);
+    /* Memory of this object that sys.getsizeof leaves out. It may be NULL. */
+    void (*overhead)(struct visitor *visitor, struct range range);
+
+    /* These describe the reference during a call of `reference`, and are zeroed otherwise. */
+    struct slot slot; /* of a variable or attribute */
+    uint64_t key;     /* of a dict's value */
 };
+
+/* The `memory` and `buffer` of a visitor that wants only references. */
+void ignore_memory(struct visitor *visitor, struct range range);
+bool ignore_buffer(struct visitor *visitor, struct range range, const char *name);
 
 /* Passes a referent to the visitor, unless it is NULL or a static object. */
 static inline void visit_reference(struct visitor *visitor, uint64_t object, const char *name, unsigned flags)
 {
     if (object && !scan_is_static(visitor->scan, object))
         visitor->reference(visitor, object, name, flags);
+}
+
+/* Like visit_reference(), for the value of a variable or attribute. */
+static inline void visit_slot(struct visitor *visitor, struct slot slot, uint64_t object, const char *name,
+                              unsigned flags)
+{
+    visitor->slot = slot;
+    visit_reference(visitor, object, name, flags);
+    visitor->slot.address = 0;
+}
+
+/* Returns a slot that is valid for as long as the word at `guard_address` keeps its present value. */
+static inline struct slot guarded_slot(struct scan_context *scan, uint64_t address, uint64_t guard_address)
+{
+    return (struct slot){address, guard_address, scan_word(scan, guard_address)};
+}
+
+static inline void visit_overhead(struct visitor *visitor, struct range range)
+{
+    if (visitor->overhead && range.start && range.end > range.start)
+        visitor->overhead(visitor, range);
 }
 
 /* Like visit_reference(), for a word that may not be a pointer to an object. */

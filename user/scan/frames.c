@@ -1,6 +1,5 @@
 #include "scan/frames.h"
 
-#include "python/objects.h"
 #include "python/paths.h"
 
 #define SLOTS_MAX 65536
@@ -28,8 +27,7 @@ static void append_names(struct scan_context *scan, GPtrArray *names, uint64_t c
 
 static char *str_field(struct scan_context *scan, uint64_t field)
 {
-    uint64_t str = scan_word(scan, field);
-    return has_shape(scan, str, SHAPE_STR) ? read_str(&scan->python, (struct object){.address = str}) : NULL;
+    return text_if_str(scan, scan_word(scan, field));
 }
 
 static const struct scan_code *code_at(struct scan_context *scan, uint64_t address)
@@ -100,7 +98,10 @@ static uint64_t stack_top(struct scan_context *scan, uint64_t frame, struct rang
     unsigned minor = scan->layout->minor;
     if (minor < 10 || minor > 13)
         return top;
-    return (minor == 10 ? stack.start : frame + scan->layout->frames.frame_locals) + (int32_t)top * WORD;
+    /* In 3.10 the field is the depth of the stack alone, and is -1 while the frame runs. */
+    if (minor == 10)
+        return stack.start + MAX((int32_t)top, 0) * WORD;
+    return frame + scan->layout->frames.frame_locals + (int32_t)top * WORD;
 }
 
 void traverse_frame(struct visitor *visitor, uint64_t frame, bool is_running)
@@ -115,8 +116,9 @@ void traverse_frame(struct visitor *visitor, uint64_t frame, bool is_running)
     uint64_t top = is_running ? 0 : stack_top(scan, frame, stack);
     top = top >= locals && top <= stack.end ? top : stack.start;
     for (uint64_t i = 0; locals + i * WORD < top; i++)
-        visit_word(visitor, slot_at(scan, locals + i * WORD),
-                   i < code->variable_count ? code->variables[i] : NULL, 0);
+        visit_slot(visitor, guarded_slot(scan, locals + i * WORD, frame + layout->frames.frame_code),
+                   slot_at(scan, locals + i * WORD), i < code->variable_count ? code->variables[i] : NULL,
+                   REFERENCE_IS_UNCHECKED);
     visit_word(visitor, scan_word(scan, frame + layout->frame_snapshot), scan_intern(scan, "f_locals"),
                REFERENCE_NAMESPACE);
     /* The frame's first fields refer to its function, its code, its globals and so on. */

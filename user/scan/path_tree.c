@@ -5,7 +5,6 @@
 #include "base/arena.h"
 #include "hash.h"
 
-#define DEPTH_MAX 64
 /* After this many directly nested containers, one whose type is already among them is folded back. */
 #define NESTING_MAX 4
 /*
@@ -90,13 +89,9 @@ uint32_t path_tree_add_root(struct path_tree *paths, struct root root, bool is_u
         paths->cut++;
         return path - 1;
     }
-    struct step step = {root.label,
-                        NO_PATH,
-                        STEP_ROOT,
-                        path,
-                        paths->roots->len,
-                        .is_dotted = true,
-                        .is_user_code = is_user_code};
+    struct step step = {
+        root.label,        NO_PATH,           STEP_ROOT,           path,
+        paths->roots->len, .is_dotted = true, .is_variable = true, .is_user_code = is_user_code};
     g_array_append_val(paths->roots, root);
     g_array_append_val(paths->steps, step);
     return path;
@@ -139,6 +134,8 @@ static uint32_t add_step(struct path_tree *paths, uint32_t from, enum step_kind 
     bool is_dotted = step.is_dotted && (kind == STEP_NAME || (kind == STEP_TYPE && step.kind == STEP_NAME));
     if ((is_dotted && kind == STEP_NAME) || (kind == STEP_TYPE && step.kind == STEP_ROOT))
         step.holder = path;
+    step.is_variable &=
+        kind == STEP_TYPE ? step.kind == STEP_NAME || step.kind == STEP_MEMBER : kind != STEP_GUESS;
     step.label = label;
     step.parent = from;
     step.kind = kind;
@@ -158,8 +155,8 @@ uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind
     if (known)
         return known->to;
     edge.to = kind == STEP_TYPE ? earlier_step(paths, path, label) : NO_PATH;
-    if (!edge.to &&
-        (last->depth == DEPTH_MAX || path_tree_end(paths) >= PATHS_MAX >> (last->depth >= SHORT_DEPTH))) {
+    if (!edge.to && (last->depth == PATH_DEPTH_MAX ||
+                     path_tree_end(paths) >= PATHS_MAX >> (last->depth >= SHORT_DEPTH))) {
         paths->cut++;
         return path;
     }

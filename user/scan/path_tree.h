@@ -14,12 +14,14 @@
 /* Every path's number fits in PATH_BITS bits. No path has the number NO_PATH. */
 #define PATH_BITS 20
 #define NO_PATH 0
+#define PATH_DEPTH_MAX 64
 
 enum step_kind {
     STEP_ROOT,
-    STEP_NAME,  /* a variable, an attribute or a running function */
-    STEP_GUESS, /* a word that is not known to be a reference */
-    STEP_TYPE,  /* the type of the objects that the previous step leads to */
+    STEP_NAME,   /* a variable, an attribute or a running function */
+    STEP_MEMBER, /* an attribute that is not a holder of its own, such as a layer of a model */
+    STEP_GUESS,  /* a word that is not known to be a reference */
+    STEP_TYPE,   /* the type of the objects that the previous step leads to */
 };
 
 struct step {
@@ -34,6 +36,7 @@ struct step {
     uint32_t root;     /* an index into the tree's roots; see path_tree_root_of() */
     uint8_t depth;     /* 0 for a root */
     bool is_dotted;    /* the path so far is a dotted name, such as train.state.batches */
+    bool is_variable;  /* the same, but it may include a STEP_MEMBER */
     bool is_guessed;   /* the path includes a STEP_GUESS */
     bool is_user_code; /* the path starts in the user's code, and not in a library */
 };
@@ -43,6 +46,9 @@ struct root {
     const char *prefix; /* the first part of its holders' names, such as "train"; may be NULL */
     enum hold hold;
     bool is_thread;
+    bool is_main;           /* it is the main module, whose variables the user types without a prefix */
+    const char *expression; /* what the user calls the root itself, if that is not its label */
+    uint64_t count_address; /* of the 32-bit number of items, if the root is a C array; otherwise 0 */
 };
 
 struct path_tree;

@@ -3,9 +3,10 @@
 #include "elf/data_segments.h"
 #include "page_sampler.h"
 #include "python/dicts.h"
-#include "python/objects.h"
 #include "python/paths.h"
 #include "scan/frames.h"
+#include "scan/notebook.h"
+#include "scan/registries.h"
 
 #define INTERPRETERS_MAX 1024
 #define THREADS_MAX 65536
@@ -18,17 +19,21 @@
 /* How many entries of a dict are searched for a key that is among the first to be set, such as __name__. */
 #define EARLY_ENTRIES 64
 #define GLOBALS_MAX (1 << 20)
+/* The atexit callbacks are within this many bytes of the start of the main interpreter, from 3.11. */
+#define ATEXIT_OFFSET_MAX (512 << 10)
 
 struct running_frame {
     uint64_t address;
     uint32_t path;
     bool is_user_code;
+    bool is_outermost; /* it is the outermost function of the user's code in its thread */
 };
 
 /* Memory whose words may be references, and the path that their referents are charged to. */
 struct area {
     struct range range;
     uint32_t path;
+    bool is_interpreter;
 };
 
 struct known_interpreter {
@@ -44,25 +49,16 @@ struct roots {
      */
     GArray *globals[2], *definitions[2];
     GArray *frames;            /* of struct running_frame; within a thread, the outermost comes first */
+    GHashTable *walked_frames; /* the path of each frame whose variables have been read, by its address */
     GArray *thread_states;     /* of struct area */
     GArray *interpreters;      /* of struct known_interpreter */
     uint32_t interpreter_path; /* the root [interpreter] */
 };
 
-static struct entries entries_if_dict(struct scan_context *scan, uint64_t dict)
-{
-    return has_shape(scan, dict, SHAPE_DICT) ? dict_entries(&scan->python, dict) : (struct entries){0};
-}
-
 static uint64_t item_of(struct scan_context *scan, uint64_t dict, const char *key, uint64_t limit)
 {
     struct entries entries = entries_if_dict(scan, dict);
     return entries_find(&scan->python, &entries, key, limit);
-}
-
-static char *text_if_str(struct scan_context *scan, uint64_t str)
-{
-    return has_shape(scan, str, SHAPE_STR) ? read_str(&scan->python, (struct object){.address = str}) : NULL;
 }
 
 /* Returns a module's md_dict, or 0 if the object is not a module. */
@@ -148,9 +144,11 @@ static void reserve_module(struct roots *roots, uint64_t module, uint64_t key)
     if (file_path)
         g_free(shorten_path(scan->source_roots, file_path, &in_library));
     const char *shown = shown_name(scan, name, file_path);
-    uint32_t path = path_tree_add_root(
-        roots->walk->paths, (struct root){scan_intern(scan, "[module %s]", shown), .prefix = shown},
-        !in_library);
+    uint32_t path = path_tree_add_root(roots->walk->paths,
+                                       (struct root){scan_intern(scan, "[module %s]", shown), .prefix = shown,
+                                                     .is_main = g_pattern_match_simple("__*main__", name)},
+                                       !in_library);
+    walk_contents(roots->walk, path)->first = globals;
     reserve(roots, roots->globals[!in_library], globals, path, REFERENCE_NAMESPACE);
     reserve(roots, roots->globals[!in_library], module, path, REFERENCE_IS_INNER);
     reserve_definitions(roots, globals, name, path);
@@ -211,12 +209,20 @@ static void list_frames(struct roots *roots, uint64_t thread, uint32_t path)
         struct running_frame running = {
             frame,
             path_tree_extend(roots->walk->paths, path, STEP_NAME, scan_intern(scan, "%s()", code->name)),
-            !code->in_library};
+            .is_user_code = !code->in_library};
+        running.is_outermost = running.is_user_code && *code->name != '<';
+        struct path_contents *contents = walk_contents(roots->walk, running.path);
+        contents->first = contents->first ? contents->first : frame;
         path_tree_step(roots->walk->paths, running.path)->is_user_code |= running.is_user_code;
         g_array_append_val(frames, running);
     }
-    for (guint i = frames->len; i > 0; i--)
-        g_array_append_val(roots->frames, g_array_index(frames, struct running_frame, i - 1));
+    bool has_outermost = false;
+    for (guint i = frames->len; i > 0; i--) {
+        struct running_frame running = g_array_index(frames, struct running_frame, i - 1);
+        running.is_outermost &= !has_outermost;
+        has_outermost |= running.is_outermost;
+        g_array_append_val(roots->frames, running);
+    }
 }
 
 /*
@@ -242,7 +248,7 @@ static void list_threads(struct roots *roots, uint64_t interpreter, uint64_t mod
         uint32_t path = path_tree_add_root(roots->walk->paths, root, false);
         list_frames(roots, thread, path);
         g_array_append_vals(roots->thread_states,
-                            &(struct area){{thread, thread + scan->layout->thread_bytes}, path}, 1);
+                            &(struct area){{thread, thread + scan->layout->thread_bytes}, path, false}, 1);
     }
 }
 
@@ -251,7 +257,10 @@ struct roots *roots_find(struct walk *walk)
     struct scan_context *scan = walk->scan;
     const struct frame_layout *layout = &scan->layout->frames;
     scoped(roots) roots = g_new(struct roots, 1);
-    *roots = (struct roots){walk, scan, .frames = g_array_new(FALSE, FALSE, sizeof(struct running_frame)),
+    *roots = (struct roots){walk,
+                            scan,
+                            .frames = g_array_new(FALSE, FALSE, sizeof(struct running_frame)),
+                            .walked_frames = g_hash_table_new(NULL, NULL),
                             .thread_states = g_array_new(FALSE, FALSE, sizeof(struct area)),
                             .interpreters = g_array_new(FALSE, FALSE, sizeof(struct known_interpreter))};
     for (int is_user_code = false; is_user_code <= true; is_user_code++) {
@@ -280,6 +289,7 @@ void roots_free(struct roots *roots)
         g_array_unref(roots->globals[is_user_code]);
     }
     g_array_unref(roots->thread_states);
+    g_hash_table_unref(roots->walked_frames);
     g_array_unref(roots->frames);
     g_array_unref(roots->interpreters);
     g_free(roots);
@@ -291,18 +301,23 @@ static void release_all(struct walk *walk, const GArray *objects)
         walk_release(walk, g_array_index(objects, uint64_t, i));
 }
 
-static void walk_modules(struct roots *roots, bool is_user_code)
+static void release_modules(struct roots *roots, bool is_user_code)
 {
     release_all(roots->walk, roots->globals[is_user_code]);
     release_all(roots->walk, roots->definitions[is_user_code]);
-    walk_drain(roots->walk);
 }
 
+enum frame_group {
+    FRAMES_OUTERMOST,
+    FRAMES_OF_USER,
+    FRAMES_OF_LIBRARIES,
+};
+
 /*
- * Walks from the running frames of the user's code, or from those of libraries. Frames are short-lived, so
- * each call lists them again, and reads all their variables before it traverses any object.
+ * Walks from one group of running frames. Frames are short-lived, so each call lists them again, and reads
+ * all their variables before it traverses any object.
  */
-static void walk_frames(struct roots *roots, bool is_user_code)
+static void walk_frames(struct roots *roots, enum frame_group group)
 {
     struct walk *walk = roots->walk;
     g_array_set_size(roots->frames, 0);
@@ -316,8 +331,14 @@ static void walk_frames(struct roots *roots, bool is_user_code)
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
         uint64_t owner = owner_of_frame(roots->scan, frame->address);
         const struct node *node = owner ? walk_find(walk, owner) : NULL;
-        if (frame->is_user_code != is_user_code || (node && node->state == NODE_CLAIMED))
+        bool is_in_group = group == FRAMES_OUTERMOST ? frame->is_outermost
+                                                     : frame->is_user_code == (group == FRAMES_OF_USER);
+        /* A variable that has been rebound since an earlier group would be charged for both values. */
+        gpointer key = GSIZE_TO_POINTER(frame->address), path = GUINT_TO_POINTER(frame->path);
+        if (!is_in_group || (node && node->state == NODE_CLAIMED) ||
+            g_hash_table_lookup(roots->walked_frames, key) == path)
             continue;
+        g_hash_table_insert(roots->walked_frames, key, path);
         if (owner)
             visit_word(walk_from(walk, frame->path), owner, NULL, REFERENCE_IS_INNER);
         else
@@ -326,13 +347,56 @@ static void walk_frames(struct roots *roots, bool is_user_code)
     walk_drain(walk);
 }
 
+/* Returns the memory that has the array of atexit callbacks, or an empty range. */
+static struct range atexit_area(struct scan_context *scan, struct known_interpreter known)
+{
+    const struct python_layout *layout = scan->layout;
+    if (layout->minor <= 9) {
+        uint64_t module = item_of(scan, known.modules, "atexit", GLOBALS_MAX);
+        uint64_t state = globals_of(scan, module) ? scan_word(scan, module + layout->module_state) : 0;
+        return (struct range){state, state ? state + 2 * WORD : 0};
+    }
+    if (layout->minor == 10)
+        return (struct range){known.address, known.address + layout->interpreter_bytes};
+    if (layout->minor >= 14 || !scan_is_static(scan, known.address))
+        return (struct range){0};
+    return (struct range){known.address, MIN(known.address + ATEXIT_OFFSET_MAX, scan->statics.end)};
+}
+
 void roots_walk_named(struct roots *roots)
 {
-    walk_modules(roots, true);
-    walk_frames(roots, true);
-    walk_modules(roots, false);
-    walk_frames(roots, false);
-    walk_drain_all(roots->walk);
+    struct walk *walk = roots->walk;
+    release_modules(roots, true);
+    walk_drain(walk);
+    /* A library's own objects, such as logging's manager, must not be named after a passing local variable.
+     */
+    release_modules(roots, false);
+    walk_drain_shallow(walk);
+    walk_frames(roots, FRAMES_OUTERMOST);
+    walk_frames(roots, FRAMES_OF_USER);
+    walk_resume(walk);
+    walk_drain(walk);
+    walk_frames(roots, FRAMES_OF_LIBRARIES);
+    for (guint i = 0; i < roots->interpreters->len; i++)
+        registries_visit_atexit_array(
+            walk, atexit_area(roots->scan, g_array_index(roots->interpreters, struct known_interpreter, i)));
+    walk_drain_all(walk);
+}
+
+void roots_walk_users(struct roots *roots)
+{
+    release_modules(roots, true);
+    walk_drain(roots->walk);
+    walk_frames(roots, FRAMES_OUTERMOST);
+    walk_frames(roots, FRAMES_OF_USER);
+}
+
+void roots_read_cells(struct roots *roots, struct process_sizes *sizes)
+{
+    struct scan_context *scan = roots->scan;
+    uint64_t modules = g_array_index(roots->interpreters, struct known_interpreter, 0).modules;
+    notebook_read_cells(scan, globals_of(scan, item_of(scan, modules, "__main__", GLOBALS_MAX)),
+                        globals_of(scan, item_of(scan, modules, "linecache", GLOBALS_MAX)), sizes);
 }
 
 /*
@@ -343,7 +407,6 @@ static void guess_from(struct walk *walk, struct area area)
 {
     struct scan_context *scan = walk->scan;
     struct mem_reader *reader = scan->python.reader;
-    struct visitor *visitor = walk_from(walk, area.path);
     area.range.end = MIN(area.range.end, USER_ADDRESS_END);
     for (uint64_t at = (area.range.start + WORD - 1) & -WORD;
          at < area.range.end && scan_should_continue(scan); at += WORD) {
@@ -354,8 +417,10 @@ static void guess_from(struct walk *walk, struct area area)
         if (kind != MEMORY_ANONYMOUS && kind != MEMORY_BRK_HEAP)
             continue;
         const struct node *node = walk_find(walk, word);
-        if (!node || (node->state == NODE_UNREACHED && node->unexplained_references))
-            visit_word(visitor, word, NULL, REFERENCE_GUESS);
+        if (!node || (node->state == NODE_UNREACHED && node->other)) {
+            if (!area.is_interpreter || !registries_visit_object(walk, word))
+                visit_word(walk_from(walk, area.path), word, NULL, REFERENCE_GUESS);
+        }
     }
 }
 
@@ -365,7 +430,7 @@ void roots_walk_guessed(struct roots *roots)
     struct scan_context *scan = roots->scan;
     for (guint i = 0; i < roots->frames->len; i++) {
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
-        guess_from(walk, (struct area){stack_of_frame(scan, frame->address), frame->path});
+        guess_from(walk, (struct area){stack_of_frame(scan, frame->address), frame->path, false});
     }
     for (guint i = 0; i < roots->thread_states->len; i++)
         guess_from(walk, g_array_index(roots->thread_states, struct area, i));
@@ -374,13 +439,15 @@ void roots_walk_guessed(struct roots *roots)
         const struct data_segment *library = &g_array_index(scan->libraries, struct data_segment, i);
         struct root root = {.label = scan_intern(scan, "[library %s]", library->name)};
         if (!scan_is_static(scan, library->data.start))
-            guess_from(walk, (struct area){library->data, path_tree_add_root(walk->paths, root, false)});
+            guess_from(walk,
+                       (struct area){library->data, path_tree_add_root(walk->paths, root, false), false});
     }
-    guess_from(walk, (struct area){scan->statics, roots->interpreter_path});
+    guess_from(walk, (struct area){scan->statics, roots->interpreter_path, true});
     for (guint i = 0; i < roots->interpreters->len; i++) {
         uint64_t start = g_array_index(roots->interpreters, struct known_interpreter, i).address;
-        guess_from(walk,
-                   (struct area){{start, start + scan->layout->interpreter_bytes}, roots->interpreter_path});
+        guess_from(
+            walk,
+            (struct area){{start, start + scan->layout->interpreter_bytes}, roots->interpreter_path, true});
     }
     walk_drain_all(walk);
 }

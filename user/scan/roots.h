@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "profile/process_sizes.h"
 #include "scan/walk.h"
 
 struct roots;
@@ -19,9 +20,16 @@ DEFINE_SCOPED(roots)
 
 /*
  * Walks from the roots that have names, in this order: the globals of the user's modules, the running frames
- * of the user's code, the globals of libraries, and the running frames of libraries. Call it once.
+ * of the user's code from the outermost on, the globals of libraries, the running frames of libraries, and
+ * the atexit callbacks. The objects that libraries name directly stay theirs. Call it once.
  */
 void roots_walk_named(struct roots *roots);
+
+/* Walks from the globals and the running frames of the user's code alone. Call it instead of the others. */
+void roots_walk_users(struct roots *roots);
+
+/* If the process is an IPython kernel, adds the text of its cells to `sizes`. */
+void roots_read_cells(struct roots *roots, struct process_sizes *sizes);
 
 /*
  * Walks from memory whose layout is not known, by trying each word as a pointer: the value stacks of running

@@ -4,15 +4,9 @@
 
 #include "hash.h"
 
-/* The estimated bytes of one line that were found under one holder. */
-struct lookup_match {
-    struct line_key key;
-    uint32_t holder;
-    double bytes;
-};
-
 struct sample_lookup {
     const GArray *blocks;
+    bool *is_found;      /* for each block that is not a pool, whether it has been credited */
     GHashTable *matches; /* a set of struct lookup_match */
 };
 
@@ -21,13 +15,13 @@ static_assert(offsetof(struct sampled_block, range) == 0, "a block is compared a
 
 static guint match_hash(gconstpointer key)
 {
-    return hash_mix(line_key_hash(key), ((const struct lookup_match *)key)->holder);
+    return hash_mix(line_key_hash(key), ((const struct lookup_match *)key)->path);
 }
 
 static gboolean match_equal(gconstpointer left, gconstpointer right)
 {
     const struct lookup_match *a = left, *b = right;
-    return a->holder == b->holder && line_key_equal(a, b);
+    return a->path == b->path && line_key_equal(a, b);
 }
 
 /* For bsearch(): returns 0 if the first range starts within the second. */
@@ -47,25 +41,29 @@ struct sample_lookup *sample_lookup_new(GArray *blocks)
 {
     struct sample_lookup *lookup = g_new(struct sample_lookup, 1);
     g_array_sort(blocks, compare_starts);
-    *lookup = (struct sample_lookup){blocks, g_hash_table_new_full(match_hash, match_equal, g_free, NULL)};
+    *lookup = (struct sample_lookup){blocks, g_new0(bool, blocks->len),
+                                     g_hash_table_new_full(match_hash, match_equal, g_free, NULL)};
     return lookup;
 }
 
 void sample_lookup_free(struct sample_lookup *lookup)
 {
-    if (lookup)
-        g_hash_table_unref(lookup->matches);
+    if (!lookup)
+        return;
+    g_hash_table_unref(lookup->matches);
+    g_free(lookup->is_found);
     g_free(lookup);
 }
 
-void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint32_t holder)
+void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint32_t path)
 {
     const GArray *blocks = lookup->blocks;
     const struct sampled_block *block =
         blocks->len ? bsearch(&memory, blocks->data, blocks->len, sizeof(*block), compare_containing) : NULL;
-    if (!block)
+    bool *is_found = block ? &lookup->is_found[block - (const struct sampled_block *)blocks->data] : NULL;
+    if (!block || *is_found)
         return;
-    struct lookup_match match = {block->key, holder, 0}, *sum = g_hash_table_lookup(lookup->matches, &match);
+    struct lookup_match match = {block->key, path, 0}, *sum = g_hash_table_lookup(lookup->matches, &match);
     if (!sum)
         g_hash_table_add(lookup->matches, sum = g_memdup2(&match, sizeof(match)));
     /*
@@ -73,8 +71,14 @@ void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint
      * because an object's size can be less than its block: it leaves out an instance's inline values.
      */
     bool is_whole = block->key.kind != KIND_POOLED_OBJECTS;
+    *is_found = is_whole;
     sum->bytes += (double)block->weight *
                   (is_whole ? 1 : (double)range_overlap(memory, block->range) / (double)block->used_bytes);
+}
+
+GList *sample_lookup_matches(const struct sample_lookup *lookup)
+{
+    return g_hash_table_get_keys(lookup->matches);
 }
 
 void sample_lookup_export(const struct sample_lookup *lookup, const struct path_tree *paths,
@@ -87,7 +91,7 @@ void sample_lookup_export(const struct sample_lookup *lookup, const struct path_
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, lookup->matches);
     for (const struct lookup_match *match; g_hash_table_iter_next(&iterator, (gpointer *)&match, NULL);) {
-        g_autofree char *name = path_name(paths, match->holder);
+        g_autofree char *name = path_name(paths, match->path);
         holders_note_line_holder(holders, (struct line_holder){match->key, name, match->bytes});
     }
 }

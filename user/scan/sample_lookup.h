@@ -18,8 +18,18 @@ struct sample_lookup *sample_lookup_new(GArray *blocks);
 void sample_lookup_free(struct sample_lookup *lookup);
 DEFINE_SCOPED(sample_lookup)
 
-/* If `memory` starts within a sampled block, credits that sample to `holder`, a path in the scan's tree. */
-void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint32_t holder);
+/* If `memory` starts within a sampled block, credits that sample to a path in the scan's tree. */
+void sample_lookup_match(struct sample_lookup *lookup, struct range memory, uint32_t path);
+
+/* The estimated bytes of one line that were found at one path. */
+struct lookup_match {
+    struct line_key key;
+    uint32_t path;
+    double bytes;
+};
+
+/* Returns the matches so far, as a list of struct lookup_match. The caller frees only the list. */
+GList *sample_lookup_matches(const struct sample_lookup *lookup);
 
 /* Adds to `holders`, for each line, the bytes that were looked for and the bytes found under each holder. */
 void sample_lookup_export(const struct sample_lookup *lookup, const struct path_tree *paths,

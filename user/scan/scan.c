@@ -9,31 +9,30 @@
 #include "proc/pagemap.h"
 #include "scan/aggregate.h"
 #include "scan/roots.h"
+#include "scan/sizes.h"
 #include "scan/unreachable.h"
 
-#define NODES_MAX (1U << 31)
-#define SMALLEST_OBJECT_BYTES 16
-#define SPARE_NODES (1 << 20)
+/* The scan may use one part in this many of the memory that is still available to the profiler. */
+#define HEADROOM_PARTS 10
+/* Even a small process has this many reference paths in its libraries. */
+#define SPARE_BYTES (256 << 20)
 
 /*
- * Returns how many objects the scan may record. The scan must not cause the shortage of memory that it is
- * meant to explain, so it uses at most half of the memory that is still available to the profiler. The limit
- * also follows the target's resident size, or the scan would never end on a linked structure that grows as
- * fast as it is read.
+ * Returns how much memory the walk may use. The scan must not cause the shortage that it is meant to explain.
+ * The limit also follows the target's resident size, or the scan would never end on a linked structure that
+ * grows as fast as it is read.
  */
-static uint32_t node_limit(const struct process *process)
+static uint64_t memory_limit_of_walk(const struct process *process)
 {
     scoped(process) self = process_open(getpid(), NULL);
     g_autoptr(GString) cgroups = self ? process_entry(self, "cgroup") : NULL;
     const char *text = cgroups ? cgroups->str : "";
     struct memory_limit limit = nearest_memory_limit(getpid(), text);
-    uint64_t affordable =
-        (limit.bytes ? limit.headroom_bytes : bytes_until_oom(getpid(), text)) / 2 / NODE_BYTES;
-    uint64_t possible = process_resident_bytes(process) / SMALLEST_OBJECT_BYTES + SPARE_NODES;
-    return MIN(MIN(affordable, possible), NODES_MAX);
+    uint64_t headroom = limit.bytes ? limit.headroom_bytes : bytes_until_oom(getpid(), text);
+    return MIN(headroom / HEADROOM_PARTS, process_resident_bytes(process) + SPARE_BYTES);
 }
 
-static void walk_all(struct walk *walk, struct main_arena main_arena)
+static void walk_all(struct walk *walk, struct main_arena main_arena, struct process_sizes *sizes)
 {
     scoped(unreachable) unreachable = unreachable_new(walk, main_arena);
     scoped(roots) roots = roots_find(walk);
@@ -42,9 +41,11 @@ static void walk_all(struct walk *walk, struct main_arena main_arena)
                   mem_reader_stopped_near_oom(walk->scan->python.reader) ? GAP_NEAR_LIMIT : GAP_ENDED);
         return;
     }
+    sizes->time_us = g_get_monotonic_time();
     roots_walk_named(roots);
-    log_debug("scan of process %d: modules and frames lead to %u objects and buffers",
-              walk->scan->python.process->pid, walk->order->len);
+    roots_read_cells(roots, sizes);
+    log_debug("scan of process %d: modules and frames lead to %" PRId64 " objects",
+              walk->scan->python.process->pid, walk->scan->stats.objects);
     /* A guessed reference or an unreachable object is no evidence of a second holder. */
     walk->tracks_other_holders = false;
     unreachable_count(unreachable);
@@ -63,7 +64,8 @@ static bool has_ended(struct scan_context *scan)
            !process_has_memory(python->process);
 }
 
-bool scan_process(const struct scan_target *target, struct scan_progress *progress, struct holders *holders)
+bool scan_process(const struct scan_target *target, struct scan_progress *progress, struct holders *holders,
+                  GPtrArray *all_sizes)
 {
     assert_may_block();
     const struct process *process = target->python->process;
@@ -72,15 +74,22 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     scoped(scan_context) scan =
         scan_context_new(target->python, target->parent, target->source_roots, progress);
     scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
-    scoped(walk) walk = walk_new(scan, lookup, node_limit(process));
-    log_debug("scan of process %d: starting, with a limit of %u objects", process->pid, walk->nodes_max);
-    walk_all(walk, target->main_arena);
+    scoped(walk) walk = walk_new(scan, lookup, memory_limit_of_walk(process));
+    log_debug("scan of process %d: starting, with a limit of %s", process->pid,
+              as_size((double)walk->bytes_max).text);
+    scoped(process_sizes) sizes =
+        process_sizes_new(process->pid, target->program, target->label, target->rank);
+    walk_all(walk, target->main_arena, sizes);
     bool stopped_near_oom = mem_reader_stopped_near_oom(scan->python.reader);
     scan->stats.gaps[GAP_NEAR_LIMIT] = stopped_near_oom;
     scan->stats.gaps[GAP_ENDED] |= stopped_near_oom ? process_has_exited(process) : has_ended(scan);
     if (scan->stats.gaps[GAP_ENDED] && target->parent) {
         log_info("scan of process %d: left out, because its interpreter is not running", process->pid);
         return false;
+    }
+    if (!scan->is_stopped && !scan->stats.gaps[GAP_ENDED] && !stopped_near_oom) {
+        sizes_list(walk, target->previous, sizes);
+        g_ptr_array_add(all_sizes, g_steal_pointer(&sizes));
     }
     aggregate_walk(walk, target->program, target->label, holders);
     sample_lookup_export(lookup, walk->paths, holders);
@@ -93,8 +102,34 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     stats->gaps[GAP_SWAPPED] = (int64_t)mem_reader_swapped_reads(scan->python.reader);
     stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut_count(walk->paths);
     holders_add_stats(holders, stats);
-    log_info("scan of process %d: found %s in %" PRId64 " objects%s", process->pid,
-             as_size((double)stats->bytes).text, stats->objects,
+    log_info("scan of process %d: found %s in %" PRId64 " objects at %u paths%s", process->pid,
+             as_size((double)stats->bytes).text, stats->objects, path_tree_end(walk->paths),
              scan->is_stopped ? " before it stopped early" : "");
     return true;
+}
+
+struct process_sizes *scan_users_variables(const struct scan_target *target, struct scan_progress *progress)
+{
+    assert_may_block();
+    const struct process *process = target->python->process;
+    /* Sizes include inherited pages, so the parent's page tables are not needed. */
+    scoped(scan_context) scan = scan_context_new(target->python, NULL, target->source_roots, progress);
+    scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
+    scoped(walk) walk = walk_new(scan, lookup, memory_limit_of_walk(process));
+    scoped(roots) roots = roots_find(walk);
+    if (!roots)
+        return NULL;
+    scoped(process_sizes) sizes =
+        process_sizes_new(process->pid, target->program, target->label, target->rank);
+    sizes->time_us = g_get_monotonic_time();
+    sizes->is_quick = true;
+    walk->tracks_other_holders = false;
+    roots_walk_users(roots);
+    roots_read_cells(roots, sizes);
+    if (scan->is_stopped || mem_reader_stopped_near_oom(scan->python.reader) || has_ended(scan))
+        return NULL;
+    sizes_list(walk, target->previous, sizes);
+    log_debug("quick scan of process %d: found %" PRId64 " objects in %.0f ms", process->pid,
+              scan->stats.objects, (double)(g_get_monotonic_time() - sizes->time_us) / 1000);
+    return g_steal_pointer(&sizes);
 }

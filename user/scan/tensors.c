@@ -13,6 +13,10 @@
 
 #define DEVICE_CPU 0
 
+/* The sizes of malloc's chunks that a TensorImpl or a StorageImpl can plausibly have. */
+#define IMPLEMENTATION_BYTES_MIN 64
+#define IMPLEMENTATION_BYTES_MAX 1024
+
 /* Class names as the Itanium C++ ABI mangles them. */
 #define TENSOR_CLASS "N3c1010TensorImplE"
 #define UNDEFINED_TENSOR_CLASS "N3c1019UndefinedTensorImplE"
@@ -26,6 +30,7 @@ struct storage {
 };
 
 struct tensor {
+    uint64_t implementation, storage_implementation; /* the addresses of the two C++ objects, or 0 */
     uint64_t storage;  /* the address of a struct storage; 0 if the layout is not known */
     uint64_t gradient; /* the address of the gradient's TensorImpl, or 0 */
     bool has_graph;    /* it has a grad_fn */
@@ -73,7 +78,8 @@ static struct tensor read_implementation(struct scan_context *scan, uint64_t imp
     uint64_t field = field_of_class(scan, implementation, TENSOR_WORDS, STORAGE_CLASS);
     if (!field)
         return (struct tensor){0};
-    struct tensor tensor = {.storage = scan_word(scan, field) + field - implementation};
+    struct tensor tensor = {implementation, scan_word(scan, field),
+                            .storage = scan_word(scan, field) + field - implementation};
     uint64_t autograd = scan_word(scan, field + WORD);
     if (!class_of(scan, autograd))
         return tensor;
@@ -137,16 +143,28 @@ static bool visit_data_owner(struct visitor *visitor, const struct storage *stor
     return false;
 }
 
-/* Returns false if the address does not hold a storage. */
-static bool visit_storage(struct visitor *visitor, uint64_t address, const char *name)
+/* Passes a C++ object as overhead, if the word before it is the size of one of glibc's chunks. */
+static void visit_implementation(struct visitor *visitor, uint64_t address)
+{
+    uint64_t bytes = address && visitor->overhead ? scan_word(visitor->scan, address - WORD) & ~7ULL : 0;
+    if (bytes >= IMPLEMENTATION_BYTES_MIN && bytes <= IMPLEMENTATION_BYTES_MAX)
+        visit_overhead(visitor, (struct range){address, address + bytes});
+}
+
+/* Returns false if the tensor has no storage that can be recognized. */
+static bool visit_storage(struct visitor *visitor, struct tensor tensor, const char *name)
 {
     struct scan_context *scan = visitor->scan;
+    uint64_t address = tensor.storage;
     struct storage storage;
     if (!is_storage(scan, address) || !interpreter_read(&scan->python, address, &storage, sizeof(storage)))
         return false;
+    visit_implementation(visitor, tensor.implementation);
     if (storage.device == DEVICE_CPU && storage.data && storage.bytes &&
-        !visit_data_owner(visitor, &storage, name) && scan_check_array(scan, storage.data, storage.bytes, 1))
-        visitor->buffer(visitor, (struct range){storage.data, storage.data + storage.bytes}, name);
+        !visit_data_owner(visitor, &storage, name) &&
+        scan_check_array(scan, storage.data, storage.bytes, 1) &&
+        visitor->buffer(visitor, (struct range){storage.data, storage.data + storage.bytes}, name))
+        visit_implementation(visitor, tensor.storage_implementation);
     return true;
 }
 
@@ -154,8 +172,8 @@ void traverse_tensor(struct visitor *visitor, struct instance instance)
 {
     struct scan_context *scan = visitor->scan;
     struct tensor tensor = read_tensor(scan, instance.address);
-    if (!visit_storage(visitor, tensor.storage, NULL) ||
-        (tensor.gradient && !visit_storage(visitor, read_implementation(scan, tensor.gradient).storage,
-                                           scan_intern(scan, "grad"))))
+    if (!visit_storage(visitor, tensor, NULL) ||
+        (tensor.gradient &&
+         !visit_storage(visitor, read_implementation(scan, tensor.gradient), scan_intern(scan, "grad"))))
         count_malformed(scan, instance.address);
 }

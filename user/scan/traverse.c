@@ -103,7 +103,10 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
         if (field->offset >= end || (type->shape == SHAPE_TUPLE && field->offset < bytes))
             continue;
         uint64_t word = scan_word(scan, instance.address + field->offset);
-        (field->is_declared ? visit_reference : visit_word)(visitor, word, field->name, field->flags);
+        struct slot slot = {instance.address + field->offset, instance.address + scan->header_bytes - WORD,
+                            type->address};
+        visit_slot(visitor, slot, word, field->name,
+                   field->flags | (field->is_declared ? 0 : REFERENCE_IS_UNCHECKED));
     }
     for (uint64_t offset = type->basic_bytes;
          type->has_word_items && offset < bytes && scan_should_continue(scan); offset += WORD)
@@ -121,23 +124,24 @@ static void traverse_attributes(struct visitor *visitor, struct instance instanc
     if (type->flags & TYPE_HAS_MANAGED_DICT) {
         struct attributes attributes = managed_attributes(&scan->python, instance.address, type->address);
         visit_reference(visitor, attributes.dict, NULL, REFERENCE_NAMESPACE);
-        visit_entries(visitor, &attributes.entries, true);
+        visit_entries(visitor, &attributes.entries, true, instance.address + scan->header_bytes - WORD);
         struct range values = {attributes.entries.values,
                                attributes.entries.values + attributes.entries.capacity * WORD};
         scan->stats.inline_bytes += (int64_t)mem_reader_measure(scan->python.reader, values).own_bytes;
+        visit_overhead(visitor, values);
     } else if (type->dict_offset < 0) {
         uint64_t end = instance.address + ((bytes + WORD - 1) & -WORD);
         visit_word(visitor, scan_word(scan, end + type->dict_offset), NULL, REFERENCE_NAMESPACE);
     }
 }
 
-void traverse_instance(struct visitor *visitor, struct instance instance)
+bool traverse_instance(struct visitor *visitor, struct instance instance)
 {
     struct scan_context *scan = visitor->scan;
     const struct type *type = instance.type;
     uint64_t bytes = instance_bytes(scan, instance), before = bytes ? type->preheader_bytes : 0;
     if (!visit_memory(visitor, instance.address - before, MAX(before + bytes, bytes), 1))
-        return;
+        return false;
     /* This comes before the fields, because some of those lead to the same referents without a name. */
     if (traverse_by_shape[type->shape])
         traverse_by_shape[type->shape](visitor, instance);
@@ -145,4 +149,5 @@ void traverse_instance(struct visitor *visitor, struct instance instance)
     traverse_attributes(visitor, instance, bytes);
     if (type->flags & TYPE_IS_HEAP_TYPE)
         visit_reference(visitor, type->address, NULL, REFERENCE_IS_SECONDARY);
+    return true;
 }

@@ -13,8 +13,11 @@
  */
 const char *instance_label(struct scan_context *scan, struct instance instance);
 
-/* Passes the object's own memory to the visitor, and then its buffers and referents. */
-void traverse_instance(struct visitor *visitor, struct instance instance);
+/*
+ * Passes the object's own memory to the visitor, and then its buffers and referents. Returns false, and
+ * passes nothing, if its size is implausible.
+ */
+bool traverse_instance(struct visitor *visitor, struct instance instance);
 
 /*
  * Returns the size of the object itself, without its pre-header and the blocks that it points to, or 0 for a

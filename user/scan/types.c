@@ -15,6 +15,8 @@
 #define MEMBERS_MAX 4096
 #define BASIC_BYTES_MAX (1 << 24)
 #define FIELD_WORDS_MAX 4096
+/* The layers of a torch.nn.Sequential are attributes whose names are numbers. */
+#define LAYER_DIGITS_MAX 4
 /*
  * The load address of an executable that is not position-independent. No object lies below it, and a
  * reference count above it may really be a pointer.
@@ -362,6 +364,16 @@ const struct type *type_if_object(struct scan_context *scan, uint64_t word)
     return count < LOWEST_ADDRESS || count == REFERENCES_IMMORTAL ? type : NULL;
 }
 
+struct entries entries_if_dict(struct scan_context *scan, uint64_t dict)
+{
+    return has_shape(scan, dict, SHAPE_DICT) ? dict_entries(&scan->python, dict) : (struct entries){0};
+}
+
+char *text_if_str(struct scan_context *scan, uint64_t str)
+{
+    return has_shape(scan, str, SHAPE_STR) ? read_str(&scan->python, (struct object){.address = str}) : NULL;
+}
+
 void count_malformed(struct scan_context *scan, uint64_t object)
 {
     mem_reader_forget(scan->python.reader, object);
@@ -370,6 +382,8 @@ void count_malformed(struct scan_context *scan, uint64_t object)
 
 static bool is_identifier(const char *text)
 {
+    if (*text && strlen(text) <= LAYER_DIGITS_MAX && !text[strspn(text, "0123456789")])
+        return true;
     size_t length = 0;
     while (g_ascii_isalnum(text[length]) || text[length] == '_' || text[length] & 0x80)
         length++;

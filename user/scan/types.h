@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "python/dicts.h"
 #include "scan/context.h"
 
 /* Bits of tp_flags: Py_TPFLAGS_HEAPTYPE and Py_TPFLAGS_HAVE_GC. */
@@ -82,6 +83,12 @@ static inline bool has_shape(struct scan_context *scan, uint64_t object, enum sh
     return type && type->shape == shape;
 }
 
+/* Returns the entries of a dict, or none if the word does not point to a live dict. */
+struct entries entries_if_dict(struct scan_context *scan, uint64_t dict);
+
+/* Returns the text of a str, which the caller frees, or NULL if the word does not point to a live str. */
+char *text_if_str(struct scan_context *scan, uint64_t str);
+
 /*
  * Counts a gap for an object whose fields fail their checks. It reads the object again, and counts
  * GAP_CHANGED if it has been freed, or GAP_LAYOUT if it is still alive.
@@ -97,7 +104,7 @@ void count_malformed(struct scan_context *scan, uint64_t object);
 uint32_t reference_count(struct scan_context *scan, uint64_t object);
 
 /*
- * Returns the interned text of a str that is a valid identifier of at most NAME_BYTES_MAX characters. Returns
- * NULL for any other str, and for anything that is not a str.
+ * Returns the interned text of a str that is a valid identifier of at most NAME_BYTES_MAX characters, or a
+ * short number. Returns NULL for any other str, and for anything that is not a str.
  */
 const char *identifier_of(struct scan_context *scan, uint64_t str);

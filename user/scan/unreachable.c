@@ -20,12 +20,11 @@ struct pool {
 };
 
 struct unreachable {
-    struct visitor counter; /* subtracts each reference from its referent's `unexplained_references` */
+    struct visitor counter; /* subtracts each reference from its referent's `other` */
     struct walk *walk;
     struct scan_context *scan;
-    GArray *pools;                 /* of struct pool, as they were before the walk */
-    GArray *malloc_objects;        /* the addresses of the objects in glibc's heaps before the walk */
-    uint32_t first_node, end_node; /* the range of nodes that unreachable_count() added */
+    GArray *pools;          /* of struct pool, as they were before the walk */
+    GArray *malloc_objects; /* the addresses of the objects in glibc's heaps before the walk */
 };
 
 static_assert(offsetof(struct unreachable, counter) == 0, "count_reference() casts the visitor");
@@ -116,24 +115,15 @@ static void count_reference(struct visitor *visitor, uint64_t object, const char
                             unsigned flags G_GNUC_UNUSED)
 {
     struct node *node = walk_find(((struct unreachable *)visitor)->walk, object);
-    if (node && node->state == NODE_UNREACHED && node->unexplained_references)
-        node->unexplained_references--;
-}
-
-static void ignore_memory(struct visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED)
-{
-}
-
-static void ignore_buffer(struct visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED,
-                          const char *name G_GNUC_UNUSED)
-{
+    if (node && node->state == NODE_UNREACHED && node->other && node->other < NODE_COUNT_MAX)
+        node->other--;
 }
 
 struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_arena)
 {
     struct scan_context *scan = walk->scan;
     struct unreachable *unreachable = g_new(struct unreachable, 1);
-    *unreachable = (struct unreachable){{scan, count_reference, ignore_memory, ignore_buffer},
+    *unreachable = (struct unreachable){{scan, count_reference, ignore_memory, .buffer = ignore_buffer},
                                         walk,
                                         scan,
                                         g_array_new(FALSE, FALSE, sizeof(struct pool)),
@@ -168,7 +158,7 @@ static void add_if_unreachable(struct unreachable *unreachable, uint64_t object)
         object && !walk_find(unreachable->walk, object) ? reference_count(unreachable->scan, object) : 0;
     struct node *node = count ? walk_add(unreachable->walk, object) : NULL;
     if (node)
-        node->unexplained_references = count;
+        node->other = MIN(count, NODE_COUNT_MAX);
 }
 
 /* Considers only the blocks that were in use before the walk and still are. */
@@ -189,42 +179,46 @@ static void add_from_pool(struct unreachable *unreachable, const struct pool *be
     }
 }
 
-/* Returns a node's object. Its address is 0 if the node has been reached, or the object has been freed. */
-static struct instance unreachable_at(struct unreachable *unreachable, uint32_t number)
+/*
+ * Moves the cursor to the next node that has not been reached and whose object is still alive, and returns
+ * that node. Returns NULL after the last, or if the scan has stopped.
+ */
+static const struct node *next_unreached(struct unreachable *unreachable, struct node_cursor *cursor,
+                                         struct instance *instance)
 {
-    const struct node *node = walk_node(unreachable->walk, number);
-    const struct type *type =
-        node->state == NODE_UNREACHED ? type_of(unreachable->scan, node->address) : NULL;
-    return (struct instance){type ? node->address : 0, .type = type};
+    for (const struct node *node; (node = node_table_next(unreachable->walk->nodes, cursor));) {
+        if (node->state != NODE_UNREACHED || node->was_replaced)
+            continue;
+        if (!scan_should_continue(unreachable->scan))
+            break;
+        *instance = (struct instance){cursor->key, .type = type_of(unreachable->scan, cursor->key)};
+        if (instance->type)
+            return node;
+    }
+    return NULL;
 }
 
 void unreachable_count(struct unreachable *unreachable)
 {
     struct scan_context *scan = unreachable->scan;
-    unreachable->first_node = unreachable->walk->nodes->len;
     for (guint i = 0; i < unreachable->pools->len && scan_should_continue(scan); i++)
         add_from_pool(unreachable, &g_array_index(unreachable->pools, struct pool, i));
     for (guint i = 0; i < unreachable->malloc_objects->len && scan_should_continue(scan); i++)
         add_if_unreachable(unreachable, g_array_index(unreachable->malloc_objects, uint64_t, i));
-    unreachable->end_node = unreachable->walk->nodes->len;
 
     /*
      * These objects are traversed again when they are charged, so this pass must not add to the statistics.
      */
     struct scan_stats stats = scan->stats;
-    for (uint32_t i = unreachable->first_node; i < unreachable->end_node && scan_should_continue(scan); i++) {
-        struct instance instance = unreachable_at(unreachable, i);
-        if (instance.address)
-            traverse_instance(&unreachable->counter, instance);
-    }
-    scan->stats.inline_bytes = stats.inline_bytes;
-    scan->stats.gaps[GAP_CHANGED] = stats.gaps[GAP_CHANGED];
-    scan->stats.gaps[GAP_LAYOUT] = stats.gaps[GAP_LAYOUT];
+    struct node_cursor cursor = {0};
+    for (struct instance instance; next_unreached(unreachable, &cursor, &instance);)
+        traverse_instance(&unreachable->counter, instance);
+    scan_forget_rereads(scan, &stats);
 }
 
 static bool has_unexplained_reference(const struct node *node, const struct type *type G_GNUC_UNUSED)
 {
-    return node->unexplained_references;
+    return node->other;
 }
 
 static bool is_class_instance(const struct node *node G_GNUC_UNUSED, const struct type *type)
@@ -262,10 +256,10 @@ void unreachable_walk(struct unreachable *unreachable)
     for (size_t pass = 0; pass < G_N_ELEMENTS(passes); pass++) {
         struct root root = {"[unreachable]", .hold = passes[pass].hold};
         struct visitor *visitor = walk_from(walk, path_tree_add_root(walk->paths, root, true));
-        for (uint32_t i = unreachable->first_node;
-             i < unreachable->end_node && scan_should_continue(unreachable->scan); i++) {
-            struct instance instance = unreachable_at(unreachable, i);
-            if (instance.address && passes[pass].starts_path(walk_node(walk, i), instance.type))
+        struct node_cursor cursor = {0};
+        struct instance instance;
+        for (const struct node *node; (node = next_unreached(unreachable, &cursor, &instance));) {
+            if (passes[pass].starts_path(node, instance.type))
                 visit_reference(visitor, instance.address, NULL, 0);
         }
         walk_drain_all(walk);

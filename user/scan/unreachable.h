@@ -22,7 +22,7 @@ struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_ar
 
 /*
  * Adds a NODE_UNREACHED node for each listed object that is still alive and that the walk has not reached,
- * and sets its `unexplained_references`. Call it after roots_walk_named().
+ * and sets its `other` to the references that were not found. Call it after roots_walk_named().
  */
 void unreachable_count(struct unreachable *unreachable);
 

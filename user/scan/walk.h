@@ -7,94 +7,97 @@
  */
 #pragma once
 
-#include "scan/path_tree.h"
+#include "scan/address_queue.h"
+#include "scan/node_table.h"
 #include "scan/sample_lookup.h"
 #include "scan/traverse.h"
 
-/*
- * The profiler's memory for one node, including its entries in the queue and in the table of addresses, when
- * that table is at its lowest load.
- */
-#define NODE_BYTES 56
-
-/* A node's state can only change to one that is later in this list. */
-enum node_state {
-    NODE_UNREACHED, /* found among the allocator's blocks, and not yet through a reference */
-    NODE_POSTPONED, /* reached only by a secondary reference, so an ordinary one can still claim it */
-    NODE_RESERVED,  /* set aside for a root by walk_reserve() */
-    NODE_CLAIMED,   /* charged to its path, and queued or already traversed */
+/* What the walk has charged to exactly one path. */
+struct path_contents {
+    uint64_t bytes; /* as sys.getsizeof counts them, without those on pages shared with the parent process */
+    uint64_t full_bytes;        /* with those pages, and with what sys.getsizeof leaves out */
+    uint32_t objects;           /* those that have any `bytes` */
+    uint32_t step_objects;      /* the same, without inner parts and details */
+    uint32_t inherited_objects; /* those that have none */
+    uint32_t count;             /* objects of the step's own type, inherited or not */
+    uint64_t first;             /* the address of the first of those */
+    uint64_t length;            /* the items of all its containers */
+    uint64_t longest;           /* the address of the longest container, or 0 */
+    uint64_t longest_length;
+    gint64 time_us; /* about when its first object was read, on the monotonic clock */
 };
 
-#define NO_NODE UINT32_MAX
+/* A buffer that a second holder refers to. */
+struct shared_buffer {
+    uint32_t path, other;
+    uint64_t bytes;
+};
 
-/* An object, or a buffer that objects may share. It is packed, because there can be many millions. */
-struct node {
-    uint64_t address : 48; /* for a buffer, with the low bit set */
-    uint64_t state : 2;    /* enum node_state */
-    uint64_t flags : 6;    /* the enum reference_flag of the reference that reached it */
-    uint64_t was_reserved : 1;
-    uint64_t is_object : 1;          /* it has been traversed as an object */
-    uint64_t bytes : 64 - PATH_BITS; /* without those on pages shared with the parent process */
-    uint64_t path : PATH_BITS;
-    union {
-        uint32_t parent;                 /* the number of the node that it was reached from, or NO_NODE */
-        uint32_t unexplained_references; /* while NODE_UNREACHED: references to it that were not found */
-    };
-    uint32_t other; /* the path of a second holder that refers to it, or NO_PATH */
+/* A variable of the user's code whose value seemed to have another holder. */
+struct contested_variable {
+    struct slot slot;
+    uint32_t path;
+    unsigned flags;
 };
 
 struct walk {
-    struct visitor visitor; /* receives the referents and the memory of `current` */
+    struct visitor visitor; /* receives the referents and the memory of the current object */
     struct scan_context *scan;
     struct path_tree *paths;
     struct sample_lookup *lookup;
-    GArray *nodes;          /* of struct node; a node's index is its number */
-    GArray *order;          /* the queue: the numbers of the claimed nodes, each after its parent */
-    GArray *postponed;      /* the numbers of the nodes that became NODE_POSTPONED */
-    GHashTable *regions;    /* for each region of the address space, a table of its nodes by address */
-    GHashTable *region;     /* the table that was looked up last, or NULL if that region has none */
-    uint64_t region_number; /* of that region */
-    uint32_t nodes_max;
-    uint32_t traversed;        /* how many nodes of `order` are done */
-    uint32_t current;          /* the node that is being traversed, or NO_NODE for a root */
-    uint32_t path;             /* the path of that node or root */
+    struct node_table *nodes;
+    GArray *contents;       /* of struct path_contents, by path; use walk_contents() */
+    GArray *shared_buffers; /* of struct shared_buffer */
+    GHashTable *slots;      /* the struct slot of each queued value of a variable in the user's code */
+    GHashTable *read_slots; /* the same for the values that have been traversed */
+    GArray *contested;      /* of struct contested_variable; they are read again at the end of a drain */
+    uint64_t bytes_max;     /* the limit on the walk's own memory */
+
+    struct address_queue queue;     /* claimed objects that are still to be traversed */
+    struct address_queue postponed; /* the objects that became NODE_POSTPONED */
+    struct address_queue held;      /* claimed objects that walk_drain_shallow() has left for later */
+    struct address_queue urgent;    /* the parts of a short-lived value, which go before `queue` */
+    unsigned urgent_left;           /* how many more objects may join `urgent` */
+
+    uint32_t path;             /* the path of the current object or root */
+    unsigned flags;            /* of the reference that reached that object */
+    uint64_t own_bytes;        /* what has been added to `bytes` for it */
     bool is_current_inherited; /* its memory is all on pages shared with the parent process */
-    bool is_current_detail;    /* it was reached with REFERENCE_IS_DETAIL */
     bool tracks_other_holders; /* whether a second reference to a claimed node sets its `other` */
 };
 
 /*
  * Returns an empty walk, which the caller frees with walk_free(). It borrows the context and the lookup. The
- * scan stops with GAP_SCAN_MEMORY if it needs more than `nodes_max` nodes.
+ * scan stops with GAP_SCAN_MEMORY if the walk needs more than `bytes_max` of the profiler's memory.
  */
-struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, uint32_t nodes_max);
+struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, uint64_t bytes_max);
 void walk_free(struct walk *walk);
 DEFINE_SCOPED(walk)
 
-/* Returns the node with this number. Like every pointer to a node, it is valid until a node is added. */
-static inline struct node *walk_node(const struct walk *walk, uint32_t number)
+/* Returns the contents of a path. The pointer is valid until this is called for a newer path. */
+struct path_contents *walk_contents(struct walk *walk, uint32_t path);
+
+/* Returns the node for this address, or NULL if there is none. It is valid until a node is added. */
+static inline struct node *walk_find(struct walk *walk, uint64_t address)
 {
-    return &g_array_index(walk->nodes, struct node, number);
+    return node_table_find(walk->nodes, address);
 }
 
-/* Returns the node for this address, or NULL if there is none. */
-struct node *walk_find(struct walk *walk, uint64_t address);
-
 /*
- * Adds a NODE_UNREACHED node for an address that has none. At the limit on nodes, it stops the scan and
+ * Adds a NODE_UNREACHED node for an address that has none. At the limit on memory, it stops the scan and
  * returns NULL.
  */
 struct node *walk_add(struct walk *walk, uint64_t address);
 
 /*
- * Returns the walk's visitor, set up to charge referents directly to this path, as those of a root. It stays
- * set up until the next call or the next drain. Pass it only references, and no memory.
+ * Returns the walk's visitor, set up to charge referents and memory directly to this path, as those of a
+ * root. It stays set up until the next call or the next drain.
  */
 struct visitor *walk_from(struct walk *walk, uint32_t path);
 
 /*
  * Reserves an object for this path, so that no other reference can claim it. Returns false if the object
- * already has a node, or at the limit on nodes.
+ * already has a node or is misaligned, or at the limit on memory.
  */
 bool walk_reserve(struct walk *walk, uint64_t object, uint32_t path, unsigned flags);
 
@@ -105,6 +108,13 @@ void walk_release(struct walk *walk, uint64_t object);
  * Traverses the queued objects and all that their ordinary references lead to, unless the scan stops first.
  */
 void walk_drain(struct walk *walk);
+
+/*
+ * Like walk_drain(), but goes only as far as claiming the attributes of the values of global variables, and
+ * enters no container. walk_resume() queues the objects at which it stopped.
+ */
+void walk_drain_shallow(struct walk *walk);
+void walk_resume(struct walk *walk);
 
 /*
  * Like walk_drain(), but then also claims and traverses the objects that only secondary references lead to.

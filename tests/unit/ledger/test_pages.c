@@ -113,7 +113,7 @@ static struct page_poll take_page_poll(struct family *family, bool is_baseline)
         page_tracker_apply_page_poll(family->trackers[index], found, frames, is_baseline);
     }
     return (struct page_poll){g_hash_table_size(distinct) * PAGE_BYTES << level,
-                              page_attribution_run(family->table, 0)};
+                              page_attribution_run(family->table)};
 }
 
 static struct family *family_new(uint32_t level)

@@ -409,8 +409,8 @@ static json_object *first_of(json_object *object, const char *key)
 TEST(the_json_report_has_every_row_that_has_a_json_key)
 {
     scoped(snapshot) snapshot = seeded_snapshot(&a_frame, 1);
-    g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
-    g_autoptr(json_object) report = json_report(snapshot, lines, &(struct report_options){0});
+    scoped(answer) answer = answer_new(snapshot);
+    g_autoptr(json_object) report = json_report(snapshot, answer, &(struct report_options){0});
     json_object *gpu = json_object_object_get(report, "gpu");
     const struct gpu_stats *stats = &snapshot->gpu->gpu_stats;
     assert_reported(report, snapshot_schema, snapshot);

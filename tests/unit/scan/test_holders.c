@@ -14,14 +14,12 @@ struct outcome {
 
 static struct outcome follow(int64_t (*bytes_at)(int scan), int scans)
 {
-    scoped(holders) first = NULL;
     scoped(holders) latest = NULL;
     for (int scan = 0; scan < scans; scan++) {
         struct holders *now = holders_new();
         holders_add(now,
                     &(struct holder){"job", "job.kept", HOLD_REFERENCE, "", "", .bytes = bytes_at(scan)});
-        holders_track_growth(now, latest, first, (int64_t)scan * INTERVAL_MS);
-        first = first ? first : holders_ref(now);
+        holders_track_growth(now, latest, NULL, (int64_t)scan * INTERVAL_MS);
         holders_free(latest);
         latest = now;
     }

@@ -65,12 +65,15 @@ COLD void report_chunk(union shim_report what, __u64 block, __u64 bytes, __u64 h
 /* Adds a sampled block to the live set, unless downsampling drops it. Returns what to report about it. */
 COLD union shim_report track_sample(struct shim_thread *thread, __u64 key, __u64 bytes, enum shim_event event)
 {
+    __u32 density = thread->density;
+    follow_density(thread);
     __u32 level = downsampling_level();
     __u32 halvings = level ? downsampling_halvings(bytes, STATE->config.sample_interval, level) : 0;
     if (halvings && !survives_downsampling(thread->sampler.seed, ++thread->sampler.draws, 0, halvings))
         return simple_report(SHIM_NOT_SAMPLED);
     union shim_report what = simple_report(live_set_add(key) ? event : SHIM_OVERFLOWED);
     what.halvings = halvings;
+    what.density = density;
     return what;
 }
 
@@ -85,7 +88,7 @@ INLINE void after_allocation(struct shim_thread *thread, __u64 block, __u64 byte
         count_chunk(thread, header, 1);
     enum shim_event event = hook->family == FAMILY_OBJECTS ? SHIM_OBJECT_ALLOCATED : SHIM_ALLOCATED;
     union shim_report what =
-        may_be_sampled(thread, bytes, STATE->config.sample_interval - 1ULL) && is_sampled(thread, bytes)
+        may_be_sampled(thread, bytes, thread_interval(thread) - 1ULL) && is_sampled(thread, bytes)
             ? track_sample(thread, block, bytes, event)
             : simple_report(SHIM_NOT_SAMPLED);
     if (what.event != SHIM_NOT_SAMPLED || (header & CHUNK_IS_MAPPED && bytes >= MAPPED_BLOCK_BYTES_MIN))

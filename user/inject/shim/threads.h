@@ -27,10 +27,30 @@ INLINE struct shim_thread *preferred_thread(void)
     return &STATE->threads[preferred_slot(thread_pointer())];
 }
 
+/* Returns the interval with which the thread samples now. */
+INLINE __u32 thread_interval(const struct shim_thread *thread)
+{
+    return STATE->config.sample_interval >> thread->density;
+}
+
+/*
+ * Moves the thread to the density that the profiler has set. Call it only between two sampling decisions. The
+ * fast path never looks at the density, so a thread changes over after its next sample.
+ */
+INLINE void follow_density(struct shim_thread *thread)
+{
+    __u32 density = load(STATE->config.density) & DENSITY_MASK;
+    if (thread->density == density)
+        return;
+    thread->density = density;
+    sampler_draw_gap(&thread->sampler, thread_interval(thread));
+}
+
 /* Gives the slot to the calling thread, with a new sampler, and reports the thread's first block to BPF. */
 COLD struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u64 seed)
 {
-    __u32 interval = STATE->config.sample_interval;
+    thread->density = load(STATE->config.density) & DENSITY_MASK;
+    __u32 interval = thread_interval(thread);
     thread->frame = 0;
     thread->quick_bytes_max = interval > SMALL_OBJECT_BYTES_MAX ? SMALL_OBJECT_BYTES_MAX : interval - 1;
     sampler_start(&thread->sampler, seed + __atomic_add_fetch(&STATE->threads_seen, 1, __ATOMIC_RELAXED),
@@ -138,6 +158,5 @@ INLINE bool try_fast_path(__u64 bytes)
 
 COLD bool is_sampled(struct shim_thread *thread, __u64 bytes)
 {
-    return sampler_takes(&thread->sampler, bytes, STATE->config.sample_interval) && bytes &&
-           is_probed(thread);
+    return sampler_takes(&thread->sampler, bytes, thread_interval(thread)) && bytes && is_probed(thread);
 }

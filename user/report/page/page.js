@@ -165,6 +165,26 @@ function showGpus() {
 
 // Holders
 
+function showSourceLine(list, label, line) {
+  list.append("dt").text(label);
+  const place = list.append("dd");
+  if (line.file !== null) place.append("b").text(`${line.file}:${line.line} `);
+  place.append("span").text(frameLabel(line.function));
+  if (line.source) place.append("code").text(line.source);
+}
+
+function showLeak(leak) {
+  const entry = d3.select("#leaks").append("article").attr("class", "leak");
+  entry.append("h3").text(`${rate(leak.bytes_per_second)} ${leak.holder ?? (leak.kind ? kindLabel(leak.kind) : "Python objects")}`);
+  entry.append("small").text([`+${size(leak.bytes)}`, leak.detail].filter(Boolean).join(" · "));
+  const list = entry.append("dl");
+  if (leak.kept_at?.how === "stored") showSourceLine(list, "kept at", leak.kept_at);
+  if (leak.kept_at_detail) list.append("dt").text("no keeping line"), list.append("dd").text(leak.kept_at_detail);
+  leak.allocated_at.forEach((line, index) => showSourceLine(list, index ? "and at" : "allocated at", line));
+  if (leak.pinned_bytes) list.append("dt").text("also pins"), list.append("dd").text(`${size(leak.pinned_bytes)} of freed heap`);
+  if (leak.remedy) entry.append("p").attr("class", "remedy").text(leak.remedy);
+}
+
 function showHolder(holder, index) {
   const row = d3.select("#holders").append("article").attr("class", `finding ${holder.verdict ?? "levelled"}`);
   row.append("span").attr("class", "verdict")
@@ -411,6 +431,8 @@ function wireTable() {
 }
 
 showHeader();
+report.leaks.forEach(showLeak);
+d3.select("#leak-section").property("hidden", !report.leaks.length);
 if (scan) showHolders(FINDINGS_AT_FIRST);
 d3.select("#holder-section").property("hidden", !scan);
 d3.selectAll(".of-lines").property("hidden", isOnlyScan);

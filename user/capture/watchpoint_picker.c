@@ -1,0 +1,259 @@
+#include "capture/watchpoint_picker.h"
+
+#include <assert.h>
+
+#include "base/log.h"
+#include "collect/word_watch.h"
+
+/* One of the four debug registers stays free for a debugger. */
+#define WATCHES_PER_PROCESS 3
+/* Only this many points are searched at a time, the fastest, and only this many of them that may not be
+ * leaks. */
+#define SEARCHES_MAX 64
+#define MINOR_SEARCHES_MAX 12
+/* A watch gives way after this long if another is waiting for its process. The time doubles with each turn.
+ */
+#define FIRST_TURN_US G_USEC_PER_SEC
+/* A watch that has found its line ends after this long, and the line is checked again as long after that. */
+#define SETTLED_US (60LL * G_USEC_PER_SEC)
+#define NOT_DUE G_MAXINT64
+
+/* The search for the keeping line of one path. It watches the process in which the path grows fastest. */
+struct search {
+    uint64_t id;
+    char *program, *expression;
+    pid_t pid;
+    struct watched_word word;
+    struct word_watch *watch;           /* NULL unless the word is being watched */
+    gint64 started_us, due_us, turn_us; /* of the last watch, of the next, and the length of a turn */
+    struct storing_lines result;
+    GStringChunk *texts; /* of the result */
+};
+
+struct watchpoint_picker {
+    struct collector *collector;
+    GPtrArray *searches; /* the fastest first */
+    bool has_stopped;
+};
+
+static void search_free(gpointer pointer)
+{
+    struct search *search = pointer;
+    word_watch_free(search->watch);
+    g_string_chunk_free(search->texts);
+    g_free(search->expression);
+    g_free(search->program);
+    g_free(search);
+}
+
+struct watchpoint_picker *watchpoint_picker_new(struct collector *collector)
+{
+    struct watchpoint_picker picker = {collector, .searches = g_ptr_array_new_with_free_func(search_free)};
+    return g_memdup2(&picker, sizeof(picker));
+}
+
+void watchpoint_picker_free(struct watchpoint_picker *picker)
+{
+    if (!picker)
+        return;
+    g_ptr_array_unref(picker->searches);
+    g_free(picker);
+}
+
+static bool has_line(const struct search *search)
+{
+    return search->result.first.outcome >= KEEPING_IN_LIBRARY;
+}
+
+/* A later outcome does not replace a line that was found, unless it is a line too. */
+static void note_result(struct search *search, struct storing_lines result)
+{
+    if (result.first.outcome >= KEEPING_IN_LIBRARY || !has_line(search))
+        search->result = result;
+}
+
+static void update_result(struct search *search)
+{
+    if (search->watch)
+        note_result(search, word_watch_result(search->watch, search->texts));
+}
+
+static void end_watch(struct search *search)
+{
+    if (!search->watch)
+        return;
+    update_result(search);
+    g_clear_pointer(&search->watch, word_watch_free);
+    search->due_us = has_line(search) ? search->started_us + 2 * SETTLED_US : NOT_DUE;
+    log_info("stopped watching %s in process %d: %s", search->expression, search->pid,
+             keeping_outcome_keys[search->result.first.outcome]);
+}
+
+static gboolean is_search_for(gconstpointer search, gconstpointer candidate)
+{
+    const struct search *a = search;
+    const struct candidate *b = candidate;
+    return (a->id == b->id && g_str_equal(a->program, b->point.program)) ||
+           (a->pid == b->point.pid && a->word.address == b->word.address);
+}
+
+/* Removes the search for this candidate from `searches` and returns it, or returns a new one. */
+static struct search *take_search(GPtrArray *searches, const struct candidate *candidate)
+{
+    guint index;
+    if (g_ptr_array_find_with_equal_func(searches, candidate, is_search_for, &index))
+        return g_ptr_array_steal_index(searches, index);
+    struct search search = {candidate->id, g_strdup(candidate->point.program), .turn_us = FIRST_TURN_US,
+                            .result.first.outcome = KEEPING_NOT_WATCHED, .texts = g_string_chunk_new(256)};
+    return g_memdup2(&search, sizeof(search));
+}
+
+static void aim(struct search *search, const struct candidate *candidate, bool is_new_scan)
+{
+    pid_t pid = (pid_t)candidate->point.pid;
+    bool has_moved = search->pid == pid && (search->word.address != candidate->word.address ||
+                                            search->word.guard_value != candidate->word.guard_value);
+    if (has_moved)
+        end_watch(search);
+    /* What was found for a container says little about the variable that turns out to be rebound. */
+    if (search->word.meaning != candidate->word.meaning && !search->watch)
+        search->due_us = 0;
+    if (search->watch)
+        return;
+    g_free(search->expression);
+    search->expression = g_strdup(candidate->point.expression);
+    search->pid = pid;
+    search->word = candidate->word;
+    if (!has_line(search) && (is_new_scan || has_moved))
+        search->due_us = 0;
+}
+
+static int faster_first(gconstpointer left, gconstpointer right)
+{
+    double a = (*(const struct candidate *const *)left)->point.bytes_per_second,
+           b = (*(const struct candidate *const *)right)->point.bytes_per_second;
+    return (a < b) - (a > b);
+}
+
+void watchpoint_picker_aim(struct watchpoint_picker *picker, const GArray *candidates, bool is_new_scan)
+{
+    g_autoptr(GPtrArray) ranked = g_ptr_array_new(), old = picker->searches;
+    for (guint i = 0; i < candidates->len; i++)
+        g_ptr_array_add(ranked, &g_array_index(candidates, struct candidate, i));
+    g_ptr_array_sort(ranked, faster_first);
+    picker->searches = g_ptr_array_new_with_free_func(search_free);
+    for (guint i = 0, minor = 0; i < ranked->len && picker->searches->len < SEARCHES_MAX; i++) {
+        const struct candidate *candidate = ranked->pdata[i];
+        bool is_minor = candidate->point.verdict != VERDICT_GROWING ||
+                        candidate->point.bytes_per_second < LEAK_BYTES_PER_SECOND_MIN;
+        if (!candidate->word.address ||
+            g_ptr_array_find_with_equal_func(picker->searches, candidate, is_search_for, NULL) ||
+            (is_minor && minor++ >= MINOR_SEARCHES_MAX))
+            continue;
+        struct search *search = take_search(old, candidate);
+        aim(search, candidate, is_new_scan);
+        g_ptr_array_add(picker->searches, search);
+    }
+    /* A point can drop out for a scan or two, so the line that was found for it is kept while there is room.
+     */
+    while (old->len && picker->searches->len < SEARCHES_MAX) {
+        struct search *search = g_ptr_array_steal_index(old, 0);
+        end_watch(search);
+        search->due_us = has_line(search) ? NOT_DUE : search->due_us;
+        if (has_line(search))
+            g_ptr_array_add(picker->searches, search);
+        else
+            search_free(search);
+    }
+    watchpoint_picker_poll(picker);
+}
+
+static bool is_waiting(const struct search *search, gint64 now_us)
+{
+    return !search->watch && search->due_us <= now_us;
+}
+
+/* Counts the searches in one process that are waiting, or else those that are watching. */
+static unsigned count_searches(const struct watchpoint_picker *picker, pid_t pid, bool waiting)
+{
+    gint64 now_us = g_get_monotonic_time();
+    unsigned count = 0;
+    for (guint i = 0; i < picker->searches->len; i++) {
+        const struct search *search = picker->searches->pdata[i];
+        count += search->pid == pid && (waiting ? is_waiting(search, now_us) : !!search->watch);
+    }
+    return count;
+}
+
+/* The fastest point keeps its watch until it has a line, however seldom it grows. */
+static bool is_watch_done(const struct watchpoint_picker *picker, struct search *search, gint64 now_us)
+{
+    gint64 age_us = now_us - search->started_us;
+    if (word_watch_has_ended(search->watch))
+        return true;
+    if (age_us < SETTLED_US && (age_us < search->turn_us || !count_searches(picker, search->pid, true)))
+        return false;
+    update_result(search);
+    return has_line(search) ||
+           (search != picker->searches->pdata[0] && count_searches(picker, search->pid, true));
+}
+
+static void start_watch(const struct watchpoint_picker *picker, struct search *search, gint64 now_us)
+{
+    g_autoptr(GError) error = NULL;
+    search->watch = word_watch_start(picker->collector, search->pid, search->word, &error);
+    /* If our own watches hold the registers that another tool has left, this one waits for its turn. */
+    if (error_is(error, ERROR_BUSY) && count_searches(picker, search->pid, false))
+        return;
+    search->turn_us = search->started_us ? MIN(2 * search->turn_us, SETTLED_US) : FIRST_TURN_US;
+    search->started_us = now_us;
+    search->due_us = NOT_DUE;
+    log_info("%s %s in process %d%s%s", error ? "cannot watch" : "watching", search->expression, search->pid,
+             error ? ": " : "", error ? error->message : "");
+    enum keeping_outcome outcome = error_is(error, ERROR_BUSY)     ? KEEPING_NO_REGISTER
+                                   : error_is(error, ERROR_FAILED) ? KEEPING_REFUSED
+                                                                   : KEEPING_NO_STORE;
+    note_result(search, (struct storing_lines){.first.outcome = outcome});
+}
+
+void watchpoint_picker_poll(struct watchpoint_picker *picker)
+{
+    static_assert(SEARCHES_MAX <= WATCHPOINTS_MAX, "BPF's map has an entry for every watch");
+    gint64 now_us = g_get_monotonic_time();
+    for (guint i = 0; i < picker->searches->len; i++) {
+        struct search *search = picker->searches->pdata[i];
+        if (search->watch && is_watch_done(picker, search, now_us))
+            end_watch(search);
+    }
+    /* Points that have not been watched yet go first, so that each gets a turn. */
+    for (guint i = 0; i < 2 * picker->searches->len && !picker->has_stopped; i++) {
+        struct search *search = picker->searches->pdata[i % picker->searches->len];
+        if (is_waiting(search, now_us) && (!search->started_us || !i || i >= picker->searches->len) &&
+            count_searches(picker, search->pid, false) < WATCHES_PER_PROCESS)
+            start_watch(picker, search, now_us);
+    }
+}
+
+void watchpoint_picker_stop(struct watchpoint_picker *picker)
+{
+    picker->has_stopped = true;
+    for (guint i = 0; i < picker->searches->len; i++)
+        end_watch(picker->searches->pdata[i]);
+}
+
+struct keeping_line watchpoint_picker_result(struct watchpoint_picker *picker,
+                                             const struct candidate *candidate)
+{
+    guint index;
+    if (!g_ptr_array_find_with_equal_func(picker->searches, candidate, is_search_for, &index))
+        return (struct keeping_line){.outcome = candidate->word.address ? KEEPING_NOT_WATCHED
+                                                                        : KEEPING_NOTHING_TO_WATCH};
+    struct search *search = picker->searches->pdata[index];
+    update_result(search);
+    /* A line that adds a few large items matters more than one that adds many small ones. */
+    const struct allocating_line *largest = &candidate->point.lines[0];
+    bool is_second_larger = search->result.second.outcome == KEEPING_FOUND &&
+                            largest->bytes > candidate->point.gained_bytes / 2 &&
+                            source_line_equal(&search->result.second.at, &largest->at);
+    return is_second_larger ? search->result.second : search->result.first;
+}

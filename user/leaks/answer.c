@@ -1,0 +1,188 @@
+#include "leaks/answer.h"
+
+#include <math.h>
+
+#include "profile/forecast.h"
+#include "profile/trend.h"
+#include "profile/verdict.h"
+
+/* A line is called growing from three standard errors, which takes this many samples. */
+#define SAMPLES_FOR_GROWTH 9
+/* A point or a line that may be a leak is worth the user's attention from this gain. */
+#define SUSPECTED_BYTES_MIN (1 << 20)
+/* Growth without a cause prevents an all-clear if it is this large, and this share of all growth. */
+#define UNEXPLAINED_BYTES_MIN (8 << 20)
+#define UNEXPLAINED_SHARE_MIN 0.5
+
+const char *const conclusion_keys[CONCLUSIONS] = {
+    [CONCLUSION_LEAKS] = "leaks",           [CONCLUSION_TOO_SHORT] = "too_short",
+    [CONCLUSION_NO_SAMPLES] = "no_samples", [CONCLUSION_UNEXPLAINED] = "unexplained",
+    [CONCLUSION_SUSPECTED] = "suspected",   [CONCLUSION_INCOMPLETE] = "incomplete",
+    [CONCLUSION_NO_LEAK] = "no_leak",
+};
+
+static bool is_undecided(const struct line *line)
+{
+    return line_verdict(line) <= VERDICT_INCONCLUSIVE && line->role == LINE_IS_ALONE;
+}
+
+bool line_is_suspect(const struct line *line)
+{
+    return is_undecided(line) && line->timeline->finding.bytes >= SUSPECTED_BYTES_MIN;
+}
+
+static bool is_in_leak(const struct answer *answer, const struct accumulation *point)
+{
+    for (guint i = 0; i < answer->leaks->len; i++) {
+        const struct accumulation *leaking = leak_at(answer->leaks, i)->point;
+        if (leaking == point || (leaking && leaking->has_graph && point->hold == HOLD_FOREIGN))
+            return true;
+    }
+    return false;
+}
+
+static void sort_other_points(struct answer *answer, const struct snapshot *snapshot)
+{
+    for (guint i = 0; i < snapshot->accumulations->len; i++) {
+        const struct accumulation *point = accumulation_at(snapshot->accumulations, i);
+        /* A variable that is rebound to a larger value once or twice is ordinary, unless it has become large.
+         */
+        int64_t least_bytes =
+            point->items || point->verdict == VERDICT_GROWING ? SUSPECTED_BYTES_MIN : LEAK_BYTES_MIN;
+        if (!is_in_leak(answer, point) && point->gained_bytes >= least_bytes)
+            g_ptr_array_add(stops_in_time(snapshot, point) ? answer->filling : answer->suspects,
+                            (gpointer)point);
+    }
+}
+
+static double leak_rate(const GArray *leaks, double seconds)
+{
+    double rate = 0;
+    for (guint i = 0; i < leaks->len; i++)
+        rate += leak_at(leaks, i)->bytes_per_second + leak_at(leaks, i)->pinned_bytes / fmax(seconds, 1);
+    return rate;
+}
+
+static double filling_rate(const struct answer *answer)
+{
+    double rate = 0;
+    for (guint i = 0; i < answer->filling->len; i++)
+        rate += ((const struct accumulation *)answer->filling->pdata[i])->bytes_per_second;
+    return rate;
+}
+
+/* Returns how fast the job's total has risen for good in the second half of the run. */
+static double late_rate(const struct snapshot *snapshot)
+{
+    struct running_min minimum;
+    running_min_measure(&minimum, snapshot->gauges[GAUGE_UNRECLAIMABLE]);
+    double seconds = (minimum.end - minimum.start) / 2;
+    return seconds > 0
+               ? (running_min_at(&minimum, minimum.end) - running_min_at(&minimum, minimum.end - seconds)) /
+                     seconds
+               : 0;
+}
+
+/*
+ * Sampling limits what can be found outside Python objects. So does the job's total: whatever that has gained
+ * without a known cause may be a leak that was missed.
+ */
+static void set_floors(struct answer *answer, const struct snapshot *snapshot)
+{
+    double seconds = snapshot->watched_seconds;
+    if (seconds < CLASSIFIED_SECONDS_MIN || !snapshot->run.sample_interval)
+        return;
+    double sampled_bytes =
+        fmax(SAMPLES_FOR_GROWTH * (double)snapshot->run.sample_interval, 2 * (double)notable_bytes(snapshot));
+    double least_rate = fmin(LEAK_BYTES_PER_SECOND_MIN, LEAK_BYTES_MIN / seconds);
+    double unknown_rate = answer->leaks->len ? 0 : late_rate(snapshot) - filling_rate(answer);
+    answer->floor_bytes_per_second = fmax(fmax(sampled_bytes / seconds, least_rate), unknown_rate);
+    /* What is too small to be listed as a suspect has not been ruled out either. */
+    for (guint i = 0; i < answer->lines->len; i++) {
+        const struct line *line = answer->lines->pdata[i];
+        if (is_undecided(line) && !line_is_suspect(line))
+            answer->floor_bytes_per_second =
+                fmax(answer->floor_bytes_per_second, line->timeline->finding.bytes_per_second);
+    }
+    for (guint i = 0; i < snapshot->accumulations->len; i++) {
+        const struct accumulation *point = accumulation_at(snapshot->accumulations, i);
+        if (point->items && !point->bound_items && point->gained_bytes < SUSPECTED_BYTES_MIN &&
+            !is_in_leak(answer, point))
+            least_rate = fmax(least_rate, point->bytes_per_second);
+    }
+    answer->floor_bytes_per_second = fmax(answer->floor_bytes_per_second, least_rate);
+    answer->object_floor_bytes_per_second = snapshot->scanned_seconds ? least_rate : 0;
+}
+
+static bool has_suspect(const struct answer *answer, const struct snapshot *snapshot)
+{
+    bool has_any = answer->suspects->len;
+    for (guint i = 0; i < answer->lines->len; i++)
+        has_any |= line_is_suspect(answer->lines->pdata[i]);
+    return has_any || (snapshot->gpu && snapshot->gpu->timelines->len &&
+                       snapshot_timeline(snapshot->gpu, 0)->finding.verdict <= VERDICT_INCONCLUSIVE);
+}
+
+static enum conclusion conclude(const struct answer *answer, const struct snapshot *snapshot)
+{
+    const struct growth_breakdown *breakdown = &snapshot->breakdown;
+    double unexplained = (double)growth_breakdown_unexplained(breakdown);
+    if (answer->leaks->len)
+        return CONCLUSION_LEAKS;
+    if (snapshot->watched_seconds < CLASSIFIED_SECONDS_MIN || !snapshot->run.sample_interval)
+        return CONCLUSION_TOO_SHORT;
+    if (has_suspect(answer, snapshot))
+        return CONCLUSION_SUSPECTED;
+    if (answer->unexplained_bytes_per_second ||
+        unexplained >= fmax(UNEXPLAINED_BYTES_MIN, UNEXPLAINED_SHARE_MIN * (double)breakdown->total_growth))
+        return CONCLUSION_UNEXPLAINED;
+    if (!snapshot->totals.samples)
+        return CONCLUSION_NO_SAMPLES;
+    const uint64_t *losses = snapshot->totals.losses;
+    return snapshot->run.tracking_stops || losses[LOSS_BLOCKS] || losses[LOSS_PROCESSES]
+               ? CONCLUSION_INCOMPLETE
+               : CONCLUSION_NO_LEAK;
+}
+
+struct answer *answer_new(const struct snapshot *snapshot)
+{
+    struct answer *answer = g_new(struct answer, 1);
+    *answer = (struct answer){
+        .lines = snapshot_lines(snapshot), .filling = g_ptr_array_new(), .suspects = g_ptr_array_new()};
+    answer->leaks = leaks_find(snapshot, answer->lines);
+    sort_other_points(answer, snapshot);
+    double rate = snapshot->forecast.bytes_per_second;
+    double rest = rate - leak_rate(answer->leaks, snapshot->watched_seconds) - filling_rate(answer);
+    answer->unexplained_bytes_per_second = rest > UNEXPLAINED_SHARE_MIN * rate ? rest : 0;
+    set_floors(answer, snapshot);
+    answer->conclusion = conclude(answer, snapshot);
+    return answer;
+}
+
+void answer_free(struct answer *answer)
+{
+    if (!answer)
+        return;
+    g_ptr_array_unref(answer->suspects);
+    g_ptr_array_unref(answer->filling);
+    g_array_unref(answer->leaks);
+    g_ptr_array_unref(answer->lines);
+    g_free(answer);
+}
+
+void forecast_from_leaks(struct snapshot *snapshot)
+{
+    if (snapshot->forecast.bytes_per_second)
+        return;
+    g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
+    g_autoptr(GArray) leaks = leaks_find(snapshot, lines);
+    /* Blocks that are never touched use up no limit, so the rate must not be far above what the total allows.
+     */
+    const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
+    double rate = 0, gain = (double)(series_last(total)->mean - series_point(total, 0)->mean);
+    for (guint i = 0; i < leaks->len; i++) {
+        const struct leak *leak = leak_at(leaks, i);
+        rate += leak->point && leak->bytes < 2 * gain + LEAK_BYTES_MIN ? leak->bytes_per_second : 0;
+    }
+    snapshot_forecast_at(snapshot, rate);
+}

@@ -1,0 +1,8 @@
+/* Adds the answer about leaks to the JSON report. Any thread may call it. */
+#pragma once
+
+#include "base/json.h"
+#include "leaks/answer.h"
+
+/* Adds "conclusion", the detection floors, "leaks", "filling" and "suspects". */
+void json_add_answer(json_object *report, const struct snapshot *snapshot, const struct answer *answer);
