@@ -25,6 +25,7 @@ for job in "$@"; do
     peers) wanted+=(golang-go chromium chromium-driver python3-selenium fonts-dejavu-core tmux gdb wrk prometheus systemd) ;;
     fuzz) wanted+=(libclang-rt-dev) ;;
     systems) wanted+=(musl-tools lld llvm libffi-dev debootstrap debian-archive-keyring xz-utils) ;;
+    frameworks) wanted+=(iproute2) ;;
     bench) wanted+=(gdb) ;;
     cpython) wanted+=("libpython$(/usr/bin/python3 -V | grep -o '3\.[0-9]*')-testsuite") ;;
     lint) wanted+=(git clang-format clang-tidy shellcheck) ;;
