@@ -12,12 +12,16 @@ Run it as `sudo PYTHON scripts/benchmark.py ARGUMENTS`, with a PYTHON that can i
     Times `pyheapbpf report` on a recording that has many stacks.
 --gpu
     Times the probe that --view gpu uses.
+--scans [WORKLOAD...]
+    Measures what the scans for holders and their watchpoints add to the slowdown, over the first 10 s.
 --threads
     Times the pause of --inject in a process with many threads, and fails if it is 20 ms or more.
 """
 
+import os
 import re
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -60,7 +64,7 @@ class Costs(NamedTuple):
 def measure(case: str, flags: list[str]) -> Costs:
     with copy_of(case) as profiled, copy_of(case) as baseline:
         start = time.monotonic()
-        with attached(profiled.pid, "--view", "alloc", *flags) as profiler:
+        with attached(profiled.pid, "-v", "--view", "alloc", *flags) as profiler:
             attach_s = time.monotonic() - start
             warm_up(profiled, baseline)
             ratio, resident_mib = slowdown(profiled, baseline), peak_mib(profiler.pid)
@@ -222,6 +226,31 @@ def measure_pauses() -> None:
         sys.exit(f"the median pause is not below the limit of {PAUSE_S_MAX * 1e3:.0f} ms")
 
 
+SCANNED_TURNS = 4
+
+
+def measure_scans(case: str) -> tuple[float, int]:
+    """Returns the slowdown of a scanned copy over one with --no-scan, and the number of watchpoints set."""
+    with (
+        copy_of(case) as scanned,
+        copy_of(case) as baseline,
+        attached(baseline.pid, "-f", "json", "--no-scan"),
+        attached(scanned.pid, "-f", "json", "-v", "-o", "/dev/null") as profiler,
+    ):
+        warm_up(scanned, baseline)
+        ratio = statistics.mean(slowdown(scanned, baseline) for _ in range(SCANNED_TURNS))
+        os.kill(profiler.pid, signal.SIGINT)
+        return ratio, profiler.stderr.read().count("] watching ")
+
+
+def compare_scans(cases: list[str]) -> None:
+    print_head("workload", "CPU time, over that with `--no-scan`", "range", "watchpoints")
+    for case in cases:
+        rounds = sorted(measure_scans(case) for _ in range(ROUNDS))
+        ratio, watchpoints = rounds[ROUNDS // 2]
+        print_row(f"`{case}`", f"{ratio:.3f}×", f"{rounds[0][0]:.3f} to {rounds[-1][0]:.3f}", watchpoints)
+
+
 def main(arguments: list[str]) -> None:
     flags = [argument for argument in arguments if argument in ("--inject", "--native")]
     print_head(
@@ -254,6 +283,8 @@ if __name__ == "__main__":
             print(measure_outside(workload), flush=True)
     elif sys.argv[1:] == ["--gpu"]:
         measure_gpu()
+    elif sys.argv[1:2] == ["--scans"]:
+        compare_scans(sys.argv[2:] or list(WORKLOADS))
     elif sys.argv[1:] == ["--threads"]:
         measure_pauses()
     elif sys.argv[1:] == ["--report"]:

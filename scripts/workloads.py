@@ -86,11 +86,24 @@ def live_heap(megabytes: int) -> Step:
     return step
 
 
+def append_and_pop() -> Step:
+    """Stores into one list's length all the time. The list also leaks, so it gets a watchpoint."""
+    stack: list[object] = []
+
+    def step() -> None:
+        for _ in range(20_000):
+            stack.append(None)
+            stack.pop()
+        stack.append(bytes(2000))
+
+    return step
+
+
 WORKLOADS: dict[str, Callable[[], Step]] = {
     **{f.__name__: f for f in (tiny_operators, convolutions, large_arrays, small_objects, eight_threads)},
     "heap_of_50_mb": functools.partial(live_heap, 50),
     "heap_of_500_mb": functools.partial(live_heap, 500),
-    **{f.__name__: f for f in (only_malloc, only_faults)},
+    **{f.__name__: f for f in (only_malloc, only_faults, append_and_pop)},
 }
 
 
