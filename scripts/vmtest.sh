@@ -2,6 +2,7 @@
 # Runs real attaches under QEMU, on Debian's own kernel and on its 6.12. Their BPF verifiers are stricter
 # than a recent kernel's.
 #   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
+#   scripts/vmtest.sh --oldest          leaves out 6.12
 # The guest sees the host's files, read-only, and has no network.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,10 +12,12 @@ trap 'rm -rf "$scratch"' EXIT
 scripts/packages.sh build test peers vm
 make -s -j"$(nproc)" test-programs
 
-if (($# == 0)); then
+if (($# == 0)) || [[ $1 == --oldest ]]; then
     ((EUID != 0)) || apt-get update -qq
     guests=()
-    for package in $(apt-cache depends linux-image-amd64 linux-image-6.12-amd64 |
+    kernels=(linux-image-amd64)
+    (($#)) || kernels+=(linux-image-6.12-amd64)
+    for package in $(apt-cache depends "${kernels[@]}" |
         sed -n 's/.*Depends: \(linux-image-.*\)/\1/p' | sort -u); do
         scripts/vmtest.sh "$package" >"$scratch/$package" 2>&1 &
         guests+=($!)

@@ -1,6 +1,7 @@
 """The options, the fixtures, and the choice of interpreters for each test."""
 
 import contextlib
+import functools
 import os
 import re
 from pathlib import Path
@@ -226,9 +227,16 @@ def python_named(request):
 LINK_KINDS = ["perf", "multi", "session"]
 
 
+@functools.cache
+def kernel_has_links(kind):
+    return (
+        "this kernel has no" not in run("--", "/bin/true", env={**os.environ, "PYHEAPBPF_LINKS": kind}).stderr
+    )
+
+
 def use_links(kind, monkeypatch):
     monkeypatch.setenv("PYHEAPBPF_LINKS", kind)
-    if "this kernel has no" in run("--", "/bin/true").stderr:
+    if not kernel_has_links(kind):
         pytest.skip(f"this kernel has no {kind} links")
 
 

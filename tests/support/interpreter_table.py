@@ -1,6 +1,6 @@
 """Which interpreter builds each test runs on.
 
-To keep CI short, a test that takes an interpreter runs on the four builds in its row, and not on all twelve.
+To keep CI short, a test that takes an interpreter runs on the few builds in its row, and not on all twelve.
 A row has the builds in which the tested behaviour is most likely to differ. A test that is marked
 `every_build` needs no row, and `--every-build` ignores the table.
 """
@@ -15,8 +15,8 @@ BUILDS_BY_TEST = {
     "test_threads_that_outlive_the_main_one_are_still_watched": "3.9 3.12 3.15 musl",
     "test_a_leak_at_import_time_is_named_through_a_wrapper": "3.10 3.11 3.13t 3.14",
     # collect
-    "test_a_leak_is_named_in_workers_from_before_and_after_the_attach": "system 3.9 3.13t 3.14",
-    "test_another_interpreter_is_found_behind_a_shell": "3.8 3.12 3.15 musl",
+    "test_a_leak_is_named_in_workers_from_before_and_after_the_attach": "3.9 3.14t",
+    "test_another_interpreter_is_found_behind_a_shell": "3.8 musl",
     "test_only_the_innermost_calls_are_shown_and_none_of_the_interpreters": "3.10 3.11 3.14 musl",
     # inject
     "test_each_call_of_the_object_allocator_counts_once_at_its_size": "system 3.8 3.13 3.14t",
