@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 PROFILER = Path(__file__).resolve().parent.parent / "build/pyheapbpf"
-SIZES = 1_000_000, 3_000_000, 10_000_000
+SMALL, LARGE = 1_000_000, 20_000_000
 
 PRELUDE = """
 import gc, random, sys
@@ -39,7 +39,8 @@ SHAPES = {
 }
 
 
-def measure(shape: str, count: int) -> str:
+def measure(shape: str, count: int) -> tuple[float, int, int]:
+    """Returns the seconds, the objects and the profiler's peak bytes of one scan."""
     source = f"{PRELUDE}{SHAPES[shape]}\nprint(flush=True)\nsys.stdin.read()"
     command = [sys.executable, "-c", source, str(count)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
@@ -53,14 +54,15 @@ def measure(shape: str, count: int) -> str:
             usage = os.wait4(profiler.pid, 0)[2]
         seconds = time.monotonic() - started
     assert count < objects < count + 100_000
-    return f"{seconds:.1f} s, {usage.ru_maxrss * 1024 / objects:.0f} B"
+    return seconds, objects, usage.ru_maxrss * 1024
 
 
 def main() -> None:
-    print("| objects |", " | ".join(f"{count:,}" for count in SIZES), "|")
-    print("|---" * (len(SIZES) + 1) + "|")
+    print(f"| objects | {SMALL:,} | {LARGE:,} | for each further object |\n|---|---|---|---|")
     for shape in sys.argv[1:] or SHAPES:
-        print("|", shape, "|", " | ".join(measure(shape, count) for count in SIZES), "|", flush=True)
+        small, large = measure(shape, SMALL), measure(shape, LARGE)
+        cells = " | ".join(f"{seconds:.1f} s, {peak >> 20} MiB" for seconds, _, peak in (small, large))
+        print(f"| {shape} | {cells} | {(large[2] - small[2]) / (large[1] - small[1]):.1f} B |", flush=True)
 
 
 if __name__ == "__main__":

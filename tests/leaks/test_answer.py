@@ -60,6 +60,17 @@ def step(number):
     assert holders_of(leaks) == ["[module target]"]
 
 
+def test_a_librarys_weak_references_are_part_of_the_leak_that_keeps_their_objects(lab):
+    source = """
+import logging
+def step(number): kept.append(logging.StreamHandler(io.StringIO("x" * 2000)))
+"""
+    watch = Watch(lab, running(lab, source))
+    watch.assert_kept_at("kept", "def step")
+    watch.scanned(6, 0)
+    assert holders_of(watch.stop()["leaks"]) == ["kept"]
+
+
 def test_a_filling_cache_is_told_with_its_bound_and_is_no_leak(lab, executable):
     source = """
 import functools

@@ -308,7 +308,22 @@ static void add_point_to(struct leak *leak, const struct accumulation *point)
         allocating_lines_add(leak->allocated_at, point->lines[i]);
 }
 
-/* C++ holds the tensors that an autograd graph saves, so they are part of the leak that keeps the graph. */
+static bool has_weak_references(const struct accumulation *point)
+{
+    return g_str_has_prefix(point->item_type, "weakref") || g_str_equal(point->item_type, "KeyedRef");
+}
+
+bool point_follows_from(const struct accumulation *point, const struct accumulation *cause)
+{
+    /* C++ holds the tensors that an autograd graph saves. */
+    if (point->hold == HOLD_FOREIGN)
+        return keeps_graph(cause) && g_str_has_prefix(point->item_type, "Tensor");
+    /* asyncio and logging keep a weak reference to each task and handler for as long as it lives. */
+    double ratio = cause && cause->items ? point->items_per_second / cause->items_per_second : 0;
+    return ratio < CLOSE_RATE_FACTOR && ratio > 1 / CLOSE_RATE_FACTOR && has_weak_references(point) &&
+           !has_weak_references(cause) && g_str_equal(point->program, cause->program);
+}
+
 static void add_points(const struct snapshot *snapshot, GArray *leaks, const GPtrArray *lines)
 {
     for (enum hold hold = 0; hold < HOLDS; hold++) {
@@ -316,9 +331,8 @@ static void add_points(const struct snapshot *snapshot, GArray *leaks, const GPt
             const struct accumulation *point = accumulation_at(snapshot->accumulations, i);
             if (point->hold != hold || !is_leak(snapshot, point, lines))
                 continue;
-            bool is_saved = hold == HOLD_FOREIGN && g_str_has_prefix(point->item_type, "Tensor");
-            guint at = is_saved ? 0 : leaks->len;
-            while (at < leaks->len && !keeps_graph(leak_at(leaks, at)->point))
+            guint at = 0;
+            while (at < leaks->len && !point_follows_from(point, leak_at(leaks, at)->point))
                 at++;
             if (at == leaks->len)
                 g_array_append_vals(leaks, &(struct leak){.point = point}, 1);

@@ -38,3 +38,7 @@ const struct source_line *leak_line_to_fix(const struct leak *leak, bool *is_sto
 
 /* Returns whether a point will stop growing by itself before the job runs out of memory. */
 bool stops_in_time(const struct snapshot *snapshot, const struct accumulation *point);
+
+/* Returns whether a point grows only because `cause` does, and so is part of its leak. `cause` may be NULL.
+ */
+bool point_follows_from(const struct accumulation *point, const struct accumulation *cause);

@@ -14,6 +14,8 @@
 /* At most this many variables are read again at the end of a drain, in at most this many rounds. */
 #define CONTESTED_MAX 4096
 #define CONTESTED_ROUNDS 3
+/* All the links of a linked list can share one variable's path, and each slot costs a system call. */
+#define SLOTS_PER_PATH_MAX 16
 /* This many parts of a short-lived value are read at once, before the target can free them. */
 #define URGENT_OBJECTS_MAX 1024
 /* The depth of the path of a global variable's value: the module, the name and the type. */
@@ -164,8 +166,10 @@ static void on_reference(struct visitor *visitor, uint64_t object, const char *n
         return;
     /* Where many objects share a path, as in `callbacks[*].log`, only the first one's slot is kept. */
     uint32_t path = node ? node->path : path_of_reference(walk, name, flags);
-    if (path != first_new_path && !is_users_variable(walk, path))
+    if ((path != first_new_path && !is_users_variable(walk, path)) ||
+        walk_contents(walk, path)->slots == SLOTS_PER_PATH_MAX)
         return;
+    walk_contents(walk, path)->slots++;
     if (node)
         g_hash_table_insert(walk->slots, GSIZE_TO_POINTER(object),
                             g_memdup2(&visitor->slot, sizeof(visitor->slot)));
