@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import signal
 import struct
 
 import pytest
@@ -200,7 +201,8 @@ def test_without_a_free_debug_register_the_holder_is_named_with_the_reason(lab):
 def test_killing_the_profiler_leaves_no_watchpoint(lab):
     target = running(lab, SLOW_LEAK)
     watch = Watch(lab, target)
-    watch.leak("kept")
+    watch.profiler.wait_for_log(r"\] watching kept")
+    watch.profiler.process.send_signal(signal.SIGSTOP)
     assert free_debug_registers(target.pid) < 4
     watch.profiler.process.kill()
     watch.profiler.process.wait()
@@ -208,13 +210,27 @@ def test_killing_the_profiler_leaves_no_watchpoint(lab):
     assert target.finish() == 0
 
 
-def test_a_busy_container_is_watched_only_briefly(lab):
-    target = running(lab, "def step(number): [kept.append(make()) for _ in range(20)]")
+@pytest.mark.parametrize(
+    "source", ["def step(number): [kept.append(make()) for _ in range(20)]", SLOW_LEAK], ids=["busy", "slow"]
+)
+def test_a_container_is_watched_only_briefly(lab, source):
+    """An armed watchpoint slows the copying and clearing of memory, even if it never fires."""
+    target = running(lab, source)
     watch = Watch(lab, target)
     watch.profiler.wait_for_log("stopped watching kept .*: found")
-    watch.scanned(5, 0)
+    watch.scanned(6, 0)
+    assert free_debug_registers(target.pid) == 4
     watch.stop()
     assert watch.profiler.log.count("] watching kept") == 1
+
+
+def test_what_has_grown_only_once_is_not_watched(lab):
+    target = running(lab, "def step(number): make()\ndef work(): kept.extend(make() for _ in range(3000))")
+    watch = Watch(lab, target)
+    watch.scanned(2, 0)
+    target.call()
+    watch.scanned(6, 0)
+    assert "] watching kept" not in watch.profiler.log
 
 
 def test_merges_and_differences_keep_the_line(lab):

@@ -11,11 +11,23 @@
  * leaks. */
 #define SEARCHES_MAX 64
 #define MINOR_SEARCHES_MAX 12
-/* A watch gives way after this long if another is waiting for its process. The time doubles with each turn.
+/*
+ * An armed watchpoint slows the processor's string instructions, which copy memory and clear pages, even if
+ * it never fires. So each watch is brief, and these limits keep watches to a small share of a long run.
  */
-#define FIRST_TURN_US G_USEC_PER_SEC
-/* A watch that has found its line ends after this long, and the line is checked again as long after that. */
-#define SETTLED_US (60LL * G_USEC_PER_SEC)
+/* A watch gives way after this long if another is waiting. With a line, it ends after twice as long anyway.
+ */
+#define TURN_US G_USEC_PER_SEC
+/* Without a line, a leak is watched for as long as this many items take to come, within these limits. */
+#define AWAITED_ITEMS 4
+#define PATIENCE_US_MIN (4LL * G_USEC_PER_SEC)
+#define PATIENCE_US_MAX (120LL * G_USEC_PER_SEC)
+/* From its second watch, or the first if it may not be a leak, a point rests this many times as long. */
+#define REST_FACTOR 50
+/* A line that has been found is checked again after this long. */
+#define RECHECK_US (600LL * G_USEC_PER_SEC)
+/* A point that has grown fewer times than this is not watched. */
+#define RISES_MIN 2
 #define NOT_DUE G_MAXINT64
 
 /* The search for the keeping line of one path. It watches the process in which the path grows fastest. */
@@ -24,8 +36,12 @@ struct search {
     char *program, *expression;
     pid_t pid;
     struct watched_word word;
-    struct word_watch *watch;           /* NULL unless the word is being watched */
-    gint64 started_us, due_us, turn_us; /* of the last watch, of the next, and the length of a turn */
+    struct word_watch *watch;  /* NULL unless the word is being watched */
+    gint64 started_us, due_us; /* of the last watch and of the next */
+    gint64 patience_us;        /* how long a watch may last without a line */
+    gint64 rested_us;          /* no watch starts before this time */
+    unsigned watches;          /* that have ended since it last became a leak */
+    bool is_minor;             /* it may not be a leak */
     struct storing_lines result;
     GStringChunk *texts; /* of the result */
 };
@@ -84,7 +100,10 @@ static void end_watch(struct search *search)
         return;
     update_result(search);
     g_clear_pointer(&search->watch, word_watch_free);
-    search->due_us = has_line(search) ? search->started_us + 2 * SETTLED_US : NOT_DUE;
+    gint64 now_us = g_get_monotonic_time();
+    search->due_us = has_line(search) ? now_us + RECHECK_US : NOT_DUE;
+    if (search->watches++ || search->is_minor)
+        search->rested_us = now_us + REST_FACTOR * (now_us - search->started_us);
     log_info("stopped watching %s in process %d: %s", search->expression, search->pid,
              keeping_outcome_keys[search->result.first.outcome]);
 }
@@ -103,9 +122,33 @@ static struct search *take_search(GPtrArray *searches, const struct candidate *c
     guint index;
     if (g_ptr_array_find_with_equal_func(searches, candidate, is_search_for, &index))
         return g_ptr_array_steal_index(searches, index);
-    struct search search = {candidate->id, g_strdup(candidate->point.program), .turn_us = FIRST_TURN_US,
+    struct search search = {candidate->id, g_strdup(candidate->point.program),
                             .result.first.outcome = KEEPING_NOT_WATCHED, .texts = g_string_chunk_new(256)};
     return g_memdup2(&search, sizeof(search));
+}
+
+static bool is_minor(const struct accumulation *point)
+{
+    return point->verdict != VERDICT_GROWING || point->bytes_per_second < LEAK_BYTES_PER_SECOND_MIN;
+}
+
+static bool is_worth_watching(const struct candidate *candidate)
+{
+    const GArray *series = candidate->point.series;
+    unsigned rises = 0;
+    for (guint i = 1; i < series->len; i++)
+        rises += series_point(series, i)->mean > series_point(series, i - 1)->mean;
+    return candidate->word.address && rises >= RISES_MIN;
+}
+
+static void set_limits(struct search *search, const struct accumulation *point)
+{
+    if (search->is_minor && !is_minor(point))
+        search->rested_us = search->watches = 0;
+    search->is_minor = is_minor(point);
+    double item_us = point->items_per_second ? G_USEC_PER_SEC / point->items_per_second : 0;
+    search->patience_us =
+        search->is_minor ? TURN_US : (gint64)CLAMP(AWAITED_ITEMS * item_us, PATIENCE_US_MIN, PATIENCE_US_MAX);
 }
 
 static void aim(struct search *search, const struct candidate *candidate, bool is_new_scan)
@@ -115,6 +158,7 @@ static void aim(struct search *search, const struct candidate *candidate, bool i
                                             search->word.guard_value != candidate->word.guard_value);
     if (has_moved)
         end_watch(search);
+    set_limits(search, &candidate->point);
     /* What was found for a container says little about the variable that turns out to be rebound. */
     if (search->word.meaning != candidate->word.meaning && !search->watch)
         search->due_us = 0;
@@ -144,11 +188,9 @@ void watchpoint_picker_aim(struct watchpoint_picker *picker, const GArray *candi
     picker->searches = g_ptr_array_new_with_free_func(search_free);
     for (guint i = 0, minor = 0; i < ranked->len && picker->searches->len < SEARCHES_MAX; i++) {
         const struct candidate *candidate = ranked->pdata[i];
-        bool is_minor = candidate->point.verdict != VERDICT_GROWING ||
-                        candidate->point.bytes_per_second < LEAK_BYTES_PER_SECOND_MIN;
-        if (!candidate->word.address ||
+        if (!is_worth_watching(candidate) ||
             g_ptr_array_find_with_equal_func(picker->searches, candidate, is_search_for, NULL) ||
-            (is_minor && minor++ >= MINOR_SEARCHES_MAX))
+            (is_minor(&candidate->point) && minor++ >= MINOR_SEARCHES_MAX))
             continue;
         struct search *search = take_search(old, candidate);
         aim(search, candidate, is_new_scan);
@@ -170,7 +212,7 @@ void watchpoint_picker_aim(struct watchpoint_picker *picker, const GArray *candi
 
 static bool is_waiting(const struct search *search, gint64 now_us)
 {
-    return !search->watch && search->due_us <= now_us;
+    return !search->watch && MAX(search->due_us, search->rested_us) <= now_us;
 }
 
 /* Counts the searches in one process that are waiting, or else those that are watching. */
@@ -185,17 +227,20 @@ static unsigned count_searches(const struct watchpoint_picker *picker, pid_t pid
     return count;
 }
 
-/* The fastest point keeps its watch until it has a line, however seldom it grows. */
+/* The fastest point does not give way until it has a line. */
 static bool is_watch_done(const struct watchpoint_picker *picker, struct search *search, gint64 now_us)
 {
     gint64 age_us = now_us - search->started_us;
     if (word_watch_has_ended(search->watch))
         return true;
-    if (age_us < SETTLED_US && (age_us < search->turn_us || !count_searches(picker, search->pid, true)))
+    if (age_us < TURN_US)
         return false;
     update_result(search);
-    return has_line(search) ||
-           (search != picker->searches->pdata[0] && count_searches(picker, search->pid, true));
+    bool is_wanted = count_searches(picker, search->pid, true);
+    if (has_line(search))
+        return is_wanted || age_us >= 2 * TURN_US;
+    return age_us >= search->patience_us ||
+           (is_wanted && !search->watches && search != picker->searches->pdata[0]);
 }
 
 static void start_watch(const struct watchpoint_picker *picker, struct search *search, gint64 now_us)
@@ -205,7 +250,6 @@ static void start_watch(const struct watchpoint_picker *picker, struct search *s
     /* If our own watches hold the registers that another tool has left, this one waits for its turn. */
     if (error_is(error, ERROR_BUSY) && count_searches(picker, search->pid, false))
         return;
-    search->turn_us = search->started_us ? MIN(2 * search->turn_us, SETTLED_US) : FIRST_TURN_US;
     search->started_us = now_us;
     search->due_us = NOT_DUE;
     log_info("%s %s in process %d%s%s", error ? "cannot watch" : "watching", search->expression, search->pid,
