@@ -249,7 +249,7 @@ static const char *advice_on_point(const struct accumulation *point)
                    ? "Keep only what you need from each tensor, or clear the list after each epoch."
                    : "Keep only what you need from each tensor. A slice keeps all of its tensor; .clone() "
                      "it.";
-    if (g_str_has_prefix(point->item_type, "ndarray"))
+    if (g_str_has_prefix(point->item_type, "numpy.ndarray"))
         return "Keep only what you need from each array. A slice keeps all of its array; .copy() it.";
     return "Remove the items that you are done with, or give it a maximum size.";
 }

@@ -180,7 +180,8 @@ function showLeak(leak) {
   const list = entry.append("dl");
   if (leak.kept_at?.how === "stored") showSourceLine(list, "kept at", leak.kept_at);
   if (leak.kept_at_detail) list.append("dt").text("no keeping line"), list.append("dd").text(leak.kept_at_detail);
-  leak.allocated_at.forEach((line, index) => showSourceLine(list, index ? "and at" : "allocated at", line));
+  const mainLines = leak.allocated_at.filter(line => line.bytes >= leak.allocated_at[0].bytes / 4);
+  mainLines.forEach((line, index) => showSourceLine(list, index ? "and at" : "allocated at", line));
   if (leak.pinned_bytes) list.append("dt").text("also pins"), list.append("dd").text(`${size(leak.pinned_bytes)} of freed heap`);
   if (leak.remedy) entry.append("p").attr("class", "remedy").text(leak.remedy);
 }
