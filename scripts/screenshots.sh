@@ -23,7 +23,7 @@ body { margin: 18px 22px; background: #16181d; color: #dfe2e7 } pre { margin: 0;
 </style>
 STYLE
     printf '<pre>'
-    TERM=xterm NO_COLOR='' script -qc "stty rows 27 -onlcr; build/pyheapbpf report $scratch/heap.pb.gz" /dev/null |
+    TERM=xterm NO_COLOR='' script -qc "stty rows 30 cols 100 -onlcr; build/pyheapbpf report $scratch/heap.pb.gz" /dev/null |
         sed -E 's/&/\&amp;/g; s/</\&lt;/g; s|\x1b\[0m|</span>|g; s/\x1b\[([0-9]+);?([0-9]*)m/<span class="s\1 s\2">/g'
 } >"$scratch/summary.html"
 
@@ -32,5 +32,5 @@ shoot() {
         --user-data-dir="$scratch/chromium" --hide-scrollbars --virtual-time-budget=2000 --window-size="$2" \
         --force-device-scale-factor="$3" --screenshot="docs/images/$1.png" "$scratch/$1.html" 2>/dev/null
 }
-shoot summary "724,$((19 * $(sed -n '/<pre>/,$p' "$scratch/summary.html" | wc -l) + 36))" 2
+shoot summary "892,$((19 * $(sed -n '/<pre>/,$p' "$scratch/summary.html" | wc -l) + 36))" 2
 shoot report 1100,1400 1
