@@ -21,8 +21,8 @@ add() {
 
 if command -v micromamba >/dev/null; then
     scripts/packages.sh systems
-    # These two interpreters compile while the others are downloaded.
-    (scripts/musl-python.sh && scripts/clang-python.sh) >/dev/null &
+    # This interpreter compiles while the others are downloaded.
+    scripts/musl-python.sh >/dev/null &
     compiling=$!
     for option in --torch-python --python; do
         add "$option" bin/python 3.11 python=3.11 pytorch-cpu numpy pyarrow
@@ -41,9 +41,12 @@ if command -v micromamba >/dev/null; then
     newest_glibc=$("${as_root[@]}" scripts/debian-root.sh testing python3)/usr/lib/x86_64-linux-gnu
     wait "$compiling"
     musl=$(scripts/musl-python.sh)
-    clang=$(scripts/clang-python.sh)
-    options+=(--python="$musl/bin/python3" --clang-python="$clang/bin/python3")
-    options+=(--debian-root="$debian" --glibc="$newest_glibc")
+    options+=(--python="$musl/bin/python3" --debian-root="$debian" --glibc="$newest_glibc")
+    # This one takes minutes to compile, and has one test.
+    if [[ " $* " == *" --every-build "* ]]; then
+        clang=$(scripts/clang-python.sh)
+        options+=(--clang-python="$clang/bin/python3")
+    fi
 elif [[ ${CI:-} ]]; then
     echo "$0: CI needs micromamba, to test every supported Python" >&2
     exit 1

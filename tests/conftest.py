@@ -66,7 +66,8 @@ def pytest_generate_tests(metafunc):
     def parametrize(names, cases):
         """Parametrizes the test if it takes these arguments. With no cases, it is skipped with a reason."""
         if set(names) <= set(metafunc.fixturenames):
-            skip = pytest.mark.skip(reason=f"no {names[0]}: install micromamba, and use scripts/test.sh")
+            command = "scripts/test.sh" + " --every-build" * (names == ["clang_python"])
+            skip = pytest.mark.skip(reason=f"no {names[0]}: install micromamba, and use {command}")
             metafunc.parametrize(names, cases or [pytest.param(*[None] * len(names), marks=skip)])
 
     def pythons(paths):

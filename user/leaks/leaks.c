@@ -319,7 +319,9 @@ bool point_follows_from(const struct accumulation *point, const struct accumulat
     if (point->hold == HOLD_FOREIGN)
         return keeps_graph(cause) && g_str_has_prefix(point->item_type, "Tensor");
     /* asyncio and logging keep a weak reference to each task and handler for as long as it lives. */
-    double ratio = cause && cause->items ? point->items_per_second / cause->items_per_second : 0;
+    if (!cause || !cause->items)
+        return false;
+    double ratio = point->items_per_second / cause->items_per_second;
     return ratio < CLOSE_RATE_FACTOR && ratio > 1 / CLOSE_RATE_FACTOR && has_weak_references(point) &&
            !has_weak_references(cause) && g_str_equal(point->program, cause->program);
 }
