@@ -2,7 +2,7 @@
 # Runs real attaches under QEMU, on Debian's own kernel and on its 6.12. Their BPF verifiers are stricter
 # than a recent kernel's.
 #   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
-#   scripts/vmtest.sh --oldest          leaves out 6.12
+#   scripts/vmtest.sh --oldest          leaves out 6.12, and about half of the tests
 # The guest sees the host's files, read-only, and has no network.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -16,10 +16,18 @@ if (($# == 0)) || [[ $1 == --oldest ]]; then
     ((EUID != 0)) || apt-get update -qq
     guests=()
     kernels=(linux-image-amd64)
-    (($#)) || kernels+=(linux-image-6.12-amd64)
+    fewer=()
+    if (($#)); then
+        chosen="that_leaks_is_blamed and perf or counts_once_at_its_size and live and (perf or inject)"
+        chosen+=" or every_kind_of_frame and read and program or sudden_end and kill and 9 or each_copy and new and perf"
+        chosen+=" or a_call_fills and populate or without_torch and perf or start_later_are_watched"
+        fewer=(-k "$chosen")
+    else
+        kernels+=(linux-image-6.12-amd64)
+    fi
     for package in $(apt-cache depends "${kernels[@]}" |
         sed -n 's/.*Depends: \(linux-image-.*\)/\1/p' | sort -u); do
-        scripts/vmtest.sh "$package" >"$scratch/$package" 2>&1 &
+        scripts/vmtest.sh "$package" "${fewer[@]}" >"$scratch/$package" 2>&1 &
         guests+=($!)
     done
     status=$((${#guests[@]} == 0))
