@@ -201,7 +201,7 @@ void watchpoint_picker_aim(struct watchpoint_picker *picker, const GArray *candi
     while (old->len && picker->searches->len < SEARCHES_MAX) {
         struct search *search = g_ptr_array_steal_index(old, 0);
         end_watch(search);
-        search->due_us = has_line(search) ? NOT_DUE : search->due_us;
+        search->due_us = NOT_DUE;
         if (has_line(search))
             g_ptr_array_add(picker->searches, search);
         else

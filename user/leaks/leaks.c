@@ -24,16 +24,20 @@ bool stops_in_time(const struct snapshot *snapshot, const struct accumulation *p
                                                                 (int64_t)snapshot->limit.headroom_bytes);
 }
 
-const struct source_line *leak_line_to_fix(const struct leak *leak, bool *is_stored)
+const struct source_line *leak_line_to_fix(const struct leak *leak)
 {
-    *is_stored = leak->point && leak->point->kept_at.outcome == KEEPING_FOUND;
-    if (*is_stored)
+    if (leak_has_keeping_line(leak))
         return &leak->point->kept_at.at;
     /* What a library's own thread stores was not put there by the line that allocated it. */
     if (leak->point && leak->point->kept_at.outcome == KEEPING_IN_LIBRARY)
         return NULL;
     const struct allocating_line *largest = &leak->allocated_at[0];
     return largest->bytes && source_line_is_users(&largest->at) ? &largest->at : NULL;
+}
+
+static bool is_within_factor(double ratio, double factor)
+{
+    return ratio < factor && ratio > 1 / factor;
 }
 
 static bool keeps_graph(const struct accumulation *point)
@@ -68,8 +72,7 @@ static bool is_confirmed_by_line(const struct accumulation *point, const GPtrArr
     for (guint i = 0; i < lines->len && line_verdict(lines->pdata[i]) == VERDICT_GROWING; i++) {
         const struct line *line = lines->pdata[i];
         double ratio = rate_of(line) / point->bytes_per_second;
-        if (bytes_under(point, line) >= point->gained_bytes / 2 && ratio < SAME_RATE_FACTOR &&
-            ratio > 1.0 / SAME_RATE_FACTOR)
+        if (bytes_under(point, line) >= point->gained_bytes / 2 && is_within_factor(ratio, SAME_RATE_FACTOR))
             return true;
     }
     return false;
@@ -185,8 +188,8 @@ static struct leak *leak_without_blocks(const GArray *leaks, const struct line *
     for (guint i = 0; i < leaks->len && kind_is_allocated(line->key.kind); i++) {
         struct leak *leak = leak_at(leaks, i);
         double ratio = rate_of(line) / leak->bytes_per_second;
-        if (leak->point && !leak->line && !leak->point->lines[0].bytes && ratio < CLOSE_RATE_FACTOR &&
-            ratio > 1 / CLOSE_RATE_FACTOR)
+        if (leak->point && !leak->line && !leak->point->lines[0].bytes &&
+            is_within_factor(ratio, CLOSE_RATE_FACTOR))
             return leak;
     }
     return NULL;
@@ -274,15 +277,12 @@ static bool is_in_heap(const struct leak *leak)
 static bool pin_free_heap(const GArray *leaks, struct line *free_heap)
 {
     double rate = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        for (guint i = 0; i < leaks->len; i++) {
-            struct leak *leak = leak_at(leaks, i);
-            double own = is_in_heap(leak) ? leak->bytes_per_second : 0;
-            if (!pass)
-                rate += own;
-            else if (own)
-                leak->pinned_bytes = free_heap->timeline->finding.bytes * own / rate;
-        }
+    for (guint i = 0; i < leaks->len; i++)
+        rate += is_in_heap(leak_at(leaks, i)) ? leak_at(leaks, i)->bytes_per_second : 0;
+    for (guint i = 0; i < leaks->len; i++) {
+        struct leak *leak = leak_at(leaks, i);
+        if (is_in_heap(leak) && leak->bytes_per_second)
+            leak->pinned_bytes = free_heap->timeline->finding.bytes * leak->bytes_per_second / rate;
     }
     free_heap->role = rate ? LINE_IS_PART_OF_LEAK : free_heap->role;
     return rate > 0;
@@ -292,7 +292,7 @@ static void drop_small_leaks(GArray *leaks)
 {
     for (guint i = leaks->len; i-- > 0;) {
         const struct leak *leak = leak_at(leaks, i);
-        if (leak->bytes_per_second >= LEAK_BYTES_PER_SECOND_MIN || leak->bytes >= LEAK_BYTES_MIN)
+        if (is_leak_sized(leak->bytes_per_second, leak->bytes))
             continue;
         if (leak->line)
             ((struct line *)leak->line)->role = LINE_IS_ALONE;
@@ -322,7 +322,7 @@ bool point_follows_from(const struct accumulation *point, const struct accumulat
     if (!cause || !cause->items)
         return false;
     double ratio = point->items_per_second / cause->items_per_second;
-    return ratio < CLOSE_RATE_FACTOR && ratio > 1 / CLOSE_RATE_FACTOR && has_weak_references(point) &&
+    return is_within_factor(ratio, CLOSE_RATE_FACTOR) && has_weak_references(point) &&
            !has_weak_references(cause) && g_str_equal(point->program, cause->program);
 }
 

@@ -30,11 +30,14 @@ static inline struct leak *leak_at(const GArray *leaks, guint index)
     return &g_array_index(leaks, struct leak, index);
 }
 
-/*
- * Returns the line to fix, or NULL if none is in the user's code. `*is_stored` says whether it was seen to
- * store into the holder; otherwise it is the largest allocating line.
- */
-const struct source_line *leak_line_to_fix(const struct leak *leak, bool *is_stored);
+/* Returns whether a line of the user's code was seen to store into the leak's holder. */
+static inline bool leak_has_keeping_line(const struct leak *leak)
+{
+    return leak->point && leak->point->kept_at.outcome == KEEPING_FOUND;
+}
+
+/* Returns the keeping line, or else the largest allocating line, or NULL if neither is in the user's code. */
+const struct source_line *leak_line_to_fix(const struct leak *leak);
 
 /* Returns whether a point will stop growing by itself before the job runs out of memory. */
 bool stops_in_time(const struct snapshot *snapshot, const struct accumulation *point);

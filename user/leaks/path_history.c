@@ -116,11 +116,11 @@ static void add_path(struct path_history *history, const struct path_size *size,
     /* A variable that was rebound while its path was followed has lost its subscripts, so the old name stays.
      */
     bool was_missed = size->count == 1 && !size->variable.address && record->variable.address;
-    if (size->is_resolved && !was_missed) {
-        g_free(record->expression);
-        record->expression = g_strdup(size->expression);
-    }
     if (size->is_resolved) {
+        if (!was_missed) {
+            g_free(record->expression);
+            record->expression = g_strdup(size->expression);
+        }
         record->variable = size->variable.address ? size->variable : record->variable;
         record->highest_length *= record->length_word.address == container.length_word.address;
         record->length_word = container.length_word;

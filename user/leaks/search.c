@@ -207,11 +207,6 @@ static void add_candidate(struct search *search, struct path_state *state, GArra
     state->is_point = true;
 }
 
-static bool is_large_enough(double rate, double gained_bytes)
-{
-    return rate >= LEAK_BYTES_PER_SECOND_MIN || gained_bytes >= LEAK_BYTES_MIN;
-}
-
 /* A local variable that only the latest scan found is most likely part of a call that is about to return. */
 static bool is_passing(const struct search *search, const struct path_state *state)
 {
@@ -233,12 +228,12 @@ static bool judge_path(struct search *search, struct path_state *state)
         return false;
     bool was_emptied = record->resolved_length < 2 * record->emptied_from;
     double rate = was_emptied || seconds_of(series) < search->least_seconds ? 0 : trend_per_second(series);
-    if (rate && gain >= GAINED_BYTES_MIN && (is_large_enough(rate, gain) || !state->has_reported_below))
+    if (rate && gain >= GAINED_BYTES_MIN && (is_leak_sized(rate, gain) || !state->has_reported_below))
         add_candidate(search, state, g_steal_pointer(&series), rate);
     else if (!rate && !was_emptied && gain >= SUSPECTED_BYTES_MIN && trend_is_at_new_height(series) &&
              !is_passing(search, state))
         add_candidate(search, state, g_steal_pointer(&series), 0);
-    return rate && !is_large_enough(rate, gain);
+    return rate && !is_leak_sized(rate, gain);
 }
 
 static void visit_path(struct search *search, struct path_state *state)
@@ -333,7 +328,7 @@ static void drop_included_points(struct search *search)
         const struct candidate *candidate = &g_array_index(search->found, struct candidate, i);
         const struct accumulation *point = &candidate->point;
         if (point->verdict != VERDICT_GROWING ||
-            is_large_enough(point->bytes_per_second, (double)point->gained_bytes))
+            is_leak_sized(point->bytes_per_second, (double)point->gained_bytes))
             continue;
         struct path_state *state =
             &search->states[process_sizes_find(sizes, candidate->id) - process_sizes_path(sizes, 0)];
@@ -361,9 +356,9 @@ static int most_severe_first(gconstpointer left, gconstpointer right)
 {
     const struct accumulation *a = left, *b = right;
     bool is_a_leak =
-             a->verdict == VERDICT_GROWING && is_large_enough(a->bytes_per_second, (double)a->gained_bytes),
+             a->verdict == VERDICT_GROWING && is_leak_sized(a->bytes_per_second, (double)a->gained_bytes),
          is_b_leak =
-             b->verdict == VERDICT_GROWING && is_large_enough(b->bytes_per_second, (double)b->gained_bytes);
+             b->verdict == VERDICT_GROWING && is_leak_sized(b->bytes_per_second, (double)b->gained_bytes);
     return is_a_leak != is_b_leak ? is_b_leak - is_a_leak : faster_first(left, right);
 }
 

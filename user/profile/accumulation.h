@@ -13,6 +13,11 @@
 #define LEAK_BYTES_PER_SECOND_MIN (5 << 10)
 #define LEAK_BYTES_MIN (16 << 20)
 
+static inline bool is_leak_sized(double bytes_per_second, double gained_bytes)
+{
+    return bytes_per_second >= LEAK_BYTES_PER_SECOND_MIN || gained_bytes >= LEAK_BYTES_MIN;
+}
+
 #define ACCUMULATIONS_MAX 256
 #define ALLOCATING_LINES_MAX 5
 #define COUNTED_TYPES_MAX 5

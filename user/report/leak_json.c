@@ -39,8 +39,8 @@ static void add_point(json_object *object, const struct accumulation *point)
 
 static void add_lines(json_object *object, const struct leak *leak)
 {
-    bool is_stored;
-    const struct source_line *line = leak_line_to_fix(leak, &is_stored);
+    bool is_stored = leak_has_keeping_line(leak);
+    const struct source_line *line = leak_line_to_fix(leak);
     json_object_object_add(object, "kept_at", NULL);
     if (line) {
         json_object *kept_at = json_add_object(object, "kept_at");

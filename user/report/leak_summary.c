@@ -71,11 +71,10 @@ static void add_allocating_lines(struct screen *screen, const struct leak *leak,
 {
     static const char *const labels[2][2] = {{"allocated at", "made near"}, {"and at", "and near"}};
     const struct allocating_line *lines = leak->allocated_at;
-    bool is_stored = leak->point && leak->point->kept_at.outcome == KEEPING_FOUND;
     for (int i = 0; i < ALLOCATING_LINES_SHOWN && lines[i].bytes &&
                     (double)lines[i].bytes >= NOTABLE_SHARE * (double)lines->bytes;
          i++) {
-        if (!i && is_stored && source_line_equal(&lines->at, &leak->point->kept_at.at))
+        if (!i && leak_has_keeping_line(leak) && source_line_equal(&lines->at, &leak->point->kept_at.at))
             return;
         add_source_line(screen,
                         i                ? rank + RANK_MORE_DETAILS
@@ -117,7 +116,7 @@ static void add_keeping_line(struct screen *screen, const struct leak *leak)
                            leak->point->kept_at.outcome == KEEPING_IN_LIBRARY ? text : reason, 0,
                            SOURCE_INDENT);
     }
-    if (!leak->point || leak->point->kept_at.outcome != KEEPING_FOUND)
+    if (!leak_has_keeping_line(leak))
         return;
     const struct keeping_line *kept = &leak->point->kept_at;
     add_source_line(screen, 0, "kept at", STYLE_BOLD, &kept->at);

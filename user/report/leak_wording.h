@@ -26,7 +26,7 @@ char *describe_point(const struct snapshot *snapshot, const struct accumulation 
 /* Says only where a point with a bound will stop, and in which process it is. */
 char *describe_bound(const struct snapshot *snapshot, const struct accumulation *point);
 
-/* Does the same for a leak, which may have no point. The result may be empty. */
+/* Like describe_point(), for a leak, which may have no point. The result may be empty. */
 char *describe_leak(const struct snapshot *snapshot, const struct leak *leak);
 
 /* Returns a line as "train.py:16 in Recorder.on_batch_end". */

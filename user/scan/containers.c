@@ -12,12 +12,7 @@
 #define QUICK_ITEMS_MAX 256
 #define TRIES_MAX 4
 
-/* Indices for scan_field() of the fields of each type. */
-enum {
-    LIST_LENGTH,
-    LIST_ITEMS,
-    LIST_CAPACITY
-};
+/* Indices for scan_field() of the fields of each other type. */
 enum {
     DICT_LENGTH
 };

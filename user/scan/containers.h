@@ -16,6 +16,13 @@ void traverse_set(struct visitor *visitor, struct instance set);
 void traverse_deque(struct visitor *visitor, struct instance deque);
 void traverse_queue(struct visitor *visitor, struct instance queue);
 
+/* Indices for scan_field() of a list's fields. */
+enum {
+    LIST_LENGTH,
+    LIST_ITEMS,
+    LIST_CAPACITY
+};
+
 /* Returns the address of the word that holds a mutable container's length, or 0 for any other object. */
 uint64_t length_address_of(const struct scan_context *scan, struct instance instance);
 

@@ -16,18 +16,13 @@ static bool has_entry(struct scan_context *scan, const struct entries *namespace
     return entries_find(&scan->python, namespace, name, EARLY_ENTRIES) != 0;
 }
 
-static bool is_one_of(const char *name, const char *const *names)
-{
-    return g_strv_contains(names, name);
-}
-
 /* IPython keeps each cell's input and result in In and Out, and again under names such as _7 and _i7. */
 static bool is_ipython_alias(const char *name)
 {
     static const char *const names[] = {"_",   "__",  "___",  "_i",   "_ii",         "_iii",
                                         "_ih", "_oh", "exit", "quit", "get_ipython", NULL};
     const char *number = name + 1 + (name[1] == 'i');
-    return (*name == '_' && *number && !number[strspn(number, "0123456789")]) || is_one_of(name, names);
+    return (*name == '_' && *number && !number[strspn(number, "0123456789")]) || g_strv_contains(names, name);
 }
 
 unsigned flags_of_attribute(struct scan_context *scan, const struct entries *namespace, const char *name)
@@ -37,10 +32,10 @@ unsigned flags_of_attribute(struct scan_context *scan, const struct entries *nam
     if (!strchr("_psegq", *name))
         return 0;
     /* A torch.nn.Module keeps its layers and weights in dicts, and offers them as attributes. */
-    if (is_one_of(name, member_tables))
+    if (g_strv_contains(member_tables, name))
         return has_entry(scan, namespace, "_forward_hooks") ? REFERENCE_NAMESPACE | REFERENCE_HAS_MEMBERS : 0;
     /* An optimizer has a shorter path to the weights than the model that they belong to. */
-    if (is_one_of(name, optimizer_tables))
+    if (g_strv_contains(optimizer_tables, name))
         return has_entry(scan, namespace, "defaults") && has_entry(scan, namespace, "param_groups")
                    ? REFERENCE_IS_SECONDARY
                    : 0;

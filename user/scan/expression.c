@@ -12,7 +12,6 @@
 #define CONTAINERS_MAX 32
 #define ANY_ITEM "[*]"
 /* Indices for scan_field(), and the bits of a str's state that say whether it is interned. */
-#define LIST_ITEMS 1
 #define STR_STATE 2
 #define STR_INTERNED_BITS 3
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "proc/target_fs.h"
 #include "python/dicts.h"
+#include "scan/containers.h"
 #include "scan/types.h"
 
 /* Only the newest cells are read, and only this many lines of all of them together. */
@@ -12,7 +13,6 @@
 /* Indices for scan_field(). An entry of linecache.cache is the tuple (size, time, lines, name). */
 #define METHOD_SELF 1
 #define INT_DIGITS 1
-#define LIST_ITEMS 1
 #define ENTRY_LINES 2
 
 static uint64_t find(struct scan_context *scan, struct entries entries, const char *key)

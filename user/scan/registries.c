@@ -1,6 +1,7 @@
 #include "scan/registries.h"
 
 #include "python/dicts.h"
+#include "scan/containers.h"
 
 /* The array of callbacks starts with 32 slots, and grows by 16. */
 #define CALLBACK_SLOTS_MIN 32
@@ -9,7 +10,6 @@
 #define CHECKED_ITEMS 8
 /* An interpreter has interned more strings than this by the time it has started. */
 #define INTERNED_STRINGS_MIN 256
-#define LIST_ITEMS 1
 
 static const struct root atexit_root = {"[atexit callbacks]", .expression = "atexit callbacks"};
 static const struct root interned_root = {"[interned strings]", .expression = "interned strings"};

@@ -19,8 +19,8 @@ struct path_contents {
     uint32_t objects;           /* those that have any `bytes` */
     uint32_t step_objects;      /* the same, without inner parts and details */
     uint32_t inherited_objects; /* those that have none */
-    uint32_t count;             /* objects of the step's own type, inherited or not */
     uint32_t slots;             /* how many variables at this path have had their slots kept */
+    uint32_t count;             /* objects of the step's own type, inherited or not */
     uint64_t first;             /* the address of the first of those */
     uint64_t length;            /* the items of all its containers */
     uint64_t longest;           /* the address of the longest container, or 0 */
