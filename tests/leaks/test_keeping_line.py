@@ -225,7 +225,7 @@ def test_a_container_is_watched_only_briefly(lab, source):
 
 
 def test_what_has_grown_only_once_is_not_watched(lab):
-    target = running(lab, "def step(number): make()\ndef work(): kept.extend(make() for _ in range(3000))")
+    target = running(lab, "def step(number): make()\ndef work(): kept.extend([None] * 400_000)")
     watch = Watch(lab, target)
     watch.scanned(2, 0)
     target.call()
