@@ -58,7 +58,7 @@ pytest=("${as_root[@]}" /usr/bin/python3 -B -m pytest "${options[@]}")
 if (($#)); then
     "${pytest[@]}" "$@"
 else
-    "${pytest[@]}" -m parallel -n 5
+    "${pytest[@]}" -m parallel -n 4
     "${pytest[@]}" -m 'not parallel and not alone' -n 3 --dist loadfile
     "${pytest[@]}" -m alone
 fi
