@@ -5,7 +5,8 @@
 #define CHUNK_ALIGNMENT 16
 #define CHUNK_ALIGNMENT_MASK (CHUNK_ALIGNMENT - 1ULL)
 
-/* The low bits of the size field are flags: glibc's SIZE_BITS, PREV_INUSE and IS_MMAPPED. */
+/* The low bits of the size field are flags: glibc's SIZE_BITS, PREV_INUSE, IS_MMAPPED and NON_MAIN_ARENA. */
 #define CHUNK_FLAGS_MASK 7ULL
 #define CHUNK_PREVIOUS_IS_IN_USE 1
 #define CHUNK_IS_MAPPED 2
+#define CHUNK_IS_IN_THREAD_HEAP 4

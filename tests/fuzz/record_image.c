@@ -16,6 +16,7 @@
 #include "python/objects.h"
 #include "python/pools.h"
 #include "python/thread_name.h"
+#include "scan/native/block_index.h"
 #include "scan/roots.h"
 #include "scan/unreachable.h"
 
@@ -151,7 +152,7 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     GArray *words = image->words[SCENARIO_SCAN];
     start_stage(words, (struct stage){0});
     struct scan_progress progress = {0};
-    scoped(scan_context) scan = scan_context_new(python, NULL, (char *[]){NULL}, &progress);
+    scoped(scan_context) scan = scan_context_new(python, NULL, arena, (char *[]){NULL}, &progress);
     g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct sampled_block));
     scoped(sample_lookup) lookup = sample_lookup_new(blocks);
     scoped(walk) walk = walk_new(scan, lookup, UINT32_MAX);
@@ -168,7 +169,8 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_NUMBERS});
     record_pool_headers(words, python->layout->frames.pool_bytes);
     start_stage(words, (struct stage){400, 50, KEEP_NUMBERS});
-    scoped(unreachable) unreachable = unreachable_new(walk, arena);
+    scoped(unreachable) unreachable = unreachable_new(walk);
+    scoped(block_index) index = block_index_new(scan, UINT32_MAX, unreachable_add_block, unreachable);
     start_stage(words, (struct stage){200, 100, KEEP_NUMBERS});
     unreachable_count(unreachable);
 }

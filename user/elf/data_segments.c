@@ -24,6 +24,7 @@ static struct range writable_segments(struct mem_reader *reader, uint64_t start)
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return data;
     uint64_t bias = 0;
+    bool has_bss = false;
     for (unsigned i = 0; i < MIN(header.e_phnum, SEGMENTS_MAX); i++) {
         Elf64_Phdr segment;
         if (!mem_reader_read(reader, start + header.e_phoff + i * sizeof(segment), &segment,
@@ -33,14 +34,15 @@ static struct range writable_segments(struct mem_reader *reader, uint64_t start)
         if (segment.p_offset < PAGE_BYTES)
             bias = start - (segment.p_vaddr - segment.p_offset);
         /*
-         * Stop after the segment that has .bss. patchelf adds later writable segments, which hold only tables
-         * and lie far from the variables.
+         * After .bss, patchelf adds writable segments that hold only tables. lld pads an earlier segment, so
+         * that two can end in zeroed memory.
          */
-        if (segment.p_flags & PF_W)
+        bool has_zeros = segment.p_memsz > segment.p_filesz;
+        if (segment.p_flags & PF_W && (has_zeros || !has_bss)) {
             data = (struct range){data.start ? data.start : bias + segment.p_vaddr,
                                   bias + segment.p_vaddr + segment.p_memsz};
-        if (segment.p_flags & PF_W && segment.p_memsz > segment.p_filesz)
-            break;
+            has_bss |= has_zeros;
+        }
     }
     return data;
 }

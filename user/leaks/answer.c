@@ -35,8 +35,7 @@ static bool is_in_leak(const struct answer *answer, const struct accumulation *p
 {
     for (guint i = 0; i < answer->leaks->len; i++) {
         const struct accumulation *leaking = leak_at(answer->leaks, i)->point;
-        if (leaking == point || point_follows_from(point, leaking) ||
-            (leaking && leaking->has_graph && point->hold == HOLD_FOREIGN))
+        if (leaking == point || point_follows_from(point, leaking))
             return true;
     }
     return false;

@@ -40,11 +40,6 @@ static bool is_within_factor(double ratio, double factor)
     return ratio < factor && ratio > 1 / factor;
 }
 
-static bool keeps_graph(const struct accumulation *point)
-{
-    return point && point->has_graph && point->hold == HOLD_REFERENCE;
-}
-
 static double rate_of(const struct line *line)
 {
     return line->timeline->finding.bytes_per_second;
@@ -87,6 +82,17 @@ static bool is_leak(const struct snapshot *snapshot, const struct accumulation *
            (point->verdict == VERDICT_GROWING || is_confirmed_by_line(point, lines));
 }
 
+/*
+ * A point keeps only its largest lines. Returns the share of any line that the last whole scan found under
+ * the holder of this point, if that is growing.
+ */
+static double share_under_holder(const struct accumulation *point, const struct line *line)
+{
+    return point->verdict == VERDICT_GROWING && g_strcmp0(line->timeline->held_by, point->holder) == 0
+               ? line->timeline->held_share
+               : 0;
+}
+
 /* Returns the leak that has the most of the line's blocks, or NULL if the scan found none under a leak. */
 static struct leak *leak_with_blocks(const GArray *leaks, const struct line *line)
 {
@@ -95,6 +101,10 @@ static struct leak *leak_with_blocks(const GArray *leaks, const struct line *lin
         struct leak *leak = leak_at(leaks, i);
         if (leak->point && bytes_under(leak->point, line) > (best ? bytes_under(best->point, line) : 0))
             best = leak;
+    }
+    for (guint i = 0; i < leaks->len && !best; i++) {
+        if (leak_at(leaks, i)->point && share_under_holder(leak_at(leaks, i)->point, line) >= FOUND_SHARE_MIN)
+            best = leak_at(leaks, i);
     }
     return best;
 }
@@ -112,10 +122,12 @@ static bool is_in_any_point(const struct snapshot *snapshot, const struct line *
 /* The points can come from quick scans, which are more recent than the last whole one. */
 static double found_share(const struct snapshot *snapshot, const struct line *line)
 {
-    double bytes = 0;
-    for (guint i = 0; i < snapshot->accumulations->len; i++)
+    double bytes = 0, share = line->timeline->stats.found_share;
+    for (guint i = 0; i < snapshot->accumulations->len; i++) {
         bytes += (double)bytes_under(accumulation_at(snapshot->accumulations, i), line);
-    return fmax(line->timeline->stats.found_share, fmin(bytes / fmax(line->timeline->finding.bytes, 1), 1));
+        share = fmax(share, share_under_holder(accumulation_at(snapshot->accumulations, i), line));
+    }
+    return fmax(share, fmin(bytes / fmax(line->timeline->finding.bytes, 1), 1));
 }
 
 /* Returns whether the scans have measured the line's bytes, and so have the last word on them. */
@@ -171,10 +183,6 @@ static struct leak *leak_with_same_cause(const GArray *leaks, const struct line 
                 ? bytes_under(leak->point, line) || source_line_equal(&leak->point->kept_at.at, &place)
                 : line->key.frame && line->key.frame == leak->line->key.frame)
             return leak;
-    }
-    for (guint i = 0; i < leaks->len && line->key.kind == KIND_MALLOC; i++) {
-        if (keeps_graph(leak_at(leaks, i)->point))
-            return leak_at(leaks, i);
     }
     return NULL;
 }
@@ -315,9 +323,6 @@ static bool has_weak_references(const struct accumulation *point)
 
 bool point_follows_from(const struct accumulation *point, const struct accumulation *cause)
 {
-    /* C++ holds the tensors that an autograd graph saves. */
-    if (point->hold == HOLD_FOREIGN)
-        return keeps_graph(cause) && g_str_has_prefix(point->item_type, "Tensor");
     /* asyncio and logging keep a weak reference to each task and handler for as long as it lives. */
     if (!cause || !cause->items)
         return false;

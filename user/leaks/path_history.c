@@ -122,6 +122,7 @@ static void add_path(struct path_history *history, const struct path_size *size,
             record->expression = g_strdup(size->expression);
         }
         record->variable = size->variable.address ? size->variable : record->variable;
+        record->graph = size->graph;
         record->highest_length *= record->length_word.address == container.length_word.address;
         record->length_word = container.length_word;
         record->resolved_length = container.length;

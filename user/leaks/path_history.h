@@ -29,7 +29,7 @@ struct path_record {
 
     /* These come from the last scan that resolved the path. `expression` is NULL if none has. */
     char *expression;
-    struct watched_word variable, length_word;
+    struct watched_word variable, graph, length_word;
     int64_t resolved_length;
 
     GArray *lengths;        /* a series of readings of `length_word` since the last scan, or NULL */

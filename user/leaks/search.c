@@ -15,11 +15,17 @@
 /* Up to this many readings of a length, at least this far apart, follow the last scan in a series. */
 #define READINGS_MAX 6
 #define READING_GAP_MS_MIN 1000
+#define NATIVE_RISES_MIN 3
+/* A smaller gain of a library's static variables is noise. */
+#define LIBRARY_BYTES_MIN (1 << 20)
+/* Autograd graphs are the cause of a point's growth if they are this share of it. */
+#define GRAPH_SHARE_MIN 0.25
 
 struct path_state {
     const struct path_size *size;
     const struct path_record *record;
     double *gains; /* for each scan, its bytes and those passed up to it, less their latest value; or NULL */
+    double native_gain;      /* the part of its gain since the first scan that is native memory */
     bool is_inside_replaced; /* a variable above it is rebound again and again */
     bool has_reported_below; /* its gains include those of a smaller point that has been reported */
     bool is_point;
@@ -102,7 +108,7 @@ static bool passes_growth_up(const struct search *search, const struct path_stat
     const struct path_record *record = state->record;
     if (state->size->parent == NO_PARENT)
         return false;
-    if (state->is_inside_replaced && is_replaced(state))
+    if (state->size->is_native || (state->is_inside_replaced && is_replaced(state)))
         return true;
     double new_objects = gain_of(record, MEASURE_COUNT), bytes = state->gains ? -state->gains[0] : 0;
     if (new_objects < 1 || (!state->size->is_item && state->size->count <= 1))
@@ -200,7 +206,9 @@ static void add_candidate(struct search *search, struct path_state *state, GArra
         .series = series,
     };
     describe_container(state, &point);
-    struct watched_word word = point.items && !point.is_rebound ? record->length_word : record->variable;
+    struct watched_word word = point.items && !point.is_rebound                 ? record->length_word
+                               : record->graph.address && !record->replacements ? record->graph
+                                                                                : record->variable;
     struct candidate candidate = {point, size->id, word, sizes,
                                   g_array_new(FALSE, FALSE, sizeof(struct path_sample))};
     g_array_append_val(search->found, candidate);
@@ -215,6 +223,19 @@ static bool is_passing(const struct search *search, const struct path_state *sta
 }
 
 /*
+ * A step of a job builds graphs and buffers and frees them again, and a stale pointer can lead to those from
+ * anywhere. So native memory makes a suspect only if it has risen in each of the last scans.
+ */
+static bool is_native_noise(const struct path_state *state, const GArray *series, double gain)
+{
+    bool has_fallen = false;
+    for (guint i = MAX(series->len, NATIVE_RISES_MIN + 1) - NATIVE_RISES_MIN; i < series->len; i++)
+        has_fallen |= (double)(series_point(series, i)->mean - series_point(series, i - 1)->mean) <
+                      gain / series->len / 4;
+    return has_fallen && state->native_gain > gain / 2 && gain_of(state->record, MEASURE_LENGTH) < 1;
+}
+
+/*
  * Judges a path that keeps its growth, and returns whether its parent should get that growth all the same.
  * That is so for a steady rise that is too slow to be a leak, because many of them together can be one.
  */
@@ -224,14 +245,14 @@ static bool judge_path(struct search *search, struct path_state *state)
     g_autoptr(GArray) series = series_of_path(search, state);
     double gain = (double)(series_last(series)->mean - series_point(series, 0)->mean);
     /* Objects that are made during a scan are charged to such roots, so their size is mostly noise. */
-    if (state->size->is_unnamed && gain < LEAK_BYTES_MIN)
+    if (state->size->is_unnamed && gain < (state->size->is_library ? LIBRARY_BYTES_MIN : LEAK_BYTES_MIN))
         return false;
     bool was_emptied = record->resolved_length < 2 * record->emptied_from;
     double rate = was_emptied || seconds_of(series) < search->least_seconds ? 0 : trend_per_second(series);
     if (rate && gain >= GAINED_BYTES_MIN && (is_leak_sized(rate, gain) || !state->has_reported_below))
         add_candidate(search, state, g_steal_pointer(&series), rate);
     else if (!rate && !was_emptied && gain >= SUSPECTED_BYTES_MIN && trend_is_at_new_height(series) &&
-             !is_passing(search, state))
+             !is_passing(search, state) && !is_native_noise(state, series, gain))
         add_candidate(search, state, g_steal_pointer(&series), 0);
     return rate && !is_leak_sized(rate, gain);
 }
@@ -239,6 +260,7 @@ static bool judge_path(struct search *search, struct path_state *state)
 static void visit_path(struct search *search, struct path_state *state)
 {
     add_own_gains(search, state);
+    state->native_gain += state->size->is_native ? gain_of(state->record, MEASURE_BYTES) : 0;
     if (!state->gains && !state->record->lengths)
         return;
     if (!passes_growth_up(search, state) && !judge_path(search, state))
@@ -246,6 +268,7 @@ static void visit_path(struct search *search, struct path_state *state)
     if (state->size->parent == NO_PARENT || !state->gains)
         return;
     struct path_state *parent = &search->states[state->size->parent];
+    parent->native_gain += state->native_gain;
     parent->has_reported_below |= state->is_point || state->has_reported_below;
     for (guint scan = 0; scan <= search->last; scan++)
         gains_of(search, parent)[scan] += state->gains[scan];
@@ -265,7 +288,7 @@ static struct candidate *candidate_of(const struct search *search, const struct 
 static void count_type(struct accumulation *point, double *weights, const struct path_state *state)
 {
     struct type_count more = {state->size->type, state->size->count,
-                              llround(gain_of(state->record, MEASURE_COUNT))};
+                              llround(gain_of(state->record, MEASURE_COUNT)), state->size->is_graph_node};
     double weight = gain_of(state->record, MEASURE_BYTES) + 1;
     int at = 0;
     while (at < COUNTED_TYPES_MAX - 1 && point->types[at].count &&
@@ -273,7 +296,7 @@ static void count_type(struct accumulation *point, double *weights, const struct
         at++;
     if (point->types[at].count && g_str_equal(point->types[at].type, more.type)) {
         more = (struct type_count){more.type, more.count + point->types[at].count,
-                                   more.gained + point->types[at].gained};
+                                   more.gained + point->types[at].gained, more.is_graph_node};
         weight += weights[at];
     } else if (point->types[at].count && weight <= weights[at]) {
         return;
@@ -286,32 +309,64 @@ static void count_type(struct accumulation *point, double *weights, const struct
     weights[at] = weight;
 }
 
+/* What add_contents() has added up for one candidate. */
+struct contents {
+    double weights[COUNTED_TYPES_MAX];
+    int64_t item_bytes;
+    double graph_gain, new_nodes, estimated_gain;
+};
+
+static void add_path_to(struct accumulation *point, struct contents *contents, const struct search *search,
+                        const struct path_state *state)
+{
+    const struct path_size *size = state->size;
+    double gain = search->last ? gain_of(state->record, MEASURE_BYTES) : (double)size->bytes;
+    contents->graph_gain += size->is_in_graph ? gain : 0;
+    contents->estimated_gain += size->is_estimated ? gain : 0;
+    contents->new_nodes += size->is_graph_node ? gain_of(state->record, MEASURE_COUNT) : 0;
+    point->graph_nodes += size->is_graph_node ? size->count : 0;
+    bool has_grown = gain_of(state->record, MEASURE_COUNT) >= 1 || (!search->last && size->count > 1);
+    if (state->is_point || !has_grown || (size->is_native && !size->is_graph_node))
+        return;
+    point->has_small_views |= size->has_small_views && gain >= (double)point->gained_bytes / 4;
+    count_type(point, contents->weights, state);
+    if (size->is_item && size->parent + 1 == state->point && size->tree_bytes > contents->item_bytes) {
+        point->item_type = size->type;
+        contents->item_bytes = size->tree_bytes;
+    }
+}
+
+/* The shares are of the gain up to the last scan, or of the whole size if there has been only one scan. */
+static void set_native_shares(struct accumulation *point, const struct contents *contents,
+                              const struct path_state *state)
+{
+    double gain = fmax(state->gains ? -state->gains[0] : (double)state->size->tree_bytes, 1);
+    point->graph_nodes = contents->graph_gain >= GRAPH_SHARE_MIN * gain ? point->graph_nodes : 0;
+    point->graph_nodes_per_second =
+        point->graph_nodes ? fmax(contents->new_nodes, 0) * point->bytes_per_second / gain : 0;
+    point->estimated_bytes =
+        llround(CLAMP(contents->estimated_gain / gain, 0, 1) * (double)point->gained_bytes);
+}
+
 /* Gives each candidate the types and samples of the paths that lie below it and below no other point. */
 static void add_contents(struct search *search)
 {
     const struct process_sizes *sizes = search->history->sizes;
-    double weights[CANDIDATES_MAX][COUNTED_TYPES_MAX] = {0};
-    int64_t item_bytes[CANDIDATES_MAX] = {0};
+    struct candidate *candidates = (struct candidate *)search->found->data;
+    struct contents contents[CANDIDATES_MAX] = {0};
     for (guint i = 0; i < sizes->paths->len; i++) {
         struct path_state *state = &search->states[i];
-        const struct path_size *size = state->size;
-        state->point = state->is_point             ? i + 1
-                       : size->parent == NO_PARENT ? 0
-                                                   : search->states[size->parent].point;
+        state->point = state->is_point                    ? i + 1
+                       : state->size->parent == NO_PARENT ? 0
+                                                          : search->states[state->size->parent].point;
         struct candidate *candidate = candidate_of(search, state);
-        if (!candidate)
-            continue;
-        ptrdiff_t index = candidate - (struct candidate *)search->found->data;
-        bool has_grown = gain_of(state->record, MEASURE_COUNT) >= 1 || (!search->last && size->count > 1);
-        candidate->point.has_graph |= size->has_graph && (has_grown || state->is_point);
-        if (state->is_point || !has_grown)
-            continue;
-        count_type(&candidate->point, weights[index], state);
-        if (size->is_item && size->parent + 1 == state->point && size->tree_bytes > item_bytes[index]) {
-            candidate->point.item_type = size->type;
-            item_bytes[index] = size->tree_bytes;
-        }
+        if (candidate)
+            add_path_to(&candidate->point, &contents[candidate - candidates], search, state);
     }
+    for (guint i = 0; i < search->found->len; i++)
+        set_native_shares(
+            &candidates[i].point, &contents[i],
+            &search->states[process_sizes_find(sizes, candidates[i].id) - process_sizes_path(sizes, 0)]);
     for (guint i = 0; i < sizes->samples->len; i++) {
         const struct path_sample *sample = &g_array_index(sizes->samples, struct path_sample, i);
         struct candidate *candidate = candidate_of(search, &search->states[sample->path]);

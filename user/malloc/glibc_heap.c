@@ -6,11 +6,8 @@
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 
-#define MAIN_HEAP_GROWTH_BYTES (1ULL << 30)
 #define CHUNKS_READ_MAX 200000
 #define TRIES_PER_BIN 32
-/* The shift in glibc's PROTECT_PTR, which does not depend on the page size. */
-#define SAFE_LINKING_SHIFT 12
 
 struct glibc_heap_walk {
     const struct process *process;

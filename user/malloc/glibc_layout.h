@@ -17,6 +17,10 @@
 #define HEAP_HEADER_BYTES_MAX 64
 /* From glibc 2.43, this flag can be set in the `previous_size` of a chunk that has its own mapping. */
 #define MAPPED_WITH_HUGE_PAGES 1ULL
+/* How far the main heap is taken to have grown at most, since the mappings were listed. */
+#define MAIN_HEAP_GROWTH_BYTES (1ULL << 30)
+/* The shift in glibc's PROTECT_PTR, which does not depend on the page size. */
+#define SAFE_LINKING_SHIFT 12
 #define FAST_BINS 10
 #define BINS 127
 

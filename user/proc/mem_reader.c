@@ -64,7 +64,7 @@ bool mem_reader_stopped_near_oom(const struct mem_reader *reader)
     return reader->stopped_near_oom;
 }
 
-static void list_mappings(struct mem_reader *reader)
+void mem_reader_list_mappings(struct mem_reader *reader)
 {
     if (!may_read(reader))
         return;
@@ -94,7 +94,7 @@ struct mem_reader *mem_reader_new(const struct process *process, const struct pr
     reader->mapped = ranges_new();
     reader->epoch = 1;
     reader->file_fd = -1;
-    list_mappings(reader);
+    mem_reader_list_mappings(reader);
     return reader;
 }
 
@@ -126,6 +126,17 @@ enum memory_kind mem_reader_kind_of(const struct mem_reader *reader, uint64_t ad
     return kind_of(ranges_find(reader->mappings, address));
 }
 
+bool mem_reader_is_shared_memory(const struct mem_reader *reader, uint64_t address)
+{
+    static const char *const prefixes[] = {"/dev/shm/", "/memfd:", "/SYSV", "/dev/zero"};
+    const struct mapping *mapping = ranges_find(reader->mappings, address);
+    for (size_t i = 0; mapping && i < G_N_ELEMENTS(prefixes); i++) {
+        if (g_str_has_prefix(mapping->path, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
 GArray *mem_reader_ranges(const struct mem_reader *reader, enum memory_kind kind)
 {
     GArray *ranges = ranges_new();
@@ -149,7 +160,7 @@ bool mem_reader_is_mapped(struct mem_reader *reader, struct range range)
         return false;
     if (ranges_overlap(reader->mapped, range) < range.end - range.start &&
         duty_cycle_is_due(reader->listing, listing_limit))
-        list_mappings(reader);
+        mem_reader_list_mappings(reader);
     return ranges_overlap(reader->mapped, range) == range.end - range.start;
 }
 
@@ -306,7 +317,9 @@ struct footprint mem_reader_measure(struct mem_reader *reader, struct range rang
         if (flags & PAGE_IS_INHERITED)
             continue;
         footprint.own_bytes += next - range.start;
-        footprint.resident_bytes += flags & PAGE_IS_RESIDENT ? next - range.start : 0;
+        uint64_t resident_bytes = flags & PAGE_IS_RESIDENT ? next - range.start : 0;
+        footprint.resident_bytes += resident_bytes;
+        footprint.mapped_bytes += flags & PAGE_IS_ANONYMOUS ? 0 : resident_bytes;
     }
     return footprint;
 }

@@ -76,6 +76,19 @@ enum memory_kind {
 /* Returns the kind of the mapping that contains `address`. */
 enum memory_kind mem_reader_kind_of(const struct mem_reader *reader, uint64_t address);
 
+/* Returns whether the address is in the memory that allocators use: the heap, or other anonymous memory. */
+static inline bool mem_reader_is_anonymous(const struct mem_reader *reader, uint64_t address)
+{
+    enum memory_kind kind = mem_reader_kind_of(reader, address);
+    return kind == MEMORY_BRK_HEAP || kind == MEMORY_ANONYMOUS;
+}
+
+/* Returns whether the address is in a file of /dev/shm, a memfd, a System V segment or a shared mmap(-1). */
+bool mem_reader_is_shared_memory(const struct mem_reader *reader, uint64_t address);
+
+/* Lists the mappings again, which replaces the elements of mem_reader_mappings(). */
+void mem_reader_list_mappings(struct mem_reader *reader);
+
 /* Returns a new range set of all mappings of this kind, which the caller owns. */
 GArray *mem_reader_ranges(const struct mem_reader *reader, enum memory_kind kind);
 
@@ -100,6 +113,7 @@ uint64_t mem_reader_next_resident(struct mem_reader *reader, struct range range)
 struct footprint {
     uint64_t own_bytes;      /* the bytes that are not on pages shared with the parent */
     uint64_t resident_bytes; /* the part of own_bytes that is resident */
+    uint64_t mapped_bytes;   /* the part of resident_bytes that is a file's pages or shared memory */
 };
 
 /*

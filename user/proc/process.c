@@ -355,3 +355,11 @@ GArray *process_children(const struct process *process)
     }
     return children;
 }
+
+/* glibc registers a list of robust mutexes for each thread, whose head is a field of the descriptor. */
+uint64_t thread_descriptor_address(pid_t thread)
+{
+    void *head = NULL;
+    size_t bytes;
+    return syscall(SYS_get_robust_list, thread, &head, &bytes) == 0 ? (uintptr_t)head : 0;
+}

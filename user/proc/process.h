@@ -179,5 +179,11 @@ uint64_t process_resident_bytes(const struct process *process);
 /* Returns the ids of the process's threads as an array of pid_t, which is empty on failure. */
 GArray *process_threads(const struct process *process);
 
+/*
+ * Returns an address inside the C library's descriptor of a thread, which is at the top of its stack unless
+ * it is the main thread. Returns 0 if it is not known, as with musl.
+ */
+uint64_t thread_descriptor_address(pid_t thread);
+
 /* Returns the children of all of the process's threads as an array of pid_t, which is empty on failure. */
 GArray *process_children(const struct process *process);

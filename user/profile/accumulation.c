@@ -20,7 +20,10 @@ const struct schema_field accumulation_schema[] = {
     FIELD(accumulation, bound_items, "bound_items", NULL, MERGE_SUM),
     FIELD(accumulation, bound_bytes, "bound_bytes", NULL, MERGE_SUM),
     FIELD(accumulation, is_rebound, "is_rebound", NULL, MERGE_ANY),
-    FIELD(accumulation, has_graph, "has_graph", NULL, MERGE_ANY),
+    FIELD(accumulation, has_small_views, "has_small_views", NULL, MERGE_ANY),
+    FIELD(accumulation, graph_nodes, "autograd_nodes", NULL, MERGE_SUM),
+    FIELD(accumulation, graph_nodes_per_second, "autograd_nodes_per_second", NULL, MERGE_SUM),
+    FIELD(accumulation, estimated_bytes, "estimated_bytes", NULL, MERGE_SUM),
     FIELD(accumulation, kept_at.share, "kept_at_share", NULL),
     {0},
 };
@@ -45,6 +48,7 @@ const struct schema_field type_count_schema[] = {
     FIELD(type_count, type, "type", SAME_KEY),
     FIELD(type_count, count, "count", SAME_KEY),
     FIELD(type_count, gained, "gained", SAME_KEY),
+    FIELD(type_count, is_graph_node, "is_autograd_node", SAME_KEY),
     {0},
 };
 
@@ -178,6 +182,7 @@ void accumulations_rebase(GArray *list, int64_t from_ms)
             continue;
         }
         point->items_per_second *= point->bytes_per_second ? rate / point->bytes_per_second : 0;
+        point->graph_nodes_per_second *= point->bytes_per_second ? rate / point->bytes_per_second : 0;
         point->bytes_per_second = rate;
     }
     accumulations_rank(list);

@@ -35,6 +35,7 @@ struct allocating_line {
 struct type_count {
     const char *type;
     int64_t count, gained;
+    bool is_graph_node; /* they are the nodes of an autograd graph, and not Python objects */
 };
 
 /* `program`, `expression` and `verdict` together identify it. */
@@ -55,8 +56,11 @@ struct accumulation {
     double items_per_second;
     int64_t bound_items, bound_bytes; /* where it will stop; 0 if no bound is known */
     bool is_rebound;                  /* the variable gets a new value each time */
-    bool has_graph;                   /* it keeps tensors that have an autograd graph */
-    GArray *series;                   /* of `bytes`, with a point for each measurement */
+    bool has_small_views;             /* its new tensors keep far more storage than they use */
+    int64_t graph_nodes;              /* of its autograd graphs; 0 unless those are much of its growth */
+    double graph_nodes_per_second;
+    int64_t estimated_bytes; /* the part of `gained_bytes` that is native memory found by guesses */
+    GArray *series;          /* of `bytes`, with a point for each measurement */
 
     struct keeping_line kept_at;
     struct allocating_line lines[ALLOCATING_LINES_MAX]; /* the largest first */

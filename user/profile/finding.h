@@ -67,7 +67,8 @@ struct line_stats {
     double block_bytes;   /* the size of the live blocks; 0 unless they are all about the same size */
     /* The share of the live bytes for which blocks of the same size from before the attach were freed. */
     double replacing_share;
-    double found_share; /* the share of its sampled bytes that the last scan found under any holder */
+    double
+        found_share; /* the share of its sampled bytes that the last scan found for certain under a holder */
 };
 
 /* One line's bytes over time, with all that is known about it. The snapshot owns the series. */

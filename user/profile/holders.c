@@ -23,6 +23,12 @@ const struct schema_field holder_schema[] = {
     FIELD(holder, guessed_bytes, "guessed_bytes", SAME_KEY, MERGE_SUM),
     FIELD(holder, inherited_objects, "inherited_objects", SAME_KEY, MERGE_SUM),
     FIELD(holder, graph_tensors, "autograd_tensors", SAME_KEY, MERGE_SUM),
+    FIELD(holder, graph_nodes, "autograd_nodes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, graph_bytes, "autograd_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, graph_kinds, "autograd_kinds", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET),
+    FIELD(holder, estimated_bytes, "estimated_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, unviewed_bytes, "unviewed_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(holder, has_shared_storage, "has_shared_storage", SAME_KEY, MERGE_ANY),
     FIELD(holder, gained_bytes, "gained_bytes", SAME_KEY, MERGE_SUM),
     FIELD(holder, bytes_per_second, "bytes_per_second", SAME_KEY, MERGE_SUM),
     {0},
@@ -43,6 +49,16 @@ const struct schema_field scan_schema[] = {
     FIELD(scan_stats, explained_bytes, "explained_bytes", SAME_KEY, MERGE_SUM),
     FIELD(scan_stats, inline_bytes, "inline_attribute_bytes", SAME_KEY, MERGE_SUM),
     FIELD(scan_stats, inherited_bytes, "inherited_bytes", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, native_blocks, "native_blocks", SAME_KEY, MERGE_SUM),
+    FIELD(scan_stats, accounted_processes, "accounted_processes", NULL, MERGE_SUM),
+    FIELD(scan_stats, lost_bytes, "lost_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, held_file_bytes, "held_file_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, held_shared_bytes, "held_shared_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, overhead_bytes, "overhead_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, free_heap_bytes, "free_heap_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, stack_bytes, "stack_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, library_data_bytes, "library_data_bytes", NULL, MERGE_SUM),
+    FIELD(scan_stats, shared_memory_bytes, "shared_memory_bytes", NULL, MERGE_SUM),
     {0},
 };
 
@@ -148,12 +164,15 @@ struct holder *holders_add(struct holders *holders, const struct holder *holder)
                                holder->hold,
                                "",
                                "",
+                               .graph_kinds = "",
                                .verdict = VERDICT_NONE};
         g_ptr_array_add(holders->all, sum);
         g_hash_table_add(holders->by_name, sum);
     }
     if (holder->bytes > sum->bytes)
         sum->contents = keep_text(holders, holder->contents);
+    if (holder->graph_nodes > sum->graph_nodes)
+        sum->graph_kinds = keep_text(holders, holder->graph_kinds);
     if (holder->shared_bytes > sum->shared_bytes)
         sum->other = keep_text(holders, holder->other);
     schema_merge(holder_schema, sum, holder, is_first, holders->texts);
@@ -181,6 +200,20 @@ void holders_add_stats(struct holders *holders, const struct scan_stats *more)
     schema_merge(scan_schema, sum, more, false, holders->texts);
     for (enum gap gap = 0; gap < GAPS; gap++)
         sum->gaps[gap] += more->gaps[gap];
+}
+
+bool scan_account(const struct scan_stats *stats, int64_t rows[ACCOUNT_ROWS])
+{
+    rows[ROW_HOLDERS] = stats->explained_bytes - stats->lost_bytes;
+    rows[ROW_LOST] = stats->lost_bytes;
+    rows[ROW_OVERHEAD] = stats->overhead_bytes + stats->inline_bytes;
+    rows[ROW_FREE_HEAP] = stats->free_heap_bytes;
+    rows[ROW_CODE_AND_FILES] = stats->file_bytes - stats->held_file_bytes + stats->library_data_bytes;
+    rows[ROW_STACKS] = stats->stack_bytes;
+    rows[ROW_UNEXPLAINED] = stats->resident_bytes;
+    for (enum account_row row = 0; row < ROW_UNEXPLAINED; row++)
+        rows[ROW_UNEXPLAINED] -= rows[row];
+    return stats->processes && stats->accounted_processes == stats->processes;
 }
 
 static int most_severe_first(gconstpointer left, gconstpointer right)
@@ -219,15 +252,17 @@ bool holders_are_partial(const struct holders *holders)
 static void add_to_line_holder(GHashTable *line_holders, struct line_holder more)
 {
     struct line_holder *sum = g_hash_table_lookup(line_holders, &more);
-    if (sum)
-        sum->bytes += more.bytes;
-    else
+    if (!sum) {
         g_hash_table_add(line_holders, g_memdup2(&more, sizeof(more)));
+        return;
+    }
+    sum->bytes += more.bytes;
+    sum->certain_bytes += more.certain_bytes;
 }
 
 void holders_note_looked_up(struct holders *holders, struct line_key key, double bytes)
 {
-    add_to_line_holder(holders->looked_up_bytes, (struct line_holder){key, "", bytes});
+    add_to_line_holder(holders->looked_up_bytes, (struct line_holder){key, "", bytes, 0});
 }
 
 void holders_note_line_holder(struct holders *holders, struct line_holder line_holder)
@@ -248,8 +283,9 @@ void holders_name_line_holders(const struct holders *holders, GArray *timelines)
         struct timeline *timeline = g_hash_table_lookup(by_key, line_holder);
         const struct line_holder *lookup = g_hash_table_lookup(holders->looked_up_bytes, line_holder);
         double share = lookup ? MIN(line_holder->bytes / lookup->bytes, 1) : 0;
-        if (timeline)
-            timeline->stats.found_share = MIN(timeline->stats.found_share + share, 1);
+        if (timeline && lookup)
+            timeline->stats.found_share =
+                MIN(timeline->stats.found_share + line_holder->certain_bytes / lookup->bytes, 1);
         if (timeline && share >= MAX(HELD_SHARE_MIN, timeline->held_share)) {
             timeline->held_by = line_holder->name;
             timeline->held_share = share;

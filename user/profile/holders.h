@@ -19,6 +19,7 @@ struct holder {
         HOLD_REFERENCE, /* reachable from a root */
         HOLD_CYCLE,     /* unreachable, and referred to only by other unreachable objects */
         HOLD_FOREIGN,   /* unreachable, but with references that the scan did not find, as from C code */
+        HOLD_LOST,      /* native blocks to which no pointer was found */
         HOLDS
     } hold;
     const char *contents; /* such as "list → 600,000 dict" */
@@ -30,7 +31,13 @@ struct holder {
      * Objects that are not counted, because they are on pages that a forked process shares with its parent.
      */
     int64_t inherited_objects;
-    int64_t graph_tensors; /* tensors that have an autograd graph, whose size is not known */
+    int64_t
+        estimated_bytes; /* the part of `bytes` that was reached through native pointers of unknown meaning */
+    int64_t graph_tensors;            /* tensors that have an autograd graph */
+    int64_t graph_nodes, graph_bytes; /* of those graphs; the bytes are a part of `bytes` */
+    const char *graph_kinds; /* the commonest nodes, such as "1,200 AddBackward0, 600 TanhBackward0", or "" */
+    int64_t unviewed_bytes;  /* the storage outside its tensors, if those are views of a small part of it */
+    bool has_shared_storage; /* some of its tensors are in shared memory */
 
     /* The comparison with earlier scans, which holder_growth.c sets. */
     GArray *series; /* a point for each scan; NULL if the holder has no timeline */
@@ -56,21 +63,31 @@ struct reference_path {
  */
 #define ALSO_HELD_FRAME "[also held by "
 #define PARTIAL_FRAME "[partial scan]"
+/* The root of the blocks to which no pointer was found, and the start of their holders' names. */
+#define LOST_FRAME "[lost]"
+
+/* Returns whether tensors whose elements take `viewed_bytes` are views of a small part of their storage. */
+static inline bool are_small_views(uint64_t viewed_bytes, uint64_t storage_bytes)
+{
+    return storage_bytes >= 4096 && viewed_bytes <= storage_bytes / 4;
+}
 
 /* What a scan missed. The reasons from GAP_INTERRUPTED on stop it early, which makes it a partial scan. */
 enum gap {
-    GAP_CHANGED,     /* objects that were freed or resized while they were read */
-    GAP_SWAPPED,     /* reads of pages that are in swap */
-    GAP_LAYOUT,      /* arrays and tensors whose buffer could not be found */
-    GAP_PATHS,       /* frames beyond the limits on reference paths */
-    GAP_HEAPS,       /* heaps that could not be searched completely for unreachable objects */
-    GAP_NO_POOLS,    /* processes whose pools could not be searched for them */
-    GAP_PROCESSES,   /* processes that were not scanned */
-    GAP_INTERRUPTED, /* the user pressed Ctrl-C */
-    GAP_ENDED,       /* the target exited */
-    GAP_SCAN_MEMORY, /* the scan reached the limit on its own memory */
-    GAP_NEAR_LIMIT,  /* the job was about to run out of memory */
-    GAP_NO_TIME,     /* processes that were left for a later scan, to keep this one short */
+    GAP_CHANGED,        /* objects that were freed or resized while they were read */
+    GAP_SWAPPED,        /* reads of pages that are in swap */
+    GAP_LAYOUT,         /* arrays, tensors, buffers and nodes of graphs whose memory could not be found */
+    GAP_PATHS,          /* frames beyond the limits on reference paths */
+    GAP_HEAPS,          /* heaps that could not be listed completely */
+    GAP_NO_POOLS,       /* processes whose pools could not be searched for them */
+    GAP_UNKNOWN_MALLOC, /* processes whose allocator keeps records that cannot be read */
+    GAP_NATIVE_ROOM,    /* processes with more native blocks than fit in the scan's memory */
+    GAP_PROCESSES,      /* processes that were not scanned */
+    GAP_INTERRUPTED,    /* the user pressed Ctrl-C */
+    GAP_ENDED,          /* the target exited */
+    GAP_SCAN_MEMORY,    /* the scan reached the limit on its own memory */
+    GAP_NEAR_LIMIT,     /* the job was about to run out of memory */
+    GAP_NO_TIME,        /* processes that were left for a later scan, to keep this one short */
     GAPS
 };
 
@@ -85,15 +102,42 @@ struct scan_stats {
     double compared_seconds; /* the time since the first scan */
     int64_t processes;
     int64_t running_processes; /* those that used CPU time while they were scanned */
-    int64_t objects, bytes;
+    int64_t objects, native_blocks, bytes;
     int64_t resident_bytes;  /* as the kernel counts them */
     int64_t file_bytes;      /* the part of resident_bytes that is mapped files */
-    int64_t explained_bytes; /* the part of resident_bytes that the objects account for */
+    int64_t explained_bytes; /* the part of resident_bytes that the holders account for */
     int64_t inherited_bytes; /* not counted in forked processes, because their parents have them */
     /* The attribute slots of instances that have no dict. They are not counted, as in sys.getsizeof(). */
     int64_t inline_bytes;
+
+    /* The other parts of resident_bytes, from which scan_account() makes the rows that the user sees. */
+    int64_t accounted_processes;                /* those for which all of these were measured */
+    int64_t lost_bytes;                         /* the part of explained_bytes that is under LOST_FRAME */
+    int64_t held_file_bytes, held_shared_bytes; /* the parts of it that are mapped files and shared memory */
+    int64_t overhead_bytes;                     /* by which allocators round blocks up, with their headers */
+    int64_t free_heap_bytes, stack_bytes;
+    int64_t library_data_bytes;  /* the pages of static variables that have been written to */
+    int64_t shared_memory_bytes; /* all of it, whether or not a holder has it */
     int64_t gaps[GAPS];
 };
+
+/* The parts of a job's resident memory. Each is measured, except that the last is the remainder. */
+enum account_row {
+    ROW_HOLDERS,
+    ROW_LOST,
+    ROW_OVERHEAD,
+    ROW_FREE_HEAP,
+    ROW_CODE_AND_FILES,
+    ROW_STACKS,
+    ROW_UNEXPLAINED, /* negative if the job changed so much during the scan that memory was counted twice */
+    ACCOUNT_ROWS
+};
+
+/* Frozen keys; see keys.c. */
+extern const char *const account_keys[ACCOUNT_ROWS];
+
+/* Fills in the bytes of each row. Returns false if the scan was partial, or did not measure them. */
+bool scan_account(const struct scan_stats *stats, int64_t rows[ACCOUNT_ROWS]);
 
 extern const struct schema_field scan_schema[];
 
@@ -102,6 +146,8 @@ struct line_holder {
     struct line_key key;
     const char *name;
     double bytes;
+    double certain_bytes; /* the part that is not in a graph, and was not found through guessed pointers or
+                             lost */
 };
 
 struct holders {

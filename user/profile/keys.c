@@ -69,10 +69,20 @@ const char *const loss_keys[LOSSES] = {
 };
 
 const char *const gap_keys[GAPS] = {
-    [GAP_CHANGED] = "changed",         [GAP_SWAPPED] = "swapped",         [GAP_LAYOUT] = "unknown_layout",
-    [GAP_PATHS] = "cut_chains",        [GAP_HEAPS] = "changed_heaps",     [GAP_NO_POOLS] = "no_pools",
-    [GAP_PROCESSES] = "processes",     [GAP_INTERRUPTED] = "interrupted", [GAP_ENDED] = "ended",
-    [GAP_SCAN_MEMORY] = "out_of_room", [GAP_NEAR_LIMIT] = "near_limit",   [GAP_NO_TIME] = "no_time",
+    [GAP_CHANGED] = "changed",
+    [GAP_SWAPPED] = "swapped",
+    [GAP_LAYOUT] = "unknown_layout",
+    [GAP_PATHS] = "cut_chains",
+    [GAP_HEAPS] = "changed_heaps",
+    [GAP_NO_POOLS] = "no_pools",
+    [GAP_PROCESSES] = "processes",
+    [GAP_INTERRUPTED] = "interrupted",
+    [GAP_ENDED] = "ended",
+    [GAP_SCAN_MEMORY] = "out_of_room",
+    [GAP_NEAR_LIMIT] = "near_limit",
+    [GAP_NO_TIME] = "no_time",
+    [GAP_UNKNOWN_MALLOC] = "unknown_malloc",
+    [GAP_NATIVE_ROOM] = "native_out_of_room",
 };
 
 const char *const keeping_outcome_keys[KEEPING_OUTCOMES] = {
@@ -89,6 +99,17 @@ const char *const hold_keys[HOLDS] = {
     [HOLD_REFERENCE] = "reference",
     [HOLD_CYCLE] = "cycle",
     [HOLD_FOREIGN] = "c_code",
+    [HOLD_LOST] = "lost",
+};
+
+const char *const account_keys[ACCOUNT_ROWS] = {
+    [ROW_HOLDERS] = "holders_bytes",
+    [ROW_LOST] = "lost_bytes",
+    [ROW_OVERHEAD] = "overhead_bytes",
+    [ROW_FREE_HEAP] = "free_heap_bytes",
+    [ROW_CODE_AND_FILES] = "code_and_files_bytes",
+    [ROW_STACKS] = "stacks_bytes",
+    [ROW_UNEXPLAINED] = "unexplained_bytes",
 };
 
 const char *gauge_key(int gauge)

@@ -30,10 +30,14 @@ struct path_size {
     const char *expression; /* as the user would type it, such as "callbacks[*].outputs" */
     const char *holder;     /* the `name` of its struct holder */
     enum hold hold;
-    bool is_item;    /* no name lies between it and its parent */
-    bool is_local;   /* a variable of a running function leads to it */
-    bool is_unnamed; /* it is the root of a thread, or of guesses, and no variable or module */
-    bool has_graph;  /* its objects are tensors with an autograd graph */
+    bool is_item;                   /* no name lies between it and its parent */
+    bool is_local;                  /* a variable of a running function leads to it */
+    bool is_unnamed;                /* it is the root of a thread, or of guesses, and no variable or module */
+    bool is_library;                /* it is the root of a library's static variables */
+    bool is_native;                 /* it has native blocks, and its `type` is their class or group */
+    bool is_in_graph, is_estimated; /* as in the struct step of scan/path_tree.h */
+    bool is_graph_node;             /* those are the nodes of an autograd graph */
+    bool has_small_views;           /* its objects are tensors that keep far more storage than they use */
     /* Without the listed paths below it; with allocator overhead, and with pages shared with the parent. */
     int64_t bytes;
     int64_t tree_bytes;            /* the same with the paths below it */
@@ -46,6 +50,7 @@ struct path_size {
     /* These take a second traversal, so they are set only for paths that are large or have grown. */
     bool is_resolved;
     struct watched_word variable; /* the slot that refers to its only object */
+    struct watched_word graph;    /* the pointer to that object's autograd graph, if it is a tensor */
     GArray *containers;           /* of struct container; the first is the one that has gained the most */
 };
 

@@ -27,6 +27,14 @@ static void add_stats(json_object *scan, const struct snapshot *snapshot)
     json_object *gaps = json_add_object(scan, "gaps");
     for (enum gap gap = 0; gap < GAPS; gap++)
         json_add_integer(gaps, gap_keys[gap], (double)stats->gaps[gap]);
+    int64_t rows[ACCOUNT_ROWS];
+    json_object_object_add(scan, "account", NULL);
+    if (scan_account(stats, rows)) {
+        json_object *account = json_add_object(scan, "account");
+        for (enum account_row row = 0; row < ACCOUNT_ROWS; row++)
+            json_add_integer(account, account_keys[row], (double)rows[row]);
+        json_add_text(account, "next_step", advice_on_unexplained(snapshot->holders));
+    }
     json_add_owned_text(scan, "headline", describe_scan(snapshot));
     json_add_owned_text(scan, "coverage", describe_coverage(snapshot->holders));
     g_auto(GStrv) caveats = describe_gaps(snapshot);

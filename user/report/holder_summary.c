@@ -1,6 +1,7 @@
 #include "report/holder_summary.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -9,11 +10,14 @@
 #define ITEMS_MAX 12
 /* A holder is listed among the largest only if it has at least 1/LEAST_PARTS of the scanned bytes. */
 #define LEAST_PARTS 1000
+/* The rank of a part of resident memory. One under 1/SMALL_PARTS of it is left out sooner. */
+#define RANK_ACCOUNT 20
+#define RANK_SMALL_ACCOUNT_ROW 50
+#define SMALL_PARTS 20
 
 enum group {
     GROUP_GROWING,
     GROUP_INCONCLUSIVE,
-    GROUP_GRAPHS,
     GROUP_LARGEST,
 };
 
@@ -24,7 +28,6 @@ static const struct {
 } groups[] = {
     [GROUP_GROWING] = {"GROWING HOLDERS", STYLE_RED, 1, 4, 20},
     [GROUP_INCONCLUSIVE] = {"HOLDERS THAT GREW, BUT NOT STEADILY", STYLE_MAGENTA, 30, 20, 30},
-    [GROUP_GRAPHS] = {"TENSORS WITH AN AUTOGRAD GRAPH", STYLE_YELLOW, 16, 15, 16},
     [GROUP_LARGEST] = {"LARGEST HOLDERS", STYLE_GREEN, 3, 7, 21},
 };
 
@@ -32,8 +35,6 @@ static bool belongs_to(enum group group, const struct holder *holder, const stru
 {
     if (holder->verdict <= VERDICT_INCONCLUSIVE)
         return group == (holder->verdict == VERDICT_GROWING ? GROUP_GROWING : GROUP_INCONCLUSIVE);
-    if (holder->graph_tensors && holder->hold == HOLD_REFERENCE)
-        return group == GROUP_GRAPHS;
     return group == GROUP_LARGEST && holder->bytes >= holders->stats.bytes / LEAST_PARTS;
 }
 
@@ -44,6 +45,22 @@ static void put_clipped(struct screen *screen, const char *style, const char *te
     append_printable(printable, text, "");
     clip_path(printable, screen_columns_left(screen));
     screen_put(screen, style, "%s", printable->str);
+}
+
+/* Adds a holder's description. If it does not fit in the row, each of its clauses gets a row. */
+static void put_detail(struct screen *screen, const char *text, unsigned rank)
+{
+    g_auto(GStrv) clauses = g_strsplit(text, "; ", text_columns(text) <= screen_columns_left(screen) ? 1 : 0);
+    for (char **clause = clauses; *clause; clause++) {
+        if (clause > clauses) {
+            screen_row(screen, rank);
+            screen_put(screen, STYLE_FAINT, SCREEN_INDENT "# ");
+        }
+        if (strstr(*clause, PATH_ARROW))
+            put_clipped(screen, STYLE_FAINT, *clause);
+        else
+            screen_put_wrapped(screen, STYLE_FAINT, *clause, 0, sizeof(SCREEN_INDENT "# ") - 1);
+    }
 }
 
 /* Draws a sparkline that interpolates linearly between the scans, since each scan measures one moment. */
@@ -61,6 +78,12 @@ static void put_curve(struct screen *screen, const char *style, const GArray *sc
         series_append(curve, (struct point){cell + 1, bytes, bytes, bytes});
     }
     put_sparkline(screen, style, curve, false);
+}
+
+static void put_advice(struct screen *screen, const char *advice)
+{
+    screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→");
+    screen_put_wrapped(screen, STYLE_CYAN, advice, 1, sizeof(SCREEN_INDENT "  ") - 1);
 }
 
 static void add_holder(struct screen *screen, const struct snapshot *snapshot, const struct holder *holder,
@@ -93,11 +116,11 @@ static void add_holder(struct screen *screen, const struct snapshot *snapshot, c
     } else if (*whole) {
         screen_row(screen, rank + groups[group].detail_delay);
         screen_put(screen, STYLE_FAINT, SCREEN_INDENT "# ");
-        put_clipped(screen, STYLE_FAINT, whole);
+        put_detail(screen, whole, rank + groups[group].detail_delay);
     }
     if (advice) {
         screen_row(screen, rank + groups[group].detail_delay / 2);
-        screen_put(screen, STYLE_CYAN, SCREEN_INDENT "→ %s", advice);
+        put_advice(screen, advice);
     }
 }
 
@@ -135,6 +158,29 @@ void add_growing_holders(struct screen *screen, const struct snapshot *snapshot,
 
 void add_largest_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff)
 {
-    add_group(screen, snapshot, GROUP_GRAPHS, cutoff);
     add_group(screen, snapshot, GROUP_LARGEST, cutoff);
+}
+
+void add_account(struct screen *screen, const struct holders *holders)
+{
+    int64_t rows[ACCOUNT_ROWS], total = MAX(holders->stats.resident_bytes, 1);
+    if (!scan_account(&holders->stats, rows))
+        return;
+    const char *advice = advice_on_unexplained(holders);
+    screen_row(screen, advice ? 0 : RANK_ACCOUNT);
+    screen_put(screen, STYLE_BOLD, "RESIDENT MEMORY");
+    for (enum account_row row = 0; row < ACCOUNT_ROWS; row++) {
+        int64_t bytes = MAX(rows[row], 0);
+        bool is_last = row == ROW_UNEXPLAINED;
+        screen_row(screen, is_last && advice                         ? 0
+                           : is_last || bytes >= total / SMALL_PARTS ? RANK_ACCOUNT
+                                                                     : RANK_SMALL_ACCOUNT_ROW);
+        screen_put(screen, STYLE_BOLD, "%11s", as_size((double)bytes).text);
+        screen_put(screen, STYLE_FAINT, "%5.0f%%", 100.0 * (double)bytes / (double)total);
+        screen_put(screen, STYLE_PLAIN, "  %s", account_label(row));
+    }
+    if (advice) {
+        screen_row(screen, 0);
+        put_advice(screen, advice);
+    }
 }

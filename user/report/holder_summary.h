@@ -12,5 +12,8 @@
 /* Adds the holders that grow steadily, and then those that grew but not steadily. */
 void add_growing_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff);
 
-/* Adds the other holders: first those that keep an autograd graph alive, and then the largest. */
+/* Adds the largest of the other holders. */
 void add_largest_holders(struct screen *screen, const struct snapshot *snapshot, unsigned cutoff);
+
+/* Adds the parts of the job's resident memory, if the scan has measured them. */
+void add_account(struct screen *screen, const struct holders *holders);

@@ -13,10 +13,16 @@
 char *describe_scan(const struct snapshot *snapshot);
 
 /*
- * Says how much of the job the scan accounts for: "That is 71% of its 860 MiB of resident memory; mapped
- * files take 210 MiB."
+ * Says how much of the job the scan accounts for: "That is 71% of its 860 MiB of resident memory; 21 MiB is
+ * unexplained."
  */
 char *describe_coverage(const struct holders *holders);
+
+/* Returns what to call a part of the job's resident memory. */
+const char *account_label(enum account_row row);
+
+/* Returns the next step to take if much of the job's memory is unexplained, and otherwise NULL. */
+const char *advice_on_unexplained(const struct holders *holders);
 
 /* Returns a sentence for each thing that the scan missed or may have wrong, the most serious first. */
 GStrv describe_gaps(const struct snapshot *snapshot);

@@ -32,6 +32,8 @@ static void add_point(json_object *object, const struct accumulation *point)
     add_real_or_null(object, "items_per_second", shown->items_per_second);
     add_integer_or_null(object, "bound_items", shown->bound_items, 1);
     add_integer_or_null(object, "bound_bytes", shown->bound_bytes, 1);
+    add_integer_or_null(object, "autograd_nodes", shown->graph_nodes, 1);
+    json_add_integer(object, "estimated_bytes", (double)shown->estimated_bytes);
     json_object *types = json_add_array(object, "objects");
     for (int i = 0; i < COUNTED_TYPES_MAX && shown->types[i].count; i++)
         json_add_fields(json_append_object(types), type_count_schema, &shown->types[i]);

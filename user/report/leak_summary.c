@@ -241,13 +241,12 @@ static void add_line_row(struct rows *rows, struct row_kind *kind, const struct 
     }
 }
 
-/* C++ holds the tensors that an autograd graph saves, so they are part of a leak that keeps graphs. */
 static bool is_part_of_leak(const struct answer *answer, const struct holder *holder)
 {
     for (guint i = 0; i < answer->leaks->len; i++) {
         const struct accumulation *point = leak_at(answer->leaks, i)->point;
-        if (point &&
-            (g_str_equal(point->holder, holder->name) || (point->has_graph && holder->hold == HOLD_FOREIGN)))
+        const struct line *line = leak_at(answer->leaks, i)->line;
+        if (g_strcmp0(point ? point->holder : line->timeline->held_by, holder->name) == 0)
             return true;
     }
     return false;

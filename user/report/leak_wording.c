@@ -13,6 +13,7 @@
 #define NOTABLY_LOWER 2
 /* A leak that pins this many times its own size does its harm by fragmentation. */
 #define FRAGMENTING_FACTOR 4
+#define NODE_KINDS_SHOWN 2
 
 static char *describe_time_left(const struct snapshot *snapshot)
 {
@@ -130,9 +131,26 @@ static void append_pace(GString *text, double per_second)
     g_string_append_printf(text, ", %s more each %s", as_count(fmax(count, 1)).text, unit);
 }
 
+static void append_graph(GString *text, const struct accumulation *point)
+{
+    g_string_append_printf(text, "%s %s nodes",
+                           point->items ? "; their autograd graphs have" : " whose autograd graph has",
+                           as_count((double)point->graph_nodes).text);
+    if (!point->items && point->graph_nodes_per_second)
+        append_pace(text, point->graph_nodes_per_second);
+    for (int i = 0, shown = 0; i < COUNTED_TYPES_MAX && shown < NODE_KINDS_SHOWN; i++) {
+        if (point->types[i].count && point->types[i].is_graph_node)
+            g_string_append_printf(text, "%s%s", shown++ ? " and " : ", such as ", point->types[i].type);
+    }
+}
+
 static void append_contents(GString *text, const struct accumulation *point)
 {
-    if (point->items) {
+    if (!point->items && point->graph_nodes) {
+        append_article(text, *point->type ? point->type : "library");
+    } else if (!point->items && !*point->type && point->estimated_bytes) {
+        g_string_append_printf(text, "%s of native memory", as_size((double)point->bytes).text);
+    } else if (point->items) {
         if (*point->type && g_strrstr(point->expression, "[*]"))
             g_string_append_printf(text, "%ss with ", plain_type(point->type).text);
         else if (*point->type)
@@ -147,10 +165,12 @@ static void append_contents(GString *text, const struct accumulation *point)
         append_article(text, *point->type ? point->type : "namespace");
         g_string_append_printf(text, " of %s", as_size((double)point->bytes).text);
     }
-    if (point->is_rebound)
+    if (point->graph_nodes)
+        append_graph(text, point);
+    else if (point->is_rebound)
         g_string_append(text, ", replaced by a larger one each time");
-    if (point->has_graph)
-        g_string_append(text, ", with autograd graphs");
+    if (point->estimated_bytes > point->gained_bytes / 2)
+        g_string_append(text, *point->type ? " (mostly native memory, estimated)" : " (estimated)");
 }
 
 /* Appends where the point will stop, if it has a bound, and its process, unless that is the target. */
@@ -185,7 +205,13 @@ char *describe_bound(const struct snapshot *snapshot, const struct accumulation 
 
 char *describe_leak(const struct snapshot *snapshot, const struct leak *leak)
 {
-    return leak->point ? describe_point(snapshot, leak->point) : describe_finding(leak->line);
+    if (leak->point)
+        return describe_point(snapshot, leak->point);
+    g_autofree char *finding = describe_finding(leak->line);
+    const char *holder = leak->line->timeline->held_by;
+    if (!holder || !g_str_has_prefix(holder, LOST_FRAME))
+        return g_steal_pointer(&finding);
+    return g_strconcat(finding, *finding ? "; " : "", "no pointer to them was found", NULL);
 }
 
 char *describe_source_line(const struct source_line *line)
@@ -209,6 +235,9 @@ char *explain_missing_line(const struct leak *leak)
     };
     if (!leak_holder(leak) || leak->point->kept_at.outcome == KEEPING_FOUND)
         return NULL;
+    if (!leak->point->items && !leak->point->is_rebound && !leak->point->graph_nodes &&
+        leak->point->estimated_bytes > leak->point->gained_bytes / 2)
+        return g_strdup("native code adds to it, which cannot be watched");
     const struct keeping_line *kept = &leak->point->kept_at;
     if (kept->outcome != KEEPING_IN_LIBRARY)
         return g_strdup(reasons[kept->outcome]);
@@ -235,8 +264,15 @@ static const char *advice_on_point(const struct accumulation *point)
         return "Loggers are never freed. Use a fixed name, and put the id in the message.";
     if (g_str_equal(point->expression, "Out"))
         return "IPython keeps each cell's result. Run %reset -f out, or end the cell with a semicolon.";
-    if (point->has_graph)
-        return "Each tensor keeps its autograd graph. Store tensor.detach() or tensor.item().";
+    if (point->graph_nodes)
+        return point->items ? "Each tensor keeps its autograd graph. Store tensor.detach() or tensor.item()."
+                            : "Each update adds to its autograd graph. Update it with tensor.detach() or "
+                              "tensor.item().";
+    if (point->has_small_views)
+        return "Each tensor is a small view that keeps all of its storage. Store tensor.clone().";
+    if (g_str_has_prefix(point->expression, "[library "))
+        return "No Python variable leads to this memory. The library keeps it for the calls that allocated "
+               "it.";
     if (point->is_rebound)
         return "Write the old part out and start again now and then, or keep only its end.";
     if (point->kept_at.outcome == KEEPING_IN_LIBRARY &&
@@ -247,8 +283,7 @@ static const char *advice_on_point(const struct accumulation *point)
     if (g_str_has_prefix(point->item_type, "Tensor"))
         return has_type(point, "list")
                    ? "Keep only what you need from each tensor, or clear the list after each epoch."
-                   : "Keep only what you need from each tensor. A slice keeps all of its tensor; .clone() "
-                     "it.";
+                   : "Keep only what you need from each tensor, and remove those that you are done with.";
     if (g_str_has_prefix(point->item_type, "numpy.ndarray"))
         return "Keep only what you need from each array. A slice keeps all of its array; .copy() it.";
     return "Remove the items that you are done with, or give it a maximum size.";
@@ -259,7 +294,7 @@ char *advice_on_leak(const struct leak *leak)
     if (!leak->point)
         return g_strdup(remedy_for(leak->line));
     const struct accumulation *point = leak->point;
-    bool has_plain_tensors = g_str_has_prefix(point->item_type, "Tensor") && !point->has_graph;
+    bool has_plain_tensors = g_str_has_prefix(point->item_type, "Tensor") && !point->graph_nodes;
     if (has_plain_tensors && leak->line && leak->line->key.kind == KIND_SHARED_MEMORY)
         return g_strdup(
             "These tensors keep shared memory. To keep part of a DataLoader batch, keep a .clone().");

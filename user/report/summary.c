@@ -209,6 +209,7 @@ static struct screen *lay_out_holders(const struct snapshot *snapshot, const str
     add_leaks(screen, snapshot, answer);
     add_growing_holders(screen, snapshot, cutoff);
     add_largest_holders(screen, snapshot, cutoff);
+    add_account(screen, snapshot->holders);
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
 
     screen_row(screen, RANK_SPACING_OF_HOLDERS);

@@ -15,6 +15,7 @@
 #define SHARED_BYTES_MIN 1024
 /* The smallest paths are merged into their parents until no more than this many are left. */
 #define PATHS_MAX 100000
+#define NODE_KINDS_SHOWN 3
 
 struct amounts {
     uint64_t bytes, objects;
@@ -142,10 +143,14 @@ static char *describe_contents(const struct aggregation *aggregation, uint32_t h
     for (uint32_t path = holder; path; path = aggregation->all_totals[path].heaviest) {
         const struct step *step = path_tree_step(aggregation->paths, path);
         const struct path_totals *totals = &aggregation->all_totals[path];
-        if (path != holder && !totals->has_graph &&
-            3 * totals->held_bytes < aggregation->all_totals[step->parent].held_bytes)
+        if (step->kind == STEP_GRAPH ||
+            (path != holder && !totals->has_graph &&
+             3 * totals->held_bytes < aggregation->all_totals[step->parent].held_bytes))
             break;
-        if (step->kind == STEP_TYPE)
+        if (step->kind == STEP_NATIVE &&
+            3 * aggregation->all_totals[totals->heaviest].held_bytes < totals->held_bytes)
+            g_string_append_printf(text, "%snative memory", text->len ? PATH_ARROW : "");
+        else if (step->kind == STEP_TYPE || step->kind == STEP_CLASS)
             g_string_append_printf(text, "%s%s%s%s", text->len ? PATH_ARROW : "",
                                    totals->step_objects > 1 ? as_count((double)totals->step_objects).text
                                                             : "",
@@ -162,7 +167,57 @@ struct holder_sum {
     struct holder holder;
     uint32_t other;       /* the second holder with the largest share of one of its paths */
     uint64_t other_bytes; /* the size of that share */
+    uint64_t storage_bytes, viewed_bytes;
+    GHashTable *node_counts; /* the nodes of its graphs by their label, or NULL */
 };
+
+static void holder_sum_free(gpointer sum)
+{
+    g_clear_pointer(&((struct holder_sum *)sum)->node_counts, g_hash_table_unref);
+    g_free(sum);
+}
+
+static int commonest_first(gconstpointer left, gconstpointer right, gpointer counts)
+{
+    gsize a = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, left)),
+          b = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, right));
+    return a != b ? (a < b) - (a > b) : strcmp(left, right);
+}
+
+static char *describe_nodes(GHashTable *counts)
+{
+    GString *text = g_string_new(NULL);
+    g_autoptr(GList) labels =
+        counts ? g_list_sort_with_data(g_hash_table_get_keys(counts), commonest_first, counts) : NULL;
+    const GList *link = labels;
+    for (int i = 0; link && i < NODE_KINDS_SHOWN; i++, link = link->next)
+        g_string_append_printf(
+            text, "%s%s %s", i ? ", " : "",
+            as_count((double)GPOINTER_TO_SIZE(g_hash_table_lookup(counts, link->data))).text,
+            (const char *)link->data);
+    return g_string_free(text, FALSE);
+}
+
+static void add_native_memory(struct holder_sum *sum, struct walk *walk, uint32_t path)
+{
+    const struct step *step = path_tree_step(walk->paths, path);
+    const struct path_contents *contents = walk_contents(walk, path);
+    sum->holder.estimated_bytes += step->is_estimated ? (int64_t)contents->bytes : 0;
+    if (!step->is_in_graph) {
+        sum->storage_bytes += contents->storage_bytes;
+        sum->viewed_bytes += step->is_estimated ? contents->storage_bytes : contents->viewed_bytes;
+        sum->holder.has_shared_storage |= contents->has_shared_storage;
+        return;
+    }
+    sum->holder.graph_bytes += (int64_t)contents->bytes;
+    if (path_tree_step(walk->paths, step->parent)->kind != STEP_GRAPH || !contents->step_objects)
+        return;
+    sum->holder.graph_nodes += contents->step_objects;
+    sum->node_counts = sum->node_counts ? sum->node_counts : g_hash_table_new(NULL, NULL);
+    gsize count =
+        GPOINTER_TO_SIZE(g_hash_table_lookup(sum->node_counts, step->label)) + contents->step_objects;
+    g_hash_table_insert(sum->node_counts, (gpointer)step->label, GSIZE_TO_POINTER(count));
+}
 
 static struct holder_sum *sum_for(GHashTable *sums, const struct path_tree *paths, uint32_t path)
 {
@@ -209,14 +264,16 @@ static void export_shared(struct aggregation *aggregation, GHashTable *sums)
 }
 
 /* Adds each path to its holder, and merges each path that is not shown into the one that it is shown as. */
-static void add_up_holders(struct aggregation *aggregation, GHashTable *sums)
+static void add_up_holders(struct aggregation *aggregation, struct walk *walk, GHashTable *sums)
 {
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(aggregation->paths); path++) {
         const struct step *step = path_tree_step(aggregation->paths, path);
         struct path_totals *totals = &aggregation->all_totals[path];
         if (!totals->own.bytes)
             continue;
-        struct holder *holder = &sum_for(sums, aggregation->paths, totals->shown)->holder;
+        struct holder_sum *sum = sum_for(sums, aggregation->paths, totals->shown);
+        struct holder *holder = &sum->holder;
+        add_native_memory(sum, walk, path);
         holder->inherited_objects += (int64_t)totals->inherited_objects;
         holder->bytes += (int64_t)totals->own.bytes;
         holder->objects += (int64_t)totals->own.objects;
@@ -248,6 +305,10 @@ static void export_holders(struct aggregation *aggregation, GHashTable *sums)
         holder.hold = path_tree_root_of(aggregation->paths, path)->hold;
         holder.contents = contents;
         holder.other = other;
+        g_autofree char *kinds = describe_nodes(sum->node_counts);
+        holder.graph_kinds = kinds;
+        if (are_small_views(sum->viewed_bytes, sum->storage_bytes))
+            holder.unviewed_bytes = MIN((int64_t)(sum->storage_bytes - sum->viewed_bytes), holder.bytes);
         struct holder *kept = holders_add(aggregation->holders, &holder);
         kept->processes += g_hash_table_add(counted, kept);
     }
@@ -257,14 +318,14 @@ void aggregate_walk(struct walk *walk, const char *program, const char *process,
 {
     g_autofree struct path_totals *all_totals = g_new0(struct path_totals, path_tree_end(walk->paths));
     g_autoptr(GHashTable) shared = g_hash_table_new_full(pair_hash, NULL, NULL, g_free);
-    g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, holder_sum_free);
     struct aggregation aggregation = {walk->paths, all_totals, shared, holders, program, process};
     copy_contents(&aggregation, walk);
     add_up_towards_roots(&aggregation);
     for (uint64_t min_bytes = 1; choose_shown(&aggregation, min_bytes) > PATHS_MAX;)
         min_bytes = MAX(2 * min_bytes, 256);
     measure_shared(&aggregation, walk);
-    add_up_holders(&aggregation, sums);
+    add_up_holders(&aggregation, walk, sums);
     export_shared(&aggregation, sums);
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {
         if (all_totals[path].shown == path && all_totals[path].own.bytes)

@@ -24,6 +24,16 @@ enum {
     STRING_IO_PENDING = 5
 };
 
+enum {
+    CTYPES_DATA,
+    CTYPES_OWNS_DATA,
+    CTYPES_BYTES = 3
+};
+enum {
+    MMAP_DATA,
+    MMAP_BYTES
+};
+
 /* PyArrayObject_fields after the PyObject header. It is the same in numpy 1 and 2. */
 struct ndarray {
     uint64_t data;
@@ -114,6 +124,29 @@ void traverse_string_io(struct visitor *visitor, struct instance file)
                REFERENCE_IS_DETAIL);
     if (scan->layout->minor <= 11)
         visit_word(visitor, scan_field(scan, file.address, STRING_IO_PENDING + 1), NULL, REFERENCE_IS_DETAIL);
+}
+
+/* A small value is inside the object. */
+void traverse_ctypes(struct visitor *visitor, struct instance data)
+{
+    struct scan_context *scan = visitor->scan;
+    uint64_t start = scan_field(scan, data.address, CTYPES_DATA);
+    if ((int32_t)scan_field(scan, data.address, CTYPES_OWNS_DATA) &&
+        start - data.address >= data.type->basic_bytes)
+        visit_memory(visitor, start, scan_field(scan, data.address, CTYPES_BYTES), 1);
+}
+
+void traverse_mmap(struct visitor *visitor, struct instance mapping)
+{
+    struct scan_context *scan = visitor->scan;
+    struct mem_reader *reader = scan->python.reader;
+    uint64_t start = scan_field(scan, mapping.address, MMAP_DATA),
+             bytes = scan_field(scan, mapping.address, MMAP_BYTES);
+    if (start && scan_check_array(scan, start, bytes, 1) &&
+        (mem_reader_is_anonymous(reader, start) || mem_reader_is_shared_memory(reader, start)))
+        visitor->memory(
+            visitor, (struct range){
+                         0, mem_reader_measure(reader, (struct range){start, start + bytes}).resident_bytes});
 }
 
 /*

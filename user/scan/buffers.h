@@ -1,6 +1,7 @@
 /*
- * Traverses the objects that hold text or numbers in a buffer: str, bytearray, array.array, io.StringIO and
- * numpy.ndarray. Each function takes an instance of its own shape, and follows the rules of scan/instance.h.
+ * Traverses the objects that hold text or numbers in a buffer: str, bytearray, array.array, io.StringIO,
+ * mmap, ctypes' data and numpy.ndarray. Each function takes an instance of its own shape, and follows the
+ * rules of scan/instance.h.
  */
 #pragma once
 
@@ -14,6 +15,10 @@ void traverse_str(struct visitor *visitor, struct instance str);
 void traverse_bytearray(struct visitor *visitor, struct instance bytearray);
 void traverse_array(struct visitor *visitor, struct instance array);
 void traverse_string_io(struct visitor *visitor, struct instance file);
+void traverse_ctypes(struct visitor *visitor, struct instance data);
+
+/* Passes the resident part of a mapping to the visitor, unless it is a file that the kernel can reclaim. */
+void traverse_mmap(struct visitor *visitor, struct instance mapping);
 
 /*
  * Visits the array's base and dtype. If the array owns its data, or has it from a capsule, it also passes the

@@ -43,6 +43,8 @@ enum {
 #define DEQUE_BLOCK_ITEMS 64
 /* The size of an OrderedDict's _ODictNode. */
 #define ORDER_NODE_BYTES (4 * WORD)
+/* The place of od_fast_nodes, which od_fast_nodes_size follows. */
+#define ORDER_TABLE_WORDS_FROM_END 6
 
 uint64_t length_address_of(const struct scan_context *scan, struct instance instance)
 {
@@ -191,7 +193,10 @@ void traverse_dict(struct visitor *visitor, struct instance dict)
     /* An OrderedDict also has a pointer for each slot, and a separately allocated node for each item. */
     if (dict.type->shape == SHAPE_ORDERED_DICT && entries.keys.start) {
         uint64_t nodes = MIN(scan_field(scan, dict.address, DICT_LENGTH), entries.count);
-        visitor->memory(visitor, (struct range){0, entries.slots * WORD + nodes * ORDER_NODE_BYTES});
+        uint64_t field = dict.address + dict.type->shape_bytes - ORDER_TABLE_WORDS_FROM_END * WORD;
+        visit_memory(visitor, scan_word(scan, field), MIN(scan_word(scan, field + WORD), entries.slots),
+                     WORD);
+        visitor->memory(visitor, (struct range){0, nodes * ORDER_NODE_BYTES});
     }
 }
 

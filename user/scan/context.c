@@ -17,7 +17,8 @@ static GHashTable *address_table_new(GDestroyNotify free_value)
 }
 
 struct scan_context *scan_context_new(const struct interpreter *python, const struct process *parent,
-                                      char *const *source_roots, struct scan_progress *progress)
+                                      struct main_arena main_arena, char *const *source_roots,
+                                      struct scan_progress *progress)
 {
     struct scan_context *scan = g_new(struct scan_context, 1);
     *scan = (struct scan_context){
@@ -30,7 +31,7 @@ struct scan_context *scan_context_new(const struct interpreter *python, const st
         .types = address_table_new(g_free),
         .names = address_table_new(NULL),
         .codes = address_table_new(g_free),
-        .classes = address_table_new(NULL),
+        .classes = address_table_new(g_free),
         .progress = progress,
     };
     scan->python.reader = mem_reader_new(python->process, parent);
@@ -40,6 +41,7 @@ struct scan_context *scan_context_new(const struct interpreter *python, const st
         if (range_overlap(data, (struct range){python->runtime, python->runtime + 1}))
             scan->statics = data;
     }
+    scan->heaps = heaps_new(scan->python.reader, scan->libraries, main_arena);
     return scan;
 }
 
@@ -52,6 +54,7 @@ void scan_context_free(struct scan_context *scan)
     g_hash_table_unref(scan->names);
     g_hash_table_unref(scan->types);
     g_string_chunk_free(scan->texts);
+    heaps_free(scan->heaps);
     g_array_unref(scan->libraries);
     mem_reader_free(scan->python.reader);
     g_free(scan);

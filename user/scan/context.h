@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "malloc/heaps.h"
 #include "profile/holders.h"
 #include "python/interpreter.h"
 
@@ -24,6 +25,7 @@ struct scan_context {
     uint64_t type_of_types; /* the address of PyType_Type */
     struct range statics;   /* the interpreter's .data and .bss, which include None and the built-in types */
     GArray *libraries;      /* of struct data_segment */
+    struct heaps *heaps;
     char *const *source_roots;
     GStringChunk *texts; /* the strings of scan_intern() */
 
@@ -31,7 +33,7 @@ struct scan_context {
     GHashTable *types;   /* struct type */
     GHashTable *names;   /* the result of identifier_of() for a str */
     GHashTable *codes;   /* struct scan_code */
-    GHashTable *classes; /* the mangled name of a C++ class, by its vtable */
+    GHashTable *classes; /* struct native_class or NULL, by its vtable */
 
     struct scan_stats stats;
     struct scan_progress *progress;
@@ -42,10 +44,11 @@ struct scan_context {
 
 /*
  * Returns a new context, which the caller frees with scan_context_free(). It copies `python`, and borrows
- * what that points to and the other arguments. `parent` is as in struct scan_target.
+ * what that points to and the other arguments. `parent` and `main_arena` are as in struct scan_target.
  */
 struct scan_context *scan_context_new(const struct interpreter *python, const struct process *parent,
-                                      char *const *source_roots, struct scan_progress *progress);
+                                      struct main_arena main_arena, char *const *source_roots,
+                                      struct scan_progress *progress);
 void scan_context_free(struct scan_context *scan);
 DEFINE_SCOPED(scan_context)
 
@@ -126,6 +129,8 @@ struct slot {
 /* Returns the object that a slot refers to at this moment, or 0 if it is empty or no longer valid. */
 uint64_t slot_read(struct scan_context *scan, struct slot slot);
 
+struct tensor;
+
 /*
  * Receives the referents and the memory of one object, much as CPython's visitproc does from tp_traverse. A
  * `name` is the attribute or variable that holds the reference. It comes from scan_intern(), or is NULL.
@@ -144,6 +149,15 @@ struct visitor {
     bool (*buffer)(struct visitor *visitor, struct range range, const char *name);
     /* Memory of this object that sys.getsizeof leaves out. It may be NULL. */
     void (*overhead)(struct visitor *visitor, struct range range);
+
+    /*
+     * A word that may point to a block of native memory. `is_exact` says that it is a field of an extension
+     * type, which cannot be stale and so may point anywhere inside its block. It may be NULL.
+     */
+    void (*pointer)(struct visitor *visitor, uint64_t word, bool is_exact);
+    /* The C++ side of a tensor, after its storage has been passed to `buffer`. It may be NULL. */
+    void (*tensor)(struct visitor *visitor, const struct tensor *tensor, const char *name,
+                   bool is_new_storage);
 
     /* These describe the reference during a call of `reference`, and are zeroed otherwise. */
     struct slot slot; /* of a variable or attribute */
@@ -180,6 +194,12 @@ static inline void visit_overhead(struct visitor *visitor, struct range range)
 {
     if (visitor->overhead && range.start && range.end > range.start)
         visitor->overhead(visitor, range);
+}
+
+static inline void visit_pointer(struct visitor *visitor, uint64_t word, bool is_exact)
+{
+    if (visitor->pointer && word && word % WORD == 0 && word < USER_ADDRESS_END)
+        visitor->pointer(visitor, word, is_exact);
 }
 
 /* Like visit_reference(), for a word that may not be a pointer to an object. */

@@ -44,7 +44,8 @@ unsigned flags_of_attribute(struct scan_context *scan, const struct entries *nam
 
 bool is_table_type(const char *type_name)
 {
-    return g_str_equal(type_name, "DataFrame") || g_str_equal(type_name, "Series");
+    return g_str_equal(type_name, "DataFrame") || g_str_equal(type_name, "Series") ||
+           g_str_equal(type_name, "pyarrow.lib.Table") || g_str_equal(type_name, "pyarrow.lib.ChunkedArray");
 }
 
 static uint64_t maxsize_of_lru_cache(struct scan_context *scan, struct instance cache, uint64_t dict)

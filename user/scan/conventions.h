@@ -13,7 +13,8 @@
  */
 unsigned flags_of_attribute(struct scan_context *scan, const struct entries *namespace, const char *name);
 
-/* Returns whether the type is one of pandas' tables, whose attributes mean nothing to the user. */
+/* Returns whether the type is a table of pandas, polars or Arrow, whose attributes mean nothing to the user.
+ */
 bool is_table_type(const char *type_name);
 
 /*

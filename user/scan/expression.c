@@ -5,6 +5,7 @@
 #include "scan/containers.h"
 #include "scan/conventions.h"
 #include "scan/frames.h"
+#include "scan/tensors.h"
 
 /* A path is not followed through a container that is longer than this, nor past this many objects. */
 #define FOLLOWED_LENGTH_MAX 256
@@ -193,6 +194,16 @@ static const char *expression_of_reached(struct walk *walk, const struct search 
     return format(walk, &search->chain, subscripts, texts);
 }
 
+/* `total += loss` changes the tensor in place. Each time, the tensor gets a new grad_fn. */
+static struct watched_word graph_word_of(struct scan_context *scan, const struct reached *found)
+{
+    uint64_t object = found->instance.address;
+    uint64_t field =
+        found->instance.type->shape == SHAPE_TENSOR ? tensor_of_object(scan, object).graph_field : 0;
+    uint64_t guard = found->slot.address ? found->slot.address : object + scan->header_bytes - WORD;
+    return (struct watched_word){field, guard, scan_word(scan, guard), WORD_IS_VARIABLE};
+}
+
 void expression_resolve(struct walk *walk, uint32_t path, struct path_size *size, GStringChunk *texts)
 {
     struct scan_context *scan = walk->scan;
@@ -222,6 +233,7 @@ void expression_resolve(struct walk *walk, uint32_t path, struct path_size *size
             size->expression = expression;
             size->variable = (struct watched_word){found->slot.address, found->slot.guard_address,
                                                    found->slot.guard_value, WORD_IS_VARIABLE};
+            size->graph = graph_word_of(scan, found);
         }
     }
     if (has_longest)

@@ -78,6 +78,17 @@ struct node *node_table_find(struct node_table *table, uint64_t key)
                : NULL;
 }
 
+bool node_table_has_any(struct node_table *table, struct range range)
+{
+    for (uint64_t key = range.start & ~7ULL; key < range.end; key = (key | ((1U << REGION_BITS) - 1)) + 1) {
+        const struct region *region = region_of(table, key);
+        uint32_t index = region ? lower_bound(region, place_of(key)) : 0;
+        if (region && index < region->count)
+            return (region->number << REGION_BITS) + region->nodes[index].place / 2 * 8ULL < range.end;
+    }
+    return false;
+}
+
 struct node *node_table_add(struct node_table *table, uint64_t key)
 {
     assert(key % 8 <= 1);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/ranges.h"
 #include "scan/path_tree.h"
 
 /* A node's state can only change to one that is later in this list, unless its variable is rebound. */
@@ -18,7 +19,7 @@ enum node_state {
 
 #define NODE_COUNT_MAX ((1U << PATH_BITS) - 1)
 
-/* An object, or a buffer that objects may share. */
+/* An object, a buffer that objects may share, or a block of native memory, whose key is that of a buffer. */
 struct node {
     uint64_t place : 12; /* private to the table */
     uint64_t state : 2;  /* enum node_state */
@@ -49,6 +50,9 @@ DEFINE_SCOPED(node_table)
 
 /* Returns the node for this key, or NULL. Like every pointer to a node, it is valid until a node is added. */
 struct node *node_table_find(struct node_table *table, uint64_t key);
+
+/* Returns whether any node has a key in this range. The time taken grows with the length of the range. */
+bool node_table_has_any(struct node_table *table, struct range range);
 
 /* Adds a zeroed node for a key that has none, and returns it. */
 struct node *node_table_add(struct node_table *table, uint64_t key);

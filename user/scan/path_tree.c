@@ -134,14 +134,16 @@ static uint32_t add_step(struct path_tree *paths, uint32_t from, enum step_kind 
     bool is_dotted = step.is_dotted && (kind == STEP_NAME || (kind == STEP_TYPE && step.kind == STEP_NAME));
     if ((is_dotted && kind == STEP_NAME) || (kind == STEP_TYPE && step.kind == STEP_ROOT))
         step.holder = path;
-    step.is_variable &=
-        kind == STEP_TYPE ? step.kind == STEP_NAME || step.kind == STEP_MEMBER : kind != STEP_GUESS;
+    step.is_variable &= kind == STEP_TYPE ? step.kind == STEP_NAME || step.kind == STEP_MEMBER
+                                          : kind == STEP_NAME || kind == STEP_MEMBER;
     step.label = label;
     step.parent = from;
     step.kind = kind;
     step.depth++;
     step.is_dotted = is_dotted;
     step.is_guessed |= kind == STEP_GUESS;
+    step.is_in_graph |= kind == STEP_GRAPH;
+    step.is_estimated |= kind == STEP_NATIVE;
     g_array_append_val(paths->steps, step);
     return path;
 }

@@ -22,6 +22,10 @@ enum step_kind {
     STEP_MEMBER, /* an attribute that is not a holder of its own, such as a layer of a model */
     STEP_GUESS,  /* a word that is not known to be a reference */
     STEP_TYPE,   /* the type of the objects that the previous step leads to */
+    /* The remaining kinds lead to native memory. */
+    STEP_GRAPH,  /* an autograd graph */
+    STEP_NATIVE, /* blocks that were found through pointers whose meaning is not known */
+    STEP_CLASS,  /* the class of some blocks */
 };
 
 struct step {
@@ -38,15 +42,24 @@ struct step {
     bool is_dotted;    /* the path so far is a dotted name, such as train.state.batches */
     bool is_variable;  /* the same, but it may include a STEP_MEMBER */
     bool is_guessed;   /* the path includes a STEP_GUESS */
+    bool is_in_graph;  /* it includes a STEP_GRAPH */
+    bool is_estimated; /* it includes a STEP_NATIVE */
     bool is_user_code; /* the path starts in the user's code, and not in a library */
 };
+
+static inline bool step_is_native(const struct step *step)
+{
+    return step->kind >= STEP_GRAPH;
+}
 
 struct root {
     const char *label;  /* such as "[module train]" */
     const char *prefix; /* the first part of its holders' names, such as "train"; may be NULL */
     enum hold hold;
     bool is_thread;
-    bool is_main;           /* it is the main module, whose variables the user types without a prefix */
+    bool is_library;   /* it is the static variables of a library */
+    bool is_transient; /* what it has is mostly in passing use, so it is left out of the search for leaks */
+    bool is_main;      /* it is the main module, whose variables the user types without a prefix */
     const char *expression; /* what the user calls the root itself, if that is not its label */
     uint64_t count_address; /* of the 32-bit number of items, if the root is a C array; otherwise 0 */
 };

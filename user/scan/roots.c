@@ -33,7 +33,11 @@ struct running_frame {
 struct area {
     struct range range;
     uint32_t path;
-    bool is_interpreter;
+    enum {
+        AREA_OF_FRAME, /* a value stack, whose old entries must not be taken for pointers to native memory */
+        AREA_OF_C_CODE,
+        AREA_OF_INTERPRETER,
+    } kind;
 };
 
 struct known_interpreter {
@@ -247,8 +251,9 @@ static void list_threads(struct roots *roots, uint64_t interpreter, uint64_t mod
                             .is_thread = true};
         uint32_t path = path_tree_add_root(roots->walk->paths, root, false);
         list_frames(roots, thread, path);
-        g_array_append_vals(roots->thread_states,
-                            &(struct area){{thread, thread + scan->layout->thread_bytes}, path, false}, 1);
+        g_array_append_vals(
+            roots->thread_states,
+            &(struct area){{thread, thread + scan->layout->thread_bytes}, path, AREA_OF_C_CODE}, 1);
     }
 }
 
@@ -400,8 +405,9 @@ void roots_read_cells(struct roots *roots, struct process_sizes *sizes)
 }
 
 /*
- * Visits, as a guess, each resident word of the area that points into anonymous memory or the heap. An object
- * that already has a node is visited only if it is unreached and has a reference that is not accounted for.
+ * Visits, as a guess and as a native pointer, each resident word of the area that points into a heap. An
+ * object that already has a node is visited only if it is unreached and has a reference that is not accounted
+ * for.
  */
 static void guess_from(struct walk *walk, struct area area)
 {
@@ -413,13 +419,14 @@ static void guess_from(struct walk *walk, struct area area)
         if (at % PAGE_BYTES == 0)
             at = mem_reader_next_resident(reader, (struct range){at, area.range.end});
         uint64_t word = at < area.range.end ? untagged(scan_word(scan, at)) : 0;
-        enum memory_kind kind = word ? mem_reader_kind_of(reader, word) : MEMORY_UNMAPPED;
-        if (kind != MEMORY_ANONYMOUS && kind != MEMORY_BRK_HEAP)
+        if (!word || !mem_reader_is_anonymous(reader, word))
             continue;
         const struct node *node = walk_find(walk, word);
         if (!node || (node->state == NODE_UNREACHED && node->other)) {
-            if (!area.is_interpreter || !registries_visit_object(walk, word))
+            if (area.kind != AREA_OF_INTERPRETER || !registries_visit_object(walk, word))
                 visit_word(walk_from(walk, area.path), word, NULL, REFERENCE_GUESS);
+            if (area.kind != AREA_OF_FRAME)
+                visit_pointer(walk_from(walk, area.path), word, false);
         }
     }
 }
@@ -430,24 +437,24 @@ void roots_walk_guessed(struct roots *roots)
     struct scan_context *scan = roots->scan;
     for (guint i = 0; i < roots->frames->len; i++) {
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
-        guess_from(walk, (struct area){stack_of_frame(scan, frame->address), frame->path, false});
+        guess_from(walk, (struct area){stack_of_frame(scan, frame->address), frame->path, AREA_OF_FRAME});
     }
     for (guint i = 0; i < roots->thread_states->len; i++)
         guess_from(walk, g_array_index(roots->thread_states, struct area, i));
     walk_drain_all(walk);
     for (guint i = 0; i < scan->libraries->len; i++) {
         const struct data_segment *library = &g_array_index(scan->libraries, struct data_segment, i);
-        struct root root = {.label = scan_intern(scan, "[library %s]", library->name)};
+        struct root root = {.label = scan_intern(scan, "[library %s]", library->name), .is_library = true};
         if (!scan_is_static(scan, library->data.start))
-            guess_from(walk,
-                       (struct area){library->data, path_tree_add_root(walk->paths, root, false), false});
+            guess_from(walk, (struct area){library->data, path_tree_add_root(walk->paths, root, false),
+                                           AREA_OF_C_CODE});
     }
-    guess_from(walk, (struct area){scan->statics, roots->interpreter_path, true});
+    guess_from(walk, (struct area){scan->statics, roots->interpreter_path, AREA_OF_INTERPRETER});
     for (guint i = 0; i < roots->interpreters->len; i++) {
         uint64_t start = g_array_index(roots->interpreters, struct known_interpreter, i).address;
-        guess_from(
-            walk,
-            (struct area){{start, start + scan->layout->interpreter_bytes}, roots->interpreter_path, true});
+        guess_from(walk, (struct area){{start, start + scan->layout->interpreter_bytes},
+                                       roots->interpreter_path,
+                                       AREA_OF_INTERPRETER});
     }
     walk_drain_all(walk);
 }

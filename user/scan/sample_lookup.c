@@ -92,6 +92,10 @@ void sample_lookup_export(const struct sample_lookup *lookup, const struct path_
     g_hash_table_iter_init(&iterator, lookup->matches);
     for (const struct lookup_match *match; g_hash_table_iter_next(&iterator, (gpointer *)&match, NULL);) {
         g_autofree char *name = path_name(paths, match->path);
-        holders_note_line_holder(holders, (struct line_holder){match->key, name, match->bytes});
+        const struct step *step = path_tree_step(paths, match->path);
+        bool is_certain = !step->is_estimated && !step->is_in_graph &&
+                          path_tree_root_of(paths, match->path)->hold != HOLD_LOST;
+        holders_note_line_holder(
+            holders, (struct line_holder){match->key, name, match->bytes, is_certain ? match->bytes : 0});
     }
 }

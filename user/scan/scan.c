@@ -8,6 +8,7 @@
 #include "proc/limits.h"
 #include "proc/pagemap.h"
 #include "scan/aggregate.h"
+#include "scan/native/native_scan.h"
 #include "scan/roots.h"
 #include "scan/sizes.h"
 #include "scan/unreachable.h"
@@ -16,6 +17,8 @@
 #define HEADROOM_PARTS 10
 /* Even a small process has this many reference paths in its libraries. */
 #define SPARE_BYTES (256 << 20)
+/* The index of malloc's blocks may take one part in this many of the scan's memory. */
+#define INDEX_PARTS 3
 
 /*
  * Returns how much memory the walk may use. The scan must not cause the shortage that it is meant to explain.
@@ -32,9 +35,15 @@ static uint64_t memory_limit_of_walk(const struct process *process)
     return MIN(headroom / HEADROOM_PARTS, process_resident_bytes(process) + SPARE_BYTES);
 }
 
-static void walk_all(struct walk *walk, struct main_arena main_arena, struct process_sizes *sizes)
+static void walk_all(struct walk *walk, const struct scan_target *target, double cpu_seconds,
+                     struct process_sizes *sizes)
 {
-    scoped(unreachable) unreachable = unreachable_new(walk, main_arena);
+    scoped(unreachable) unreachable = unreachable_new(walk);
+    scoped(block_index) index =
+        block_index_new(walk->scan, walk->bytes_max / INDEX_PARTS, unreachable_add_block, unreachable);
+    bool is_running =
+        target->previous || process_cpu_time(target->python->process).total_seconds > cpu_seconds;
+    scoped(native_walk) native = native_walk_new(walk, index, is_running);
     scoped(roots) roots = roots_find(walk);
     if (!roots) {
         scan_stop(walk->scan,
@@ -48,9 +57,12 @@ static void walk_all(struct walk *walk, struct main_arena main_arena, struct pro
               walk->scan->python.process->pid, walk->scan->stats.objects);
     /* A guessed reference or an unreachable object is no evidence of a second holder. */
     walk->tracks_other_holders = false;
+    native_follow_graphs(native);
     unreachable_count(unreachable);
+    native_follow_pointers(native);
     roots_walk_guessed(roots);
     unreachable_walk(unreachable);
+    native_finish(native, true);
 }
 
 /*
@@ -72,14 +84,14 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     double cpu_seconds = process_cpu_time(process).total_seconds;
     struct resident_size size = pagemap_resident_size(process, MEM_READER_TIMEOUT_US);
     scoped(scan_context) scan =
-        scan_context_new(target->python, target->parent, target->source_roots, progress);
+        scan_context_new(target->python, target->parent, target->main_arena, target->source_roots, progress);
     scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
     scoped(walk) walk = walk_new(scan, lookup, memory_limit_of_walk(process));
     log_debug("scan of process %d: starting, with a limit of %s", process->pid,
               as_size((double)walk->bytes_max).text);
     scoped(process_sizes) sizes =
         process_sizes_new(process->pid, target->program, target->label, target->rank);
-    walk_all(walk, target->main_arena, sizes);
+    walk_all(walk, target, cpu_seconds, sizes);
     bool stopped_near_oom = mem_reader_stopped_near_oom(scan->python.reader);
     scan->stats.gaps[GAP_NEAR_LIMIT] = stopped_near_oom;
     scan->stats.gaps[GAP_ENDED] |= stopped_near_oom ? process_has_exited(process) : has_ended(scan);
@@ -99,6 +111,10 @@ bool scan_process(const struct scan_target *target, struct scan_progress *progre
     stats->running_processes = process_cpu_time(process).total_seconds > cpu_seconds;
     stats->resident_bytes = (int64_t)(target->parent ? size.private_bytes : size.bytes);
     stats->file_bytes = target->parent ? 0 : (int64_t)size.file_bytes;
+    stats->held_file_bytes = MIN(stats->held_file_bytes, stats->file_bytes);
+    g_autoptr(GString) status = process_entry(process, "status");
+    stats->shared_memory_bytes = target->parent ? 0 : (int64_t)status_bytes(status, "RssShmem");
+    stats->accounted_processes = !scan->is_stopped;
     stats->gaps[GAP_SWAPPED] = (int64_t)mem_reader_swapped_reads(scan->python.reader);
     stats->gaps[GAP_PATHS] = (int64_t)path_tree_cut_count(walk->paths);
     holders_add_stats(holders, stats);
@@ -113,7 +129,8 @@ struct process_sizes *scan_users_variables(const struct scan_target *target, str
     assert_may_block();
     const struct process *process = target->python->process;
     /* Sizes include inherited pages, so the parent's page tables are not needed. */
-    scoped(scan_context) scan = scan_context_new(target->python, NULL, target->source_roots, progress);
+    scoped(scan_context) scan =
+        scan_context_new(target->python, NULL, target->main_arena, target->source_roots, progress);
     scoped(sample_lookup) lookup = sample_lookup_new(target->sampled_blocks);
     scoped(walk) walk = walk_new(scan, lookup, memory_limit_of_walk(process));
     scoped(roots) roots = roots_find(walk);
@@ -124,8 +141,11 @@ struct process_sizes *scan_users_variables(const struct scan_target *target, str
     sizes->time_us = g_get_monotonic_time();
     sizes->is_quick = true;
     walk->tracks_other_holders = false;
+    scoped(native_walk) native = native_walk_new(walk, NULL, true);
     roots_walk_users(roots);
     roots_read_cells(roots, sizes);
+    native_follow_graphs(native);
+    native_finish(native, false);
     if (scan->is_stopped || mem_reader_stopped_near_oom(scan->python.reader) || has_ended(scan))
         return NULL;
     sizes_list(walk, target->previous, sizes);

@@ -3,11 +3,12 @@
  * the process, which keeps running, so any object can change or be freed while it is read.
  *
  * This is the folder's entry point. A scan has these phases:
- * 1. scan/unreachable lists the allocated blocks.
+ * 1. scan/unreachable and scan/native/block_index list the allocated blocks.
  * 2. scan/roots finds the modules and the running frames, and scan/walk follows references from them.
  *    scan/traverse gives each object's referents, and scan/path_tree records how each was reached.
- * 3. The remaining objects are charged to guessed roots, or reported as unreachable.
- * 4. scan/aggregate adds up the bytes by reference path and by holder, and scan/sizes lists what is needed
+ * 3. scan/native follows the objects' pointers into native memory.
+ * 4. The remaining objects and blocks are charged to guessed roots, or reported as unreachable or lost.
+ * 5. scan/aggregate adds up the bytes by reference path and by holder, and scan/sizes lists what is needed
  *    to find the containers that grow from one scan to the next.
  *
  * Nothing in this folder is thread-safe. All state of a scan belongs to the thread that runs it, except for
@@ -15,7 +16,6 @@
  */
 #pragma once
 
-#include "malloc/glibc_heap.h"
 #include "profile/process_sizes.h"
 #include "scan/context.h"
 

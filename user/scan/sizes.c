@@ -3,7 +3,6 @@
 #include "hash.h"
 #include "scan/conventions.h"
 #include "scan/expression.h"
-#include "scan/tensors.h"
 
 /* The smallest paths are added to their parents until no more than this many are left. */
 #define LISTED_PATHS_MAX 32768
@@ -20,7 +19,7 @@ struct listing {
 
 static bool has_objects(const struct step *step)
 {
-    return step->kind == STEP_ROOT || step->kind == STEP_TYPE;
+    return step->kind == STEP_ROOT || step->kind == STEP_TYPE || step_is_native(step);
 }
 
 /* Returns the nearest path above this one that is a type or a root, or NO_PATH for a root. */
@@ -63,11 +62,15 @@ static uint32_t list_path(struct listing *listing, uint32_t path)
     size.type = owner ? g_string_chunk_insert_const(sizes->texts, step->label) : NULL;
     size.expression = expression_of(walk, path, sizes->texts);
     size.holder = keep(listing, path_name(walk->paths, path));
-    size.is_item = owner && owner == step->parent;
+    size.is_native = step_is_native(step);
+    size.is_item = owner && owner == step->parent && !size.is_native;
     const struct root *root = path_tree_root_of(walk->paths, path);
     size.is_local = root->is_thread;
     size.is_unnamed = !owner && root->hold == HOLD_REFERENCE && !root->prefix && !root->expression;
-    size.has_graph = g_str_has_suffix(step->label, GRAPH_LABEL);
+    size.is_in_graph = step->is_in_graph;
+    size.is_estimated = step->is_estimated;
+    size.is_library = !owner && root->is_library;
+    size.is_graph_node = path_tree_step(walk->paths, step->parent)->kind == STEP_GRAPH;
     g_array_append_val(sizes->paths, size);
     g_array_append_val(listing->walk_paths, path);
     g_hash_table_insert(sizes->indexes, GSIZE_TO_POINTER(size.id), GUINT_TO_POINTER(sizes->paths->len));
@@ -79,6 +82,8 @@ static void add_objects(struct walk *walk, uint32_t path, struct path_size *size
     struct path_contents contents = *walk_contents(walk, path);
     size->count += contents.count;
     size->length += (int64_t)contents.length;
+    size->has_small_views |=
+        !size->is_native && are_small_views(contents.viewed_bytes, contents.storage_bytes);
     size->first = size->first ? size->first : contents.first;
     size->time_us = MAX(size->time_us, contents.time_us);
     if ((int64_t)contents.longest_length <= size->longest_length)
@@ -111,7 +116,8 @@ static void list_paths(struct listing *listing)
     listing->indexes[NO_PATH] = NO_PARENT;
     for (uint32_t path = NO_PATH + 1; path < end; path++) {
         const struct step *step = path_tree_step(walk->paths, path);
-        bool is_listed = tree_bytes[path] >= least_bytes && has_objects(step);
+        bool is_listed = tree_bytes[path] >= least_bytes && has_objects(step) &&
+                         !path_tree_root_of(walk->paths, path)->is_transient;
         uint32_t index = listing->indexes[path] =
             is_listed ? list_path(listing, path) : listing->indexes[step->parent];
         if (index == NO_PARENT)
@@ -239,6 +245,8 @@ static void resolve_paths(struct listing *listing)
         const struct path_size *size = process_sizes_path(listing->sizes, i),
                                *before = process_sizes_find(listing->previous, size->id);
         int64_t gain = size->tree_bytes - (before ? before->tree_bytes : 0);
+        if (size->is_native)
+            continue;
         if (listing->previous ? gain > 0 || (before && size->length > before->length) : size->length > 0)
             g_array_append_vals(ranked, &(struct ranked_path){gain, i}, 1);
     }

@@ -72,6 +72,14 @@ static void traverse_module(struct visitor *visitor, struct instance module)
     uint64_t bytes = state ? scan_word(scan, size_owner + layout->module_state_bytes) : 0;
     for (uint64_t offset = 0; bytes <= MODULE_STATE_BYTES_MAX && offset + WORD <= bytes; offset += WORD)
         visit_word(visitor, scan_word(scan, state + offset), NULL, REFERENCE_GUESS);
+    visit_pointer(visitor, state, false);
+}
+
+/* A capsule has a pointer, a name and a context. */
+static void traverse_capsule(struct visitor *visitor, struct instance capsule)
+{
+    visit_pointer(visitor, scan_field(visitor->scan, capsule.address, 0), true);
+    visit_pointer(visitor, scan_field(visitor->scan, capsule.address, 2), false);
 }
 
 static void (*const traverse_by_shape[SHAPES])(struct visitor *, struct instance) = {
@@ -84,6 +92,8 @@ static void (*const traverse_by_shape[SHAPES])(struct visitor *, struct instance
     [SHAPE_MODULE] = traverse_module,     [SHAPE_FUNCTION] = traverse_closure,
     [SHAPE_FRAME] = traverse_frame_owner, [SHAPE_GENERATOR] = traverse_frame_owner,
     [SHAPE_NDARRAY] = traverse_ndarray,   [SHAPE_TENSOR] = traverse_tensor,
+    [SHAPE_CAPSULE] = traverse_capsule,   [SHAPE_CTYPES] = traverse_ctypes,
+    [SHAPE_MMAP] = traverse_mmap,
 };
 
 static void traverse_fields(struct visitor *visitor, struct instance instance, uint64_t bytes)
@@ -107,6 +117,8 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
                             type->address};
         visit_slot(visitor, slot, word, field->name,
                    field->flags | (field->is_declared ? 0 : REFERENCE_IS_UNCHECKED));
+        if (field->flags & REFERENCE_IS_GUESSED || (type->shape == SHAPE_TYPE && !field->is_declared))
+            visit_pointer(visitor, word, type->shape != SHAPE_TYPE);
     }
     for (uint64_t offset = type->basic_bytes;
          type->has_word_items && offset < bytes && scan_should_continue(scan); offset += WORD)

@@ -100,6 +100,8 @@ static const struct known_type {
     {"numpy.ndarray", SHAPE_NDARRAY, WORDS_NONE, 0},
     {"torch._C.TensorBase torch._C._TensorBase torch._C.StorageBase", SHAPE_TENSOR, WORDS_OWNED, 0},
     {"PyCapsule", SHAPE_CAPSULE, WORDS_NONE, 0},
+    {"_ctypes._CData", SHAPE_CTYPES, WORDS_NONE, 0},
+    {"mmap.mmap", SHAPE_MMAP, WORDS_NONE, 0},
 };
 
 #define OF_LAYOUT(type, name, member)                                                                        \

@@ -41,6 +41,8 @@ enum shape {
     SHAPE_NDARRAY,
     SHAPE_TENSOR,
     SHAPE_CAPSULE,
+    SHAPE_CTYPES,
+    SHAPE_MMAP,
     SHAPES
 };
 

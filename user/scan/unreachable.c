@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "malloc/glibc_blocks.h"
 #include "page_sampler.h"
 #include "pymalloc.h"
 
@@ -16,6 +15,7 @@
 struct pool {
     uint64_t address;
     uint32_t block_bytes;
+    uint16_t used_bytes, touched_bytes;    /* of its blocks in use, and of all that have ever been */
     uint64_t in_use[POOL_BLOCKS_MAX / 64]; /* a bit for each block */
 };
 
@@ -24,14 +24,14 @@ struct unreachable {
     struct walk *walk;
     struct scan_context *scan;
     GArray *pools;          /* of struct pool, as they were before the walk */
-    GArray *malloc_objects; /* the addresses of the objects in glibc's heaps before the walk */
+    GArray *malloc_objects; /* the addresses of the objects in malloc's heaps before the walk */
 };
 
 static_assert(offsetof(struct unreachable, counter) == 0, "count_reference() casts the visitor");
 
 /*
  * Reads which blocks of a pool are in use: all that have ever been handed out, except those on the free list.
- * Returns false if the address does not hold a pool with blocks in use.
+ * Returns false if the address does not hold a pool.
  */
 static bool read_pool(struct scan_context *scan, uint64_t address, struct pool *pool)
 {
@@ -40,8 +40,12 @@ static bool read_pool(struct scan_context *scan, uint64_t address, struct pool *
     if (!mem_reader_peek(scan->python.reader, address, &header, sizeof(header)))
         return false;
     *pool = (struct pool){address, .block_bytes = pool_block_bytes(&header, pool_bytes)};
-    if (!pool->block_bytes || !header.used_blocks || header.unused_offset - sizeof(header) > pool_bytes)
+    if (!pool->block_bytes || header.unused_offset - sizeof(header) > pool_bytes)
         return false;
+    pool->used_bytes = header.used_blocks * pool->block_bytes;
+    pool->touched_bytes = header.unused_offset;
+    if (!header.used_blocks)
+        return true;
     uint64_t first = address + sizeof(header);
     uint32_t count = (MIN(header.unused_offset, pool_bytes) - sizeof(header)) / pool->block_bytes;
     for (uint32_t i = 0; i < count; i++)
@@ -51,6 +55,20 @@ static bool read_pool(struct scan_context *scan, uint64_t address, struct pool *
          block = scan_word(scan, block))
         pool->in_use[i / 64] &= ~(1ULL << i % 64);
     return true;
+}
+
+/* If only some of a pool's pages are the process's own, they are taken to have their share of its free
+ * blocks. */
+static void add_pool(struct unreachable *unreachable, const struct pool *pool, uint32_t pool_bytes)
+{
+    struct scan_context *scan = unreachable->scan;
+    uint64_t resident =
+        mem_reader_measure(scan->python.reader, (struct range){pool->address, pool->address + pool_bytes})
+            .resident_bytes;
+    scan->stats.free_heap_bytes +=
+        (int64_t)(resident - MIN(resident * pool->used_bytes / MAX(resident, pool->touched_bytes), resident));
+    if (pool->used_bytes)
+        g_array_append_vals(unreachable->pools, pool, 1);
 }
 
 /*
@@ -68,7 +86,7 @@ static void list_pools(struct unreachable *unreachable)
                scan_should_continue(scan)) {
             struct pool pool;
             if (remaining.start % pool_bytes == 0 && read_pool(scan, remaining.start, &pool))
-                g_array_append_val(unreachable->pools, pool);
+                add_pool(unreachable, &pool, pool_bytes);
             remaining.start = pool_of_block(remaining.start, pool_bytes) + pool_bytes;
         }
     }
@@ -101,14 +119,15 @@ static bool is_linked(struct scan_context *scan, uint64_t object)
     return (scan_word(scan, next ? next + WORD : links + WORD) & ~GC_FLAGS) == (next ? links : 0);
 }
 
-static bool add_malloc_block(void *context, struct range block)
+void unreachable_add_block(void *context, struct range block)
 {
     struct unreachable *unreachable = context;
+    if (unreachable->scan->layout->is_free_threaded)
+        return;
     struct instance instance = object_in(unreachable->scan, block);
     if (instance.address &&
         (!(instance.type->flags & TYPE_HAS_GC) || is_linked(unreachable->scan, instance.address)))
         g_array_append_val(unreachable->malloc_objects, instance.address);
-    return scan_should_continue(unreachable->scan);
 }
 
 static void count_reference(struct visitor *visitor, uint64_t object, const char *name G_GNUC_UNUSED,
@@ -119,7 +138,7 @@ static void count_reference(struct visitor *visitor, uint64_t object, const char
         node->other--;
 }
 
-struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_arena)
+struct unreachable *unreachable_new(struct walk *walk)
 {
     struct scan_context *scan = walk->scan;
     struct unreachable *unreachable = g_new(struct unreachable, 1);
@@ -129,17 +148,6 @@ struct unreachable *unreachable_new(struct walk *walk, struct main_arena main_ar
                                         g_array_new(FALSE, FALSE, sizeof(struct pool)),
                                         .malloc_objects = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
     list_pools(unreachable);
-    if (main_arena.address && !scan->layout->is_free_threaded)
-        scan->stats.gaps[GAP_HEAPS] +=
-            glibc_visit_blocks(scan->python.reader, main_arena, add_malloc_block, unreachable);
-    /*
-     * Finding no pools is a gap, except under PYTHONMALLOC=malloc, which shows as thousands of objects in
-     * glibc's heaps.
-     */
-    scan->stats.gaps[GAP_NO_POOLS] +=
-        !unreachable->pools->len && unreachable->malloc_objects->len < POOL_BLOCKS_MAX && !scan->is_stopped;
-    log_debug("scan of process %d: found %u pools, and %u objects in glibc's heaps",
-              scan->python.process->pid, unreachable->pools->len, unreachable->malloc_objects->len);
     return unreachable;
 }
 
@@ -201,6 +209,14 @@ static const struct node *next_unreached(struct unreachable *unreachable, struct
 void unreachable_count(struct unreachable *unreachable)
 {
     struct scan_context *scan = unreachable->scan;
+    /*
+     * Finding no pools is a gap, except under PYTHONMALLOC=malloc, which shows as thousands of objects in
+     * malloc's heaps.
+     */
+    scan->stats.gaps[GAP_NO_POOLS] +=
+        !unreachable->pools->len && unreachable->malloc_objects->len < POOL_BLOCKS_MAX && !scan->is_stopped;
+    log_debug("scan of process %d: found %u pools, and %u objects in malloc's heaps",
+              scan->python.process->pid, unreachable->pools->len, unreachable->malloc_objects->len);
     for (guint i = 0; i < unreachable->pools->len && scan_should_continue(scan); i++)
         add_from_pool(unreachable, &g_array_index(unreachable->pools, struct pool, i));
     for (guint i = 0; i < unreachable->malloc_objects->len && scan_should_continue(scan); i++)

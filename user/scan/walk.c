@@ -2,13 +2,14 @@
 
 #include <assert.h>
 
+#include "pymalloc.h"
 #include "scan/containers.h"
 #include "scan/conventions.h"
 
 #define ADDRESS_BITS 47
 #define PROGRESS_STEP 1024
 /* The profiler's memory for one path, in the tree, in the walk and in the aggregation. */
-#define PATH_BYTES 224
+#define PATH_BYTES 288
 /* How often a variable is read again if it is rebound while its value is being read. */
 #define REBINDINGS_MAX 8
 /* At most this many variables are read again at the end of a drain, in at most this many rounds. */
@@ -24,6 +25,7 @@
 #define NAMESPACE_LENGTH_MIN 1024
 /* pymalloc and malloc round every block up to a multiple of this. */
 #define BLOCK_ALIGNMENT 16
+#define POOLED_BYTES_MAX (POOL_SIZE_CLASSES * POOL_ALIGNMENT)
 
 static_assert(offsetof(struct walk, visitor) == 0, "the callbacks cast the visitor to its walk");
 static_assert(REFERENCE_HAS_MEMBERS < 1 << 7, "every reference_flag must fit in a node's flags");
@@ -35,12 +37,16 @@ struct path_contents *walk_contents(struct walk *walk, uint32_t path)
     return &g_array_index(walk->contents, struct path_contents, path);
 }
 
-struct node *walk_add(struct walk *walk, uint64_t address)
+uint64_t walk_bytes(const struct walk *walk)
 {
     uint64_t queued = walk->queue.length + walk->postponed.length + walk->held.length;
-    if (node_table_bytes(walk->nodes) + queued * QUEUED_ADDRESS_BYTES +
-            (uint64_t)path_tree_end(walk->paths) * PATH_BYTES <
-        walk->bytes_max)
+    return node_table_bytes(walk->nodes) + queued * QUEUED_ADDRESS_BYTES +
+           (uint64_t)path_tree_end(walk->paths) * PATH_BYTES + walk->native_bytes;
+}
+
+struct node *walk_add(struct walk *walk, uint64_t address)
+{
+    if (walk_bytes(walk) < walk->bytes_max)
         return node_table_add(walk->nodes, address);
     scan_stop(walk->scan, GAP_SCAN_MEMORY);
     return NULL;
@@ -69,8 +75,18 @@ static uint32_t path_of_reference(struct walk *walk, const char *name, unsigned 
         return walk->path;
     if (flags & REFERENCE_IS_GUESSED)
         return path_tree_extend(walk->paths, walk->path, STEP_GUESS, "[guessed]");
-    enum step_kind kind = walk->flags & REFERENCE_HAS_MEMBERS ? STEP_MEMBER : STEP_NAME;
-    return name ? path_tree_extend(walk->paths, walk->path, kind, name) : walk->path;
+    if (!name)
+        return walk->path;
+    const struct step *step = path_tree_step(walk->paths, walk->path);
+    bool is_member =
+        walk->flags & REFERENCE_HAS_MEMBERS ||
+        (step->is_dotted && step->kind == STEP_TYPE && step->is_user_code && is_table_type(step->label));
+    return path_tree_extend(walk->paths, walk->path, is_member ? STEP_MEMBER : STEP_NAME, name);
+}
+
+uint32_t walk_path_of(struct walk *walk, const char *name)
+{
+    return path_of_reference(walk, name, walk->flags & REFERENCE_IS_DETAIL);
 }
 
 /*
@@ -177,31 +193,54 @@ static void on_reference(struct visitor *visitor, uint64_t object, const char *n
         add_contested(walk, (struct contested_variable){visitor->slot, path, flags});
 }
 
-/*
- * Adds memory to a path and to the statistics, and returns how much of it is the process's own. A range that
- * starts at 0 has no address to look up, so it counts as inherited if the current object is.
- */
-static uint64_t charge(struct walk *walk, uint32_t path, struct range range)
+/* A range that starts at 0 has no address to look up, so it counts as inherited if the current object is. */
+uint64_t walk_charge(struct walk *walk, uint32_t path, struct range range)
 {
     struct scan_stats *stats = &walk->scan->stats;
+    struct mem_reader *reader = walk->scan->python.reader;
     uint64_t bytes = range.end - range.start, own_bytes = walk->is_current_inherited ? 0 : bytes;
-    struct footprint footprint = range.start ? mem_reader_measure(walk->scan->python.reader, range)
-                                             : (struct footprint){own_bytes, own_bytes};
+    struct footprint footprint =
+        range.start ? mem_reader_measure(reader, range) : (struct footprint){own_bytes, own_bytes, 0};
+    uint64_t rounding = -bytes % BLOCK_ALIGNMENT;
     struct path_contents *contents = walk_contents(walk, path);
     contents->bytes += footprint.own_bytes;
-    contents->full_bytes += (bytes + BLOCK_ALIGNMENT - 1) & -BLOCK_ALIGNMENT;
+    contents->full_bytes += bytes + rounding;
     stats->bytes += (int64_t)footprint.own_bytes;
     stats->explained_bytes += (int64_t)footprint.resident_bytes;
     stats->inherited_bytes += (int64_t)(bytes - footprint.own_bytes);
+    stats->overhead_bytes += footprint.resident_bytes ? (int64_t)rounding : 0;
+    if (footprint.mapped_bytes && mem_reader_is_shared_memory(reader, range.start))
+        stats->held_shared_bytes += (int64_t)footprint.mapped_bytes;
+    else
+        stats->held_file_bytes += (int64_t)footprint.mapped_bytes;
+    if (path_tree_root_of(walk->paths, path)->hold == HOLD_LOST)
+        stats->lost_bytes += (int64_t)footprint.resident_bytes;
     if (range.start)
         sample_lookup_match(walk->lookup, range, path);
     return footprint.own_bytes;
 }
 
+/* Gives a node to a part of the current object that is in one of malloc's blocks, to show that it is taken.
+ */
+static void mark_block(struct walk *walk, struct range range)
+{
+    if (!walk->native || !range.start || range.start >> ADDRESS_BITS ||
+        (range.end - range.start <= POOLED_BYTES_MAX && !heaps_contain(walk->scan->heaps, range.start)) ||
+        node_table_has_any(walk->nodes,
+                           (struct range){range.start, MIN(range.end, range.start + POOLED_BYTES_MAX)}))
+        return;
+    struct node *node = walk_add(walk, buffer_key(range.start));
+    if (node)
+        *node = (struct node){node->place, NODE_CLAIMED, .was_reserved = true, .path = walk->path};
+}
+
 static void on_memory(struct visitor *visitor, struct range range)
 {
     struct walk *walk = (struct walk *)visitor;
-    walk->own_bytes += charge(walk, walk->path, range);
+    if (walk->has_charged_object)
+        mark_block(walk, range);
+    walk->has_charged_object = true;
+    walk->own_bytes += walk_charge(walk, walk->path, range);
     walk->is_current_inherited = !walk->own_bytes;
 }
 
@@ -210,6 +249,7 @@ static void on_overhead(struct visitor *visitor, struct range range)
     struct walk *walk = (struct walk *)visitor;
     walk_contents(walk, walk->path)->full_bytes += range.end - range.start;
     sample_lookup_match(walk->lookup, range, walk->path);
+    mark_block(walk, range);
 }
 
 /* A buffer gets a node of its own, so that it is charged once, even if its data lies inside an object. */
@@ -220,7 +260,7 @@ static bool on_buffer(struct visitor *visitor, struct range range, const char *n
         return false;
     struct node *node = reach(walk, buffer_key(range.start), name, 0);
     if (node) {
-        charge(walk, node->path, range);
+        walk_charge(walk, node->path, range);
         return true;
     }
     node = walk_find(walk, buffer_key(range.start));
@@ -276,6 +316,7 @@ struct visitor *walk_from(struct walk *walk, uint32_t path)
     walk->path = path;
     walk->flags = 0;
     walk->own_bytes = 0;
+    walk->has_charged_object = false;
     walk->is_current_inherited = false;
     return &walk->visitor;
 }
@@ -390,8 +431,14 @@ static void traverse_variable(struct walk *walk, uint64_t address, struct slot s
             address = value;
         }
         const struct type *type = type_of(scan, address);
-        if (!walk->urgent.length && (is_rebound || tries || (type && is_table_type(type->name))))
+        /* A tensor is a chain of small blocks, and an old copy of any of them would lead to another tensor.
+         */
+        if (type && type->shape == SHAPE_TENSOR)
+            mem_reader_refresh(scan->python.reader);
+        bool is_table = type && is_table_type(type->name);
+        if (!walk->urgent.length && (is_rebound || tries || is_table))
             walk->urgent_left = URGENT_OBJECTS_MAX;
+        walk->is_in_table |= is_table;
         int64_t failures = scan->stats.gaps[GAP_CHANGED] + scan->stats.gaps[GAP_LAYOUT];
         bool is_whole = traverse_object(walk, address) &&
                         failures == scan->stats.gaps[GAP_CHANGED] + scan->stats.gaps[GAP_LAYOUT];
@@ -419,6 +466,7 @@ static void traverse_urgent(struct walk *walk)
     while (walk->urgent.length)
         traverse(walk, address_queue_pop(&walk->urgent));
     walk->urgent_left = 0;
+    walk->is_in_table = false;
 }
 
 static bool is_shallow(struct walk *walk, uint64_t address)

@@ -25,7 +25,9 @@ struct path_contents {
     uint64_t length;            /* the items of all its containers */
     uint64_t longest;           /* the address of the longest container, or 0 */
     uint64_t longest_length;
-    gint64 time_us; /* about when its first object was read, on the monotonic clock */
+    uint64_t storage_bytes, viewed_bytes; /* of its tensors' storages, and of the tensors' own elements */
+    bool has_shared_storage;              /* one of those storages is in shared memory */
+    gint64 time_us;                       /* about when its first object was read, on the monotonic clock */
 };
 
 /* A buffer that a second holder refers to. */
@@ -47,12 +49,14 @@ struct walk {
     struct path_tree *paths;
     struct sample_lookup *lookup;
     struct node_table *nodes;
-    GArray *contents;       /* of struct path_contents, by path; use walk_contents() */
-    GArray *shared_buffers; /* of struct shared_buffer */
-    GHashTable *slots;      /* the struct slot of each queued value of a variable in the user's code */
-    GHashTable *read_slots; /* the same for the values that have been traversed */
-    GArray *contested;      /* of struct contested_variable; they are read again at the end of a drain */
-    uint64_t bytes_max;     /* the limit on the walk's own memory */
+    GArray *contents;           /* of struct path_contents, by path; use walk_contents() */
+    GArray *shared_buffers;     /* of struct shared_buffer */
+    GHashTable *slots;          /* the struct slot of each queued value of a variable in the user's code */
+    GHashTable *read_slots;     /* the same for the values that have been traversed */
+    GArray *contested;          /* of struct contested_variable; they are read again at the end of a drain */
+    uint64_t bytes_max;         /* the limit on the walk's own memory */
+    struct native_walk *native; /* for the visitor's `pointer` and `tensor`, which scan/native sets */
+    uint64_t native_bytes;      /* what scan/native needs besides nodes, which counts toward the limit */
 
     struct address_queue queue;     /* claimed objects that are still to be traversed */
     struct address_queue postponed; /* the objects that became NODE_POSTPONED */
@@ -63,7 +67,9 @@ struct walk {
     uint32_t path;             /* the path of the current object or root */
     unsigned flags;            /* of the reference that reached that object */
     uint64_t own_bytes;        /* what has been added to `bytes` for it */
+    bool has_charged_object;   /* the object itself has been charged, and further memory is its parts */
     bool is_current_inherited; /* its memory is all on pages shared with the parent process */
+    bool is_in_table;          /* it is a part of a variable whose type is_table_type() */
     bool tracks_other_holders; /* whether a second reference to a claimed node sets its `other` */
 };
 
@@ -84,6 +90,9 @@ static inline struct node *walk_find(struct walk *walk, uint64_t address)
     return node_table_find(walk->nodes, address);
 }
 
+/* Returns about how much of the profiler's memory the walk takes. */
+uint64_t walk_bytes(const struct walk *walk);
+
 /*
  * Adds a NODE_UNREACHED node for an address that has none. At the limit on memory, it stops the scan and
  * returns NULL.
@@ -95,6 +104,12 @@ struct node *walk_add(struct walk *walk, uint64_t address);
  * root. It stays set up until the next call or the next drain.
  */
 struct visitor *walk_from(struct walk *walk, uint32_t path);
+
+/* Returns the path of the current object's attribute `name`, or its own path if that is NULL. */
+uint32_t walk_path_of(struct walk *walk, const char *name);
+
+/* Adds memory to a path and to the statistics, and returns how much of it is the process's own. */
+uint64_t walk_charge(struct walk *walk, uint32_t path, struct range range);
 
 /*
  * Reserves an object for this path, so that no other reference can claim it. Returns false if the object

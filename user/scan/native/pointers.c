@@ -1,0 +1,262 @@
+#include "scan/native/pointers.h"
+
+#include "page_sampler.h"
+#include "scan/native/autograd.h"
+
+#define SMALL_BLOCK_BYTES_MAX 2048
+/* Reference counts, the length of an array or a size, as in SQLite, can come before what a pointer points to.
+ */
+#define HEADER_BYTES_MAX 16
+/* A block is taken to be data, and is read no further, after this many bytes without a pointer to a block. */
+#define DATA_BYTES_MIN 8192
+/* Code that aligns a buffer itself moves its start by up to this much, or keeps the block's address before
+ * it. */
+#define PADDING_BYTES_MAX 128
+#define PADDED_BLOCK_BYTES_MIN 1024
+#define ADDRESS_DISTANCE_WORDS_MAX 8
+/* A hash table of Rust's has its buckets, then a control byte for each, and then this many more. */
+#define TABLE_GROUP_BYTES 16
+/* The C++ or Rust side of a table that is often replaced is at most this many pointers deep. */
+#define SHORT_LIVED_DEPTH 7
+
+/* The fields of an arrow::Buffer. */
+struct arrow_buffer {
+    uint64_t vtable, flags, data, bytes, capacity;
+};
+#define ARROW_ALIGNMENT 64
+
+/* A word that may be a pointer, with the words around it, which are 0 if they are not known. */
+struct word {
+    uint64_t before, value, after[2];
+    bool is_exact;
+};
+
+/* A hash table of Rust's points to its control bytes, and keeps the mask of its buckets beside that pointer.
+ */
+static bool is_hash_table(const struct word *word, struct range block)
+{
+    const uint64_t masks[] = {word->before, word->after[0]};
+    for (size_t i = 0; i < G_N_ELEMENTS(masks); i++) {
+        uint64_t buckets = masks[i] + 1, offset = word->value - block.start;
+        if (buckets >= 4 && !(buckets & masks[i]) && buckets <= offset &&
+            offset % buckets < TABLE_GROUP_BYTES && buckets + TABLE_GROUP_BYTES <= block.end - word->value &&
+            block.end - word->value - buckets <= offset / 2 + 2 * TABLE_GROUP_BYTES)
+            return true;
+    }
+    return false;
+}
+
+static bool is_aligned_buffer(struct scan_context *scan, uint64_t address, struct range block)
+{
+    if (block.end - block.start < PADDED_BLOCK_BYTES_MIN || address % (4 * WORD))
+        return false;
+    bool is_explained = address - block.start <= PADDING_BYTES_MAX;
+    /* The padding is smaller than the alignment, apart from the room for a header. */
+    for (uint64_t words = 1; words <= ADDRESS_DISTANCE_WORDS_MAX &&
+                             address - block.start <= (address & -address) + PADDING_BYTES_MAX;
+         words++)
+        is_explained = is_explained || scan_word(scan, address - words * WORD) == block.start;
+    return is_explained;
+}
+
+/* Returns the block that a word counts as a pointer to, or an empty range at 0. */
+static struct range block_of_word(struct native_walk *native, const struct word *word)
+{
+    const struct heaps *heaps = native->scan->heaps;
+    struct indexed_block old = block_index_find(native->index, word->value);
+    uint64_t offset = word->value - old.range.start;
+    if (!old.range.start || offset <= HEADER_BYTES_MAX || old.is_free) {
+        struct range block = native_block_of(native, word->value);
+        for (uint64_t header = WORD; !block.start && header <= HEADER_BYTES_MAX; header += WORD)
+            block = heaps_block_at(heaps, word->value - header);
+        bool is_old_header = old.range.start && block.start > old.range.start &&
+                             heaps_block_is_inside(heaps, block.start, old.range.start);
+        return block.end > word->value && !is_old_header ? block : (struct range){0};
+    }
+    if (walk_find(native->walk, buffer_key(old.range.start)))
+        return (struct range){0};
+    struct range outer = heaps_block_at(heaps, old.range.start);
+    /* The block that was here has been freed, and a new one may start at the word. */
+    if (outer.end <= word->value)
+        return native_block_of(native, word->value);
+    return word->is_exact || is_hash_table(word, outer) || is_aligned_buffer(native->scan, word->value, outer)
+               ? outer
+               : (struct range){0};
+}
+
+/* Returns the C++ object in a block, which make_shared puts after the counts. */
+static uint64_t object_in(struct scan_context *scan, struct range block)
+{
+    return block.start + (has_class(scan, block.start, CLASS_SHARED_COUNT) ? SHARED_COUNT_BYTES : 0);
+}
+
+/* Arrow's pools use mimalloc or jemalloc, and the buffer that owns the data knows its size in either. */
+static void charge_arrow_data(struct native_walk *native, uint64_t object, uint32_t path)
+{
+    struct scan_context *scan = native->scan;
+    struct arrow_buffer buffer;
+    if (!interpreter_read(&scan->python, object, &buffer, sizeof(buffer)) || buffer.bytes > buffer.capacity ||
+        buffer.capacity % ARROW_ALIGNMENT || buffer.data % WORD) {
+        scan->stats.gaps[GAP_LAYOUT]++;
+        return;
+    }
+    if (buffer.capacity && scan_check_array(scan, buffer.data, buffer.capacity, 1) &&
+        !walk_find(native->walk, buffer_key(buffer.data)))
+        native_charge(native, (struct range){buffer.data, buffer.data + buffer.capacity}, path, false);
+}
+
+/* Returns the number of words in use if the word starts a std::vector, and otherwise 0. */
+static uint32_t vector_words(const struct word *word, struct range block)
+{
+    bool is_vector = word->value == block.start && word->after[0] > word->value &&
+                     word->after[0] <= word->after[1] && word->after[1] <= block.end;
+    return is_vector ? MIN((word->after[0] - word->value + WORD - 1) / WORD, NODE_COUNT_MAX) : 0;
+}
+
+/* Blocks without a class, and all that a node of a graph has, are charged to what points to them. */
+static uint32_t path_of_block(struct native_walk *native, const struct native_class *class, uint32_t from)
+{
+    const struct step *step = path_tree_step(native->walk->paths, from);
+    bool is_tensor_part = step->label == native->tensor_label && !step->is_estimated;
+    if (step_is_native(step) && (step->is_in_graph || (!class && !is_tensor_part)))
+        return from;
+    uint32_t group = native_group_of(native, from, STEP_NATIVE);
+    return class ? path_tree_extend(native->walk->paths, group, STEP_CLASS, class->name) : group;
+}
+
+/*
+ * Charges the block that a word points to, and queues it. `soon` is NULL, or the queue of a search that runs
+ * while a Python object is being traversed. Returns whether the word points to a block.
+ */
+static bool follow_word(struct native_walk *native, const struct word *word, uint32_t from,
+                        struct address_queue *soon)
+{
+    struct scan_context *scan = native->scan;
+    if (walk_find(native->walk, buffer_key(word->value)))
+        return true;
+    struct range block = block_of_word(native, word);
+    if (!block.start || native_is_taken(native, block))
+        return block.start != 0;
+    uint64_t object = object_in(scan, block);
+    const struct native_class *class = class_of(scan, object);
+    if (soon && class && class->kind >= CLASS_TENSOR && class->kind <= CLASS_GRAPH_LEAF) {
+        native_add_pointer(native, word->value, from, false);
+        return true;
+    }
+    uint32_t path = path_of_block(native, class, from);
+    if (class && autograd_charge(native, object, class, path))
+        return true;
+    struct node *node =
+        native_charge(native, block, path, class && !path_tree_step(native->walk->paths, path)->is_in_graph);
+    if (!node || is_graph_class(class))
+        return true;
+    /* The count of a node is free for this, because a native block has no second holder. */
+    uint32_t used_words = node->other = vector_words(word, block);
+    bool is_large = !class && !used_words && block.end - block.start > SMALL_BLOCK_BYTES_MAX &&
+                    !is_hash_table(word, block);
+    address_queue_push(soon ? soon : &native->queues[is_large ? QUEUE_OF_LARGE_BLOCKS : QUEUE_OF_BLOCKS],
+                       block.start);
+    if (class && class->kind == CLASS_ARROW_POOL_BUFFER)
+        charge_arrow_data(native, object, path);
+    return true;
+}
+
+/* Native code can hold a Python object only if that has a reference which no other object accounts for. */
+static bool visit_if_object(struct native_walk *native, uint64_t word, uint32_t path)
+{
+    const struct node *node = word % WORD ? NULL : walk_find(native->walk, word);
+    if (node && node->state == NODE_UNREACHED && node->other)
+        visit_word(walk_from(native->walk, path), word, NULL, REFERENCE_GUESS);
+    return node != NULL;
+}
+
+static void read_block(struct native_walk *native, uint64_t start, struct address_queue *soon)
+{
+    struct scan_context *scan = native->scan;
+    const struct node *node = walk_find(native->walk, buffer_key(start));
+    if (!node)
+        return;
+    struct range block = heaps_block_at(scan->heaps, start);
+    uint32_t path = node->path;
+    if (node->other && node->other < NODE_COUNT_MAX)
+        block.end = MIN(block.end, start + node->other * WORD);
+    uint64_t object = object_in(scan, block);
+    bool is_buffer =
+        has_class(scan, object, CLASS_ARROW_BUFFER) || has_class(scan, object, CLASS_ARROW_POOL_BUFFER);
+    uint64_t data_field = is_buffer ? object + offsetof(struct arrow_buffer, data) : 0, last_pointer = start;
+    for (uint64_t at = block.start; at + WORD <= block.end && at - last_pointer < DATA_BYTES_MIN;
+         at += WORD) {
+        struct word word = {.value = scan_word(scan, at)};
+        if (word.value < PAGE_BYTES || word.value >= USER_ADDRESS_END || at == data_field ||
+            word.value - block.start <= block.end - block.start)
+            continue;
+        if (!scan_should_continue(scan))
+            return;
+        if (!soon && visit_if_object(native, word.value, path)) {
+            last_pointer = at;
+        } else if (native_may_be_pointer(native, word.value)) {
+            word = (struct word){scan_word(scan, at - WORD), word.value,
+                                 .after = {scan_word(scan, at + WORD), scan_word(scan, at + 2 * WORD)}};
+            last_pointer = follow_word(native, &word, path, soon) ? at : last_pointer;
+            /* The ends of a vector may be the start of the next block. */
+            at += vector_words(&word, heaps_block_at(scan->heaps, word.after[0] > word.value &&
+                                                                          word.after[0] <= word.after[1]
+                                                                      ? word.value
+                                                                      : 0))
+                      ? 2 * WORD
+                      : 0;
+        }
+    }
+}
+
+/*
+ * A variable such as `table = concat(table, more)` has freed its blocks long before their turn would come, so
+ * they are followed at once, as far as the parts that outlive it.
+ */
+static void follow_at_once(struct native_walk *native, const struct word *word, uint32_t path)
+{
+    struct address_queue soon = {0};
+    follow_word(native, word, path, &soon);
+    for (int depth = 1; depth < SHORT_LIVED_DEPTH; depth++) {
+        for (uint64_t count = soon.length; count && !native->scan->is_stopped; count--)
+            read_block(native, address_queue_pop(&soon), &soon);
+    }
+    address_queue_move(&native->queues[QUEUE_OF_BLOCKS], &soon);
+    address_queue_clear(&soon);
+}
+
+void pointers_on_word(struct visitor *visitor, uint64_t word, bool is_exact)
+{
+    struct walk *walk = (struct walk *)visitor;
+    struct native_walk *native = walk->native;
+    if (!walk->is_in_table || !native->is_target_running || !is_exact)
+        native_add_pointer(native, word, walk->path, is_exact);
+    else if (native_may_be_pointer(native, word) && !walk_find(walk, word))
+        follow_at_once(native, &(struct word){.value = word, .is_exact = true}, walk->path);
+}
+
+void pointers_drain(struct native_walk *native, bool reads_large_blocks)
+{
+    struct walk *walk = native->walk;
+    struct address_queue *queues = native->queues;
+    g_autoptr(GArray) batch = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (autograd_drain(native); !native->scan->is_stopped; autograd_drain(native)) {
+        if (walk->queue.length || walk->postponed.length) {
+            walk_drain_all(walk);
+        } else if (queues[QUEUE_OF_POINTERS].length) {
+            while (queues[QUEUE_OF_POINTERS].length && scan_should_continue(native->scan)) {
+                struct pointer pointer = native_pop(native, QUEUE_OF_POINTERS);
+                follow_word(native, &(struct word){.value = pointer.address, .is_exact = pointer.note},
+                            pointer.path, NULL);
+            }
+        } else if (queues[QUEUE_OF_BLOCKS].length ||
+                   (reads_large_blocks && queues[QUEUE_OF_LARGE_BLOCKS].length)) {
+            address_queue_take_batch(
+                &queues[queues[QUEUE_OF_BLOCKS].length ? QUEUE_OF_BLOCKS : QUEUE_OF_LARGE_BLOCKS], batch);
+            for (guint i = 0; i < batch->len && scan_should_continue(native->scan); i++)
+                read_block(native, g_array_index(batch, uint64_t, i), NULL);
+        } else {
+            return;
+        }
+    }
+}
