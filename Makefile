@@ -100,12 +100,12 @@ $(BUILD)/tests/%.so: tests/tools/%.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) -O1 -fno-builtin -fPIC -shared -pthread -o $@ $<
 
-$(BUILD)/tests/operators.so: tests/tools/operators.cc
+$(BUILD)/tests/%.so: tests/tools/%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(WARNINGS) -O1 -fno-builtin -fPIC -shared -o $@ $<
 
 test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect \
-	$(patsubst %,$(BUILD)/tests/%.so,native operators stress kill_at_ptrace)
+	$(patsubst %,$(BUILD)/tests/%.so,native operators structures stress kill_at_ptrace)
 
 bench: all
 	scripts/packages.sh bench

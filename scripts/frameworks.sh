@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 
 scripts/packages.sh build test frameworks
 prefix=$(scripts/conda-env.sh frameworks python=3.12 pytorch-cpu lightning torchmetrics transformers \
-    accelerate gunicorn ipykernel jupyter_client)
+    accelerate gunicorn ipykernel jupyter_client pandas polars matplotlib-base protobuf datasets)
 make -s -j"$(nproc)"
 
 as_root=()

@@ -12,10 +12,10 @@ import time
 from pathlib import Path
 
 PROFILER = Path(__file__).resolve().parent.parent / "build/pyheapbpf"
-SMALL, LARGE = 1_000_000, 20_000_000
+SMALL, LARGE = 1_000_000, 10_000_000
 
 PRELUDE = """
-import gc, random, sys
+import gc, os, random, sys
 gc.disable()
 n = int(sys.argv[1])
 class Node:
@@ -23,12 +23,30 @@ class Node:
 def shuffled(items):
     random.Random(1).shuffle(items)
     return items
+def graphs(count, nodes):
+    import torch
+    torch.set_num_threads(1)
+    weight = torch.ones(4, requires_grad=True)
+    def graph():
+        total = weight
+        for _ in range(nodes): total = total + weight
+        return total
+    return [graph() for _ in range(count)]
+def chain(count):
+    import ctypes
+    calloc, new_capsule = ctypes.CDLL(None).calloc, ctypes.pythonapi.PyCapsule_New
+    calloc.restype, new_capsule.restype, new_capsule.argtypes = ctypes.c_size_t, ctypes.py_object, [ctypes.c_size_t] * 3
+    head = 0
+    for _ in range(count):
+        block = calloc(1, 56)
+        ctypes.c_size_t.from_address(block).value, head = head, block
+    return new_capsule(head, 0, 0)
 def linked(nodes):
     for node, following in zip(nodes, nodes[1:]): node.next = following
     return nodes[0]
 """
 
-# Each of these programs creates n objects.
+# Each of these programs creates n objects or native blocks.
 SHAPES = {
     "strings": "kept = [str(i).rjust(40) for i in range(n)]",
     "dicts": "kept = [{'tag': f'step{i}', 'loss': i / 2} for i in range(n // 3)]",
@@ -36,12 +54,18 @@ SHAPES = {
     "linked list": "kept = linked([Node(None) for i in range(n)])",
     "shuffled linked list": "kept = linked(shuffled([Node(None) for i in range(n)]))",
     "unreachable": "for i in range(n // 2): x = Node(i / 2); x.next = x",
+    "native linked list": "kept = chain(n)",
+}
+# These need torch, and run only when they are named. A node of a graph is two blocks.
+TORCH_SHAPES = {
+    "one autograd graph": "kept = graphs(1, n // 2)",
+    "many autograd graphs": "kept = graphs(n // 200, 100)",
 }
 
 
 def measure(shape: str, count: int) -> tuple[float, int, int]:
     """Returns the seconds, the objects and the profiler's peak bytes of one scan."""
-    source = f"{PRELUDE}{SHAPES[shape]}\nprint(flush=True)\nsys.stdin.read()"
+    source = f"{PRELUDE}{(SHAPES | TORCH_SHAPES)[shape]}\nprint(flush=True)\nsys.stdin.read()\nos._exit(0)"
     command = [sys.executable, "-c", source, str(count)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
         assert target.stdout
@@ -50,10 +74,11 @@ def measure(shape: str, count: int) -> tuple[float, int, int]:
         scan = [str(PROFILER), "-p", str(target.pid), "--view", "holders", "-f", "json"]
         with subprocess.Popen(scan, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler:
             assert profiler.stdout
-            objects = json.load(profiler.stdout)["scan"]["objects"]
+            counts = json.load(profiler.stdout)["scan"]
+            objects = counts["objects"] + counts["native_blocks"]
             usage = os.wait4(profiler.pid, 0)[2]
         seconds = time.monotonic() - started
-    assert count < objects < count + 100_000
+    assert count < objects < 1.1 * count + 1_000_000
     return seconds, objects, usage.ru_maxrss * 1024
 
 

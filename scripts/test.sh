@@ -25,7 +25,7 @@ if command -v micromamba >/dev/null; then
     scripts/musl-python.sh >/dev/null &
     compiling=$!
     for option in --torch-python --python; do
-        add "$option" bin/python 3.11 python=3.11 pytorch-cpu numpy pyarrow
+        add "$option" bin/python 3.11 python=3.11 pytorch-cpu numpy pyarrow pandas polars
     done
     for version in 3.8 3.9 3.10 3.12 3.13 3.14 3.15; do
         add --python bin/python "$version" python="$version"

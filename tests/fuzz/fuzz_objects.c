@@ -16,7 +16,9 @@
 #define WORDS_PER_SAMPLED_BLOCK 64
 
 /* Inputs select an image by its index, so changing this list changes the meaning of the saved inputs. */
-static const char *const images[] = {"3.8", "3.10", "3.11-torch", "3.12", "3.14t", "3.15"};
+static const char *const images[] = {"3.8",   "3.10", "3.11-torch",  "3.12",
+                                     "3.14t", "3.15", "3.11-native", "3.11-tcmalloc"};
+#define FIRST_NATIVE_IMAGE 6
 static char *const roots[] = {"/srv", NULL};
 
 static struct main_arena main_arena(const struct image *image)
@@ -128,6 +130,8 @@ static void check_holders(const struct holders *holders)
         const struct holder *holder = holders->all->pdata[i];
         require(is_one_line(holder->name) && is_one_line(holder->contents) && is_one_line(holder->other));
         require(holder->shared_bytes <= holder->bytes && holder->guessed_bytes <= holder->bytes);
+        require(holder->estimated_bytes <= holder->bytes && holder->graph_bytes <= holder->bytes &&
+                is_one_line(holder->graph_kinds));
         holder_bytes += holder->bytes;
     }
     for (guint i = 0; i < holders->paths->len; i++) {
@@ -173,11 +177,19 @@ static void scan(const struct edited_process *edited, const struct choices *choi
     if (choices->has_swap && sizes->len)
         compare_scans(target, sizes->pdata[0]);
     /*
-     * An unedited image must give this holder. Otherwise the image has stopped matching the code, and the
+     * An unedited image must give these holders. Otherwise the image has stopped matching the code, and the
      * fuzzer would pass without reaching anything.
      */
-    if (is_intact && !target.parent)
-        require(holders_find(holders, &(struct holder){"zoo.py", .name = "zoo.nested"}));
+    if (!is_intact || target.parent)
+        return;
+    require(holders_find(holders, &(struct holder){"zoo.py", .name = "zoo.nested"}));
+    if (choices->image % G_N_ELEMENTS(images) < FIRST_NATIVE_IMAGE)
+        return;
+    require(holders_find(holders, &(struct holder){"zoo.py", .name = "zoo.total"})->graph_nodes >= 4);
+    static const char *const native_holders[] = {"zoo.column", "zoo.series", "zoo.packer"};
+    for (size_t i = 0; i < G_N_ELEMENTS(native_holders); i++)
+        require(
+            holders_find(holders, &(struct holder){"zoo.py", .name = native_holders[i]})->estimated_bytes);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

@@ -8,21 +8,27 @@
  */
 #include <inttypes.h>
 
+#include "elf/data_segments.h"
 #include "fuzz.h"
 #include "image.h"
+#include "malloc/jemalloc_blocks.h"
+#include "malloc/mimalloc_arenas.h"
+#include "malloc/tcmalloc_blocks.h"
 #include "page_sampler.h"
 #include "proc/pagemap.h"
 #include "pymalloc.h"
 #include "python/objects.h"
 #include "python/pools.h"
 #include "python/thread_name.h"
-#include "scan/native/block_index.h"
+#include "scan/native/autograd.h"
+#include "scan/native/native_scan.h"
 #include "scan/roots.h"
 #include "scan/unreachable.h"
 
 #define ELF_HEADERS_BYTES 1024
 #define ZOO_WORDS 3000
 #define LATER_WORDS 300
+#define NATIVE_WORDS 5000
 #define WORDS_PER_POOL 250
 
 /* The limits on what one stage records. */
@@ -31,7 +37,8 @@ struct stage {
     enum {
         KEEP_ALL,
         KEEP_NONZERO,
-        KEEP_NUMBERS /* no text, which outside objects could be private data of the recording host */
+        KEEP_CHANGES, /* no word that is 0 or equals the one before it, as in an array that has been filled */
+        KEEP_NUMBERS  /* no text, which outside objects could be private data of the recording host */
     } keeps;
 };
 
@@ -41,6 +48,8 @@ static struct {
     GHashTable *recorded; /* the addresses that this scenario has recorded */
     GHashTable *counts;   /* the words that this stage has recorded, by mapping */
     struct stage stage;
+    uint64_t last_value;
+    bool is_native; /* read_native_memory() has begun */
 } recorder;
 
 bool __real_process_read(const struct process *process, uint64_t address, void *out, size_t bytes);
@@ -54,10 +63,12 @@ static void record_words(uint64_t start, size_t bytes)
     for (struct word word = {start & -WORD, 0}; word.address < start + bytes; word.address += WORD) {
         if (!__real_process_read(recorder.process, word.address, &word.value, WORD) ||
             (!word.value && recorder.stage.keeps != KEEP_ALL) ||
+            (recorder.stage.keeps == KEEP_CHANGES && word.value == recorder.last_value) ||
             (word.value >> 48 && recorder.stage.keeps == KEEP_NUMBERS) ||
             !g_hash_table_add(recorder.recorded, (gpointer)word.address))
             continue;
         g_array_append_val(recorder.words, word);
+        recorder.last_value = word.value;
         recorder.stage.words_left -= recorder.stage.words_left > 0;
         g_hash_table_insert(recorder.counts, (gpointer)mapping, GUINT_TO_POINTER(++count));
     }
@@ -99,7 +110,7 @@ void __real_walk_drain(struct walk *walk);
 void __wrap_walk_drain(struct walk *walk)
 {
     __real_walk_drain(walk);
-    recorder.stage.words_left = LATER_WORDS;
+    recorder.stage.words_left = recorder.is_native ? recorder.stage.words_left : LATER_WORDS;
 }
 
 static void start_stage(GArray *words, struct stage stage)
@@ -147,6 +158,45 @@ static void record_pool_headers(const GArray *words, uint32_t pool_bytes)
                      sizeof(struct pool_header));
 }
 
+static bool has_allocator(const char *path)
+{
+    return strstr(path, "_polars_runtime") || strstr(path, "libjemalloc") || strstr(path, "libtcmalloc");
+}
+
+static bool ignore_block(struct block_visitor *visitor G_GNUC_UNUSED, struct range range G_GNUC_UNUSED,
+                         bool is_free G_GNUC_UNUSED)
+{
+    return true;
+}
+
+/* Records how the allocators are found, and the native memory behind the variables of zoo.py. */
+static void read_native_memory(GArray *words, struct scan_context *scan, struct sample_lookup *lookup)
+{
+    struct mem_reader *reader = scan->python.reader;
+    g_autoptr(GArray) allocators = g_array_new(FALSE, FALSE, sizeof(struct data_segment));
+    for (guint i = 0; i < scan->libraries->len; i++) {
+        if (has_allocator(g_array_index(scan->libraries, struct data_segment, i).name))
+            g_array_append_vals(allocators, &g_array_index(scan->libraries, struct data_segment, i), 1);
+    }
+    start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_CHANGES});
+    page_map_free(jemalloc_find(reader, allocators));
+    tcmalloc_free(tcmalloc_find(reader, allocators));
+    start_stage(words, (struct stage){300, 100, KEEP_NUMBERS});
+    mimalloc_visit_free_slices(reader, &(struct block_visitor){.visit = ignore_block});
+
+    start_stage(words, (struct stage){0});
+    scoped(walk) walk = walk_new(scan, lookup, UINT32_MAX);
+    scoped(native_walk) native = native_walk_new(walk, NULL, false, false);
+    scoped(roots) roots = roots_find(walk);
+    g_hash_table_remove_all(scan->classes);
+    recorder.is_native = true;
+    start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_NONZERO});
+    roots_walk_users(roots);
+    autograd_drain(native);
+    start_stage(words, (struct stage){NATIVE_WORDS, UINT_MAX, KEEP_NONZERO});
+    native_finish(native);
+}
+
 static void read_scan(struct image *image, const struct interpreter *python, struct main_arena arena)
 {
     GArray *words = image->words[SCENARIO_SCAN];
@@ -159,7 +209,8 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     start_stage(words, (struct stage){UINT_MAX, UINT_MAX, KEEP_NONZERO});
     for (guint i = 0; i < recorder.mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(recorder.mappings, struct mapping, i);
-        if (!mapping->file_offset && g_str_equal(mapping->path, python->module->path))
+        if (!mapping->file_offset &&
+            (g_str_equal(mapping->path, python->module->path) || has_allocator(mapping->path)))
             record_words(mapping->range.start, ELF_HEADERS_BYTES);
     }
     scoped(roots) roots = roots_find(walk);
@@ -173,11 +224,12 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     scoped(block_index) index = block_index_new(scan, UINT32_MAX, unreachable_add_block, unreachable);
     start_stage(words, (struct stage){200, 100, KEEP_NUMBERS});
     unreachable_count(unreachable);
+    read_native_memory(words, scan, lookup);
 }
 
 /*
- * Returns the text of a maps file with the interpreter's mappings and those that contain a recorded address
- * or value. Paths are reduced to file names.
+ * Returns the text of a maps file with the interpreter's and the allocators' mappings, and those that contain
+ * a recorded address or value. Paths are reduced to file names.
  */
 static char *describe_mappings(const struct image *image, const char *python_path)
 {
@@ -192,7 +244,8 @@ static char *describe_mappings(const struct image *image, const char *python_pat
         const struct mapping *mapping = &g_array_index(recorder.mappings, struct mapping, i);
         const char *name = strrchr(mapping->path, '/');
         if (mapping->is_accessible &&
-            (g_hash_table_contains(used, mapping) || g_str_equal(mapping->path, python_path)))
+            (g_hash_table_contains(used, mapping) || g_str_equal(mapping->path, python_path) ||
+             has_allocator(mapping->path)))
             g_string_append_printf(
                 text, "%" PRIx64 "-%" PRIx64 " r-%c%c %" PRIx64 " 00:%02x %" PRIu64 " %s\n",
                 mapping->range.start, mapping->range.end, mapping->is_executable ? 'x' : '-',
@@ -211,7 +264,7 @@ static void record(struct image *image, const struct process *process)
     require(modules && interpreter_find(&python, process, modules, NULL));
     struct main_arena arena = {0};
     for (guint i = 0; i < modules->len; i++) {
-        if (module_export(modules->pdata[i], "__libc_malloc"))
+        if (module_export(modules->pdata[i], "__libc_malloc") && !g_getenv("ZOO_PRELOAD"))
             arena = glibc_main_arena(modules->pdata[i]);
     }
     image->python = g_strdup(python.layout->name);
@@ -244,7 +297,9 @@ int main(int argc, char **argv)
     pid_t pid;
     scoped_fd input = -1;
     scoped_fd output = -1;
-    require(g_spawn_async_with_pipes(NULL, (char *[]){argv[1], "-IB", "tests/fuzz/zoo.py", NULL}, NULL,
+    g_auto(GStrv) environment =
+        g_environ_setenv(NULL, "LD_PRELOAD", g_getenv("ZOO_PRELOAD") ? g_getenv("ZOO_PRELOAD") : "", TRUE);
+    require(g_spawn_async_with_pipes(NULL, (char *[]){argv[1], "-IB", "tests/fuzz/zoo.py", NULL}, environment,
                                      G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &pid, &input, &output, NULL,
                                      NULL));
     scoped(image) image = image_new();

@@ -14,6 +14,7 @@ import struct
 import sys
 import time
 import types
+import zlib
 
 ANIMALS = """
 class Plain:
@@ -91,6 +92,12 @@ if torch:
     weight = torch.ones(8, requires_grad=True)
     (weight * 2).sum().backward()
     output, borrowed, storage = weight * 3, torch.from_numpy(grid), weight.untyped_storage()
+    total, corner = ((weight * weight).exp() + weight).sum(), torch.ones(4, 4)[1]
+if pyarrow:
+    column = pyarrow.array([1, 2, 3]).slice(1)
+if polars:
+    series = polars.Series([1.5, 2.5])._s
+packer = compressobj(1, 8, 9, 1)
 """
 
 
@@ -115,6 +122,9 @@ def make_modules():
         "lru_cache": functools.lru_cache,
         "numpy": optional("numpy"),
         "torch": optional("torch"),
+        "pyarrow": optional("pyarrow"),
+        "polars": optional("polars"),
+        "compressobj": zlib.compressobj,
     }
     builtins = {**vars(__builtins__), **tools}
     zoo = module("__main__", __file__="/srv/zoo.py", __builtins__=builtins)

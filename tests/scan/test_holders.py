@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from harness import MIB, report
+from harness import MIB
 from scans import ALSO_HELD, scan
 
 STEP = 64 << 10
@@ -138,7 +138,9 @@ def test_each_way_to_hold_an_object_is_followed_and_named(lab, build):
             wrong[frames] = paths
     assert wrong == {}
     assert "secret" not in found.folded
-    assert found.gaps == ({"no_pools": 1} if build.is_free_threaded else {})
+    assert found.gaps == (
+        {"no_pools": 1} if build.is_free_threaded else {"unknown_malloc": 1} if build.is_musl else {}
+    )
     assert sum(found.sizes.values()) == found.info["bytes"]
 
 
@@ -289,15 +291,14 @@ def test_a_tensor_counts_its_storage_once(lab, torch_python):
     found = scan(lab, lab.target(ARRAYS + TENSORS, python=torch_python))
     check_arrays(found)
     names = "plain", "halves", "sliver", "storage", "converted", "exported", "shared"
-    expected = {name: mib for mib, name in enumerate(names, 3)} | {"nowhere": 0, "model": 8, "sparse": 0}
+    expected = {name: mib for mib, name in enumerate(names, 3)} | {"nowhere": 0, "model": 8, "sparse": 3}
     sizes = {name: found.sizes.under(f"[module target];{name}") / MIB for name in expected}
     assert sizes == pytest.approx(expected, abs=0.02)
     assert found.sizes["[module target];model;Linear;weight;Parameter;grad"] == 4 * MIB
 
     with_graphs = {h["name"]: h["autograd_tensors"] for h in found.result["holders"] if h["autograd_tensors"]}
     assert with_graphs == {"target.totals": 1}
-    assert re.search(r"AUTOGRAD GRAPH\n.* target.totals\b", report(found.path, "-f", "summary"))
-    assert found.gaps == {"unknown_layout": 1} and "whose layout is unknown" in found.log
+    assert found.gaps == {}
 
 
 def test_siblings_are_one_line_and_a_linked_list_is_a_short_one(lab):

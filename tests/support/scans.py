@@ -2,10 +2,30 @@
 
 import json
 import re
+from pathlib import Path
 
-from harness import report, run
+from harness import ROOT, report, run
 
 ALSO_HELD = re.compile(r";\[also held by (.*)\]$")
+
+
+# A target that uses tools/structures.cc starts with this. tree() returns a capsule that holds a C++ tree.
+STRUCTURES = f"""
+structures = ctypes.CDLL("{ROOT}/build/tests/structures.so")
+structures.take_allocated_bytes.restype = structures.build_tree.restype = c_size_t
+structures.grow.argtypes = [c_size_t] * 2
+ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
+ctypes.pythonapi.PyCapsule_New.argtypes = [c_size_t] * 3
+def tree(seed, count): return ctypes.pythonapi.PyCapsule_New(structures.build_tree(seed, count), 0, 0)
+"""
+
+# The values of LD_PRELOAD for the allocators whose records the scan reads.
+PRELOADS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
+
+
+def preloading(allocator):
+    """Returns a prefix that runs a target with this allocator."""
+    return "env", f"LD_PRELOAD={PRELOADS[allocator]}"
 
 
 class PathSizes(dict):
@@ -35,6 +55,16 @@ class Scan:
         wanted = {"name": name, **fields}.items()
         [holder] = [holder for holder in self.result["holders"] if wanted <= holder.items()]
         return holder
+
+    def assert_explained(self, target):
+        """The parts of the account must add up, and leave under a tenth of the anonymous memory open."""
+        rows = {key: size for key, size in self.info["account"].items() if key.endswith("_bytes")}
+        assert sum(rows.values()) == self.info["resident_bytes"]
+        anonymous = 1024 * int(
+            re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{target.pid}/status").read_text())[1]
+        )
+        assert abs(rows["unexplained_bytes"]) < anonymous / 10, rows
+        return rows
 
     @property
     def gaps(self):

@@ -149,20 +149,22 @@ static double rate_in_pages(const struct accumulation *point, const struct line 
 
 /*
  * Returns whether the leaks' holders and the filling caches have already counted the line's pages, as they
- * have when tensors are in shared memory. `*largest` is then the leak that has the most of them, or NULL.
+ * have when tensors are in shared memory. `*closest` is then the leak whose rate is most like theirs, or
+ * NULL.
  */
 static bool are_pages_counted(const struct snapshot *snapshot, const GArray *leaks, const struct line *line,
-                              struct leak **largest)
+                              struct leak **closest)
 {
     enum kind kind = line->key.kind;
     if (kind_is_allocated(kind) || kind == KIND_COPY_ON_WRITE || kind == KIND_KEPT)
         return false;
     double rate = 0, highest = 0;
-    *largest = NULL;
+    *closest = NULL;
     for (guint i = 0; i < leaks->len; i++) {
         double own = leak_at(leaks, i)->point ? rate_in_pages(leak_at(leaks, i)->point, line) : 0;
-        *largest = own > highest ? leak_at(leaks, i) : *largest;
-        highest = fmax(highest, own);
+        double likeness = fmin(own, rate_of(line)) / fmax(own, rate_of(line));
+        *closest = likeness > highest ? leak_at(leaks, i) : *closest;
+        highest = fmax(highest, likeness);
         rate += own;
     }
     for (guint i = 0; i < snapshot->accumulations->len; i++) {

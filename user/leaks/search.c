@@ -108,7 +108,8 @@ static bool passes_growth_up(const struct search *search, const struct path_stat
     const struct path_record *record = state->record;
     if (state->size->parent == NO_PARENT)
         return false;
-    if (state->size->is_native || (state->is_inside_replaced && is_replaced(state)))
+    if (state->size->is_native || state->size->is_in_table ||
+        (state->is_inside_replaced && is_replaced(state)))
         return true;
     double new_objects = gain_of(record, MEASURE_COUNT), bytes = state->gains ? -state->gains[0] : 0;
     if (new_objects < 1 || (!state->size->is_item && state->size->count <= 1))

@@ -48,7 +48,10 @@ static bool is_cached(struct mem_reader *reader, uint64_t chunk, uint64_t bytes)
     if (bytes > CACHED_CHUNK_BYTES_MAX ||
         (bytes > FAST_CHUNK_BYTES_MAX && !mem_reader_word(reader, block + SIZE_BYTES)))
         return false;
-    uint64_t next = mem_reader_word(reader, block) ^ block >> SAFE_LINKING_SHIFT;
+    uint64_t word = mem_reader_word(reader, block), next = word ^ block >> SAFE_LINKING_SHIFT;
+    /* In a heap at a low address, an ordinary pointer can pass for a link. */
+    if (word % CHUNK_ALIGNMENT == 0 && mem_reader_is_anonymous(reader, word))
+        return false;
     return !next ||
            (next % CHUNK_ALIGNMENT == 0 && mem_reader_is_anonymous(reader, next) &&
             (chunk_bytes(reader, next - HEADER_BYTES) == bytes || chunk_bytes(reader, next) == bytes));

@@ -2,7 +2,8 @@
 
 #include "hash.h"
 
-/* This many of the LISTED_HOLDERS_MAX are reserved for holders that have an autograd graph. */
+/* This many of the LISTED_HOLDERS_MAX are reserved for holders that have an autograd graph, which may be
+ * large on a GPU. */
 #define GRAPH_HOLDERS_MAX 64
 /*
  * A holder is named for a line if it has this share of the line's bytes. The share is low because a pool

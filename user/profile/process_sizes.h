@@ -33,6 +33,7 @@ struct path_size {
     bool is_item;                   /* no name lies between it and its parent */
     bool is_local;                  /* a variable of a running function leads to it */
     bool is_unnamed;                /* it is the root of a thread, or of guesses, and no variable or module */
+    bool is_in_table;               /* it is an inner part of a DataFrame or another table */
     bool is_library;                /* it is the root of a library's static variables */
     bool is_native;                 /* it has native blocks, and its `type` is their class or group */
     bool is_in_graph, is_estimated; /* as in the struct step of scan/path_tree.h */

@@ -33,6 +33,7 @@ static void add_stats(json_object *scan, const struct snapshot *snapshot)
         json_object *account = json_add_object(scan, "account");
         for (enum account_row row = 0; row < ACCOUNT_ROWS; row++)
             json_add_integer(account, account_keys[row], (double)rows[row]);
+        json_add_owned_text(account, "detail", describe_account(rows));
         json_add_text(account, "next_step", advice_on_unexplained(snapshot->holders));
     }
     json_add_owned_text(scan, "headline", describe_scan(snapshot));

@@ -70,7 +70,7 @@ const char *account_label(enum account_row row)
 {
     static const char *const labels[ACCOUNT_ROWS] = {
         [ROW_HOLDERS] = "holders",
-        [ROW_LOST] = "lost: native blocks to which no pointer was found",
+        [ROW_LOST] = "lost blocks, to which no pointer was found",
         [ROW_OVERHEAD] = "allocators' rounding, and instances' attribute slots",
         [ROW_FREE_HEAP] = "free heap that allocators keep",
         [ROW_CODE_AND_FILES] = "code and mapped files",
@@ -78,6 +78,15 @@ const char *account_label(enum account_row row)
         [ROW_UNEXPLAINED] = "unexplained",
     };
     return labels[row];
+}
+
+char *describe_account(const int64_t rows[ACCOUNT_ROWS])
+{
+    GString *text = g_string_new("Resident memory:");
+    for (enum account_row row = 0; row < ACCOUNT_ROWS; row++)
+        g_string_append_printf(text, " %s %s%c", as_size((double)MAX(rows[row], 0)).text, account_label(row),
+                               row == ROW_UNEXPLAINED ? '.' : ';');
+    return g_string_free(text, FALSE);
 }
 
 const char *advice_on_unexplained(const struct holders *holders)

@@ -21,6 +21,9 @@ char *describe_coverage(const struct holders *holders);
 /* Returns what to call a part of the job's resident memory. */
 const char *account_label(enum account_row row);
 
+/* Returns all the parts, as scan_account() gives them, in one sentence. */
+char *describe_account(const int64_t rows[ACCOUNT_ROWS]);
+
 /* Returns the next step to take if much of the job's memory is unexplained, and otherwise NULL. */
 const char *advice_on_unexplained(const struct holders *holders);
 

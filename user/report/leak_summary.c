@@ -19,7 +19,7 @@
  */
 #define NOTABLE_SHARE 0.25
 #define ALLOCATING_LINES_SHOWN 3
-/* A holder that is not growing is shown if it has this share of the job's objects, and this size. */
+/* A holder that is not growing is shown if it has this share of the job's resident memory, and this size. */
 #define LARGE_SHARE 0.1
 #define LARGE_BYTES_MIN (16 << 20)
 #define ROWS_OF_A_KIND_MAX 10
@@ -146,7 +146,8 @@ static void add_leak(struct screen *screen, const struct snapshot *snapshot, con
     screen_put_wrapped(screen, STYLE_PLAIN, detail, 3, DETAIL_INDENT);
 
     add_keeping_line(screen, leak);
-    add_allocating_lines(screen, leak, rank, !leak->point);
+    add_allocating_lines(screen, leak, rank,
+                         !leak->point || (!leak_has_keeping_line(leak) && leak_line_to_fix(leak)));
     if (leak->line)
         add_inner_frames(screen, leak->line,
                          rank + (leak->point && !leak->line->native_stack ? 2 : 1) * RANK_MORE_DETAILS);
@@ -268,7 +269,8 @@ static void add_holder_rows(struct rows *rows, const struct snapshot *snapshot, 
     for (guint i = 0; holders && i < holders->all->len; i++) {
         const struct holder *holder = holders->all->pdata[i];
         if (holder->verdict <= VERDICT_INCONCLUSIVE || is_part_of_leak(answer, holder) ||
-            (double)holder->bytes < fmax(LARGE_BYTES_MIN, LARGE_SHARE * (double)holders->stats.bytes) ||
+            (double)holder->bytes <
+                fmax(LARGE_BYTES_MIN, LARGE_SHARE * (double)holders->stats.resident_bytes) ||
             !start_row(rows, &kind, as_size((double)holder->bytes).text))
             continue;
         g_autofree char *detail = describe_holder(snapshot, holder);

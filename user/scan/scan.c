@@ -43,7 +43,7 @@ static void walk_all(struct walk *walk, const struct scan_target *target, double
         block_index_new(walk->scan, walk->bytes_max / INDEX_PARTS, unreachable_add_block, unreachable);
     bool is_running =
         target->previous || process_cpu_time(target->python->process).total_seconds > cpu_seconds;
-    scoped(native_walk) native = native_walk_new(walk, index, is_running);
+    scoped(native_walk) native = native_walk_new(walk, index, is_running, true);
     scoped(roots) roots = roots_find(walk);
     if (!roots) {
         scan_stop(walk->scan,
@@ -62,7 +62,7 @@ static void walk_all(struct walk *walk, const struct scan_target *target, double
     native_follow_pointers(native);
     roots_walk_guessed(roots);
     unreachable_walk(unreachable);
-    native_finish(native, true);
+    native_finish(native);
 }
 
 /*
@@ -141,11 +141,11 @@ struct process_sizes *scan_users_variables(const struct scan_target *target, str
     sizes->time_us = g_get_monotonic_time();
     sizes->is_quick = true;
     walk->tracks_other_holders = false;
-    scoped(native_walk) native = native_walk_new(walk, NULL, true);
+    scoped(native_walk) native = native_walk_new(walk, NULL, true, false);
     roots_walk_users(roots);
     roots_read_cells(roots, sizes);
     native_follow_graphs(native);
-    native_finish(native, false);
+    native_finish(native);
     if (scan->is_stopped || mem_reader_stopped_near_oom(scan->python.reader) || has_ended(scan))
         return NULL;
     sizes_list(walk, target->previous, sizes);

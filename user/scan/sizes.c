@@ -67,6 +67,8 @@ static uint32_t list_path(struct listing *listing, uint32_t path)
     const struct root *root = path_tree_root_of(walk->paths, path);
     size.is_local = root->is_thread;
     size.is_unnamed = !owner && root->hold == HOLD_REFERENCE && !root->prefix && !root->expression;
+    size.is_in_table = owner && (process_sizes_path(sizes, size.parent)->is_in_table ||
+                                 is_table_type(path_tree_step(walk->paths, owner)->label));
     size.is_in_graph = step->is_in_graph;
     size.is_estimated = step->is_estimated;
     size.is_library = !owner && root->is_library;

@@ -169,6 +169,10 @@ static void on_reference(struct visitor *visitor, uint64_t object, const char *n
         walk->scan->stats.gaps[GAP_CHANGED] += !(flags & REFERENCE_IS_UNCHECKED);
         return;
     }
+    /* pandas' tables are made of Cython's objects, whose fields cannot wait: the table may be replaced soon.
+     */
+    if (walk->is_in_table && flags & REFERENCE_IS_GUESSED)
+        flags &= ~REFERENCE_IS_SECONDARY;
     /* The value of a variable may have been freed already. It is checked when the slot is read again. */
     bool has_slot = visitor->slot.address && !(flags & (REFERENCE_IS_SECONDARY | REFERENCE_IS_INNER));
     if (has_slot && name && flags & REFERENCE_IS_UNCHECKED && !walk_find(walk, object) &&

@@ -397,7 +397,8 @@ static void assert_reported(json_object *object, const struct schema_field *sche
     json_object_object_foreach(object, name, member)
     {
         assert_true(member ||
-                    g_strv_contains((const char *[]){"verdict", "library", "source", "remedy", NULL}, name));
+                    g_strv_contains(
+                        (const char *[]){"verdict", "library", "source", "remedy", "account", NULL}, name));
     }
 }
 

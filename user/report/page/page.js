@@ -204,9 +204,10 @@ function showHolder(holder, index) {
   if (holder.remedy) about.append("div").attr("class", "remedy").text(`→ ${holder.remedy}`);
 }
 
-// Shows the first `count` holders, and any that keeps an autograd graph alive, since that graph's size is unknown.
+// Shows the first `count` holders, and any that keeps an autograd graph, whose tensors on a GPU are not counted.
 function showHolders(count) {
-  d3.select("#coverage").text(isOnlyScan ? "" : `${scan.headline} ${scan.coverage}`);
+  d3.select("#coverage").text(
+    [...(isOnlyScan ? [] : [scan.headline, scan.coverage]), scan.account?.detail, scan.account?.next_step].filter(Boolean).join(" "));
   d3.select("#holders").text("");
   report.holders.forEach((holder, index) => (index < count || holder.autograd_tensors) && showHolder(holder, index));
   d3.select("#more-holders").property("hidden", report.holders.length <= count)

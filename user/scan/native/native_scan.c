@@ -5,7 +5,7 @@
 #include "scan/native/remainder.h"
 
 struct native_walk *native_walk_new(struct walk *walk, const struct block_index *index,
-                                    bool is_target_running)
+                                    bool is_target_running, bool is_whole_scan)
 {
     struct scan_context *scan = walk->scan;
     struct native_walk native = {
@@ -13,6 +13,7 @@ struct native_walk *native_walk_new(struct walk *walk, const struct block_index 
         scan,
         index,
         .is_target_running = is_target_running,
+        .is_whole_scan = is_whole_scan,
         .graph_label = scan_intern(scan, "[autograd graph]"),
         .native_label = scan_intern(scan, "[native]"),
         .saved_label = scan_intern(scan, "saved tensors"),
@@ -51,10 +52,10 @@ void native_follow_pointers(struct native_walk *native)
     pointers_drain(native, false);
 }
 
-void native_finish(struct native_walk *native, bool is_whole_scan)
+void native_finish(struct native_walk *native)
 {
     pointers_drain(native, true);
-    if (!is_whole_scan || native->scan->is_stopped)
+    if (!native->is_whole_scan || native->scan->is_stopped)
         return;
     remainder_walk_stacks(native);
     /* Without room, the blocks that were not followed would seem to be lost. */

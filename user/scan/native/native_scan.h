@@ -12,7 +12,7 @@
  * walk, and `index`, which may be NULL. `is_target_running` says whether variables may be replaced meanwhile.
  */
 struct native_walk *native_walk_new(struct walk *walk, const struct block_index *index,
-                                    bool is_target_running);
+                                    bool is_target_running, bool is_whole_scan);
 void native_walk_free(struct native_walk *native);
 DEFINE_SCOPED(native_walk)
 
@@ -22,5 +22,5 @@ void native_follow_graphs(struct native_walk *native);
 /* Follows the other pointers that have been collected, but reads no large block that may be data. */
 void native_follow_pointers(struct native_walk *native);
 
-/* Follows all that is left. With `is_whole_scan`, it then accounts for the memory that nothing has led to. */
-void native_finish(struct native_walk *native, bool is_whole_scan);
+/* Follows all that is left. In a whole scan, it then accounts for the memory that nothing has led to. */
+void native_finish(struct native_walk *native);

@@ -18,8 +18,9 @@ struct pointer {
 
 enum native_queue {
     /* These have two entries for each struct pointer. */
-    QUEUE_OF_GRAPHS,   /* to the grad_fn of a tensor */
-    QUEUE_OF_POINTERS, /* of unknown meaning; the note says whether it is exact, as in struct visitor */
+    QUEUE_OF_GRAPHS,        /* to the grad_fn of a tensor */
+    QUEUE_OF_POINTERS,      /* of unknown meaning; the note says whether it is exact, as in struct visitor */
+    QUEUE_OF_LATE_POINTERS, /* the same, for those that wait until no other leads any further */
     /* These have the addresses of what has been charged, and is still to be read. */
     QUEUE_OF_NODES,        /* nodes of graphs, for their edges */
     QUEUE_OF_SAVING_NODES, /* the same nodes, for their other members */
@@ -34,7 +35,7 @@ struct native_walk {
     const struct block_index *index; /* may be NULL */
     struct address_queue queues[NATIVE_QUEUES];
     uint64_t node_base_bytes; /* sizeof(torch::autograd::Node), or 0 until it is known */
-    bool is_target_running;
+    bool is_target_running, is_whole_scan;
     const char *graph_label, *native_label, *saved_label, *tensor_label; /* interned */
 };
 

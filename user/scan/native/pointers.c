@@ -9,8 +9,7 @@
 #define HEADER_BYTES_MAX 16
 /* A block is taken to be data, and is read no further, after this many bytes without a pointer to a block. */
 #define DATA_BYTES_MIN 8192
-/* Code that aligns a buffer itself moves its start by up to this much, or keeps the block's address before
- * it. */
+/* The limits of is_inner_part(). */
 #define PADDING_BYTES_MAX 128
 #define PADDED_BLOCK_BYTES_MIN 1024
 #define ADDRESS_DISTANCE_WORDS_MAX 8
@@ -29,6 +28,7 @@ struct arrow_buffer {
 struct word {
     uint64_t before, value, after[2];
     bool is_exact;
+    bool has_waited; /* it comes from the queue of late pointers */
 };
 
 /* A hash table of Rust's points to its control bytes, and keeps the mask of its buckets beside that pointer.
@@ -46,17 +46,22 @@ static bool is_hash_table(const struct word *word, struct range block)
     return false;
 }
 
-static bool is_aligned_buffer(struct scan_context *scan, uint64_t address, struct range block)
+/*
+ * Code that aligns a buffer itself moves its start a little, or keeps the block's address just before it. A
+ * descriptor that shares a block with its data, as in SQLite's page cache, starts with the address of that
+ * data.
+ */
+static bool is_inner_part(struct scan_context *scan, uint64_t address, struct range block)
 {
-    if (block.end - block.start < PADDED_BLOCK_BYTES_MIN || address % (4 * WORD))
+    if (block.end - block.start < PADDED_BLOCK_BYTES_MIN)
         return false;
-    bool is_explained = address - block.start <= PADDING_BYTES_MAX;
-    /* The padding is smaller than the alignment, apart from the room for a header. */
-    for (uint64_t words = 1; words <= ADDRESS_DISTANCE_WORDS_MAX &&
-                             address - block.start <= (address & -address) + PADDING_BYTES_MAX;
-         words++)
-        is_explained = is_explained || scan_word(scan, address - words * WORD) == block.start;
-    return is_explained;
+    if (address - block.start <= PADDING_BYTES_MAX)
+        return address % (4 * WORD) == 0;
+    for (uint64_t at = address - ADDRESS_DISTANCE_WORDS_MAX * WORD; at <= address; at += WORD) {
+        if (scan_word(scan, at) - block.start <= HEADER_BYTES_MAX)
+            return true;
+    }
+    return false;
 }
 
 /* Returns the block that a word counts as a pointer to, or an empty range at 0. */
@@ -79,7 +84,7 @@ static struct range block_of_word(struct native_walk *native, const struct word 
     /* The block that was here has been freed, and a new one may start at the word. */
     if (outer.end <= word->value)
         return native_block_of(native, word->value);
-    return word->is_exact || is_hash_table(word, outer) || is_aligned_buffer(native->scan, word->value, outer)
+    return word->is_exact || is_hash_table(word, outer) || is_inner_part(native->scan, word->value, outer)
                ? outer
                : (struct range){0};
 }
@@ -143,6 +148,16 @@ static bool follow_word(struct native_walk *native, const struct word *word, uin
         native_add_pointer(native, word->value, from, false);
         return true;
     }
+    uint32_t used_words = vector_words(word, block);
+    bool is_large = !class && !used_words && block.end - block.start > SMALL_BLOCK_BYTES_MAX &&
+                    !is_hash_table(word, block);
+    /* Many objects can point to a large buffer, and its owner, which may know that it is data, comes first.
+     */
+    if (is_large && !word->has_waited &&
+        (!soon || path_tree_step(native->walk->paths, from)->kind == STEP_CLASS)) {
+        native_push(native, QUEUE_OF_LATE_POINTERS, (struct pointer){word->value, from, word->is_exact});
+        return true;
+    }
     uint32_t path = path_of_block(native, class, from);
     if (class && autograd_charge(native, object, class, path))
         return true;
@@ -151,9 +166,8 @@ static bool follow_word(struct native_walk *native, const struct word *word, uin
     if (!node || is_graph_class(class))
         return true;
     /* The count of a node is free for this, because a native block has no second holder. */
-    uint32_t used_words = node->other = vector_words(word, block);
-    bool is_large = !class && !used_words && block.end - block.start > SMALL_BLOCK_BYTES_MAX &&
-                    !is_hash_table(word, block);
+    node->other = used_words;
+
     address_queue_push(soon ? soon : &native->queues[is_large ? QUEUE_OF_LARGE_BLOCKS : QUEUE_OF_BLOCKS],
                        block.start);
     if (class && class->kind == CLASS_ARROW_POOL_BUFFER)
@@ -170,42 +184,61 @@ static bool visit_if_object(struct native_walk *native, uint64_t word, uint32_t 
     return node != NULL;
 }
 
+/*
+ * Returns where the room may start that the allocator has added to a block. glibc's blocks end between two
+ * multiples of 16, and have at most one such word. The other allocators have four sizes to each doubling.
+ */
+static uint64_t start_of_slack(struct range block)
+{
+    uint64_t bytes = block.end - block.start;
+    return block.end - (bytes % (2 * WORD) ? WORD : MAX(bytes / 5, WORD));
+}
+
+/* Follows the word at `at`, and returns how many words it has dealt with: 0 if it points to no block. */
+static unsigned read_word(struct native_walk *native, uint64_t at, uint32_t path, struct address_queue *soon)
+{
+    struct scan_context *scan = native->scan;
+    struct word word = {scan_word(scan, at - WORD), scan_word(scan, at),
+                        .after = {scan_word(scan, at + WORD), scan_word(scan, at + 2 * WORD)}};
+    if (!follow_word(native, &word, path, soon))
+        return 0;
+    /* The ends of a vector may be the start of the next block. */
+    bool is_vector = word.value < word.after[0] && word.after[0] <= word.after[1] &&
+                     vector_words(&word, heaps_block_at(scan->heaps, word.value));
+    return is_vector ? 3 : 1;
+}
+
 static void read_block(struct native_walk *native, uint64_t start, struct address_queue *soon)
 {
     struct scan_context *scan = native->scan;
     const struct node *node = walk_find(native->walk, buffer_key(start));
-    if (!node)
+    struct range block = node ? heaps_block_at(scan->heaps, start) : (struct range){0};
+    if (!block.start)
         return;
-    struct range block = heaps_block_at(scan->heaps, start);
     uint32_t path = node->path;
-    if (node->other && node->other < NODE_COUNT_MAX)
-        block.end = MIN(block.end, start + node->other * WORD);
-    uint64_t object = object_in(scan, block);
-    bool is_buffer =
-        has_class(scan, object, CLASS_ARROW_BUFFER) || has_class(scan, object, CLASS_ARROW_POOL_BUFFER);
-    uint64_t data_field = is_buffer ? object + offsetof(struct arrow_buffer, data) : 0, last_pointer = start;
-    for (uint64_t at = block.start; at + WORD <= block.end && at - last_pointer < DATA_BYTES_MIN;
-         at += WORD) {
-        struct word word = {.value = scan_word(scan, at)};
-        if (word.value < PAGE_BYTES || word.value >= USER_ADDRESS_END || at == data_field ||
-            word.value - block.start <= block.end - block.start)
+    uint64_t end =
+        node->other && node->other < NODE_COUNT_MAX ? MIN(block.end, start + node->other * WORD) : block.end;
+    uint64_t object = object_in(scan, block), last_pointer = start;
+    const struct native_class *class = class_of(scan, object);
+    bool is_buffer = class && (class->kind == CLASS_ARROW_BUFFER || class->kind == CLASS_ARROW_POOL_BUFFER);
+    uint64_t data_field = is_buffer ? object + offsetof(struct arrow_buffer, data) : 0;
+    uint64_t slack = soon || node->other ? block.end : start_of_slack(block);
+    for (uint64_t at = start; at + WORD <= end && at - last_pointer < DATA_BYTES_MIN; at += WORD) {
+        uint64_t word = scan_word(scan, at);
+        if (word < PAGE_BYTES || word >= USER_ADDRESS_END || at == data_field ||
+            word - start <= block.end - start)
             continue;
         if (!scan_should_continue(scan))
             return;
-        if (!soon && visit_if_object(native, word.value, path)) {
-            last_pointer = at;
-        } else if (native_may_be_pointer(native, word.value)) {
-            word = (struct word){scan_word(scan, at - WORD), word.value,
-                                 .after = {scan_word(scan, at + WORD), scan_word(scan, at + 2 * WORD)}};
-            last_pointer = follow_word(native, &word, path, soon) ? at : last_pointer;
-            /* The ends of a vector may be the start of the next block. */
-            at += vector_words(&word, heaps_block_at(scan->heaps, word.after[0] > word.value &&
-                                                                          word.after[0] <= word.after[1]
-                                                                      ? word.value
-                                                                      : 0))
-                      ? 2 * WORD
-                      : 0;
+        unsigned words = !soon && visit_if_object(native, word, path);
+        if (!words && native_may_be_pointer(native, word)) {
+            if (at < slack)
+                words = read_word(native, at, path, soon);
+            else if (!walk_find(native->walk, buffer_key(word)))
+                native_push(native, QUEUE_OF_LATE_POINTERS, (struct pointer){word, path, false});
         }
+        last_pointer = words ? at : last_pointer;
+        at += words ? (words - 1) * WORD : 0;
     }
 }
 
@@ -235,28 +268,43 @@ void pointers_on_word(struct visitor *visitor, uint64_t word, bool is_exact)
         follow_at_once(native, &(struct word){.value = word, .is_exact = true}, walk->path);
 }
 
+static void follow_queued(struct native_walk *native, enum native_queue queue)
+{
+    while (native->queues[queue].length && scan_should_continue(native->scan)) {
+        struct pointer pointer = native_pop(native, queue);
+        struct word word = {.value = pointer.address,
+                            .is_exact = pointer.note,
+                            .has_waited = queue == QUEUE_OF_LATE_POINTERS};
+        follow_word(native, &word, pointer.path, NULL);
+    }
+}
+
+static void read_queued(struct native_walk *native, enum native_queue queue, GArray *batch)
+{
+    address_queue_take_batch(&native->queues[queue], batch);
+    for (guint i = 0; i < batch->len && scan_should_continue(native->scan); i++)
+        read_block(native, g_array_index(batch, uint64_t, i), NULL);
+}
+
 void pointers_drain(struct native_walk *native, bool reads_large_blocks)
 {
     struct walk *walk = native->walk;
-    struct address_queue *queues = native->queues;
+    const struct address_queue *queues = native->queues;
     g_autoptr(GArray) batch = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (autograd_drain(native); !native->scan->is_stopped; autograd_drain(native)) {
-        if (walk->queue.length || walk->postponed.length) {
+        if (walk->queue.length)
+            walk_drain(walk);
+        else if (walk->postponed.length && native->is_whole_scan)
             walk_drain_all(walk);
-        } else if (queues[QUEUE_OF_POINTERS].length) {
-            while (queues[QUEUE_OF_POINTERS].length && scan_should_continue(native->scan)) {
-                struct pointer pointer = native_pop(native, QUEUE_OF_POINTERS);
-                follow_word(native, &(struct word){.value = pointer.address, .is_exact = pointer.note},
-                            pointer.path, NULL);
-            }
-        } else if (queues[QUEUE_OF_BLOCKS].length ||
-                   (reads_large_blocks && queues[QUEUE_OF_LARGE_BLOCKS].length)) {
-            address_queue_take_batch(
-                &queues[queues[QUEUE_OF_BLOCKS].length ? QUEUE_OF_BLOCKS : QUEUE_OF_LARGE_BLOCKS], batch);
-            for (guint i = 0; i < batch->len && scan_should_continue(native->scan); i++)
-                read_block(native, g_array_index(batch, uint64_t, i), NULL);
-        } else {
+        else if (queues[QUEUE_OF_POINTERS].length)
+            follow_queued(native, QUEUE_OF_POINTERS);
+        else if (queues[QUEUE_OF_BLOCKS].length)
+            read_queued(native, QUEUE_OF_BLOCKS, batch);
+        else if (queues[QUEUE_OF_LATE_POINTERS].length)
+            follow_queued(native, QUEUE_OF_LATE_POINTERS);
+        else if (queues[QUEUE_OF_LARGE_BLOCKS].length && reads_large_blocks)
+            read_queued(native, QUEUE_OF_LARGE_BLOCKS, batch);
+        else
             return;
-        }
     }
 }

@@ -4,6 +4,7 @@
  * looks like one. These rules keep the errors small:
  * - A word counts only if it points to the start of a block, or to a place that a known layout explains.
  * - The search is breadth first from all holders at once, so the nearest one gets each block.
+ * - A word at the end of a block, where the allocator may have added room, waits for all others.
  * - The data of arrays, tensors and Arrow's buffers is never read, and other large blocks are read last.
  *
  * Call these functions from the thread that runs the scan.
