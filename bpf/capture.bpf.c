@@ -5,6 +5,7 @@
  */
 #include "fills.h"
 #include "gpu.h"
+#include "origins.h"
 #include "pages.h"
 #include "shim_reports.h"
 #include "tree.h"
@@ -221,7 +222,9 @@ int on_watchpoint(struct bpf_perf_event_data *context)
 SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *context)
 {
-    on_forked((struct task_struct *)context->args[0], (struct task_struct *)context->args[1]);
+    struct task_struct *task = (struct task_struct *)context->args[1];
+    on_forked((struct task_struct *)context->args[0], task);
+    on_created((__u64)task, BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid));
     return 0;
 }
 
@@ -248,5 +251,49 @@ int on_signal(struct bpf_raw_tracepoint_args *context)
 {
     if (recording && signal_is_fatal((int)context->args[0], (struct k_sigaction *)context->args[2]))
         on_exiting();
+    return 0;
+}
+
+/* The arguments are (call site, object, cache). */
+SEC("raw_tp/kmem_cache_alloc")
+int on_slab_alloc(struct bpf_raw_tracepoint_args *context)
+{
+    on_slab_object(context->args[1], context->args[2]);
+    return 0;
+}
+
+/* The arguments are (page, order, flags). */
+SEC("raw_tp/mm_page_alloc")
+int on_page_alloc(struct bpf_raw_tracepoint_args *context)
+{
+    on_page_allocated(context->args[2]);
+    return 0;
+}
+
+SEC("iter/task")
+int list_tasks(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (task)
+        list_task(context->meta->seq, task);
+    return 0;
+}
+
+SEC("iter/task_file")
+int list_descriptors(struct bpf_iter__task_file *context)
+{
+    struct task_struct *task = context->task;
+    struct file *file = context->file;
+    if (task && file)
+        list_descriptor(context->meta->seq, task, context->fd, file);
+    return 0;
+}
+
+/* It is attached to nothing. User space runs it, with the number of files in the batch as its argument. */
+SEC("raw_tp")
+int measure_tmpfs(struct bpf_raw_tracepoint_args *context)
+{
+    for (__u64 i = 0; i < TMPFS_BATCH_FILES && i < context->args[0]; i++)
+        measure_tmpfs_file(i);
     return 0;
 }

@@ -32,7 +32,7 @@ static __always_inline bool may_map_many(struct fault_history *history, __u64 pa
         return false;
     __u32 millisecond = bpf_ktime_get_ns() >> 20;
     if (millisecond != history->millisecond)
-        *history = (struct fault_history){page, millisecond, 0};
+        *history = (struct fault_history){.last_page = page, .millisecond = millisecond};
     return history->reports++ < REPORTS_PER_MILLISECOND;
 }
 
@@ -62,6 +62,8 @@ static __always_inline void on_page_fault(__u64 address, __u64 error_code)
         return;
     struct thread_data *thread = wants_stack ? thread_storage() : NULL;
     bool is_hint = thread && !was_present && may_map_many(&thread->faults, address / PAGE_BYTES);
+    if (thread)
+        thread->faults.written_address = (sampled || is_hint) && fault_is_write(error_code) ? address : 0;
     if (!sampled && !is_hint)
         return;
     __u64 stack = thread ? current_stack(process, thread) : 0;

@@ -13,6 +13,7 @@
 #include "gpus.h"
 #include "page_sampler.h"
 #include "pymalloc.h"
+#include "resource_records.h"
 #include "sampler.h"
 #include "size_classes.h"
 
@@ -255,25 +256,27 @@ struct code_record {
  * holds.
  */
 enum event_type {
-    EVENT_BLOCK_ALLOCATED, /* block_event; the block's address */
-    EVENT_BLOCK_FREED,     /* block_event; the block's address */
-    EVENT_BLOCK_RESIZED,   /* the same, freed by realloc; the new block follows at once if it is sampled */
-    EVENT_POOL_READ,       /* pool_event; the pool's address */
-    EVENT_ARENA_FREED,     /* header only; the address of a pymalloc arena */
-    EVENT_STACK,           /* stack_event; the stack's id */
-    EVENT_CODE,            /* code_event; the code object's id */
-    EVENT_CODE_FREED,      /* header only; the code object's id */
-    EVENT_PAGE_FAULT,      /* fault_event; the faulting address */
-    EVENT_PAGES_FILLED,    /* fill_event; the start of the range */
-    EVENT_HEAP_MAPPED,     /* range_event; the address of a block that glibc gave its own mapping */
-    EVENT_PAGES_UNMAPPED,  /* range_event; the address passed to munmap */
-    EVENT_PAGES_DISCARDED, /* range_event; the address passed to madvise */
-    EVENT_PAGES_REMAPPED,  /* remap_event; the mapping's new address */
-    EVENT_GPU_ALLOCATED,   /* allocation_event; a gpu_block_key() */
-    EVENT_GPU_FREED,       /* allocation_event; a gpu_block_key() */
-    EVENT_GPU_FAILED,      /* allocation_event; a gpu_block_key() with address 0 */
-    EVENT_NATIVE_STACK,    /* native_event; unused */
-    EVENT_WORD_STORED,     /* store_event; the watched address */
+    EVENT_BLOCK_ALLOCATED,  /* block_event; the block's address */
+    EVENT_BLOCK_FREED,      /* block_event; the block's address */
+    EVENT_BLOCK_RESIZED,    /* the same, freed by realloc; the new block follows at once if it is sampled */
+    EVENT_POOL_READ,        /* pool_event; the pool's address */
+    EVENT_ARENA_FREED,      /* header only; the address of a pymalloc arena */
+    EVENT_STACK,            /* stack_event; the stack's id */
+    EVENT_CODE,             /* code_event; the code object's id */
+    EVENT_CODE_FREED,       /* header only; the code object's id */
+    EVENT_PAGE_FAULT,       /* fault_event; the faulting address */
+    EVENT_PAGES_FILLED,     /* fill_event; the start of the range */
+    EVENT_HEAP_MAPPED,      /* range_event; the address of a block that glibc gave its own mapping */
+    EVENT_PAGES_UNMAPPED,   /* range_event; the address passed to munmap */
+    EVENT_PAGES_DISCARDED,  /* range_event; the address passed to madvise */
+    EVENT_PAGES_REMAPPED,   /* remap_event; the mapping's new address */
+    EVENT_GPU_ALLOCATED,    /* allocation_event; a gpu_block_key() */
+    EVENT_GPU_FREED,        /* allocation_event; a gpu_block_key() */
+    EVENT_GPU_FAILED,       /* allocation_event; a gpu_block_key() with address 0 */
+    EVENT_NATIVE_STACK,     /* native_event; unused */
+    EVENT_WORD_STORED,      /* store_event; the watched address */
+    EVENT_RESOURCE_CREATED, /* creation_event; the kernel's address of the task or the open file */
+    EVENT_TMPFS_FILLED,     /* tmpfs_event; the kernel's address of the process's main thread */
     /* The types from here on concern the job's processes, and not their memory. */
     EVENT_IMAGE_STARTED,     /* start_event; the index of the process's slot */
     EVENT_STATE_CHANGED,     /* header only; an enum image_state */
@@ -394,6 +397,31 @@ struct store_event {
     __u64 word;     /* after the store */
     __u32 is_stale; /* the guard has changed, so the word's owner has been freed or resized */
     __u32 is_last;  /* the watchpoint will report no more hits */
+};
+
+/* A thread has started a thread or a process, or is opening a descriptor. */
+struct creation_event {
+    struct event_header head;
+    __u64 stack;
+    __u64 creator; /* the kernel's address of the main thread of its process */
+    __u64 time_ns;
+    __u32 is_process, has_python_frames;
+};
+
+/* A path with more components, or longer ones, is cut. */
+#define TMPFS_NAMES_MAX 12
+#define TMPFS_NAME_BYTES 64
+
+/* A thread is adding pages to a tmpfs file. Memfds and System V segments are such files too. */
+struct tmpfs_event {
+    struct event_header head;
+    __u64 stack;
+    struct tmpfs_record file; /* before the pages are added */
+    __u32 device;
+    __u32 names;          /* how many of `name` are in use */
+    __u32 names_in_mount; /* how many of those lie below the mount point; 0 if the file has no path */
+    __u32 is_cut;         /* the outermost names are missing */
+    char name[TMPFS_NAMES_MAX][TMPFS_NAME_BYTES]; /* the file's own first */
 };
 
 /* A process has forked or called exec. The header names the new image. */

@@ -22,11 +22,12 @@ LAYERS = {
     "profile": "base",
     "leaks": "base profile",
     "ledger": "base profile",
+    "resources": "base proc profile",
     "python": "base proc elf arch profile ledger",
     "scan": "base proc elf malloc profile python",
     "inject": "base proc elf arch malloc python",
     "probe": "base proc elf arch malloc python inject",
-    "collect": "base proc elf arch malloc profile ledger python inject probe",
+    "collect": "base proc elf arch malloc profile ledger resources python inject probe",
     "capture": "base proc elf arch malloc profile leaks ledger python scan inject probe collect",
     "recording": "base profile",
     "report": "base profile leaks recording",
@@ -37,6 +38,7 @@ LAYERS = {
 COLLECT_INTERFACE = {
     "collect/collector.h",
     "collect/page_poll.h",
+    "collect/resource_poll.h",
     "collect/word_watch.h",
     "collect/job_stats.h",
 }

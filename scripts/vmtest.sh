@@ -3,7 +3,7 @@
 # than a recent kernel's.
 #   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
 #   scripts/vmtest.sh --oldest          leaves out 6.12, and about half of the tests
-# The guest sees the host's files, read-only, and has no network.
+# The guest sees the host's files, read-only, and has no network but its own loopback.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -70,8 +70,9 @@ cp /bin/busybox "$initrd"
 /busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host
 for pair in proc:proc sysfs:sys devtmpfs:dev tmpfs:run cgroup2:sys/fs/cgroup \
     securityfs:sys/kernel/security; do /busybox mount -t ${pair%:*} none /host/${pair#*:}; done
-echo +memory >/host/sys/fs/cgroup/cgroup.subtree_control
-/busybox mkdir /host/dev/pts /host/run/tmp
+echo +memory +pids >/host/sys/fs/cgroup/cgroup.subtree_control
+/busybox ip link set lo up
+/busybox mkdir /host/dev/pts /host/dev/shm /host/run/tmp
 /busybox mount -t devpts none /host/dev/pts
 /busybox cp /test /host/run/test
 /busybox chroot /host /bin/bash /run/test

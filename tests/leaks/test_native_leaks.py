@@ -26,8 +26,9 @@ def step(number):
     for holder, text in ("total", "total += loss"), ("average", "average = 0.9"):
         leak = watch.assert_kept_at(holder, text)
         assert re.match(
-            r"a tensor whose autograd graph has [\d,]+ nodes, .* such as .*ExpBackward0", leak["detail"]
+            r"a tensor whose autograd graph has [\d,]+ nodes, .* such as \w+Backward0", leak["detail"]
         )
+        assert "ExpBackward0" in [kind["type"] for kind in leak["objects"]]
         assert "detach()" in leak["remedy"] and leak["autograd_nodes"] > 100
     assert "small view" in watch.assert_kept_at("kept", "kept.append")["remedy"]
     watch.scanned(2, 0)

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "capture/cgroup_discovery.h"
 #include "capture/detach.h"
+#include "collect/resource_poll.h"
 
 #define OVERHEAD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 #define GC_PERIOD_US (60LL * G_USEC_PER_SEC)
@@ -18,6 +19,7 @@ struct capture {
     struct module_finder *finder;
     struct collector *collector;
     struct page_poller *page_poller;
+    struct resource_poller *resource_poller; /* NULL until the attach */
     struct overhead *overhead;
     struct cgroup_discovery *discovery; /* NULL without --cgroup */
     char *id;
@@ -73,6 +75,7 @@ void capture_free(struct capture *capture)
 {
     if (!capture)
         return;
+    resource_poller_free(capture->resource_poller);
     overhead_free(capture->overhead);
     page_poller_free(capture->page_poller);
     if (capture->collector && capture->settings.injects)
@@ -139,6 +142,7 @@ bool capture_attach(struct capture *capture, const GArray *pids, GError **error)
         return false;
     capture->last_gc_us = capture->started_us = g_get_monotonic_time();
     collector_start(capture->collector, capture->started_us);
+    capture->resource_poller = resource_poller_new(capture->collector);
     return true;
 }
 
@@ -151,6 +155,7 @@ void capture_poll(struct capture *capture)
 {
     if (capture->discovery && cgroup_discovery_is_due(capture->discovery))
         discover_in_cgroups(capture);
+    resource_poller_poll(capture->resource_poller);
     page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);
     if (g_get_monotonic_time() - capture->overhead_checked_us < OVERHEAD_PERIOD_US)
         return;
@@ -221,6 +226,7 @@ struct collector *capture_collector(const struct capture *capture)
 struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason reason)
 {
     gint64 started_us = g_get_monotonic_time();
+    resource_poller_poll(capture->resource_poller);
     if (reason != SNAPSHOT_PREVIEW)
         page_poller_poll(capture->page_poller, reason == SNAPSHOT_LAST ? PAGE_POLL_NOW : PAGE_POLL_INTERVAL);
     struct slowdown slowdown = overhead_slowdown(capture->overhead);
@@ -231,6 +237,9 @@ struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason 
                                                        .tracking_stops = slowdown.stops,
                                                        .first_stop_seconds = slowdown.first_stop_seconds,
                                                    });
+    resource_poller_fill(capture->resource_poller, snapshot);
+    if (reason == SNAPSHOT_LAST)
+        g_clear_pointer(&capture->resource_poller, resource_poller_free);
     log_detail(reason == SNAPSHOT_PREVIEW ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO,
                "took a snapshot of %u stacks in %.1f ms", snapshot->entries->len,
                (double)(g_get_monotonic_time() - started_us) / 1000);

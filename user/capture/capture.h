@@ -34,8 +34,8 @@ bool capture_attach(struct capture *capture, const GArray *pids, GError **error)
 /* Looks for an interpreter in the named processes at once, and attaches to it before it returns. */
 void capture_discover_python(struct capture *capture);
 
-/* Lists the cgroups, polls the pages and checks the overhead, each when it is due. Call it a few times a
- * second.
+/* Lists the cgroups, polls the pages and resources, and checks the overhead, each when it is due. Call it a
+ * few times a second.
  */
 void capture_poll(struct capture *capture);
 
@@ -68,7 +68,8 @@ GHashTable *capture_sampled_blocks(struct capture *capture);
 /* Returns the collector, which the capture owns. */
 struct collector *capture_collector(const struct capture *capture);
 
-/* Returns a new snapshot, which the caller owns; never NULL. A preview does not poll the pages first. */
+/* Returns a new snapshot, which the caller owns; never NULL. A preview does not poll the pages first. The
+ * capture cannot be polled after the last snapshot. */
 struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason reason);
 
 /* Returns whether capture_gc() is due. */

@@ -5,6 +5,7 @@
 #include "capture/watchpoint_picker.h"
 #include "collect/word_watch.h"
 #include "leaks/answer.h"
+#include "leaks/descriptor_holders.h"
 #include "leaks/tracker.h"
 #include "profile/trend.h"
 
@@ -280,6 +281,20 @@ static void add_source_of_cells(const struct holder_search *search, struct snaps
     }
 }
 
+static void add_holders_of_resources(const struct holder_search *search, struct snapshot *snapshot,
+                                     const GArray *candidates)
+{
+    g_autoptr(GPtrArray) all_sizes = tracker_latest_sizes(search->tracker, false);
+    g_ptr_array_extend_and_steal(all_sizes, tracker_latest_sizes(search->tracker, true));
+    for (guint i = 0; i < snapshot->resources->len; i++) {
+        struct resource *resource = resource_at(snapshot->resources, i);
+        const char *holder = holder_of_descriptors(resource, all_sizes, candidates);
+        resource->holder = holder ? snapshot_keep_text(snapshot, holder) : "";
+        for (guint j = 0; j < all_sizes->len; j++)
+            process_sizes_name_cell(all_sizes->pdata[j], &resource->created_at, snapshot->texts);
+    }
+}
+
 void holder_search_fill(struct holder_search *search, struct snapshot *snapshot)
 {
     if (scanner_holders(search->whole.scanner))
@@ -295,6 +310,7 @@ void holder_search_fill(struct holder_search *search, struct snapshot *snapshot)
     accumulations_rank(snapshot->accumulations);
     snapshot->scanned_seconds = tracker_scanned_seconds(search->tracker);
     add_source_of_cells(search, snapshot);
+    add_holders_of_resources(search, snapshot, candidates);
     forecast_from_leaks(snapshot);
 }
 

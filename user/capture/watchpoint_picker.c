@@ -127,9 +127,12 @@ static struct search *take_search(GPtrArray *searches, const struct candidate *c
     return g_memdup2(&search, sizeof(search));
 }
 
-static bool is_minor(const struct accumulation *point)
+/* A socket or a file is a small object, but the kernel may keep much more for it. */
+static bool is_minor(const struct candidate *candidate)
 {
-    return point->verdict != VERDICT_GROWING || point->bytes_per_second < LEAK_BYTES_PER_SECOND_MIN;
+    const struct accumulation *point = &candidate->point;
+    return point->verdict != VERDICT_GROWING || (point->bytes_per_second < LEAK_BYTES_PER_SECOND_MIN &&
+                                                 2 * (int64_t)candidate->descriptors <= point->items);
 }
 
 static bool is_worth_watching(const struct candidate *candidate)
@@ -141,11 +144,12 @@ static bool is_worth_watching(const struct candidate *candidate)
     return candidate->word.address && rises >= RISES_MIN;
 }
 
-static void set_limits(struct search *search, const struct accumulation *point)
+static void set_limits(struct search *search, const struct candidate *candidate)
 {
-    if (search->is_minor && !is_minor(point))
+    const struct accumulation *point = &candidate->point;
+    if (search->is_minor && !is_minor(candidate))
         search->rested_us = search->watches = 0;
-    search->is_minor = is_minor(point);
+    search->is_minor = is_minor(candidate);
     double item_us = point->items_per_second ? G_USEC_PER_SEC / point->items_per_second : 0;
     search->patience_us =
         search->is_minor ? TURN_US : (gint64)CLAMP(AWAITED_ITEMS * item_us, PATIENCE_US_MIN, PATIENCE_US_MAX);
@@ -158,7 +162,7 @@ static void aim(struct search *search, const struct candidate *candidate, bool i
                                             search->word.guard_value != candidate->word.guard_value);
     if (has_moved)
         end_watch(search);
-    set_limits(search, &candidate->point);
+    set_limits(search, candidate);
     /* What was found for a container says little about the variable that turns out to be rebound. */
     if (search->word.meaning != candidate->word.meaning && !search->watch)
         search->due_us = 0;
@@ -190,7 +194,7 @@ void watchpoint_picker_aim(struct watchpoint_picker *picker, const GArray *candi
         const struct candidate *candidate = ranked->pdata[i];
         if (!is_worth_watching(candidate) ||
             g_ptr_array_find_with_equal_func(picker->searches, candidate, is_search_for, NULL) ||
-            (is_minor(&candidate->point) && minor++ >= MINOR_SEARCHES_MAX))
+            (is_minor(candidate) && minor++ >= MINOR_SEARCHES_MAX))
             continue;
         struct search *search = take_search(old, candidate);
         aim(search, candidate, is_new_scan);

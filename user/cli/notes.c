@@ -26,6 +26,9 @@ static const char *const loss_descriptions[LOSSES] = {
         "samples' function names: their code objects could not be read, so they show as [unreadable frame]",
     [LOSS_STACKS] = "samples' stacks: an event was lost or the table of stacks was full, so they show as "
                     "[stack lost]; raise --sample",
+    [LOSS_RESOURCES] =
+        "tmpfs files or lists of threads and descriptors: the job has over a million files, or the "
+        "kernel refused, so their growth may be missing",
 };
 
 void note_status(const struct totals *totals, struct slowdown slowdown, double seconds)
@@ -108,6 +111,8 @@ void note_why_empty(const struct snapshot *snapshot, enum view view)
     if (totals->bytes[view])
         return;
     struct short_text interval = as_size((double)snapshot->run.sample_interval);
+    if (view == VIEW_LIVE && snapshot->resources->len)
+        return;
     if (snapshot->is_difference)
         log_line("the result is empty: no stack has gained anything since the --base snapshot");
     else if (!snapshot->run.processes)

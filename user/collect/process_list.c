@@ -77,7 +77,7 @@ static struct process_info process_info_of(const struct job_process *proc, struc
         snapshot,
         (struct process_info){with_labels && proc->accounts ? ledger_owner_label(proc->accounts->owner) : "",
                               name, host_name(), container, image->start.pid, MAX(image->rank, NO_RANK),
-                              (int64_t)proc->resident_bytes, proc->limit});
+                              (int64_t)proc->resident_bytes, proc->limit, 0});
 }
 
 /* Fills in what the victim held, and the lines that allocated the most of it. */

@@ -34,6 +34,7 @@ struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecach
         .gpu_listener = {stacks, messages, 0},
         .gpus = settings.watches_gpus ? gpu_ledger_new() : NULL,
         .pages = sampled_pages_new(ledger, sample_stacks_label(stacks, NO_FAULT_SEEN), page_level),
+        .resources = resource_tracker_new(),
         .rare = sample_stacks_label(stacks, RARE_STACKS),
         .messages = messages,
         .accounts = g_ptr_array_new(),
@@ -52,6 +53,7 @@ void recorder_free(struct recorder *recorder)
     g_assert(!recorder->accounts->len);
     g_hash_table_unref(recorder->accounts_by_image);
     g_ptr_array_unref(recorder->accounts);
+    resource_tracker_free(recorder->resources);
     sampled_pages_free(recorder->pages);
     ledger_free(recorder->ledger);
     gpu_ledger_free(recorder->gpus);
@@ -191,6 +193,12 @@ static void on_pool_read(struct recorder *recorder, struct image_accounts *accou
     downsample_pools_if_nearly_full(recorder);
 }
 
+static void on_arena_freed(struct image_accounts *accounts, uint64_t address)
+{
+    if (accounts->image->plan)
+        pools_drop_arena(accounts->pools, address, accounts->image->python.layout->frames.pool_bytes);
+}
+
 static void on_block_freed(struct image_accounts *accounts, const struct block_event *event)
 {
     struct live_alloc *block =
@@ -244,6 +252,20 @@ static void on_word_stored(struct recorder *recorder, const struct image_account
     }
 }
 
+static void on_resource(struct recorder *recorder, const struct image_accounts *accounts,
+                        const struct event_header *event)
+{
+    const struct creation_event *creation = (const struct creation_event *)event;
+    const struct tmpfs_event *fill = (const struct tmpfs_event *)event;
+    bool is_fill = event->type == EVENT_TMPFS_FILLED;
+    const struct frame *frame =
+        blamed_frame(sample_stacks_find(recorder->stacks, is_fill ? fill->stack : creation->stack));
+    if (is_fill)
+        resource_tracker_on_filled(recorder->resources, fill, frame, (pid_t)accounts->image->start.pid);
+    else
+        resource_tracker_on_created(recorder->resources, creation, frame, (pid_t)accounts->image->start.pid);
+}
+
 static struct range range_of(const struct event_header *event)
 {
     return (struct range){event->value, event->value + ((const struct range_event *)event)->bytes};
@@ -282,9 +304,7 @@ void recorder_handle(struct recorder *recorder, const struct event_header *event
         on_pool_read(recorder, accounts, (const struct pool_event *)event);
         break;
     case EVENT_ARENA_FREED:
-        if (accounts->image->plan)
-            pools_drop_arena(accounts->pools, event->value,
-                             accounts->image->python.layout->frames.pool_bytes);
+        on_arena_freed(accounts, event->value);
         break;
     case EVENT_STACK:
         sample_stacks_learn(recorder->stacks, accounts, (const struct stack_event *)event);
@@ -314,6 +334,10 @@ void recorder_handle(struct recorder *recorder, const struct event_header *event
     case EVENT_WORD_STORED:
         on_word_stored(recorder, accounts, (const struct store_event *)event);
         break;
+    case EVENT_RESOURCE_CREATED:
+    case EVENT_TMPFS_FILLED:
+        on_resource(recorder, accounts, event);
+        break;
     case EVENT_NATIVE_STACK: /* the backlog passes on the allocation inside it */
     case EVENT_IMAGE_STARTED:
     case EVENT_STATE_CHANGED:
@@ -339,6 +363,7 @@ void recorder_gc(struct recorder *recorder, struct marks *marks)
             store_log_mark(((const struct watch_state *)accounts->watches->pdata[j])->log, marks);
         symbolizer_gc(accounts->symbolizer);
     }
+    resource_tracker_mark(recorder->resources, marks);
     struct stack_table *table = sample_stacks_table(recorder->stacks);
     ledger_gc(recorder->ledger, table, recorder->rare, marks);
     if (recorder->gpus)
@@ -390,6 +415,11 @@ struct history *recorder_history(const struct recorder *recorder)
     return ledger_history(recorder->ledger);
 }
 
+struct resource_tracker *recorder_resources(const struct recorder *recorder)
+{
+    return recorder->resources;
+}
+
 uint64_t recorder_held(const struct recorder *recorder)
 {
     assert_collect_locked();
@@ -407,6 +437,7 @@ struct totals recorder_totals(const struct recorder *recorder)
         .losses[LOSS_POOLS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_POOL),
         .losses[LOSS_CALLS] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_CALL),
         .losses[LOSS_PROCESSES] = bpf_handle_losses(recorder->bpf, KERNEL_LOST_PROCESS),
+        .losses[LOSS_RESOURCES] = recorder->resources->losses,
     };
     sample_stacks_count_losses(recorder->stacks, &totals);
     for (guint i = 0; i < recorder->accounts->len && !totals.saw_allocation; i++)

@@ -65,6 +65,10 @@ void recorder_tick(struct recorder *recorder, uint64_t now_ns);
 /* Returns the host's timelines, which the recorder owns. */
 struct history *recorder_history(const struct recorder *recorder);
 
+/* Returns the tracker that gets the events about resources. The recorder owns it, and the call needs no lock.
+ */
+struct resource_tracker *recorder_resources(const struct recorder *recorder);
+
 /* Returns the estimated live bytes of all processes. */
 uint64_t recorder_held(const struct recorder *recorder);
 struct totals recorder_totals(const struct recorder *recorder);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/gpu_events.h"
+#include "resources/tracker.h"
 
 /* A leaky bucket that measures how fast samples come; see thinning.c. */
 struct sample_rate {
@@ -19,6 +20,7 @@ struct recorder {
     struct gpu_ledger *gpus; /* NULL unless GPUs are watched */
     struct gpu_listener gpu_listener;
     struct sampled_pages *pages;
+    struct resource_tracker *resources;
     GPtrArray *accounts; /* of struct image_accounts */
     GHashTable *accounts_by_image;
 

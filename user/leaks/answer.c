@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "leaks/resource_leaks.h"
 #include "profile/forecast.h"
 #include "profile/trend.h"
 #include "profile/verdict.h"
@@ -49,7 +50,8 @@ static void sort_other_points(struct answer *answer, const struct snapshot *snap
          */
         int64_t least_bytes =
             point->items || point->verdict == VERDICT_GROWING ? SUSPECTED_BYTES_MIN : LEAK_BYTES_MIN;
-        if (!is_in_leak(answer, point) && point->gained_bytes >= least_bytes)
+        if (!is_in_leak(answer, point) && point->gained_bytes >= least_bytes &&
+            !point_is_part_of_tasks(snapshot, point))
             g_ptr_array_add(stops_in_time(snapshot, point) ? answer->filling : answer->suspects,
                             (gpointer)point);
     }
@@ -117,6 +119,8 @@ static void set_floors(struct answer *answer, const struct snapshot *snapshot)
 static bool has_suspect(const struct answer *answer, const struct snapshot *snapshot)
 {
     bool has_any = answer->suspects->len;
+    for (guint i = 0; i < snapshot->resources->len; i++)
+        has_any |= resource_at(snapshot->resources, i)->verdict == VERDICT_INCONCLUSIVE;
     for (guint i = 0; i < answer->lines->len; i++)
         has_any |= line_is_suspect(answer->lines->pdata[i]);
     return has_any || (snapshot->gpu && snapshot->gpu->timelines->len &&
@@ -133,13 +137,14 @@ static enum conclusion conclude(const struct answer *answer, const struct snapsh
         return CONCLUSION_TOO_SHORT;
     if (has_suspect(answer, snapshot))
         return CONCLUSION_SUSPECTED;
-    if (answer->unexplained_bytes_per_second ||
+    if (answer->unexplained_bytes_per_second || first_count_limit(snapshot) < COUNT_KINDS ||
         unexplained >= fmax(UNEXPLAINED_BYTES_MIN, UNEXPLAINED_SHARE_MIN * (double)breakdown->total_growth))
         return CONCLUSION_UNEXPLAINED;
     if (!snapshot->totals.samples)
         return CONCLUSION_NO_SAMPLES;
     const uint64_t *losses = snapshot->totals.losses;
-    return snapshot->run.tracking_stops || losses[LOSS_BLOCKS] || losses[LOSS_PROCESSES]
+    return snapshot->run.tracking_stops || losses[LOSS_BLOCKS] || losses[LOSS_PROCESSES] ||
+                   losses[LOSS_RESOURCES]
                ? CONCLUSION_INCOMPLETE
                : CONCLUSION_NO_LEAK;
 }
@@ -172,17 +177,22 @@ void answer_free(struct answer *answer)
 
 void forecast_from_leaks(struct snapshot *snapshot)
 {
-    if (snapshot->forecast.bytes_per_second)
+    const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
+    double rate = 0, gain = (double)series_gain(total);
+    bool has_rate = snapshot->forecast.pages_bytes_per_second;
+    if (has_rate && gain >= SUSPECTED_BYTES_MIN)
         return;
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);
     g_autoptr(GArray) leaks = leaks_find(snapshot, lines);
+    if (has_rate && leaks->len)
+        return;
     /* Blocks that are never touched use up no limit, so the rate must not be far above what the total allows.
      */
-    const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
-    double rate = 0, gain = (double)(series_last(total)->mean - series_point(total, 0)->mean);
     for (guint i = 0; i < leaks->len; i++) {
         const struct leak *leak = leak_at(leaks, i);
-        rate += leak->point && leak->bytes < 2 * gain + LEAK_BYTES_MIN ? leak->bytes_per_second : 0;
+        rate += leak->point && !leak->resource && leak->bytes < 2 * gain + LEAK_BYTES_MIN
+                    ? leak->bytes_per_second
+                    : 0;
     }
     snapshot_forecast_at(snapshot, rate);
 }

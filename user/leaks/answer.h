@@ -44,5 +44,6 @@ DEFINE_SCOPED(answer)
 /* Returns whether a line has grown, is part of no leak, and may still turn out to be one. */
 bool line_is_suspect(const struct line *line);
 
-/* Gives a forecast to a snapshot whose leaks are too slow to show in the job's total yet. */
+/* Gives a forecast to a snapshot whose leaks are too slow to show in the job's total yet, and takes it from
+ * one whose slight growth the scans have found to be no leak. */
 void forecast_from_leaks(struct snapshot *snapshot);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "leaks/resource_leaks.h"
+
 /* A line's growth is that of its holders if the scan found this share of its sampled blocks. */
 #define FOUND_SHARE_MIN 0.5
 /* Pools have free blocks and the objects of other lines, so less is found of them. */
@@ -13,32 +15,6 @@
 #define GARBAGE_BYTES_MIN (256 << 20)
 /* Less free heap than this is within the error of the page poll. */
 #define PINNED_BYTES_MIN (1 << 20)
-/* Two rates are of the same growth if they are within this factor. */
-#define SAME_RATE_FACTOR 2
-/* Where the rates are the only evidence, they must be within this factor. */
-#define CLOSE_RATE_FACTOR 1.4
-
-bool stops_in_time(const struct snapshot *snapshot, const struct accumulation *point)
-{
-    return point->bound_items && (!snapshot->limit.bytes || point->bound_bytes - point->bytes <
-                                                                (int64_t)snapshot->limit.headroom_bytes);
-}
-
-const struct source_line *leak_line_to_fix(const struct leak *leak)
-{
-    if (leak_has_keeping_line(leak))
-        return &leak->point->kept_at.at;
-    /* What a library's own thread stores was not put there by the line that allocated it. */
-    if (leak->point && leak->point->kept_at.outcome == KEEPING_IN_LIBRARY)
-        return NULL;
-    const struct allocating_line *largest = &leak->allocated_at[0];
-    return largest->bytes && source_line_is_users(&largest->at) ? &largest->at : NULL;
-}
-
-static bool is_within_factor(double ratio, double factor)
-{
-    return ratio < factor && ratio > 1 / factor;
-}
 
 static double rate_of(const struct line *line)
 {
@@ -181,9 +157,11 @@ static struct leak *leak_with_same_cause(const GArray *leaks, const struct line 
     struct source_line place = place_of(line);
     for (guint i = 0; i < leaks->len; i++) {
         struct leak *leak = leak_at(leaks, i);
+        if (leak->resource && source_line_equal(&leak->resource->created_at, &place))
+            return leak;
         if (leak->point
                 ? bytes_under(leak->point, line) || source_line_equal(&leak->point->kept_at.at, &place)
-                : line->key.frame && line->key.frame == leak->line->key.frame)
+                : leak->line && line->key.frame && line->key.frame == leak->line->key.frame)
             return leak;
     }
     return NULL;
@@ -198,7 +176,7 @@ static struct leak *leak_without_blocks(const GArray *leaks, const struct line *
     for (guint i = 0; i < leaks->len && kind_is_allocated(line->key.kind); i++) {
         struct leak *leak = leak_at(leaks, i);
         double ratio = rate_of(line) / leak->bytes_per_second;
-        if (leak->point && !leak->line && !leak->point->lines[0].bytes &&
+        if (leak->point && !leak->line && !leak->resource && !leak->point->lines[0].bytes &&
             is_within_factor(ratio, CLOSE_RATE_FACTOR))
             return leak;
     }
@@ -207,7 +185,7 @@ static struct leak *leak_without_blocks(const GArray *leaks, const struct line *
 
 static void join_line(struct leak *leak, struct line *line, double new_share)
 {
-    line->role = leak->point || leak->line ? LINE_IS_PART_OF_LEAK : LINE_IS_LEAK;
+    line->role = leak->point || leak->line || leak->resource ? LINE_IS_PART_OF_LEAK : LINE_IS_LEAK;
     leak->line = leak->line ? leak->line : line;
     leak->bytes += new_share * line->timeline->finding.bytes;
     leak->bytes_per_second += new_share * rate_of(line);
@@ -228,6 +206,10 @@ static void add_allocating_line(struct leak *leak, const struct line *line, doub
  */
 static bool can_be_leak(const struct snapshot *snapshot, const struct line *line)
 {
+    /* Small objects that the scans did not find are in CPython's free lists, which take minutes to fill. */
+    if ((line->key.kind == KIND_POOLED_OBJECTS || line->key.kind == KIND_OBJECTS) &&
+        snapshot->scanned_seconds)
+        return line->timeline->finding.bytes >= FOREIGN_BYTES_MIN;
     if (line->key.kind != KIND_COPY_ON_WRITE && line->key.kind != KIND_KEPT)
         return true;
     return snapshot->forecast.bytes_per_second && line->timeline->finding.bytes >= LEAK_BYTES_MIN &&
@@ -259,10 +241,7 @@ static void add_line(const struct snapshot *snapshot, GArray *leaks, struct line
     if (!can_be_leak(snapshot, line))
         return;
     leak = leak_with_same_cause(leaks, line);
-    if (!leak) {
-        g_array_append_vals(leaks, &(struct leak){0}, 1);
-        leak = leak_at(leaks, leaks->len - 1);
-    }
+    leak = leak ? leak : leaks_append(leaks);
     double new_share = leak->point ? 1 - found_share(snapshot, line) : 1;
     join_line(leak, line, new_share);
     add_allocating_line(leak, line, new_share);
@@ -280,7 +259,7 @@ static bool is_in_heap(const struct leak *leak)
 {
     if (leak->point)
         return !leak->line || leak->line->key.kind != KIND_SHARED_MEMORY;
-    return kind_is_allocated(leak->line->key.kind);
+    return leak->line && kind_is_allocated(leak->line->key.kind);
 }
 
 /* Shares the free heap among the leaks by their rates. Returns false if there is no leak in the heap. */
@@ -302,20 +281,12 @@ static void drop_small_leaks(GArray *leaks)
 {
     for (guint i = leaks->len; i-- > 0;) {
         const struct leak *leak = leak_at(leaks, i);
-        if (is_leak_sized(leak->bytes_per_second, leak->bytes))
+        if (leak->resource || is_leak_sized(leak->bytes_per_second, leak->bytes))
             continue;
         if (leak->line)
             ((struct line *)leak->line)->role = LINE_IS_ALONE;
         g_array_remove_index(leaks, i);
     }
-}
-
-static void add_point_to(struct leak *leak, const struct accumulation *point)
-{
-    leak->bytes += (double)point->gained_bytes;
-    leak->bytes_per_second += point->bytes_per_second;
-    for (int i = 0; i < ALLOCATING_LINES_MAX; i++)
-        allocating_lines_add(leak->allocated_at, point->lines[i]);
 }
 
 static bool has_weak_references(const struct accumulation *point)
@@ -338,14 +309,15 @@ static void add_points(const struct snapshot *snapshot, GArray *leaks, const GPt
     for (enum hold hold = 0; hold < HOLDS; hold++) {
         for (guint i = 0; i < snapshot->accumulations->len; i++) {
             const struct accumulation *point = accumulation_at(snapshot->accumulations, i);
-            if (point->hold != hold || !is_leak(snapshot, point, lines))
+            if (point->hold != hold || !is_leak(snapshot, point, lines) ||
+                point_is_part_of_tasks(snapshot, point))
                 continue;
             guint at = 0;
             while (at < leaks->len && !point_follows_from(point, leak_at(leaks, at)->point))
                 at++;
             if (at == leaks->len)
                 g_array_append_vals(leaks, &(struct leak){.point = point}, 1);
-            add_point_to(leak_at(leaks, at), point);
+            leak_add_point(leak_at(leaks, at), point);
         }
     }
 }
@@ -361,20 +333,22 @@ GArray *leaks_find(const struct snapshot *snapshot, GPtrArray *lines)
 {
     GArray *leaks = g_array_new(FALSE, FALSE, sizeof(struct leak));
     add_points(snapshot, leaks, lines);
+    add_resource_leaks(snapshot, leaks);
     struct line *free_heap = NULL;
     for (guint i = 0; i < lines->len && line_verdict(lines->pdata[i]) <= VERDICT_LEVELLED; i++) {
         struct line *line = lines->pdata[i];
-        if (line_verdict(line) > VERDICT_INCONCLUSIVE) {
+        if (line_is_part_of_tasks(snapshot, line))
+            line->role = LINE_IS_PART_OF_LEAK;
+        else if (line_verdict(line) > VERDICT_INCONCLUSIVE)
             note_if_leaking(leaks, line);
-            continue;
-        }
-        if (line->key.kind == KIND_KEPT)
+        else if (line->key.kind == KIND_KEPT)
             free_heap = line->timeline->finding.bytes >= PINNED_BYTES_MIN ? line : NULL;
         else if (line_verdict(line) == VERDICT_GROWING)
             add_line(snapshot, leaks, line);
         else if (is_settled_by_scans(snapshot, leaks, line))
             line->role = leak_with_blocks(leaks, line) ? LINE_IS_PART_OF_LEAK : LINE_IS_EXPLAINED;
     }
+    add_mapped_file_leaks(snapshot, leaks);
     drop_small_leaks(leaks);
     if (free_heap && !pin_free_heap(leaks, free_heap) && line_verdict(free_heap) == VERDICT_GROWING)
         add_line(snapshot, leaks, free_heap);

@@ -204,14 +204,15 @@ static void add_candidate(struct search *search, struct path_state *state, GArra
         .gained_bytes = gained_bytes,
         .bytes_per_second = rate ? rate : (double)gained_bytes / seconds_of(series),
         .is_rebound = size->count == 1 && is_replaced(state) && record->variable.address,
+        .is_local = size->is_local,
         .series = series,
     };
     describe_container(state, &point);
     struct watched_word word = point.items && !point.is_rebound                 ? record->length_word
                                : record->graph.address && !record->replacements ? record->graph
                                                                                 : record->variable;
-    struct candidate candidate = {point, size->id, word, sizes,
-                                  g_array_new(FALSE, FALSE, sizeof(struct path_sample))};
+    struct candidate candidate = {
+        point, size->id, word, sizes, g_array_new(FALSE, FALSE, sizeof(struct path_sample)), 0};
     g_array_append_val(search->found, candidate);
     state->is_point = true;
 }
@@ -373,6 +374,12 @@ static void add_contents(struct search *search)
         struct candidate *candidate = candidate_of(search, &search->states[sample->path]);
         if (candidate)
             g_array_append_vals(candidate->samples, sample, 1);
+    }
+    for (guint i = 0; i < sizes->descriptors->len; i++) {
+        uint32_t path = g_array_index(sizes->descriptors, struct path_descriptor, i).path;
+        struct candidate *candidate = candidate_of(search, &search->states[path]);
+        if (candidate)
+            candidate->descriptors++;
     }
 }
 

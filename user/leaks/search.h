@@ -23,7 +23,8 @@ struct candidate {
     uint64_t id;               /* of its path */
     struct watched_word word;  /* that reveals its keeping line */
     const struct process_sizes *sizes;
-    GArray *samples; /* the struct path_sample of all the paths that it keeps alive */
+    GArray *samples;   /* the struct path_sample of all the paths that it keeps alive */
+    guint descriptors; /* how many sockets and file objects those have */
 };
 
 /* Returns a new array of struct candidate, which frees what they own. */

@@ -77,6 +77,10 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
     bpf_map__set_max_entries(skeleton->maps.gpu_blocks, settings.watches_gpus ? BLOCKS_MAX : 1);
     bpf_map__set_max_entries(skeleton->maps.events, settings.unwinds ? NATIVE_RING_BYTES : RING_BYTES);
     bpf_program__set_autoload(skeleton->progs.on_watchpoint, settings.has_watchpoints);
+    skeleton->rodata->finds_mappings =
+        libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_find_vma, NULL) == 1;
+    bpf_program__set_autoattach(skeleton->progs.on_slab_alloc, false);
+    bpf_program__set_autoattach(skeleton->progs.on_page_alloc, false);
     bpf->programs = (struct probe_programs){.on_call = skeleton->progs.on_call,
                                             .on_return = skeleton->progs.on_return,
                                             .on_call_or_return = skeleton->progs.on_call_or_return};
@@ -86,7 +90,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
         bpf->programs.kind = LINK_PERF;
     uprobe_links_prepare(&bpf->programs);
 
-    /* This attaches only the tracepoints, because the uprobe programs name no file. */
+    /* This attaches only the tracepoints and iterators, because the uprobe programs name no file. */
     if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0)
         return explain_load_failure(error, errno);
     void *slots =
@@ -121,6 +125,14 @@ void bpf_handle_free(struct bpf_handle *bpf)
 const struct probe_programs *bpf_handle_probe_programs(const struct bpf_handle *bpf)
 {
     return &bpf->programs;
+}
+
+struct inventory_programs bpf_handle_inventory_programs(const struct bpf_handle *bpf)
+{
+    struct capture_bpf *skeleton = bpf->skeleton;
+    return (struct inventory_programs){skeleton->links.list_tasks,    skeleton->links.list_descriptors,
+                                       skeleton->progs.measure_tmpfs, skeleton->bss->tmpfs_batch,
+                                       skeleton->progs.on_slab_alloc, skeleton->progs.on_page_alloc};
 }
 
 int bpf_handle_ring_fd(const struct bpf_handle *bpf)

@@ -35,6 +35,16 @@ DEFINE_SCOPED(bpf_handle)
 const struct probe_programs *bpf_handle_probe_programs(const struct bpf_handle *bpf);
 int bpf_handle_ring_fd(const struct bpf_handle *bpf);
 
+/* What probe/inventory needs. The handle owns all of it. */
+struct inventory_programs {
+    struct bpf_link *tasks, *descriptors; /* iterators */
+    struct bpf_program *measure_tmpfs;
+    struct tmpfs_record *tmpfs_batch;
+    struct bpf_program *on_open, *on_fill; /* not attached */
+};
+
+struct inventory_programs bpf_handle_inventory_programs(const struct bpf_handle *bpf);
+
 /* These return the capacities of the ring buffer and of the maps of live blocks. */
 uint32_t bpf_handle_ring_bytes(const struct bpf_handle *bpf);
 uint32_t bpf_handle_blocks_max(const struct bpf_handle *bpf);

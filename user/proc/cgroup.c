@@ -3,6 +3,8 @@
 #include <fts.h>
 #include <sys/types.h>
 
+#include "proc/container.h"
+
 #define PROCESSES_FILE "cgroup.procs"
 
 char *cgroup_find(const char *path, GError **error)
@@ -15,11 +17,17 @@ char *cgroup_find(const char *path, GError **error)
         if (g_file_test(list, G_FILE_TEST_IS_REGULAR))
             return g_canonicalize_filename(directory, NULL);
     }
-    fail(error,
-         "there is no cgroup \"%s\"; give a directory under /sys/fs/cgroup, or its name as in "
-         "/proc/PID/cgroup",
-         path);
-    return NULL;
+    g_autoptr(GError) ambiguity = NULL;
+    char *directory = container_find_cgroup(path, &ambiguity);
+    if (ambiguity)
+        g_propagate_error(error, g_steal_pointer(&ambiguity));
+    else if (!directory)
+        fail(error,
+             "there is no cgroup or running container \"%s\"; give a container's name or id, a directory "
+             "under "
+             "/sys/fs/cgroup, or its name as in /proc/PID/cgroup",
+             path);
+    return directory;
 }
 
 static bool append_processes(const char *directory, GArray *pids)

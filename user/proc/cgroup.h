@@ -7,9 +7,9 @@
 #include "base/error.h"
 
 /*
- * Returns the absolute path of a cgroup's directory, which the caller frees. `path` is either that directory,
- * or the cgroup's name as /proc/PID/cgroup and systemctl show it. Returns NULL and sets `error` if there is
- * no such cgroup.
+ * Returns the absolute path of a cgroup's directory, which the caller frees. `path` is that directory,
+ * the cgroup's name as /proc/PID/cgroup and systemctl show it, or a container's name or id. Returns NULL and
+ * sets `error` if there is no such cgroup.
  */
 char *cgroup_find(const char *path, GError **error);
 

@@ -1,10 +1,10 @@
 #include "proc/limits.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/blocking.h"
 #include "base/text.h"
+#include "proc/kernel_files.h"
 #include "proc/memory_cgroup.h"
 
 /* From the kernel's Documentation/admin-guide/cgroup-v1/memory.rst and cgroup-v2.rst. */
@@ -24,35 +24,6 @@ struct limits {
     int64_t bytes_until_oom;
 };
 
-static GStrv lines_in(const char *directory, const char *name)
-{
-    g_autofree char *path = g_build_filename(directory, name, NULL);
-    return read_lines(path);
-}
-
-/* Returns the number after `key` on the first line that starts with `key`, or 0 if there is no such line. */
-static int64_t number_after(char *const *lines, const char *key)
-{
-    for (; *lines; lines++) {
-        if (g_str_has_prefix(*lines, key))
-            return g_ascii_strtoll(*lines + strlen(key), NULL, 10);
-    }
-    return 0;
-}
-
-/* Returns the number in a file, or INT64_MAX if the file says "max" or is missing. */
-static int64_t read_limit(const char *directory, const char *name)
-{
-    g_auto(GStrv) lines = lines_in(directory, name);
-    return *lines && g_ascii_isdigit(**lines) ? number_after(lines, "") : INT64_MAX;
-}
-
-static int64_t read_usage(const char *directory, const char *name)
-{
-    g_auto(GStrv) lines = lines_in(directory, name);
-    return number_after(lines, "");
-}
-
 /* Returns how many more bytes the cgroup is allowed to put in swap. */
 static int64_t swap_headroom(const char *directory, int version, int64_t free_memory_bytes)
 {
@@ -61,7 +32,7 @@ static int64_t swap_headroom(const char *directory, int version, int64_t free_me
     if (!(version == 1 ? read_limit(directory, "memory.swappiness")
                        : read_limit("/proc/sys/vm", "swappiness")))
         return 0;
-    int64_t room = read_limit(directory, files->swap_limit) - read_usage(directory, files->swap_usage);
+    int64_t room = read_limit(directory, files->swap_limit) - read_number(directory, files->swap_usage);
     return MAX(room - (version == 1 ? free_memory_bytes : 0), 0);
 }
 
@@ -76,12 +47,15 @@ static void read_cgroup(struct limits *limits, const char *directory, int versio
     if (!limit || limit >= limits->machine_bytes)
         return;
     g_auto(GStrv) memory_stat = lines_in(directory, "memory.stat");
-    int64_t usage = read_usage(directory, files->usage);
+    int64_t usage = read_number(directory, files->usage);
     int64_t used = usage - number_after(memory_stat, files->active_files) -
                    number_after(memory_stat, files->inactive_files);
     int64_t headroom = MAX(limit - MAX(used, 0), 0);
     int64_t swap = limits->free_swap_bytes ? swap_headroom(directory, version, MAX(limit - usage, 0)) : 0;
     limits->bytes_until_oom = MIN(limits->bytes_until_oom, headroom + MIN(swap, limits->free_swap_bytes));
+    /* The kernel reclaims its caches of inodes and names too, but less promptly. Only version 2 counts them.
+     */
+    headroom = MIN(headroom + number_after(memory_stat, "slab_reclaimable "), limit);
     struct stat status;
     if (headroom < limits->nearest.headroom_bytes && stat(directory, &status) == 0)
         limits->nearest = (struct memory_limit){limit, headroom, version, (uint32_t)status.st_ino};

@@ -20,6 +20,7 @@ const struct schema_field accumulation_schema[] = {
     FIELD(accumulation, bound_items, "bound_items", NULL, MERGE_SUM),
     FIELD(accumulation, bound_bytes, "bound_bytes", NULL, MERGE_SUM),
     FIELD(accumulation, is_rebound, "is_rebound", NULL, MERGE_ANY),
+    FIELD(accumulation, is_local, "is_local", NULL, MERGE_ANY),
     FIELD(accumulation, has_small_views, "has_small_views", NULL, MERGE_ANY),
     FIELD(accumulation, graph_nodes, "autograd_nodes", NULL, MERGE_SUM),
     FIELD(accumulation, graph_nodes_per_second, "autograd_nodes_per_second", NULL, MERGE_SUM),
@@ -112,9 +113,7 @@ void accumulations_add(GArray *list, const struct accumulation *more, int64_t sh
 {
     struct accumulation copy = *more;
     keep_texts(&copy, texts);
-    copy.series = g_array_copy(more->series);
-    for (guint i = 0; i < copy.series->len; i++)
-        series_point(copy.series, i)->end_ms += shift_ms;
+    copy.series = series_shifted(more->series, shift_ms);
     for (guint i = 0; i < list->len; i++) {
         struct accumulation *known = accumulation_at(list, i);
         if (known->verdict != copy.verdict || known->hold != copy.hold ||

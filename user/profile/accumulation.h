@@ -56,6 +56,7 @@ struct accumulation {
     double items_per_second;
     int64_t bound_items, bound_bytes; /* where it will stop; 0 if no bound is known */
     bool is_rebound;                  /* the variable gets a new value each time */
+    bool is_local;                    /* a variable of a running function leads to it */
     bool has_small_views;             /* its new tensors keep far more storage than they use */
     int64_t graph_nodes;              /* of its autograd graphs; 0 unless those are much of its growth */
     double graph_nodes_per_second;

@@ -165,6 +165,8 @@ static void subtract_lines(struct snapshot *snapshot, const struct snapshot *bas
 
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *base)
 {
+    resources_rebase(snapshot->resources, snapshot_end_ms(base));
+    cgroup_accounts_rebase(snapshot->cgroups, snapshot_end_ms(base));
     subtract_lines(snapshot, base);
     accumulations_rebase(snapshot->accumulations, snapshot_end_ms(base));
     snapshot->scanned_seconds = MIN(snapshot->scanned_seconds, snapshot->watched_seconds);

@@ -4,6 +4,25 @@
 
 #define NOTABLE_GROWTH_BYTES (2 << 20)
 
+static double rate_of_total(const GArray *total)
+{
+    struct evidence evidence = {total, .notable_bytes = NOTABLE_GROWTH_BYTES};
+    running_min_measure(&evidence.minimum, total);
+    return find_growth(&evidence, NULL).bytes_per_second;
+}
+
+/* A cgroup that has other processes says nothing about the job. */
+static double rate_of_cgroup(const struct cgroup_account *account)
+{
+    const GArray *total = account->parts[PART_UNRECLAIMABLE];
+    if (account->is_shared || !total)
+        return 0;
+    g_autoptr(GArray) gains = g_array_copy((GArray *)total),
+                      offset = series_new(0, -series_point(total, 0)->mean);
+    series_add(gains, offset, 0);
+    return rate_of_total(gains);
+}
+
 /*
  * Prefers the growth rate of the job's total memory use. That total is read too seldom to show a trend as
  * early as the lines do, so the fallback is the sum of the growing lines.
@@ -11,9 +30,7 @@
 static double job_bytes_per_second(const struct snapshot *snapshot)
 {
     const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
-    struct evidence evidence = {total, .notable_bytes = NOTABLE_GROWTH_BYTES};
-    running_min_measure(&evidence.minimum, total);
-    double rate = find_growth(&evidence, NULL).bytes_per_second;
+    double rate = rate_of_total(total);
     if (rate)
         return rate;
     double bytes = 0;
@@ -83,6 +100,23 @@ static void add_rates(GHashTable *by_root, const struct snapshot *snapshot)
     }
 }
 
+static void add_kernel_rates(GHashTable *by_cgroup, const struct snapshot *snapshot)
+{
+    for (guint i = 0; i < snapshot->resources->len * snapshot->processes->len; i++) {
+        const struct resource *resource = resource_at(snapshot->resources, i / snapshot->processes->len);
+        const struct process_info *process = snapshot_process(snapshot, i % snapshot->processes->len);
+        struct limit_usage *usage = g_hash_table_lookup(by_cgroup, limit_key(process->limit));
+        if (resource->verdict == VERDICT_GROWING && resource->pid == process->pid)
+            usage->bytes_per_second += resource->outside_share * resource->bytes_per_second;
+    }
+    for (guint i = 0; i < snapshot->cgroups->len; i++) {
+        const struct cgroup_account *account = cgroup_account_at(snapshot->cgroups, i);
+        struct limit_usage *usage = g_hash_table_lookup(by_cgroup, GSIZE_TO_POINTER(account->id));
+        if (usage)
+            usage->bytes_per_second = MAX(usage->bytes_per_second, rate_of_cgroup(account));
+    }
+}
+
 /*
  * Finds the limit that will be reached first when there are several, as on a node with many containers. A
  * cgroup's limit is used up only by its own processes, and the machine's memory by the whole job.
@@ -101,6 +135,7 @@ static void find_first_limit(struct snapshot *snapshot)
         g_hash_table_insert(by_root, (gpointer)process->root, g_hash_table_lookup(by_cgroup, id));
     }
     add_rates(by_root, snapshot);
+    add_kernel_rates(by_cgroup, snapshot);
     struct forecast *forecast = &snapshot->forecast;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, by_cgroup);
@@ -114,6 +149,22 @@ static void find_first_limit(struct snapshot *snapshot)
     }
 }
 
+/* Adds what the kernel keeps for the job. Its own cgroups also count kinds of memory that nothing else shows.
+ */
+static double with_kernel_memory(const struct snapshot *snapshot, double pages_rate)
+{
+    double inside = 0, outside = 0, in_cgroups = 0;
+    for (guint i = 0; i < snapshot->resources->len; i++) {
+        const struct resource *resource = resource_at(snapshot->resources, i);
+        double rate = resource->verdict == VERDICT_GROWING ? resource->bytes_per_second : 0;
+        outside += resource->outside_share * rate;
+        inside += (1 - resource->outside_share) * rate;
+    }
+    for (guint i = 0; i < snapshot->cgroups->len; i++)
+        in_cgroups += rate_of_cgroup(cgroup_account_at(snapshot->cgroups, i));
+    return MAX(MAX(pages_rate, inside) + outside, in_cgroups);
+}
+
 void snapshot_forecast(struct snapshot *snapshot)
 {
     snapshot_forecast_at(snapshot, job_bytes_per_second(snapshot));
@@ -121,11 +172,24 @@ void snapshot_forecast(struct snapshot *snapshot)
 
 void snapshot_forecast_at(struct snapshot *snapshot, double bytes_per_second)
 {
-    snapshot->forecast = (struct forecast){bytes_per_second, 0};
+    snapshot->forecast =
+        (struct forecast){with_kernel_memory(snapshot, bytes_per_second), 0, bytes_per_second};
     if (!snapshot->forecast.bytes_per_second || snapshot->run.has_ended)
         return;
     if (has_several_limits(snapshot))
         find_first_limit(snapshot);
     else
         snapshot->forecast.seconds_left = seconds_to(snapshot->limit, snapshot->forecast.bytes_per_second);
+}
+
+enum count_kind first_count_limit(const struct snapshot *snapshot)
+{
+    enum count_kind first = COUNT_KINDS;
+    double seconds = snapshot->forecast.seconds_left;
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
+        double own = snapshot->count_limits[kind].seconds_left;
+        if (own && (!seconds || own < seconds))
+            first = kind, seconds = own;
+    }
+    return first;
 }

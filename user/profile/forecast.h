@@ -10,5 +10,8 @@
  */
 void snapshot_forecast(struct snapshot *snapshot);
 
-/* Does the same for a rate of growth that the caller has measured, which may be 0. */
+/* Does the same for a rate of growth of the processes' pages that the caller has measured, which may be 0. */
 void snapshot_forecast_at(struct snapshot *snapshot, double bytes_per_second);
+
+/* Returns the kind of limit that the job will reach before any other and before memory, or COUNT_KINDS. */
+enum count_kind first_count_limit(const struct snapshot *snapshot);

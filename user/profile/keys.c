@@ -65,7 +65,7 @@ const char *const doubt_keys[DOUBTS] = {
 const char *const loss_keys[LOSSES] = {
     [LOSS_EVENTS] = "events", [LOSS_BLOCKS] = "blocks",       [LOSS_POOLS] = "pools",
     [LOSS_CALLS] = "calls",   [LOSS_PROCESSES] = "processes", [LOSS_FRAMES] = "frames",
-    [LOSS_STACKS] = "stacks",
+    [LOSS_STACKS] = "stacks", [LOSS_RESOURCES] = "resources",
 };
 
 const char *const gap_keys[GAPS] = {
@@ -110,6 +110,33 @@ const char *const account_keys[ACCOUNT_ROWS] = {
     [ROW_CODE_AND_FILES] = "code_and_files_bytes",
     [ROW_STACKS] = "stacks_bytes",
     [ROW_UNEXPLAINED] = "unexplained_bytes",
+};
+
+const char *const resource_kind_keys[RESOURCE_KINDS] = {
+    [RESOURCE_TMPFS] = "tmpfs files", [RESOURCE_SOCKETS] = "sockets",
+    [RESOURCE_PIPES] = "pipes",       [RESOURCE_FILES] = "open files",
+    [RESOURCE_THREADS] = "threads",   [RESOURCE_PROCESSES] = "child processes",
+};
+
+const char *const count_kind_keys[COUNT_KINDS] = {
+    [COUNT_DESCRIPTORS] = "descriptors",
+    [COUNT_MAPPINGS] = "mappings",
+    [COUNT_TASKS] = "threads",
+    [COUNT_TMPFS_BYTES] = "tmpfs_bytes",
+};
+
+const char *const cgroup_part_keys[CGROUP_PARTS] = {
+    [PART_ANONYMOUS] = "anonymous",
+    [PART_SHARED] = "shared",
+    [PART_SOCKETS] = "sockets",
+    [PART_KERNEL_STACKS] = "kernel_stacks",
+    [PART_PAGE_TABLES] = "page_tables",
+    [PART_SLAB] = "slab",
+    [PART_OTHER_KERNEL] = "other_kernel",
+    [PART_LOCKED] = "locked",
+    [PART_PAGE_CACHE] = "page_cache",
+    [PART_RECLAIMABLE_SLAB] = "reclaimable_slab",
+    [PART_UNRECLAIMABLE] = "unreclaimable",
 };
 
 const char *gauge_key(int gauge)

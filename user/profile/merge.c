@@ -66,6 +66,21 @@ static void add_accumulations(struct snapshot *whole, const struct snapshot *par
                           snapshot_end_ms(whole) - snapshot_end_ms(part), whole->texts);
 }
 
+static void add_resources(struct snapshot *whole, const struct snapshot *part)
+{
+    int64_t shift_ms = snapshot_end_ms(whole) - snapshot_end_ms(part);
+    for (guint i = 0; i < part->resources->len; i++)
+        resources_add(whole->resources, resource_at(part->resources, i), shift_ms, whole->texts);
+    for (guint i = 0; i < part->cgroups->len; i++)
+        cgroup_accounts_add(whole->cgroups, cgroup_account_at(part->cgroups, i), shift_ms, whole->texts);
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
+        if (!count_limit_is_nearer(&part->count_limits[kind], &whole->count_limits[kind]))
+            continue;
+        whole->count_limits[kind] = part->count_limits[kind];
+        schema_keep_texts(count_limit_schema, &whole->count_limits[kind], whole->texts);
+    }
+}
+
 static void add_holders(struct snapshot *whole, const struct snapshot *part)
 {
     if (!part->holders)
@@ -190,9 +205,12 @@ static struct snapshot *merge_parts(const GPtrArray *parts)
         add_processes(whole, parts->pdata[i]);
         add_holders(whole, parts->pdata[i]);
         add_accumulations(whole, parts->pdata[i], i == 0);
+        add_resources(whole, parts->pdata[i]);
         add_timelines(whole, parts->pdata[i], indexes);
     }
     accumulations_rank(whole->accumulations);
+    resources_rank(whole->resources);
+    cgroup_accounts_rank(whole->cgroups);
     find_nearest_limit(whole, parts);
     snapshot_add_up(whole);
     snapshot_rank_timelines(whole);

@@ -10,6 +10,7 @@ const struct schema_field process_schema[] = {
     FIELD(process_info, rank, "rank", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET, .default_value = NO_RANK),
     FIELD(process_info, resident_bytes, "resident_bytes", SAME_KEY),
     LIMIT_FIELDS(process_info),
+    FIELD(process_info, resource_id, "resource_id", NULL),
     {0},
 };
 

@@ -23,6 +23,7 @@ struct process_info {
     int64_t rank;           /* in a distributed job; otherwise NO_RANK */
     int64_t resident_bytes; /* its memory use at the last page poll */
     struct memory_limit limit;
+    int64_t resource_id; /* of the struct resource of child processes that it belongs to, or 0 */
 };
 
 extern const struct schema_field process_schema[];

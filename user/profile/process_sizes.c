@@ -26,6 +26,7 @@ struct process_sizes *process_sizes_new(pid_t pid, const char *program, const ch
         .indexes = g_hash_table_new(NULL, NULL),
         .moves = g_array_new(FALSE, FALSE, sizeof(struct path_move)),
         .samples = g_array_new(FALSE, FALSE, sizeof(struct path_sample)),
+        .descriptors = g_array_new(FALSE, FALSE, sizeof(struct path_descriptor)),
         .cells = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cell_free),
         .texts = texts,
     };
@@ -42,6 +43,7 @@ static void process_sizes_clear(gpointer pointer)
 {
     struct process_sizes *sizes = pointer;
     g_hash_table_unref(sizes->cells);
+    g_array_unref(sizes->descriptors);
     g_array_unref(sizes->samples);
     g_array_unref(sizes->moves);
     g_hash_table_unref(sizes->indexes);

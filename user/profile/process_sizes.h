@@ -71,6 +71,12 @@ struct path_sample {
     double bytes;
 };
 
+/* A socket or a file object, and the path that it was found at. */
+struct path_descriptor {
+    uint32_t fd;
+    uint32_t path; /* an index into `paths` */
+};
+
 /* A cell of an IPython kernel. */
 struct cell {
     int64_t number; /* as in In[7] */
@@ -87,6 +93,7 @@ struct process_sizes {
     GHashTable *indexes;         /* by a path's id, its index plus one */
     GArray *moves;               /* of struct path_move */
     GArray *samples;             /* of struct path_sample */
+    GArray *descriptors;         /* of struct path_descriptor */
     GHashTable *cells;           /* struct cell, by the file name of its code */
     GStringChunk *texts;
 };

@@ -61,6 +61,19 @@ void series_append(GArray *series, struct point point)
     g_array_append_val(series, point);
 }
 
+void series_append_value(GArray *series, int64_t ms, int64_t value)
+{
+    series_append(series, (struct point){MAX(ms, series_last(series)->end_ms + 1), value, value, value});
+}
+
+GArray *series_shifted(const GArray *series, int64_t shift_ms)
+{
+    GArray *copy = g_array_copy((GArray *)series);
+    for (guint i = 0; i < copy->len; i++)
+        series_point(copy, i)->end_ms += shift_ms;
+    return copy;
+}
+
 void series_backdate(GArray *series, int64_t since_ms, int64_t bytes)
 {
     for (struct point *point = series_last(series); point > series_point(series, 0); point--) {

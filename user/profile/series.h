@@ -30,6 +30,12 @@ static inline struct point *series_last(const GArray *series)
     return series_point(series, series->len - 1);
 }
 
+/* Returns how much higher the last point is than the first. */
+static inline int64_t series_gain(const GArray *series)
+{
+    return series_last(series)->mean - series_point(series, 0)->mean;
+}
+
 /* Returns a new series with one point. */
 GArray *series_new(int64_t start_ms, int64_t bytes);
 
@@ -38,6 +44,12 @@ GArray *series_blank(const GArray *model);
 
 /* Appends a point, which must end after the last one. If the series is full, old points are merged first. */
 void series_append(GArray *series, struct point point);
+
+/* Appends a value that was measured at one moment, which is moved to just after the last point if need be. */
+void series_append_value(GArray *series, int64_t ms, int64_t value);
+
+/* Returns a copy in which everything happens `shift_ms` later. */
+GArray *series_shifted(const GArray *series, int64_t shift_ms);
 
 /* Merges all the points that are old enough, without waiting for the series to fill up. */
 void series_compact(GArray *series);

@@ -34,6 +34,8 @@ const struct schema_field snapshot_schema[] = {
           BASE_SUBTRACT_TO_ZERO),
     FIELD(snapshot, totals.losses[LOSS_STACKS], "lost_stacks", "losses.stacks", MERGE_SUM,
           BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, totals.losses[LOSS_RESOURCES], "lost_resources", "losses.resources", MERGE_SUM,
+          BASE_SUBTRACT_TO_ZERO),
     FIELD(snapshot, run.slowdown, "slowdown", SAME_KEY, MERGE_MAX, .json_flags = JSON_NULL_IF_UNSET),
     FIELD(snapshot, run.tracking_stops, "guard_trips", SAME_KEY, MERGE_SUM),
     FIELD(snapshot, run.first_stop_seconds, "first_trip_seconds", NULL),
@@ -101,6 +103,8 @@ struct snapshot *snapshot_new(void)
         .entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
         .timelines = g_array_new(FALSE, FALSE, sizeof(struct timeline)),
         .accumulations = accumulations_new(),
+        .resources = resources_new(),
+        .cgroups = cgroup_accounts_new(),
         .gpu_stats.no_data_reason = "",
         .texts = g_string_chunk_new(1 << 10),
     };
@@ -117,6 +121,8 @@ void snapshot_free(struct snapshot *snapshot)
         return;
     for (int gauge = 0; gauge < GAUGES; gauge++)
         g_array_unref(snapshot->gauges[gauge]);
+    g_array_unref(snapshot->cgroups);
+    g_array_unref(snapshot->resources);
     g_array_unref(snapshot->accumulations);
     g_array_unref(snapshot->timelines);
     g_array_unref(snapshot->entries);

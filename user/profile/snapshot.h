@@ -8,6 +8,9 @@
 
 #include "profile/accumulation.h"
 #include "profile/gpu_stats.h"
+#include "profile/kernel/cgroup_account.h"
+#include "profile/kernel/count_limit.h"
+#include "profile/kernel/resource.h"
 #include "profile/process_info.h"
 
 /* What the profiler can fail to record. Each loss is counted, and has a row in snapshot_schema. */
@@ -19,6 +22,7 @@ enum loss {
     LOSS_PROCESSES, /* processes beyond the limit on their number */
     LOSS_FRAMES,    /* frames whose code object could not be read */
     LOSS_STACKS,    /* stacks whose event was lost, or that did not fit in the stack table */
+    LOSS_RESOURCES, /* tmpfs files beyond the limit on their number, and failures to list the resources */
     LOSSES
 };
 
@@ -109,10 +113,11 @@ struct run_info {
 };
 
 /*
- * Both members are 0 unless the job grows. seconds_left is also 0 if no limit is known or the job has ended.
+ * All members are 0 unless the job grows. seconds_left is also 0 if no limit is known or the job has ended.
  */
 struct forecast {
     double bytes_per_second, seconds_left;
+    double pages_bytes_per_second; /* what was measured of the processes' own pages; it is not recorded */
 };
 
 /* A snapshot's stacks and frames belong to a stack table, which must outlive it. It owns everything else. */
@@ -134,6 +139,9 @@ struct snapshot {
     uint64_t shrunk_bytes;   /* in a difference, the total loss of the stacks that shrank */
     struct holders *holders; /* NULL unless the job was scanned */
     GArray *accumulations;   /* of struct accumulation, the most severe first */
+    GArray *resources;       /* of struct resource, the most severe first */
+    GArray *cgroups;         /* of struct cgroup_account */
+    struct count_limit count_limits[COUNT_KINDS];
     /* The time between the first and the last whole scan, in the process where that is least; 0 if too short.
      */
     double scanned_seconds;

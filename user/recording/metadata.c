@@ -8,6 +8,7 @@
 #include "recording/fields.h"
 #include "recording/gpu_metadata.h"
 #include "recording/process_metadata.h"
+#include "recording/resource_metadata.h"
 #include "recording/scan_metadata.h"
 
 /* pprof prints a comment above each of its reports, unless the comment starts with "#". */
@@ -81,6 +82,7 @@ char *metadata_write(const struct snapshot *snapshot, const GPtrArray *frames, G
     if (snapshot->holders)
         scan_metadata_write(json_add_object(metadata, "scan"), snapshot->holders);
     accumulation_metadata_write(metadata, snapshot);
+    resource_metadata_write(metadata, snapshot);
     return g_strconcat("#", json_compact(metadata), NULL);
 }
 
@@ -173,6 +175,7 @@ bool metadata_read(json_object *metadata, const GPtrArray *frames, struct snapsh
     bool has_processes =
         json_object_get_int(json_object_object_get(metadata, "pyheapbpf")) >= FIRST_VERSION_WITH_PROCESSES;
     return read_part(metadata, frames, snapshot) && accumulation_metadata_read(metadata, snapshot) &&
+           resource_metadata_read(metadata, snapshot) &&
            (!has_processes || process_metadata_read(metadata, frames, snapshot)) &&
            (!gpu ||
             (gpu_metadata_read(gpu, frames, snapshot->gpu) && read_part(gpu, frames, snapshot->gpu))) &&

@@ -82,7 +82,39 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot, const struc
     }
 }
 
+/* Only the creating line of a resource is known. The part of it that the job has mapped is among the stacks.
+ */
+static void write_resources(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+{
+    for (guint i = 0; i < snapshot->resources->len; i++) {
+        const struct resource *resource = resource_at(snapshot->resources, i);
+        const struct source_line *line = &resource->created_at;
+        int64_t bytes = (int64_t)(resource->outside_share * (double)resource->gained_bytes);
+        g_autoptr(GString) frames = g_string_new(NULL);
+        if (options->moment)
+            g_string_printf(frames, "%s;", options->moment);
+        for (guint j = 0; j < snapshot->processes->len; j++) {
+            const struct process_info *process = snapshot_process(snapshot, j);
+            if (process->pid != resource->pid || !*process->root)
+                continue;
+            append_printable(frames, process->root, ";");
+            g_string_append_c(frames, ';');
+            break;
+        }
+        if (line->function && *line->function) {
+            append_frame(frames,
+                         &(struct frame){line->function, line->path && *line->path ? line->path : NULL,
+                                         line->short_path, .line = (int32_t)line->line});
+            g_string_append_c(frames, ';');
+        }
+        if (bytes > 0)
+            fprintf(out, "%s[%s] %" PRId64 "\n", frames->str, resource_kind_keys[resource->kind], bytes);
+    }
+}
+
 void write_folded(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
     (options->shows_holders ? write_paths : write_stacks)(out, shown_part(snapshot, options), options);
+    if (!options->shows_holders && !options->shows_gpu && options->view == VIEW_LIVE)
+        write_resources(out, snapshot, options);
 }

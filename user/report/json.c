@@ -9,6 +9,7 @@
 #include "report/holder_wording.h"
 #include "report/leak_json.h"
 #include "report/leak_wording.h"
+#include "report/resource_json.h"
 #include "report/schema_json.h"
 #include "report/wording.h"
 
@@ -221,6 +222,7 @@ json_object *json_report(const struct snapshot *snapshot, const struct answer *a
     json_add_integer(report, "schema_version", JSON_SCHEMA_VERSION);
     add_overview(report, snapshot, answer);
     add_processes(report, snapshot);
+    json_add_resources(report, snapshot);
     json_add_text(report, "view",
                   options->shows_holders ? HOLDERS_VIEW
                                          : (options->shows_gpu ? gpu_view_keys : view_keys)[options->view]);

@@ -1,6 +1,7 @@
 #include "report/leak_json.h"
 
 #include "report/leak_wording.h"
+#include "report/resource_json.h"
 #include "report/schema_json.h"
 
 static void add_real_or_null(json_object *object, const char *key, double value)
@@ -41,13 +42,14 @@ static void add_point(json_object *object, const struct accumulation *point)
 
 static void add_lines(json_object *object, const struct leak *leak)
 {
-    bool is_stored = leak_has_keeping_line(leak);
+    bool is_created = leak_is_fixed_where_created(leak),
+         is_stored = !is_created && leak_has_keeping_line(leak);
     const struct source_line *line = leak_line_to_fix(leak);
     json_object_object_add(object, "kept_at", NULL);
     if (line) {
         json_object *kept_at = json_add_object(object, "kept_at");
         json_add_fields(kept_at, source_line_schema, line);
-        json_add_text(kept_at, "how", is_stored ? "stored" : "allocated");
+        json_add_text(kept_at, "how", is_created ? "created" : is_stored ? "stored" : "allocated");
         add_real_or_null(kept_at, "share", is_stored ? leak->point->kept_at.share : 0);
     }
     json_add_text(object, "kept_at_outcome",
@@ -61,6 +63,13 @@ static void add_lines(json_object *object, const struct leak *leak)
     }
 }
 
+static const char *leak_kind_key(const struct leak *leak)
+{
+    if (leak_is_mainly_resource(leak))
+        return resource_kind_keys[leak->resource->kind];
+    return leak->line ? kind_keys[leak->line->key.kind] : NULL;
+}
+
 static void add_leak(json_object *object, const struct snapshot *snapshot, const struct leak *leak)
 {
     json_add_text(object, "holder", leak_holder(leak));
@@ -70,8 +79,15 @@ static void add_leak(json_object *object, const struct snapshot *snapshot, const
     json_add_owned_text(object, "detail", describe_leak(snapshot, leak));
     json_add_owned_text(object, "remedy", advice_on_leak(leak));
     add_lines(object, leak);
-    json_add_text(object, "kind", leak->line ? kind_keys[leak->line->key.kind] : NULL);
+    json_add_text(object, "kind", leak_kind_key(leak));
     add_point(object, leak->point);
+    json_object *resources = json_add_array(object, "resources");
+    if (leak->resource)
+        json_fill_resource(json_append_object(resources), leak->resource);
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++) {
+        if (leak->resources[kind] && leak->resources[kind] != leak->resource)
+            json_fill_resource(json_append_object(resources), leak->resources[kind]);
+    }
 }
 
 static void add_points(json_object *list, const struct snapshot *snapshot, const GPtrArray *points)

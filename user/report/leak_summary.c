@@ -8,6 +8,7 @@
 #include "report/holder_wording.h"
 #include "report/labels.h"
 #include "report/leak_wording.h"
+#include "report/resource_wording.h"
 #include "report/wording.h"
 
 #define LABEL_COLUMNS 14
@@ -125,30 +126,60 @@ static void add_keeping_line(struct screen *screen, const struct leak *leak)
                            short_text("(%.0f%% of the new items)", 100 * kept->share).text, 2, SOURCE_INDENT);
 }
 
-static void add_leak(struct screen *screen, const struct snapshot *snapshot, const struct leak *leak,
-                     unsigned rank)
+static void add_resources(struct screen *screen, const struct leak *leak, unsigned rank)
 {
-    g_autofree char *name = leak->point ? name_point(leak->point) : NULL,
-                    *detail = describe_leak(snapshot, leak), *advice = advice_on_leak(leak);
+    const struct resource *resource = leak->resource;
+    bool is_line_to_fix = leak_is_fixed_where_created(leak);
+    if (resource->created_at.function && *resource->created_at.function &&
+        (is_line_to_fix || !leak_has_keeping_line(leak) ||
+         !source_line_equal(&resource->created_at, &leak->point->kept_at.at)))
+        add_source_line(screen, is_line_to_fix ? 0 : rank, creating_line_label(resource),
+                        is_line_to_fix ? STYLE_BOLD : STYLE_PLAIN, &resource->created_at);
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++) {
+        if (!leak->resources[kind] || (leak->resources[kind] == resource && leak_is_mainly_resource(leak)))
+            continue;
+        g_autofree char *detail = describe_resource(leak->resources[kind]);
+        start_detail(screen, rank + 2, "also keeps");
+        screen_put_wrapped(screen, STYLE_PLAIN, detail, 0, SOURCE_INDENT);
+    }
+}
+
+static void add_heading(struct screen *screen, const struct snapshot *snapshot, const struct leak *leak)
+{
+    g_autofree char *name = leak->point ? name_point(leak->point) : g_strdup(leak_holder(leak)),
+                    *detail = describe_leak(snapshot, leak);
+    const struct line *line = leak_is_mainly_resource(leak) ? NULL : leak->line;
     screen_row(screen, 0);
     screen_put(screen, STYLE_BOLD ";" STYLE_RED, "GROWING");
-    screen_put(screen, STYLE_BOLD, "  %s", as_rate(leak->bytes_per_second).text);
+    if (leak->bytes_per_second)
+        screen_put(screen, STYLE_BOLD, "  %s", as_rate(leak->bytes_per_second).text);
     if (name)
         screen_put_wrapped(screen, STYLE_BOLD ";" STYLE_CYAN, name, 3, DETAIL_INDENT);
-    else if (!leak->line->key.frame || !leak->line->key.frame->path)
+    else if (line && (!line->key.frame || !line->key.frame->path))
         screen_put_wrapped(screen, STYLE_BOLD,
-                           leak->line->key.frame ? frame_label(leak->line->key.frame)
-                                                 : kind_label(leak->line->key.kind),
-                           3, DETAIL_INDENT);
-    else
+                           line->key.frame ? frame_label(line->key.frame) : kind_label(line->key.kind), 3,
+                           DETAIL_INDENT);
+    else if (line)
         screen_put_wrapped(screen, STYLE_PLAIN, short_text("+%s", as_size(leak->bytes).text).text, 3,
                            DETAIL_INDENT);
     screen_put_wrapped(screen, STYLE_PLAIN, detail, 3, DETAIL_INDENT);
+}
 
-    add_keeping_line(screen, leak);
-    add_allocating_lines(screen, leak, rank,
-                         !leak->point || (!leak_has_keeping_line(leak) && leak_line_to_fix(leak)));
-    if (leak->line)
+static void add_leak(struct screen *screen, const struct snapshot *snapshot, const struct leak *leak,
+                     unsigned rank)
+{
+    g_autofree char *advice = advice_on_leak(leak);
+    bool is_resource = leak_is_mainly_resource(leak), is_created = leak_is_fixed_where_created(leak);
+    add_heading(screen, snapshot, leak);
+    if (!is_created || (leak_has_keeping_line(leak) &&
+                        !source_line_equal(&leak->resource->created_at, &leak->point->kept_at.at)))
+        add_keeping_line(screen, leak);
+    if (leak->resource)
+        add_resources(screen, leak, rank);
+    if (!is_created && (!is_resource || !leak_has_keeping_line(leak)))
+        add_allocating_lines(screen, leak, rank,
+                             !leak->point || (!leak_has_keeping_line(leak) && leak_line_to_fix(leak)));
+    if (leak->line && !is_resource)
         add_inner_frames(screen, leak->line,
                          rank + (leak->point && !leak->line->native_stack ? 2 : 1) * RANK_MORE_DETAILS);
     if (leak->pinned_bytes >= NOTABLE_SHARE * leak->bytes && leak->pinned_bytes) {
@@ -158,7 +189,7 @@ static void add_leak(struct screen *screen, const struct snapshot *snapshot, con
     }
     if (advice) {
         /* For small objects the advice is that the line may be the wrong one, which must not be left out. */
-        bool is_doubt = !leak->point &&
+        bool is_doubt = !leak->point && !is_resource &&
                         (leak->line->key.kind == KIND_OBJECTS || leak->line->key.kind == KIND_POOLED_OBJECTS);
         screen_row(screen, is_doubt ? 0 : rank + 1);
         screen_put_wrapped(screen, STYLE_CYAN, advice, DETAIL_INDENT, DETAIL_INDENT);
@@ -222,6 +253,23 @@ static void add_point_rows(struct rows *rows, struct row_kind *kind, const struc
     }
 }
 
+static void add_resource_rows(struct rows *rows, struct row_kind *kind, const struct snapshot *snapshot)
+{
+    for (guint i = 0; i < snapshot->resources->len; i++) {
+        const struct resource *resource = resource_at(snapshot->resources, i);
+        if (resource->verdict != VERDICT_INCONCLUSIVE ||
+            !start_row(rows, kind,
+                       resource->gained_bytes > 0
+                           ? short_text("+%s", as_size((double)resource->gained_bytes).text).text
+                           : ""))
+            continue;
+        g_autofree char *detail = describe_resource_in_job(snapshot, resource),
+                        *place = describe_source_line(&resource->created_at);
+        screen_put_wrapped(rows->screen, STYLE_BOLD, place, 0, DETAIL_INDENT);
+        screen_put_wrapped(rows->screen, STYLE_FAINT, detail, *place ? 3 : 0, DETAIL_INDENT);
+    }
+}
+
 static void add_line_row(struct rows *rows, struct row_kind *kind, const struct line *line)
 {
     const struct finding *finding = &line->timeline->finding;
@@ -247,7 +295,7 @@ static bool is_part_of_leak(const struct answer *answer, const struct holder *ho
     for (guint i = 0; i < answer->leaks->len; i++) {
         const struct accumulation *point = leak_at(answer->leaks, i)->point;
         const struct line *line = leak_at(answer->leaks, i)->line;
-        if (g_strcmp0(point ? point->holder : line->timeline->held_by, holder->name) == 0)
+        if (g_strcmp0(point ? point->holder : line ? line->timeline->held_by : NULL, holder->name) == 0)
             return true;
     }
     return false;
@@ -290,6 +338,7 @@ void add_other_findings(struct screen *screen, const struct snapshot *snapshot, 
         [VERDICT_RECLAIMABLE] = {"FILE", STYLE_CYAN, .first_rank = 23},
     };
     add_point_rows(&rows, &unsure, snapshot, answer->suspects);
+    add_resource_rows(&rows, &unsure, snapshot);
     for (guint i = 0; i < answer->lines->len; i++) {
         if (line_is_suspect(answer->lines->pdata[i]))
             add_line_row(&rows, &unsure, answer->lines->pdata[i]);

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "profile/forecast.h"
 #include "profile/verdict.h"
 #include "report/labels.h"
+#include "report/resource_wording.h"
 #include "report/wording.h"
 
 #define SECONDS_PER_DAY 86400
@@ -15,7 +17,7 @@
 #define FRAGMENTING_FACTOR 4
 #define NODE_KINDS_SHOWN 2
 
-static char *describe_time_left(const struct snapshot *snapshot)
+static char *describe_memory_left(const struct snapshot *snapshot)
 {
     struct forecast forecast = snapshot->forecast;
     if (forecast.seconds_left)
@@ -29,6 +31,17 @@ static char *describe_time_left(const struct snapshot *snapshot)
             as_rate(forecast.bytes_per_second).text);
     return g_strdup_printf("It %s growing by %s.", snapshot->run.has_ended ? "was" : "is",
                            as_rate(forecast.bytes_per_second).text);
+}
+
+/* Returns NULL if nothing grows. */
+static char *describe_time_left(const struct snapshot *snapshot)
+{
+    enum count_kind first = first_count_limit(snapshot);
+    g_autofree char *memory = snapshot->forecast.bytes_per_second ? describe_memory_left(snapshot) : NULL;
+    if (first == COUNT_KINDS)
+        return g_steal_pointer(&memory);
+    g_autofree char *count = describe_count_limit(snapshot, first);
+    return g_strjoin(" ", count, memory, NULL);
 }
 
 static struct short_text as_daily_rate(double bytes_per_second)
@@ -56,7 +69,7 @@ static char *describe_all_clear(const struct snapshot *snapshot, const struct an
 
 char *describe_outlook(const struct snapshot *snapshot, const struct answer *answer)
 {
-    g_autofree char *time_left = snapshot->forecast.bytes_per_second ? describe_time_left(snapshot) : NULL;
+    g_autofree char *time_left = describe_time_left(snapshot);
     bool is_unexplained = answer->unexplained_bytes_per_second > 0;
     switch (answer->conclusion) {
     case CONCLUSION_LEAKS:
@@ -65,6 +78,9 @@ char *describe_outlook(const struct snapshot *snapshot, const struct answer *ans
                                    as_rate(answer->unexplained_bytes_per_second).text);
         if (time_left)
             return g_steal_pointer(&time_left);
+        if (leak_at(answer->leaks, 0)->resource)
+            return g_strdup(snapshot->run.has_ended ? "It was leaking."
+                                                    : "It leaks, but no limit is in sight yet.");
         return g_strdup(snapshot->breakdown.age_seconds > snapshot->watched_seconds / 4
                             ? "It leaks; the last reading of total memory is too old to show that."
                             : "It leaks, but so far its resident memory is not growing steadily.");
@@ -77,7 +93,7 @@ char *describe_outlook(const struct snapshot *snapshot, const struct answer *ans
         return g_strconcat(time_left ? time_left : "", time_left ? " " : "",
                            "No cause was found for its growth; watch for longer.", NULL);
     case CONCLUSION_SUSPECTED:
-        return time_left && is_unexplained
+        return time_left && (is_unexplained || first_count_limit(snapshot) < COUNT_KINDS)
                    ? g_strconcat(time_left, " Nothing is clearly the cause yet; watch for longer.", NULL)
                    : g_strdup("Nothing is clearly leaking yet; watch for longer to be sure.");
     case CONCLUSION_INCOMPLETE:
@@ -89,7 +105,13 @@ char *describe_outlook(const struct snapshot *snapshot, const struct answer *ans
 
 const char *leak_holder(const struct leak *leak)
 {
-    return leak->point && leak->point->hold == HOLD_REFERENCE ? leak->point->expression : NULL;
+    if (leak->point)
+        return leak->point->hold == HOLD_REFERENCE ? leak->point->expression : NULL;
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++) {
+        if (leak->resources[kind] && *leak->resources[kind]->holder)
+            return leak->resources[kind]->holder;
+    }
+    return NULL;
 }
 
 char *name_point(const struct accumulation *point)
@@ -126,9 +148,7 @@ static void append_article(GString *text, const char *type)
 
 static void append_pace(GString *text, double per_second)
 {
-    const char *unit = per_second >= 1 ? "second" : per_second >= 1.0 / 60 ? "minute" : "hour";
-    double count = per_second * (per_second >= 1 ? 1 : per_second >= 1.0 / 60 ? 60 : 3600);
-    g_string_append_printf(text, ", %s more each %s", as_count(fmax(count, 1)).text, unit);
+    g_string_append_printf(text, ", %s", as_pace(per_second).text);
 }
 
 static void append_graph(GString *text, const struct accumulation *point)
@@ -203,8 +223,19 @@ char *describe_bound(const struct snapshot *snapshot, const struct accumulation 
     return finish_description(g_string_new(NULL), snapshot, point);
 }
 
+char *describe_resource_in_job(const struct snapshot *snapshot, const struct resource *resource)
+{
+    g_autofree char *text = describe_resource(resource);
+    struct accumulation place = {.program = resource->program,
+                                 .rank = resource->rank,
+                                 .pid = *resource->program ? resource->pid : snapshot->run.pid};
+    return finish_description(g_string_new(text), snapshot, &place);
+}
+
 char *describe_leak(const struct snapshot *snapshot, const struct leak *leak)
 {
+    if (leak_is_mainly_resource(leak))
+        return describe_resource_in_job(snapshot, leak->resource);
     if (leak->point)
         return describe_point(snapshot, leak->point);
     g_autofree char *finding = describe_finding(leak->line);
@@ -233,7 +264,8 @@ char *explain_missing_line(const struct leak *leak)
         [KEEPING_REFUSED] = "no watchpoint could be set on it; -v says why",
         [KEEPING_NO_REGISTER] = "another tool, such as a debugger, is using the debug registers",
     };
-    if (!leak_holder(leak) || leak->point->kept_at.outcome == KEEPING_FOUND)
+    if (!leak->point || !leak_holder(leak) || leak_has_keeping_line(leak) ||
+        leak_is_fixed_where_created(leak))
         return NULL;
     if (!leak->point->items && !leak->point->is_rebound && !leak->point->graph_nodes &&
         leak->point->estimated_bytes > leak->point->gained_bytes / 2)
@@ -291,11 +323,14 @@ static const char *advice_on_point(const struct accumulation *point)
 
 char *advice_on_leak(const struct leak *leak)
 {
+    if (leak_is_mainly_resource(leak))
+        return g_strdup(advice_on_resource(leak->resource));
     if (!leak->point)
         return g_strdup(remedy_for(leak->line));
     const struct accumulation *point = leak->point;
     bool has_plain_tensors = g_str_has_prefix(point->item_type, "Tensor") && !point->graph_nodes;
-    if (has_plain_tensors && leak->line && leak->line->key.kind == KIND_SHARED_MEMORY)
+    if (has_plain_tensors &&
+        (leak->resources[RESOURCE_TMPFS] || (leak->line && leak->line->key.kind == KIND_SHARED_MEMORY)))
         return g_strdup(
             "These tensors keep shared memory. To keep part of a DataLoader batch, keep a .clone().");
     if (has_plain_tensors && leak->pinned_bytes > FRAGMENTING_FACTOR * leak->bytes)

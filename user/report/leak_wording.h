@@ -26,6 +26,9 @@ char *describe_point(const struct snapshot *snapshot, const struct accumulation 
 /* Says only where a point with a bound will stop, and in which process it is. */
 char *describe_bound(const struct snapshot *snapshot, const struct accumulation *point);
 
+/* Like describe_resource(), with the process that has it, unless that is the target. */
+char *describe_resource_in_job(const struct snapshot *snapshot, const struct resource *resource);
+
 /* Like describe_point(), for a leak, which may have no point. The result may be empty. */
 char *describe_leak(const struct snapshot *snapshot, const struct leak *leak);
 

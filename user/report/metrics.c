@@ -205,6 +205,53 @@ static void put_groups(FILE *out, const struct snapshot *snapshot)
     }
 }
 
+static void put_cgroups(FILE *out, const struct snapshot *snapshot)
+{
+    start_family(out, "cgroup_bytes",
+                 "What a memory cgroup of the job counts. The parts \"locked\", \"unreclaimable\" and "
+                 "\"job\" overlap the others.");
+    for (guint i = 0; i < snapshot->cgroups->len * (CGROUP_PARTS + 1); i++) {
+        const struct cgroup_account *account = cgroup_account_at(snapshot->cgroups, i / (CGROUP_PARTS + 1));
+        enum cgroup_part part = i % (CGROUP_PARTS + 1);
+        g_autoptr(GString) labels = g_string_new(NULL);
+        append_label(labels, "cgroup", account->directory);
+        append_label(labels, "host", account->host);
+        append_label(labels, "part", part < CGROUP_PARTS ? cgroup_part_keys[part] : "job");
+        if (part == CGROUP_PARTS || account->parts[part])
+            put_value(out, "cgroup_bytes", labels->str,
+                      (double)(part < CGROUP_PARTS ? cgroup_part_bytes(account, part) : account->job_bytes));
+    }
+}
+
+static void put_resources(FILE *out, const struct snapshot *snapshot)
+{
+    double bytes[RESOURCE_KINDS] = {0};
+    for (guint i = 0; i < snapshot->resources->len; i++)
+        bytes[resource_at(snapshot->resources, i)->kind] +=
+            (double)resource_at(snapshot->resources, i)->gained_bytes;
+    start_family(out, "resource_growth_bytes",
+                 "What the growing tmpfs files, descriptors, threads and children have gained.");
+    for (enum resource_kind kind = 0; kind < RESOURCE_KINDS; kind++)
+        put_value(out, "resource_growth_bytes", short_text("kind=\"%s\"", resource_kind_keys[kind]).text,
+                  bytes[kind]);
+    static const char *const families[][2] = {
+        {"count_used", "How much of a limit other than memory is in use."},
+        {"count_limit", "That limit."},
+        {"count_time_to_limit_seconds",
+         "Estimated time until the job reaches that limit. Absent unless the count is growing."},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
+        start_family(out, families[i][0], families[i][1]);
+        for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
+            const struct count_limit *limit = &snapshot->count_limits[kind];
+            const double values[] = {(double)limit->used, (double)limit->most, limit->seconds_left};
+            if (limit->most && (!i || values[i]))
+                put_value(out, families[i][0], short_text("kind=\"%s\"", count_kind_keys[kind]).text,
+                          values[i]);
+        }
+    }
+}
+
 static void put_gpus(FILE *out, const struct gpu_stats *stats, bool is_reserved)
 {
     const char *name = is_reserved ? "gpu_reserved_bytes" : "gpu_allocated_bytes";
@@ -231,6 +278,8 @@ void write_metrics(FILE *out, const struct snapshot *snapshot,
               "Memory that the job has allocated since the attach, freed or not, by kind.");
     put_findings(out, snapshot);
     put_groups(out, snapshot);
+    put_cgroups(out, snapshot);
+    put_resources(out, snapshot);
     put_quality(out, snapshot);
     if (snapshot->gpu) {
         put_gpus(out, &snapshot->gpu->gpu_stats, false);

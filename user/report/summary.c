@@ -9,6 +9,7 @@
 #include "report/labels.h"
 #include "report/leak_summary.h"
 #include "report/leak_wording.h"
+#include "report/resource_wording.h"
 #include "report/wording.h"
 
 #define ITEMS_MAX 10
@@ -312,6 +313,9 @@ static struct screen *lay_out(const struct snapshot *snapshot, const struct answ
                      : answer->conclusion == CONCLUSION_NO_LEAK ? STYLE_BOLD ";" STYLE_GREEN
                                                                 : STYLE_BOLD ";" STYLE_YELLOW,
                      outlook);
+    g_autofree char *cgroup = describe_cgroup(snapshot);
+    if (cgroup)
+        screen_paragraph(screen, RANK_ESSENTIAL, STYLE_PLAIN, cgroup);
     screen_row(screen, RANK_SPACING_OF_HOLDERS);
     add_leaks(screen, snapshot, answer);
     add_other_findings(screen, snapshot, answer, cutoff);

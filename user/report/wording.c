@@ -8,6 +8,7 @@
 #include "profile/verdict.h"
 #include "report/labels.h"
 #include "report/report.h"
+#include "report/resource_wording.h"
 
 #define MEBIBYTE (1 << 20)
 #define NOTABLE_AGE_SECONDS 0.5
@@ -47,11 +48,14 @@ char *describe_growth(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
     double growth = (double)snapshot->breakdown.total_growth;
+    double outside = resources_gain_outside(snapshot);
     append_job(text, &snapshot->run);
     g_string_append_printf(text, " %s %s in %s%s%s.", growth < 0 ? "shrank" : "grew",
                            as_size(fabs(growth)).text, as_duration(snapshot->watched_seconds).text,
                            snapshot->is_difference ? " since the --base snapshot" : "",
                            snapshot->run.has_ended ? ", and ended" : "");
+    if (outside >= MEBIBYTE)
+        g_string_append_printf(text, " The kernel keeps %s more for it.", as_size(outside).text);
     return g_string_free(text, FALSE);
 }
 

@@ -273,6 +273,12 @@ void sizes_list(struct walk *walk, const struct process_sizes *previous, struct 
     if (previous)
         list_moves(&listing);
     resolve_paths(&listing);
+    for (guint i = 0; i < walk->descriptors->len; i++) {
+        struct path_descriptor found = g_array_index(walk->descriptors, struct path_descriptor, i);
+        if (indexes[found.path] != NO_PARENT)
+            g_array_append_vals(sizes->descriptors, &(struct path_descriptor){found.fd, indexes[found.path]},
+                                1);
+    }
     g_autoptr(GList) matches = sample_lookup_matches(walk->lookup);
     for (const GList *link = matches; link; link = link->next) {
         const struct lookup_match *match = link->data;

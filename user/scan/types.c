@@ -104,6 +104,8 @@ static const struct known_type {
     {"mmap.mmap", SHAPE_MMAP, WORDS_NONE, 0},
 };
 
+static const char *const descriptor_types[] = {"_socket.socket", "_io.FileIO", "select.epoll", NULL};
+
 #define OF_LAYOUT(type, name, member)                                                                        \
     {                                                                                                        \
         type, name, offsetof(struct python_layout, member)                                                   \
@@ -294,6 +296,7 @@ static void add_bases(struct type_builder *builder)
             add_known_base(builder, base, name, known);
             return;
         }
+        builder->type.has_descriptor |= name && g_strv_contains(descriptor_types, name);
         add_members(builder, base);
         base = scan_word(scan, base + scan->layout->type_base);
     }

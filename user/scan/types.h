@@ -65,6 +65,7 @@ struct type {
     uint32_t shape_bytes; /* tp_basicsize of the base that gives the shape */
     bool has_word_items;  /* its items are words, each of which may be a reference */
     uint16_t item_flags;  /* the enum reference_flag of those references */
+    bool has_descriptor;  /* it is a socket or a raw file, whose first field is its descriptor */
     uint32_t field_count;
     struct type_field *fields;
 };

@@ -13,6 +13,7 @@
 /* How often a variable is read again if it is rebound while its value is being read. */
 #define REBINDINGS_MAX 8
 /* At most this many variables are read again at the end of a drain, in at most this many rounds. */
+#define DESCRIPTORS_MAX (1 << 18)
 #define CONTESTED_MAX 4096
 #define CONTESTED_ROUNDS 3
 /* All the links of a linked list can share one variable's path, and each slot costs a system call. */
@@ -287,6 +288,7 @@ struct walk *walk_new(struct scan_context *scan, struct sample_lookup *lookup, u
         .lookup = lookup,
         .nodes = node_table_new(),
         .contents = g_array_new(FALSE, TRUE, sizeof(struct path_contents)),
+        .descriptors = g_array_new(FALSE, FALSE, sizeof(struct path_descriptor)),
         .shared_buffers = g_array_new(FALSE, FALSE, sizeof(struct shared_buffer)),
         .slots = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .read_slots = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -308,6 +310,7 @@ void walk_free(struct walk *walk)
     g_array_unref(walk->contested);
     g_hash_table_unref(walk->read_slots);
     g_hash_table_unref(walk->slots);
+    g_array_unref(walk->descriptors);
     g_array_unref(walk->shared_buffers);
     g_array_unref(walk->contents);
     node_table_free(walk->nodes);
@@ -354,6 +357,10 @@ static void count_instance(struct walk *walk, struct instance instance)
         contents->first = instance.address;
     if (++walk->scan->stats.objects % PROGRESS_STEP == 0)
         walk->scan->progress->objects += PROGRESS_STEP;
+
+    int32_t fd = instance.type->has_descriptor ? (int32_t)scan_field(walk->scan, instance.address, 0) : -1;
+    if (fd >= 0 && walk->descriptors->len < DESCRIPTORS_MAX)
+        g_array_append_vals(walk->descriptors, &(struct path_descriptor){fd, walk->path}, 1);
 
     uint64_t address = length_address_of(walk->scan, instance);
     uint64_t length = address ? scan_word(walk->scan, address) : 0;

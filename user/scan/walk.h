@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "profile/process_sizes.h"
 #include "scan/address_queue.h"
 #include "scan/node_table.h"
 #include "scan/sample_lookup.h"
@@ -51,6 +52,7 @@ struct walk {
     struct node_table *nodes;
     GArray *contents;           /* of struct path_contents, by path; use walk_contents() */
     GArray *shared_buffers;     /* of struct shared_buffer */
+    GArray *descriptors;        /* of struct path_descriptor, with the walk's numbers for paths */
     GHashTable *slots;          /* the struct slot of each queued value of a variable in the user's code */
     GHashTable *read_slots;     /* the same for the values that have been traversed */
     GArray *contested;          /* of struct contested_variable; they are read again at the end of a drain */

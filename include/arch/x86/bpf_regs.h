@@ -67,6 +67,17 @@ static __always_inline __u64 user_stack_pointer(void)
     return user_registers()->sp;
 }
 
+/* These two are for any thread, as of the last time that it left its own code or the processor. */
+static __always_inline __u64 stack_pointer_of(struct task_struct *task)
+{
+    return ((struct pt_regs *)bpf_task_pt_regs(task))->sp;
+}
+
+static __always_inline __u64 thread_pointer_of(struct task_struct *task)
+{
+    return task->thread.fsbase;
+}
+
 /* System call numbers, from the kernel's arch/x86/entry/syscalls/syscall_64.tbl. */
 enum {
     SYS_READ = 0,
@@ -86,10 +97,40 @@ enum {
     SYS_IO_URING_REGISTER = 427,
 };
 
-/* The number of a system call, and its first four arguments. */
+/* Returns whether a system call opens a new file, socket, pipe or other object that has a descriptor. */
+static __always_inline bool call_opens_file(__u64 number)
+{
+    switch (number) {
+    case 2:   /* open */
+    case 22:  /* pipe */
+    case 41:  /* socket */
+    case 43:  /* accept */
+    case 53:  /* socketpair */
+    case 85:  /* creat */
+    case 213: /* epoll_create */
+    case 253: /* inotify_init */
+    case 257: /* openat */
+    case 283: /* timerfd_create */
+    case 288: /* accept4 */
+    case 289: /* signalfd4 */
+    case 290: /* eventfd2 */
+    case 291: /* epoll_create1 */
+    case 293: /* pipe2 */
+    case 294: /* inotify_init1 */
+    case 319: /* memfd_create */
+    case 425: /* io_uring_setup */
+    case 434: /* pidfd_open */
+    case 437: /* openat2 */
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* The number of a system call, and its first five arguments. */
 struct syscall_arguments {
     __u64 number;
-    __u64 first, second, third, fourth;
+    __u64 first, second, third, fourth, fifth;
 };
 
 /* Returns whether the calling thread entered the kernel by a system call, and not by a fault or interrupt. */
@@ -102,7 +143,29 @@ static __always_inline bool is_in_system_call(void)
 static __always_inline struct syscall_arguments current_system_call(void)
 {
     const struct pt_regs *regs = user_registers();
-    return (struct syscall_arguments){regs->orig_ax, regs->di, regs->si, regs->dx, regs->r10};
+    return (struct syscall_arguments){regs->orig_ax, regs->di, regs->si, regs->dx, regs->r10, regs->r8};
+}
+
+/* Returns the descriptor of the file that a system call can add pages to, or -1 if there is none. */
+static __always_inline int descriptor_filled_by(const struct syscall_arguments *call)
+{
+    switch (call->number) {
+    case 1:   /* write */
+    case 18:  /* pwrite64 */
+    case 20:  /* writev */
+    case 40:  /* sendfile */
+    case 285: /* fallocate */
+    case 296: /* pwritev */
+    case 328: /* pwritev2 */
+        return (int)call->first;
+    case 275: /* splice */
+    case 326: /* copy_file_range */
+        return (int)call->third;
+    case SYS_MMAP:
+        return call->fourth & MAP_SHARED ? (int)call->fifth : -1;
+    default:
+        return -1;
+    }
 }
 
 /* These two decode a page fault's error code, by the kernel's enum x86_pf_error_code. */

@@ -175,15 +175,31 @@ function showSourceLine(list, label, line) {
 
 function showLeak(leak) {
   const entry = d3.select("#leaks").append("article").attr("class", "leak");
-  entry.append("h3").text(`${rate(leak.bytes_per_second)} ${leak.holder ?? (leak.kind ? kindLabel(leak.kind) : "Python objects")}`);
+  const name = leak.holder ?? (leak.kind ? kindLabel(leak.kind) ?? leak.kind : "Python objects");
+  entry.append("h3").text(leak.bytes_per_second ? `${rate(leak.bytes_per_second)} ${name}` : name);
   entry.append("small").text([`+${size(leak.bytes)}`, leak.detail].filter(Boolean).join(" · "));
   const list = entry.append("dl");
   if (leak.kept_at?.how === "stored") showSourceLine(list, "kept at", leak.kept_at);
+  if (leak.resources[0]?.created_at) showSourceLine(list, "created at", leak.resources[0].created_at);
   if (leak.kept_at_detail) list.append("dt").text("no keeping line"), list.append("dd").text(leak.kept_at_detail);
   const mainLines = leak.allocated_at.filter(line => line.bytes >= leak.allocated_at[0].bytes / 4);
   mainLines.forEach((line, index) => showSourceLine(list, index ? "and at" : "allocated at", line));
   if (leak.pinned_bytes) list.append("dt").text("also pins"), list.append("dd").text(`${size(leak.pinned_bytes)} of freed heap`);
   if (leak.remedy) entry.append("p").attr("class", "remedy").text(leak.remedy);
+}
+
+function showCgroup(cgroup) {
+  const section = d3.select("#cgroups");
+  const sharing = cgroup.is_shared && `the job uses about ${size(cgroup.job_bytes)}, and other processes ${size(cgroup.other_bytes)}`;
+  section.append("p").attr("class", "aside")
+    .text([cgroup.directory, cgroup.limit_bytes ? `limit ${size(cgroup.limit_bytes)}` : "no limit", sharing].filter(Boolean).join(" · "));
+  for (const part of Object.values(cgroup.parts).filter(part => part?.timeline.some(Boolean))) {
+    const row = section.append("article").attr("class", "cgroup-part");
+    row.append("span").text(part.label);
+    row.append("b").text(size(part.bytes));
+    row.append("small").text(`${part.gained_bytes < 0 ? "" : "+"}${size(part.gained_bytes)}`);
+    drawCurve(row, part.timeline.map((mean, at) => ({ seconds: cgroup.timeline_seconds[at], mean })), "mean");
+  }
 }
 
 function showHolder(holder, index) {
@@ -435,6 +451,9 @@ function wireTable() {
 showHeader();
 report.leaks.forEach(showLeak);
 d3.select("#leak-section").property("hidden", !report.leaks.length);
+report.cgroups.forEach(showCgroup);
+d3.select("#cgroup-detail").text(report.cgroup_detail);
+d3.select("#cgroup-section").property("hidden", !report.cgroups.length);
 if (scan) showHolders(FINDINGS_AT_FIRST);
 d3.select("#holder-section").property("hidden", !scan);
 d3.selectAll(".of-lines").property("hidden", isOnlyScan);

@@ -1,0 +1,44 @@
+"""Jobs that fill a small cgroup with what the kernel keeps for them. Only scripts/vmtest.sh runs this.
+
+With `-s`, the tests print the figures of docs/reference/resources.md.
+"""
+
+import json
+import signal
+
+import pytest
+from cgroups import inside
+from harness import MIB, RELEASE
+from leaking import Watch
+from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
+from timeouts import IN_GUEST
+
+LIMIT = 64 * MIB
+BYTES_PER_SECOND = 1_200_000
+PACED_LOOP = """
+def loop():
+    start, number = time.monotonic(), 0
+    while True:
+        step(number := number + 1)
+        time.sleep(max(start + number * {seconds} - time.monotonic(), 0))
+"""
+
+
+@pytest.mark.parametrize("name", ["files", "unix", "tcp", "helpers", "threads"])
+def test_the_forecast_is_the_time_of_the_kill_and_the_last_snapshot_names_the_line(lab, cgroups, name):
+    assert IN_GUEST, "an OOM kill could trigger the monitoring of a real machine"
+    job = JOBS[name]
+    source = IMPORTS + job.source + PACED_LOOP.format(seconds=job.step_bytes / BYTES_PER_SECOND)
+    target = lab.target(source, prefix=(*inside(cgroups.make("small", limit=LIMIT)), *PRIVATE_SHM, "1g"))
+    watch = Watch(lab, target, "-i", "2", program=RELEASE)
+    target.send("loop")
+    assert target.process.wait() == -signal.SIGKILL
+    watch.profiler.wait()
+    results = [json.loads(path.read_text()) for path in sorted(watch.heap.glob("2*.json"))]
+    killed = next(result for result in results if result["oom_kill"])["watched_seconds"]
+    halfway = min(results, key=lambda result: abs(result["watched_seconds"] - killed / 2))
+    print(
+        f"{name}: forecast {halfway['seconds_to_limit']} s, killed after {killed - halfway['watched_seconds']:.1f} s"
+    )
+    assert halfway["seconds_to_limit"] == pytest.approx(killed - halfway["watched_seconds"], rel=0.25)
+    assert job.is_named_by(results[-1]["leaks"][0], watch.script), results[-1]["leaks"]
