@@ -22,7 +22,7 @@ for job in "$@"; do
         wanted+=(python3-yaml e2fsprogs)
         ;;
     packages) wanted+=(git lintian zsh fish debootstrap debian-archive-keyring) ;;
-    peers) wanted+=(golang-go chromium chromium-driver python3-selenium fonts-dejavu-core tmux gdb wrk prometheus systemd) ;;
+    peers) wanted+=(golang-go chromium chromium-driver python3-selenium fonts-dejavu-core tmux gdb wrk prometheus systemd podman runc) ;;
     fuzz) wanted+=(libclang-rt-dev) ;;
     systems) wanted+=(musl-tools lld llvm libffi-dev debootstrap debian-archive-keyring xz-utils) ;;
     frameworks) wanted+=(iproute2) ;;

@@ -5,15 +5,16 @@ With `-s`, the tests print the figures of docs/reference/resources.md.
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 from cgroups import inside
 from harness import MIB, RELEASE
-from leaking import Watch
+from leaking import Watch, running
 from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
 from timeouts import IN_GUEST
 
-LIMIT = 64 * MIB
+LIMIT = 96 * MIB
 BYTES_PER_SECOND = 1_200_000
 PACED_LOOP = """
 def loop():
@@ -36,9 +37,27 @@ def test_the_forecast_is_the_time_of_the_kill_and_the_last_snapshot_names_the_li
     watch.profiler.wait()
     results = [json.loads(path.read_text()) for path in sorted(watch.heap.glob("2*.json"))]
     killed = next(result for result in results if result["oom_kill"])["watched_seconds"]
-    halfway = min(results, key=lambda result: abs(result["watched_seconds"] - killed / 2))
+    early = min(results, key=lambda result: abs(result["watched_seconds"] - killed / 3))
     print(
-        f"{name}: forecast {halfway['seconds_to_limit']} s, killed after {killed - halfway['watched_seconds']:.1f} s"
+        f"{name}: forecast {early['seconds_to_limit']} s, killed after {killed - early['watched_seconds']:.1f} s"
     )
-    assert halfway["seconds_to_limit"] == pytest.approx(killed - halfway["watched_seconds"], rel=0.25)
-    assert job.is_named_by(results[-1]["leaks"][0], watch.script), results[-1]["leaks"]
+    assert early["seconds_to_limit"] == pytest.approx(killed - early["watched_seconds"], rel=0.25)
+    assert job.is_named_by(results[-1]["leaks"][0], watch.script), json.dumps(results[-1]["leaks"])
+
+
+def test_a_job_that_reads_a_file_larger_than_its_limit_has_no_leak_and_no_forecast(lab, cgroups):
+    """The guest has no disk, so the file is one of the host's."""
+    path = max(Path("/usr/lib").glob("*/libLLVM*.so*"), key=lambda path: path.stat().st_size)
+    assert path.stat().st_size > 64 * MIB
+    source = f"dataset = open('{path}', 'rb')\ndef step(number): dataset.read(MIB // 4) or dataset.seek(0)"
+    watch = Watch(
+        lab,
+        running(lab, source, prefix=inside(cgroups.make("small", limit=64 * MIB))),
+        "-i",
+        "2",
+        program=RELEASE,
+    )
+    watch.scanned(2, 30)
+    result = watch.stop()
+    assert (result["leaks"], result["seconds_to_limit"]) == ([], None)
+    assert "page cache, which is not a leak" in result["cgroup_detail"]

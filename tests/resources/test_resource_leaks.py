@@ -120,6 +120,25 @@ def test_the_limit_that_comes_first_is_forecast(lab, kind):
         assert "open files, such as /etc/passwd" in leak["detail"] and "os.open" in leak["kept_at"]["source"]
 
 
+def test_a_leak_that_has_reached_its_limit_is_still_a_leak(lab):
+    source = """
+resource.setrlimit(resource.RLIMIT_NOFILE, (600, 600))
+def step(number):
+    try: kept.append(socket.socket())
+    except OSError: pass
+"""
+    watch = Watch(lab, start(lab, source))
+    full = watch.until(
+        lambda result: result["count_limits"]["descriptors"]["used"] == 600 and result, "the limit"
+    )
+    result = watch.scanned(1, 1.5 * full["watched_seconds"])
+    [leak] = result["leaks"]
+    assert (leak["holder"], leak["kind"]) == ("kept", "sockets") and "socket.socket()" in leak["kept_at"][
+        "source"
+    ]
+    assert result["outlook"].startswith("It is at its limit, with 600 of 600 open files.")
+
+
 HEALTHY = {
     "churn": """
 def step(number):

@@ -288,7 +288,7 @@ static void add_holders_of_resources(const struct holder_search *search, struct 
     g_ptr_array_extend_and_steal(all_sizes, tracker_latest_sizes(search->tracker, true));
     for (guint i = 0; i < snapshot->resources->len; i++) {
         struct resource *resource = resource_at(snapshot->resources, i);
-        const char *holder = holder_of_descriptors(resource, all_sizes, candidates);
+        g_autofree char *holder = holder_of_descriptors(resource, all_sizes, candidates);
         resource->holder = holder ? snapshot_keep_text(snapshot, holder) : "";
         for (guint j = 0; j < all_sizes->len; j++)
             process_sizes_name_cell(all_sizes->pdata[j], &resource->created_at, snapshot->texts);

@@ -235,10 +235,10 @@ void resource_poller_free(struct resource_poller *poller)
 }
 
 static void add_resource(const struct resource_poller *poller, const struct group *group,
-                         struct snapshot *snapshot)
+                         struct snapshot *snapshot, bool is_at_limit)
 {
     g_autoptr(GArray) owner = resources_new();
-    struct resource resource = group_describe(poller->tracker->groups, group);
+    struct resource resource = group_describe(poller->tracker->groups, group, is_at_limit);
     g_array_append_val(owner, resource);
     if (resource.verdict == VERDICT_NONE)
         return;
@@ -256,14 +256,19 @@ static void add_resource(const struct resource_poller *poller, const struct grou
 
 void resource_poller_fill(struct resource_poller *poller, struct snapshot *snapshot)
 {
+    cgroup_tracker_export(poller->cgroups, snapshot);
+    const struct cgroup_account *fullest =
+        snapshot->cgroups->len ? cgroup_account_at(snapshot->cgroups, 0) : NULL;
+    bool has_no_room =
+        limit_tracker_is_at_limit(poller->limits) ||
+        (fullest && is_at_limit(cgroup_part_bytes(fullest, PART_UNRECLAIMABLE), fullest->limit_bytes));
     {
         COLLECT_LOCKED();
         const GPtrArray *groups = groups_all(poller->tracker->groups);
         for (guint i = 0; i < groups->len; i++)
-            add_resource(poller, groups->pdata[i], snapshot);
+            add_resource(poller, groups->pdata[i], snapshot, has_no_room);
     }
     resources_rank(snapshot->resources);
     limit_tracker_export(poller->limits, snapshot);
-    cgroup_tracker_export(poller->cgroups, snapshot);
     snapshot_forecast(snapshot);
 }

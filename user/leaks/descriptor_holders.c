@@ -41,8 +41,8 @@ static const struct candidate *candidate_at(const GArray *candidates, const stru
 }
 
 /* The paths that have over half of the weight form one chain, and a deeper one has a higher index. */
-const char *holder_of_descriptors(const struct resource *resource, const GPtrArray *all_sizes,
-                                  const GArray *candidates)
+char *holder_of_descriptors(const struct resource *resource, const GPtrArray *all_sizes,
+                            const GArray *candidates)
 {
     const char *deepest = NULL;
     for (guint i = 0; i < all_sizes->len; i++) {
@@ -57,9 +57,10 @@ const char *holder_of_descriptors(const struct resource *resource, const GPtrArr
                 continue;
             const struct candidate *candidate = candidate_at(candidates, sizes, size->id);
             if (candidate)
-                return candidate->point.expression;
+                return g_strdup(candidate->point.expression);
             deepest = deepest ? deepest : size->expression;
         }
     }
-    return deepest;
+    const char *items = deepest ? g_strrstr(deepest, "[*]") : NULL;
+    return items ? g_strndup(deepest, items - deepest) : g_strdup(deepest);
 }

@@ -5,9 +5,9 @@
 #include "profile/kernel/resource.h"
 
 /*
- * Returns the expression of the accumulation point that has most of the descriptors, or else of the deepest
- * path that does. Returns NULL if there is neither. `all_sizes` holds struct process_sizes, and `candidates`
- * comes from the same scans. The result is borrowed from those.
+ * Returns the expression of the accumulation point that has most of the descriptors, or else of the innermost
+ * container or variable that does. Returns NULL if there is neither. `all_sizes` holds struct process_sizes,
+ * and `candidates` comes from the same scans. The caller frees the result.
  */
-const char *holder_of_descriptors(const struct resource *resource, const GPtrArray *all_sizes,
-                                  const GArray *candidates);
+char *holder_of_descriptors(const struct resource *resource, const GPtrArray *all_sizes,
+                            const GArray *candidates);

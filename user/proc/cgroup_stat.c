@@ -90,17 +90,8 @@ struct task_limit nearest_task_limit(pid_t pid, const char *cgroups)
     struct task_limit nearest = {
         total ? g_ascii_strtoll(total + 1, NULL, 10) : 0,
         MIN(read_limit("/proc/sys/kernel", "threads-max"), read_limit("/proc/sys/kernel", "pid_max"))};
-    scoped(memory_cgroup) cgroup = memory_cgroup_find(pid, cgroups);
-    for (char **directory = cgroup->directories; *directory && cgroup->version == 2; directory++)
+    g_auto(GStrv) directories = pids_cgroup_directories(pid, cgroups);
+    for (char **directory = directories; *directory; directory++)
         lower_task_limit(&nearest, *directory);
-    /* In version 1 the controller has a hierarchy of its own. */
-    const char *line = strstr(cgroups, ":pids:");
-    g_autofree char *path =
-        line ? g_strdup_printf("/sys/fs/cgroup/pids%.*s", (int)strcspn(line + 6, "\n"), line + 6) : NULL;
-    for (char *end = path ? strchr(path, '\0') : NULL; end && end >= path + strlen("/sys/fs/cgroup/pids");
-         end = strrchr(path, '/')) {
-        *end = '\0';
-        lower_task_limit(&nearest, path);
-    }
     return nearest;
 }

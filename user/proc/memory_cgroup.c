@@ -35,23 +35,23 @@ static struct relative_path parse_path(const char *path)
     return parsed;
 }
 
-static bool lists_memory(const char *controllers)
+static bool lists(const char *controllers, const char *wanted)
 {
     g_auto(GStrv) words = g_strsplit(controllers, ",", 0);
-    return g_strv_contains((const char **)words, "memory");
+    return g_strv_contains((const char **)words, wanted);
 }
 
 /*
- * Returns the path of the memory cgroup, or NULL, and sets `*version`. If a v1 hierarchy lists the memory
+ * Returns the path of a controller's cgroup, or NULL, and sets `*version`. If a v1 hierarchy lists the
  * controller, that is the one. Otherwise it is the v2 hierarchy, whose line lists no controllers.
  */
-static char *path_of(const char *cgroups, int *version)
+static char *path_of(const char *cgroups, const char *controller, int *version)
 {
     g_auto(GStrv) lines = g_strsplit(cgroups, "\n", 0);
     char *path = NULL;
     for (char **line = lines; *line && *version != 1; line++) {
         g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-        if (g_strv_length(fields) < 3 || (*fields[1] && !lists_memory(fields[1])))
+        if (g_strv_length(fields) < 3 || (*fields[1] && !lists(fields[1], controller)))
             continue;
         *version = *fields[1] ? 1 : 2;
         g_free(path);
@@ -117,14 +117,14 @@ static char *directory_in_mount(const char *mount_point, struct relative_path ro
  * they replace the directories in `found`.
  */
 static void try_mount(struct memory_cgroup *found, const char *mount, const char *path_prefix,
-                      const char *path, pid_t pid)
+                      const char *path, const char *controller, pid_t pid)
 {
     const char *dash = strstr(mount, " - ");
     g_auto(GStrv) front = g_strsplit(mount, " ", 6);
     g_auto(GStrv) back = g_strsplit(dash ? dash + 3 : "", " ", 3);
     if (g_strv_length(front) < 6 || g_strv_length(back) < 3 ||
         !(found->version == 2 ? g_str_equal(back[0], "cgroup2")
-                              : g_str_equal(back[0], "cgroup") && lists_memory(back[2])))
+                              : g_str_equal(back[0], "cgroup") && lists(back[2], controller)))
         return;
     g_autofree char *root = g_strcompress(front[3]), *mounted_at = g_strcompress(front[4]);
     g_autofree char *mount_point = g_strconcat(path_prefix, mounted_at, NULL);
@@ -149,23 +149,23 @@ static bool is_root_of_machine(const char *path)
            (stat("/proc/self/ns/cgroup", &status) != 0 || status.st_ino == INITIAL_CGROUP_NAMESPACE_INODE);
 }
 
-static struct memory_cgroup search(pid_t pid, const char *cgroups)
+static struct memory_cgroup search(pid_t pid, const char *cgroups, const char *controller)
 {
     /* A container that shares the host's PID namespace can reach the host's mounts through process 1. */
     static const struct {
         const char *mounts, *path_prefix;
     } views[] = {{"/proc/self/mountinfo", ""}, {"/proc/1/mountinfo", "/proc/1/root"}};
     struct memory_cgroup found = {0, g_new0(char *, 1)};
-    g_autofree char *path = path_of(cgroups, &found.version);
+    g_autofree char *path = path_of(cgroups, controller, &found.version);
     if (!path || is_root_of_machine(path))
         found.version = 0;
     for (size_t i = 0; found.version && !*found.directories && i < G_N_ELEMENTS(views); i++) {
         g_auto(GStrv) mounts = read_lines(views[i].mounts);
         for (char **mount = mounts; *mount; mount++)
-            try_mount(&found, *mount, views[i].path_prefix, path, pid);
+            try_mount(&found, *mount, views[i].path_prefix, path, controller, pid);
     }
     if (found.version)
-        log_debug("the memory cgroup of process %d is %s (v%d)", pid,
+        log_debug("the %s cgroup of process %d is %s (v%d)", controller, pid,
                   *found.directories ? *found.directories : "not visible in any mount", found.version);
     return found;
 }
@@ -177,7 +177,7 @@ static bool is_current(const struct cached_cgroup *cached)
     return !cached->cgroup.version || g_get_monotonic_time() - cached->searched_us < SEARCH_PERIOD_US;
 }
 
-struct memory_cgroup *memory_cgroup_find(pid_t pid, const char *cgroups)
+static struct memory_cgroup *find(pid_t pid, const char *cgroups, const char *controller)
 {
     static GMutex lock;
     static GHashTable *cache;
@@ -186,14 +186,26 @@ struct memory_cgroup *memory_cgroup_find(pid_t pid, const char *cgroups)
         cache = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)memory_cgroup_free);
     if (g_hash_table_size(cache) >= CACHED_MAX)
         g_hash_table_remove_all(cache);
-    struct cached_cgroup *cached = g_hash_table_lookup(cache, cgroups);
+    g_autofree char *key = g_strconcat(controller, cgroups, NULL);
+    struct cached_cgroup *cached = g_hash_table_lookup(cache, key);
     if (!cached || !is_current(cached)) {
         cached = g_new(struct cached_cgroup, 1);
-        *cached = (struct cached_cgroup){search(pid, cgroups), g_get_monotonic_time()};
-        g_hash_table_insert(cache, g_strdup(cgroups), cached);
+        *cached = (struct cached_cgroup){search(pid, cgroups, controller), g_get_monotonic_time()};
+        g_hash_table_insert(cache, g_steal_pointer(&key), cached);
     }
     struct memory_cgroup copy = {cached->cgroup.version, g_strdupv(cached->cgroup.directories)};
     return g_memdup2(&copy, sizeof(copy));
+}
+
+struct memory_cgroup *memory_cgroup_find(pid_t pid, const char *cgroups)
+{
+    return find(pid, cgroups, "memory");
+}
+
+GStrv pids_cgroup_directories(pid_t pid, const char *cgroups)
+{
+    scoped(memory_cgroup) cgroup = find(pid, cgroups, "pids");
+    return g_steal_pointer(&cgroup->directories);
 }
 
 void memory_cgroup_free(struct memory_cgroup *cgroup)

@@ -21,3 +21,7 @@ struct memory_cgroup {
 struct memory_cgroup *memory_cgroup_find(pid_t pid, const char *cgroups);
 void memory_cgroup_free(struct memory_cgroup *cgroup);
 DEFINE_SCOPED(memory_cgroup)
+
+/* Returns the `directories` for the pids controller, which has its own hierarchy in v1. The caller frees
+ * them. */
+GStrv pids_cgroup_directories(pid_t pid, const char *cgroups);

@@ -66,6 +66,14 @@ void series_append_value(GArray *series, int64_t ms, int64_t value)
     series_append(series, (struct point){MAX(ms, series_last(series)->end_ms + 1), value, value, value});
 }
 
+void series_drop_plateau(GArray *series)
+{
+    guint end = 0;
+    while (series_point(series, end)->mean < series_last(series)->mean)
+        end++;
+    g_array_set_size(series, end + 1);
+}
+
 GArray *series_shifted(const GArray *series, int64_t shift_ms)
 {
     GArray *copy = g_array_copy((GArray *)series);

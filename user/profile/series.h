@@ -48,6 +48,9 @@ void series_append(GArray *series, struct point point);
 /* Appends a value that was measured at one moment, which is moved to just after the last point if need be. */
 void series_append_value(GArray *series, int64_t ms, int64_t value);
 
+/* Ends the series at the first point that is as high as its last one. */
+void series_drop_plateau(GArray *series);
+
 /* Returns a copy in which everything happens `shift_ms` later. */
 GArray *series_shifted(const GArray *series, int64_t shift_ms);
 

@@ -114,15 +114,22 @@ char *describe_count_limit(const struct snapshot *snapshot, enum count_kind kind
                                                     [COUNT_MAPPINGS] = "memory mappings",
                                                     [COUNT_TASKS] = "threads and processes"};
     const struct count_limit *limit = &snapshot->count_limits[kind];
-    struct short_text left = as_duration(limit->seconds_left);
-    if (kind == COUNT_TMPFS_BYTES)
-        return g_strdup_printf("It will fill the %s of %s in %s.", as_size((double)limit->most).text,
-                               limit->mount_point, left.text);
     struct short_text subject = limit->pid && limit->pid != snapshot->run.pid
                                     ? short_text("Process %lld", (long long)limit->pid)
                                     : short_text("It");
-    return g_strdup_printf("%s will reach the limit of %s %s in %s.", subject.text,
-                           as_count((double)limit->most).text, things[kind], left.text);
+    struct short_text left = as_duration(limit->seconds_left);
+    double used = (double)limit->used, most = (double)limit->most;
+    if (is_at_limit(limit->used, limit->most))
+        return kind == COUNT_TMPFS_BYTES
+                   ? g_strdup_printf("%s is full, with %s of %s in use.", limit->mount_point,
+                                     as_size(used).text, as_size(most).text)
+                   : g_strdup_printf("%s is at its limit, with %s of %s %s.", subject.text,
+                                     as_count(used).text, as_count(most).text, things[kind]);
+    if (kind == COUNT_TMPFS_BYTES)
+        return g_strdup_printf("It will fill the %s of %s in %s.", as_size(most).text, limit->mount_point,
+                               left.text);
+    return g_strdup_printf("%s will reach the limit of %s %s in %s.", subject.text, as_count(most).text,
+                           things[kind], left.text);
 }
 
 const char *cgroup_part_label(enum cgroup_part part)

@@ -22,7 +22,8 @@ const char *advice_on_resource(const struct resource *resource);
 /* Returns what the growing resources have gained outside the job's mappings, in bytes. */
 double resources_gain_outside(const struct snapshot *snapshot);
 
-/* Says when the job will reach the limit of this kind, which must have a forecast. */
+/* Says when the job will reach the limit of this kind, or that it has. The limit must have a forecast
+ * otherwise. */
 char *describe_count_limit(const struct snapshot *snapshot, enum count_kind kind);
 
 /* Returns a constant label, such as "page tables". */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/forecast.h"
 #include "profile/verdict.h"
 #include "report/labels.h"
 #include "report/report.h"
@@ -194,6 +195,17 @@ bool has_unreadable_limit(const struct snapshot *snapshot)
     return has_any && !snapshot->run.has_ended;
 }
 
+static void add_limit_caveats(GPtrArray *caveats, const struct snapshot *snapshot)
+{
+    if (has_unreadable_limit(snapshot))
+        g_ptr_array_add(caveats, g_strdup(UNREADABLE_LIMIT_CAVEAT));
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
+        const struct count_limit *limit = &snapshot->count_limits[kind];
+        if (is_at_limit(limit->used, limit->most) && kind != first_count_limit(snapshot))
+            g_ptr_array_add(caveats, describe_count_limit(snapshot, kind));
+    }
+}
+
 GStrv describe_caveats(const struct snapshot *snapshot)
 {
     GPtrArray *caveats = g_ptr_array_new();
@@ -205,8 +217,7 @@ GStrv describe_caveats(const struct snapshot *snapshot)
                             "exceeded --max-slowdown. Later heap growth there has no line; try --inject.",
                             (long long)run->tracking_stops, plural(run->tracking_stops, "es"),
                             as_duration(run->first_stop_seconds).text));
-    if (has_unreadable_limit(snapshot))
-        g_ptr_array_add(caveats, g_strdup(UNREADABLE_LIMIT_CAVEAT));
+    add_limit_caveats(caveats, snapshot);
     if (snapshot->breakdown.ended >= LEFT_OUT_BYTES_MIN)
         g_ptr_array_add(
             caveats, g_strdup_printf(

@@ -198,7 +198,8 @@ static bool replaces_older(const struct groups *groups, const struct group *grou
 static bool grows_in_one_process(const struct group *group)
 {
     return group->key.kind == RESOURCE_TMPFS || trend_per_second(group->top_counts) ||
-           trend_per_second(group->top_sizes) || (series_last(group->top_sizes)->mean > group->bytes / 2);
+           trend_per_second(group->top_sizes) || series_last(group->top_sizes)->mean > group->bytes / 2 ||
+           series_last(group->top_counts)->mean > group->count / 2;
 }
 
 static GArray *scaled(const GArray *series, double factor)
@@ -210,7 +211,7 @@ static GArray *scaled(const GArray *series, double factor)
     return copy;
 }
 
-struct resource group_describe(const struct groups *groups, const struct group *group)
+struct resource group_describe(const struct groups *groups, const struct group *group, bool is_at_limit)
 {
     bool is_task = resource_is_task(group->key.kind);
     double unit_bytes = group->cost.pages_bytes + group->cost.kernel_bytes;
@@ -230,6 +231,10 @@ struct resource group_describe(const struct groups *groups, const struct group *
         .sizes = is_task ? scaled(group->counts, unit_bytes) : g_array_copy(group->sizes),
         .descriptors = g_array_new(FALSE, FALSE, sizeof(struct weighted_descriptor)),
     };
+    if (is_at_limit) {
+        series_drop_plateau(resource.counts);
+        series_drop_plateau(resource.sizes);
+    }
     resource_judge(&resource);
     /* A process without a line was not started by the job, but found in its cgroup. */
     bool is_found = group->key.kind == RESOURCE_PROCESSES && !group->key.frame;

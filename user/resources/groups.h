@@ -70,6 +70,7 @@ int64_t group_id(const struct group *group);
 /*
  * Describes a group without its `program`, its `rank` and the source of its line. The caller owns its arrays,
  * and its texts are borrowed. The verdict is VERDICT_NONE if the group only replaces older resources, or only
- * grows because the job has more processes.
+ * grows because the job has more processes. In a job that is at a limit, growth counts even if it has
+ * stopped.
  */
-struct resource group_describe(const struct groups *groups, const struct group *group);
+struct resource group_describe(const struct groups *groups, const struct group *group, bool is_at_limit);

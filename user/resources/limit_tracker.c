@@ -168,6 +168,28 @@ bool limit_tracker_apply(struct limit_tracker *tracker, const struct inventory *
     return has_risen;
 }
 
+static gboolean has_reached_limit(gpointer key G_GNUC_UNUSED, gpointer count, gpointer context G_GNUC_UNUSED)
+{
+    const struct count_limit *limit = &((const struct followed_count *)count)->limit;
+    return is_at_limit(limit->used, limit->most);
+}
+
+bool limit_tracker_is_at_limit(const struct limit_tracker *tracker)
+{
+    bool has_any = false;
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+        has_any |= g_hash_table_find(tracker->counts[kind], has_reached_limit, NULL) != NULL;
+    return has_any;
+}
+
+static double rate_of(const struct followed_count *count, enum count_kind kind)
+{
+    g_autoptr(GArray) series = g_array_copy(count->series);
+    if (is_at_limit(count->limit.used, count->limit.most))
+        series_drop_plateau(series);
+    return series_gain(series) >= gains_min[kind] ? trend_per_second(series) : 0;
+}
+
 static bool has_growing(const struct snapshot *snapshot, enum count_kind kind)
 {
     for (guint i = 0; i < snapshot->resources->len; i++) {
@@ -191,9 +213,7 @@ void limit_tracker_export(const struct limit_tracker *tracker, struct snapshot *
         for (const struct followed_count *count;
              g_hash_table_iter_next(&iterator, NULL, (gpointer *)&count);) {
             struct count_limit limit = count->limit;
-            limit.per_second = can_grow && series_gain(count->series) >= gains_min[kind]
-                                   ? trend_per_second(count->series)
-                                   : 0;
+            limit.per_second = can_grow ? rate_of(count, kind) : 0;
             limit.seconds_left =
                 limit.per_second ? (double)MAX(limit.most - limit.used, 1) / limit.per_second : 0;
             if (count_limit_is_nearer(&limit, &snapshot->count_limits[kind]))

@@ -28,5 +28,8 @@ struct filled_mount {
 bool limit_tracker_apply(struct limit_tracker *tracker, const struct inventory *inventory,
                          const GArray *mounts, pid_t leader, const char *cgroups);
 
+/* Returns whether any count has reached its limit. */
+bool limit_tracker_is_at_limit(const struct limit_tracker *tracker);
+
 /* Sets the snapshot's count_limits. */
 void limit_tracker_export(const struct limit_tracker *tracker, struct snapshot *snapshot);

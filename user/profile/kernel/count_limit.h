@@ -24,5 +24,11 @@ struct count_limit {
 
 extern const struct schema_field count_limit_schema[];
 
+/* Returns whether so much of a limit is in use that growth has to stop. */
+static inline bool is_at_limit(int64_t used, int64_t most)
+{
+    return most > 0 && (double)used >= 0.95 * (double)most;
+}
+
 /* Returns whether `a` matters more than `b`. */
 bool count_limit_is_nearer(const struct count_limit *a, const struct count_limit *b);

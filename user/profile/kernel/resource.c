@@ -51,7 +51,7 @@ static enum verdict verdict_of(const struct resource *resource)
         (is_large && (has_several || !is_task)))
         return VERDICT_GROWING;
     bool has_jumped =
-        !is_task && resource->gained_bytes >= LEAKED_BYTES_MIN && trend_is_at_new_height(resource->sizes);
+        !is_task && resource->gained_bytes >= LEAK_BYTES_MIN && trend_is_at_new_height(resource->sizes);
     return has_several || has_jumped ? VERDICT_INCONCLUSIVE : VERDICT_NONE;
 }
 
