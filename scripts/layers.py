@@ -37,8 +37,8 @@ LAYERS = {
 # Other folders may include only these headers of collect/. The rest need the collect lock.
 COLLECT_INTERFACE = {
     "collect/collector.h",
-    "collect/page_poll.h",
-    "collect/resource_poll.h",
+    "collect/polls/page_poll.h",
+    "collect/polls/resource_poll.h",
     "collect/word_watch.h",
     "collect/job_stats.h",
 }

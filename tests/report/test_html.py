@@ -5,6 +5,9 @@ import re
 import shutil
 
 import pytest
+from cgroups import inside
+from leaking import running
+from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
 from harness import ROOT, report
 from recorded import HOSTILE_SHOWN
 from scans import scan
@@ -105,6 +108,17 @@ def test_the_leaks_come_first_then_the_verdicts_and_the_timeline(page, trainer):
     assert len(page.texts("#timeline .layer")) >= 2 and page.one("#timeline .kernel").size["height"] > 50
     webdriver.ActionChains(page.browser).move_to_element(page.one("#timeline")).perform()
     assert re.match(r"At [45](\.\d+)? s:", page.texts("#legend")[0])
+
+
+def test_a_resource_has_its_line_and_the_cgroup_its_timelines(page, lab, cgroups):
+    prefix = *inside(cgroups.make("job", limit=1 << 31)), *PRIVATE_SHM, "4g"
+    heap = lab.directory / "job.pb.gz"
+    lab.attach(running(lab, IMPORTS + JOBS["files"].source, prefix=prefix), "-d", "6", "-o", heap).wait()
+    page.open(heap)
+    [leak] = page.texts(".leak")
+    assert "tmpfs files in /dev/shm/run" in leak and "created at" in leak and "file.write(data)" in leak
+    assert any(row.startswith("tmpfs and shared memory") for row in page.texts(".cgroup-part"))
+    assert page.one(".cgroup-part path").get_attribute("d") and "limit 2.00 GiB" in page.one("#cgroups").text
 
 
 def test_the_flame_graph_has_each_view_with_zoom_and_search(page, trainer):

@@ -1,10 +1,15 @@
 """What a memory cgroup counts, and what the reports say about it."""
 
+import re
+import socket
+from urllib.request import urlopen
+
 import pytest
 from cgroups import inside
 from harness import MIB
 from leaking import Watch, running
 from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
+from timeouts import TIMEOUT
 
 pytestmark = pytest.mark.parallel
 
@@ -33,6 +38,25 @@ def test_the_time_left_counts_files_that_no_process_has_mapped(lab, cgroups):
     left = cgroup["limit_bytes"] - cgroup["parts"]["unreclaimable"]["bytes"]
     assert result["first_limit"] == "memory" and "of tmpfs and shared memory" in result["cgroup_detail"]
     assert result["seconds_to_limit"] == pytest.approx(left / leak["bytes_per_second"], rel=0.25)
+
+
+def test_the_metrics_have_the_account_and_the_limits(lab, cgroups):
+    cgroup = cgroups.make("job", limit=2048 * MIB)
+    watch = Watch(lab, in_cgroup(lab, cgroup, JOBS["files"].source), "--listen", "127.0.0.1:0")
+    watch.until(lambda result: result["leaks"], "a leak")
+    [address] = re.findall(r"listening at (http://[^/]+)", watch.profiler.log)
+    with urlopen(f"{address}/metrics", timeout=TIMEOUT) as reply:
+        values = dict(line.rsplit(" ", 1) for line in reply.read().decode().splitlines() if line[0] != "#")
+    shared = float(
+        values[f'pyheapbpf_cgroup_bytes{{cgroup="{cgroup}",host="{socket.gethostname()}",part="shared"}}']
+    )
+    assert float(values['pyheapbpf_resource_growth_bytes{kind="tmpfs files"}']) == pytest.approx(
+        shared, rel=0.4
+    )
+    assert float(values['pyheapbpf_count_limit{kind="tmpfs_bytes"}']) == 8 << 30
+    assert float(values['pyheapbpf_count_time_to_limit_seconds{kind="tmpfs_bytes"}']) > float(
+        values["pyheapbpf_time_to_limit_seconds"]
+    )
 
 
 def test_another_process_in_the_cgroup_is_no_growth_of_the_job(lab, cgroups):

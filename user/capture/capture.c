@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "capture/cgroup_discovery.h"
 #include "capture/detach.h"
-#include "collect/resource_poll.h"
+#include "collect/polls/resource_poll.h"
 
 #define OVERHEAD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 #define GC_PERIOD_US (60LL * G_USEC_PER_SEC)

@@ -2,7 +2,7 @@
 
 #include "base/duty_cycle.h"
 #include "base/log.h"
-#include "collect/page_poll.h"
+#include "collect/polls/page_poll.h"
 #include "python/pools.h"
 
 #define READERS_MAX 4

@@ -1,6 +1,7 @@
 /*
  * Decides when to poll the job's pages, and does the reading: each process's page tables, glibc's free lists
- * and the headers of pymalloc's pools. collect/page_poll.h applies the result. Only the main thread calls it.
+ * and the headers of pymalloc's pools. collect/polls/page_poll.h applies the result. Only the main thread
+ * calls it.
  */
 #pragma once
 

@@ -8,7 +8,7 @@
 #include "base/thread_priority.h"
 #include "collect/lock.h"
 #include "collect/native/backlog.h"
-#include "collect/pool_poll.h"
+#include "collect/polls/pool_poll.h"
 #include "collect/resync.h"
 #include "collect/thinning.h"
 

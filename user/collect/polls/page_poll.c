@@ -1,8 +1,8 @@
-#include "collect/page_poll.h"
+#include "collect/polls/page_poll.h"
 
 #include "collect/collector_state.h"
 #include "collect/lock.h"
-#include "collect/pool_poll.h"
+#include "collect/polls/pool_poll.h"
 
 static bool is_frozen(struct job_status status)
 {

@@ -1,4 +1,4 @@
-#include "collect/pool_poll.h"
+#include "collect/polls/pool_poll.h"
 
 #include "collect/downsample.h"
 #include "collect/lock.h"

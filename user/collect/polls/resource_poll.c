@@ -1,4 +1,4 @@
-#include "collect/resource_poll.h"
+#include "collect/polls/resource_poll.h"
 
 #include "base/log.h"
 #include "base/thread.h"
