@@ -35,7 +35,8 @@ def graphs(count, nodes):
 def chain(count):
     import ctypes
     calloc, new_capsule = ctypes.CDLL(None).calloc, ctypes.pythonapi.PyCapsule_New
-    calloc.restype, new_capsule.restype, new_capsule.argtypes = ctypes.c_size_t, ctypes.py_object, [ctypes.c_size_t] * 3
+    calloc.restype, new_capsule.restype = ctypes.c_size_t, ctypes.py_object
+    new_capsule.argtypes = [ctypes.c_size_t] * 3
     head = 0
     for _ in range(count):
         block = calloc(1, 56)

@@ -1,4 +1,4 @@
-"""One scan of real libraries that have no code of their own in the profiler. scripts/frameworks.sh runs this file.
+"""One scan of real libraries that have no code of their own in the profiler. frameworks.sh runs this file.
 
 With `-s`, the tests print the figures of docs/reference/native-memory.md.
 """
@@ -38,7 +38,8 @@ def database():
 def dataset(): return datasets.Dataset.from_dict({"text": ["y" * 1000] * 20_000})
 def strings(): return pandas.DataFrame({"text": [f"{i:092}" for i in range(4_000_000)]})
 sizes = {}
-for make, count in [(ssl.create_default_context, 30), (canvas, 10), (message, 50), (tokenizer, 4), (database, 10), (dataset, 2), (strings, 1)]:
+for make, count in [(ssl.create_default_context, 30), (canvas, 10), (message, 50),
+        (tokenizer, 4), (database, 10), (dataset, 2), (strings, 1)]:
     make()
     before = used()
     globals()[f"{make.__name__}_list"] = [make() for _ in range(count)]

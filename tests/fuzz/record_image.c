@@ -221,7 +221,7 @@ static void read_scan(struct image *image, const struct interpreter *python, str
     record_pool_headers(words, python->layout->frames.pool_bytes);
     start_stage(words, (struct stage){400, 50, KEEP_NUMBERS});
     scoped(unreachable) unreachable = unreachable_new(walk);
-    scoped(block_index) index = block_index_new(scan, UINT32_MAX, unreachable_add_block, unreachable);
+    block_index_free(block_index_new(scan, UINT32_MAX, unreachable_add_block, unreachable));
     start_stage(words, (struct stage){200, 100, KEEP_NUMBERS});
     unreachable_count(unreachable);
     read_native_memory(words, scan, lookup);

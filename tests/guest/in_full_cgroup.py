@@ -5,6 +5,7 @@ With `-s`, the tests print the figures of docs/reference/resources.md.
 
 import json
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,9 @@ def loop():
 def test_the_forecast_is_the_time_of_the_kill_and_the_last_snapshot_names_the_line(lab, cgroups, name):
     assert IN_GUEST, "an OOM kill could trigger the monitoring of a real machine"
     job = JOBS[name]
+    # Read from the host again and again, perl's files would stall the job in a full cgroup. The page
+    # cache belongs to the cgroup that first reads it.
+    subprocess.run(["perl", "-e", "1"], check=True)
     source = IMPORTS + job.source + PACED_LOOP.format(seconds=job.step_bytes / BYTES_PER_SECOND)
     target = lab.target(source, prefix=(*inside(cgroups.make("small", limit=LIMIT)), *PRIVATE_SHM, "1g"))
     watch = Watch(lab, target, "-i", "2", program=RELEASE)
@@ -38,10 +42,9 @@ def test_the_forecast_is_the_time_of_the_kill_and_the_last_snapshot_names_the_li
     results = [json.loads(path.read_text()) for path in sorted(watch.heap.glob("2*.json"))]
     killed = next(result for result in results if result["oom_kill"])["watched_seconds"]
     early = min(results, key=lambda result: abs(result["watched_seconds"] - killed / 3))
-    print(
-        f"{name}: forecast {early['seconds_to_limit']} s, killed after {killed - early['watched_seconds']:.1f} s"
-    )
-    assert early["seconds_to_limit"] == pytest.approx(killed - early["watched_seconds"], rel=0.25)
+    left = killed - early["watched_seconds"]
+    print(f"{name}: forecast {early['seconds_to_limit']} s, killed after {left:.1f} s")
+    assert early["seconds_to_limit"] == pytest.approx(left, rel=0.25)
     assert job.is_named_by(results[-1]["leaks"][0], watch.script), json.dumps(results[-1]["leaks"])
 
 

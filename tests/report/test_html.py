@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 from cgroups import inside
-from leaking import running
-from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
 from harness import ROOT, report
+from leaking import running
 from recorded import HOSTILE_SHOWN
+from resource_jobs import IMPORTS, JOBS, PRIVATE_SHM
 from scans import scan
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service

@@ -26,7 +26,8 @@ def only_leak(watch, condition, what, seconds=6):
 @pytest.mark.parametrize(
     ("name", "flags"),
     [(name, []) for name in JOBS]
-    + [(name, ["--inject"]) for name in ("files", "unix", "threads", "helpers")],
+    + [(name, ["--inject"]) for name in ("files", "unix", "threads", "helpers")]
+    + [("threads", ["--no-scan"])],
     ids=str,
 )
 def test_each_kind_of_resource_is_one_leak_with_its_line(lab, name, flags):
@@ -84,7 +85,8 @@ def step(number):
 
 COUNTS = {
     "descriptors": (
-        "resource.setrlimit(resource.RLIMIT_NOFILE, (9000, 9000))\ndef step(number): os.open('/etc/passwd', 0)",
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (9000, 9000))\n"
+        "def step(number): os.open('/etc/passwd', 0)",
         9000,
     ),
     "mappings": ("def step(number): kept.extend(mmap.mmap(-1, 4096) for _ in range(2))", None),

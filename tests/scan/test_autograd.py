@@ -1,4 +1,4 @@
-"""torch's C++ objects: autograd graphs, saved tensors and views. scripts/torch-versions.sh runs this file too."""
+"""torch's C++ objects: autograd graphs, saved tensors and views. scripts/torch-versions.sh runs these too."""
 
 import re
 

@@ -72,7 +72,8 @@ ARRAYS_OF_WORDS = (
 import array, numpy, random
 first, second = tree(1, 5000), tree(2, 5000)
 for _ in range(200): structures.add_to_registry(20_000), structures.lose_block(50_000)
-start, end = next([int(it, 16) for it in line.split()[0].split("-")] for line in open("/proc/self/maps") if "[heap]" in line)
+heap = next(line for line in open("/proc/self/maps") if "[heap]" in line)
+start, end = (int(it, 16) for it in heap.split()[0].split("-"))
 def work():
     global arrays
     generator = numpy.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Jobs that leak what the kernel keeps for them. Each defines step(), and marks the line to fix with "# fix"."""
+"""Jobs that leak what the kernel keeps for them. Each has step(), and "# fix" on the line to fix."""
 
 from dataclasses import dataclass
 

@@ -179,7 +179,7 @@ void forecast_from_leaks(struct snapshot *snapshot)
 {
     const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
     double rate = 0, gain = (double)series_gain(total);
-    bool has_rate = snapshot->forecast.pages_bytes_per_second;
+    bool has_rate = snapshot->forecast.pages_bytes_per_second != 0;
     if (has_rate && gain >= SUSPECTED_BYTES_MIN)
         return;
     g_autoptr(GPtrArray) lines = snapshot_lines(snapshot);

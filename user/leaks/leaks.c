@@ -152,12 +152,16 @@ static bool are_pages_counted(const struct snapshot *snapshot, const GArray *lea
 
 /* Returns the leak that the line's bytes must be added to: native memory behind its objects, or another kind.
  */
-static struct leak *leak_with_same_cause(const GArray *leaks, const struct line *line)
+static struct leak *leak_with_same_cause(const struct snapshot *snapshot, const GArray *leaks,
+                                         const struct line *line)
 {
     struct source_line place = place_of(line);
     for (guint i = 0; i < leaks->len; i++) {
         struct leak *leak = leak_at(leaks, i);
         if (leak->resource && source_line_equal(&leak->resource->created_at, &place))
+            return leak;
+        if (!leak_with_blocks(leaks, line) &&
+            line_has_block_for_each_thread(snapshot, line, leak->resources[RESOURCE_THREADS]))
             return leak;
         if (leak->point
                 ? bytes_under(leak->point, line) || source_line_equal(&leak->point->kept_at.at, &place)
@@ -240,9 +244,9 @@ static void add_line(const struct snapshot *snapshot, GArray *leaks, struct line
     }
     if (!can_be_leak(snapshot, line))
         return;
-    leak = leak_with_same_cause(leaks, line);
+    leak = leak_with_same_cause(snapshot, leaks, line);
     leak = leak ? leak : leaks_append(leaks);
-    double new_share = leak->point ? 1 - found_share(snapshot, line) : 1;
+    double new_share = leak->point || leak->resources[RESOURCE_THREADS] ? 1 - found_share(snapshot, line) : 1;
     join_line(leak, line, new_share);
     add_allocating_line(leak, line, new_share);
 }

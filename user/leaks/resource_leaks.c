@@ -100,6 +100,34 @@ bool line_is_part_of_tasks(const struct snapshot *snapshot, const struct line *l
            line->timeline->finding.bytes < SAME_RATE_FACTOR * stacks_rate * snapshot->watched_seconds;
 }
 
+/* threading starts each of its threads in Thread._bootstrap(). */
+static bool is_in_started_thread(const struct stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        if (g_str_has_suffix(stack->frame->name, "_bootstrap") && stack->frame->path &&
+            g_str_has_suffix(stack->frame->path, "/threading.py"))
+            return true;
+    }
+    return false;
+}
+
+bool line_has_block_for_each_thread(const struct snapshot *snapshot, const struct line *line,
+                                    const struct resource *threads)
+{
+    const struct timeline *timeline = line->timeline;
+    double blocks_per_second = timeline->finding.bytes_per_second / fmax(timeline->stats.block_bytes, 1);
+    if (!threads || !is_within_factor(blocks_per_second / threads->count_per_second, CLOSE_RATE_FACTOR))
+        return false;
+    uint64_t bytes = 0;
+    for (guint i = 0; i < snapshot->entries->len; i++) {
+        const struct entry *entry = snapshot_entry(snapshot, i);
+        if (entry->kind == line->key.kind && blamed_frame(entry->stack) == line->key.frame &&
+            is_in_started_thread(entry->stack))
+            bytes += entry->bytes[VIEW_LIVE];
+    }
+    return bytes > line->bytes[VIEW_LIVE] / 2;
+}
+
 static bool is_holder_of(const struct accumulation *point, const struct resource *resource)
 {
     return point && g_str_equal(point->expression, resource->holder) &&

@@ -17,3 +17,10 @@ void add_mapped_file_leaks(const struct snapshot *snapshot, GArray *leaks);
 /* These return whether a point or a line grows only because the number of threads or child processes does. */
 bool point_is_part_of_tasks(const struct snapshot *snapshot, const struct accumulation *point);
 bool line_is_part_of_tasks(const struct snapshot *snapshot, const struct line *line);
+
+/*
+ * Returns whether threads allocate the line's blocks, and it gains about one for each thread that is added.
+ * That links the two before a scan has seen the threads' variables. `threads` may be NULL.
+ */
+bool line_has_block_for_each_thread(const struct snapshot *snapshot, const struct line *line,
+                                    const struct resource *threads);

@@ -396,9 +396,9 @@ static void assert_reported(json_object *object, const struct schema_field *sche
     }
     json_object_object_foreach(object, name, member)
     {
-        assert_true(member ||
-                    g_strv_contains(
-                        (const char *[]){"verdict", "library", "source", "remedy", "account", NULL}, name));
+        const char *may_be_null[] = {"verdict", "library",     "source",        "remedy",
+                                     "account", "first_limit", "cgroup_detail", NULL};
+        assert_true(member || g_strv_contains(may_be_null, name));
     }
 }
 
