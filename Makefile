@@ -31,7 +31,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PPROF := $(BUILD)/generated/pprof.pb-c
 SOURCES := $(wildcard user/*/*.c user/arch/x86/*.c user/collect/native/*.c user/scan/native/*.c \
-	user/collect/polls/*.c user/profile/kernel/*.c)
+	user/collect/polls/*.c user/collect/tracking/*.c user/profile/kernel/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*/*.c))

@@ -176,6 +176,17 @@ static __always_inline __u32 current_interval(struct thread_data *thread)
     return sample_interval >> density;
 }
 
+/* Returns the thread's call. One that was pending when the probes were last taken out is forgotten. */
+static __always_inline struct allocator_call *current_call(struct thread_data *thread, __u64 cookie)
+{
+    const struct process_slot *process = process_in_slot(cookie_slot(cookie));
+    if (process && thread->call.tracking_round != process->tracking_round) {
+        thread->call.tracking_round = process->tracking_round;
+        thread->call.stack_pointer = 0;
+    }
+    return &thread->call;
+}
+
 /*
  * Handles the entry to an allocator function: decides whether to sample the call, and saves what its return
  * will need. Returns whether the return must be probed.
@@ -185,7 +196,7 @@ static __always_inline bool on_allocation_called(__u64 cookie, const struct call
     struct thread_data *thread = current_thread();
     if (!thread)
         return false;
-    struct allocator_call *call = &thread->call;
+    struct allocator_call *call = current_call(thread, cookie);
     /*
      * If operator new is pending, it has either thrown or passed its work to this call, so this call replaces
      * it.
@@ -248,7 +259,7 @@ static __always_inline bool ends_call(const struct allocator_call *call, __u64 c
 static __noinline void on_allocation_returned(__u64 cookie, __u64 stack_pointer, __u64 result)
 {
     struct thread_data *thread = current_thread();
-    if (!thread || !ends_call(&thread->call, cookie, stack_pointer))
+    if (!thread || !ends_call(current_call(thread, cookie), cookie, stack_pointer))
         return;
     struct allocator_call *call = &thread->call;
     call->stack_pointer = 0;

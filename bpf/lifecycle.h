@@ -45,14 +45,27 @@ static __always_inline struct process_slot *process_before_shutdown(__u64 cookie
 }
 
 /*
+ * Every page fault on the machine asks for its process, so the answers of slots_by_pid are cached. An entry
+ * has the 22 bits of a PID in the initial namespace, `slots_epoch`, and the slot, which is 0 outside the job.
+ */
+#define CACHED_SLOTS 1024
+__u64 cached_slots[CACHED_SLOTS];
+
+/*
  * Returns the calling task's process, or NULL if it is not in the job. It looks up the PID and not a probe's
  * cookie, because tracepoints fire in every process, and a vfork child hits its parent's probes.
  */
 static __always_inline struct process_slot *current_process(void)
 {
-    __u32 pid = current_pid();
-    const __u32 *slot = bpf_map_lookup_elem(&slots_by_pid, &pid);
-    return slot ? process_in_slot(*slot) : NULL;
+    __u64 tgid = (__u32)bpf_get_current_task_btf()->tgid;
+    __u64 *cached = &cached_slots[tgid % CACHED_SLOTS];
+    __u64 entry = *(volatile __u64 *)cached, key = (tgid << 32 | slots_epoch) * PROCESS_SLOTS;
+    if ((entry ^ key) >= PROCESS_SLOTS) {
+        __u32 pid = current_pid();
+        const __u32 *slot = bpf_map_lookup_elem(&slots_by_pid, &pid);
+        *cached = entry = key | (slot ? *slot : 0);
+    }
+    return entry % PROCESS_SLOTS ? process_in_slot(entry % PROCESS_SLOTS) : NULL;
 }
 
 /*

@@ -108,7 +108,7 @@ static __always_inline void on_pages_released(__u64 cookie, const struct call_ar
     int advice = (int)arguments->third;
     if (!process || (role == PROBE_MADVISE && advice != MADV_DONTNEED && advice != MADV_REMOVE))
         return;
-    if (!injects && role == PROBE_MUNMAP && is_tracking_allocations(process) &&
+    if (!injects && role == PROBE_MUNMAP &&
         arguments->second == POOLS_PER_ARENA * process->python.layout.pool_bytes)
         on_arena_freed(process, arguments->first);
     if (role == PROBE_MUNMAP)

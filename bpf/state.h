@@ -44,6 +44,7 @@ volatile __u32 id_epoch; /* when it changes, all stacks and code objects are sen
 __u64 losses[KERNEL_LOSS_KINDS];
 __u32 code_count;             /* code ids assigned so far */
 __u32 image_count;            /* image numbers assigned so far; user space increments it too */
+volatile __u32 slots_epoch;   /* incremented after each change of slots_by_pid, by user space too */
 volatile bool profiler_woken; /* a wakeup has been sent; user space clears it to ask for the next */
 
 /* What a thread remembers about an allocator call between its entry and its return. */
@@ -53,6 +54,7 @@ struct allocator_call {
     __u64 result_address;          /* where posix_memalign stores the block's address */
     __u64 old_address;             /* the sampled block that was passed to realloc, or 0 */
     struct block_record old_block; /* its record, which is out of the map during the call */
+    __u32 tracking_round;          /* of the process at the entry */
     bool is_sampled;
     bool can_throw; /* the call is to operator new */
 };
@@ -145,11 +147,11 @@ static __always_inline __u64 read_word(__u64 address)
 /*
  * Returns the ring buffer flag that says whether to wake the event thread. A wakeup costs the target an
  * interrupt, so the event thread mostly polls on a timer. It is woken for an urgent event, and once when the
- * unread events reach a sixteenth of RING_BYTES.
+ * unread events reach a quarter of SMALL_RING_BYTES.
  */
 static __always_inline __u64 wakeup_flag(bool urgent)
 {
-    if (!urgent && (profiler_woken || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < RING_BYTES / 16))
+    if (!urgent && (profiler_woken || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < SMALL_RING_BYTES / 4))
         return BPF_RB_NO_WAKEUP;
     profiler_woken = true;
     return BPF_RB_FORCE_WAKEUP;
@@ -170,8 +172,9 @@ static __always_inline bool send_definition(void *event, __u64 bytes, bool urgen
 /* Returns whether an ordinary event may be sent without using the space reserved for definitions. */
 VERIFIED_ONCE int ring_has_room(void)
 {
-    return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <
-           bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) - RING_BYTES_FOR_DEFINITIONS;
+    __u64 bytes = bpf_ringbuf_query(&events, BPF_RB_RING_SIZE);
+    __u64 reserved = bytes > SMALL_RING_BYTES ? RING_BYTES_FOR_DEFINITIONS : RING_BYTES_FOR_DEFINITIONS / 2;
+    return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < bytes - reserved;
 }
 
 /* Sends an ordinary event. If there is no room, it counts a loss and returns false. */

@@ -49,6 +49,7 @@ static __always_inline void on_forked(struct task_struct *parent_task, struct ta
         bpf_map_push_elem(&free_slots, &slot, BPF_ANY);
         return;
     }
+    __sync_fetch_and_add(&slots_epoch, 1);
     bool shares_memory = BPF_CORE_READ(task, mm) == BPF_CORE_READ(parent_task, mm);
     __u32 image = new_image_number(slot);
     child->start = (struct image_start){bpf_ktime_get_ns(), pid,
@@ -83,6 +84,8 @@ static __always_inline void on_thread_gone(struct task_struct *task)
     check_for_oom_kill(process);
     /* Two threads can both see that no live thread remains, but only one of them can delete the entry. */
     __u32 pid = process->start.pid;
-    if (bpf_map_delete_elem(&slots_by_pid, &pid) == 0)
-        set_and_send_state(process, IMAGE_GONE);
+    if (bpf_map_delete_elem(&slots_by_pid, &pid) != 0)
+        return;
+    __sync_fetch_and_add(&slots_epoch, 1);
+    set_and_send_state(process, IMAGE_GONE);
 }

@@ -17,11 +17,13 @@
 #include "sampler.h"
 #include "size_classes.h"
 
-/* The size of the ring buffer without --native. */
+/* The size of the ring buffer without --native, and its size for a job of one small process. */
 #define RING_BYTES (16U << 20)
+#define SMALL_RING_BYTES (4U << 20)
 /*
  * The part of the ring buffer that only stacks and code objects may use. After events were lost, a resync
- * recovers the blocks from the maps, but it cannot recover their stacks.
+ * recovers the blocks from the maps, but it cannot recover their stacks. The small ring reserves half as
+ * much.
  */
 #define RING_BYTES_FOR_DEFINITIONS (2U << 20)
 /* The size of the ring buffer with --native, whose events carry copies of thread stacks. */
@@ -205,6 +207,7 @@ struct process_slot {
 
     /* Incremented before and after the loader unmaps a library, so it is odd during an unload. */
     __u32 unloads;
+    __u32 tracking_round; /* incremented by user space whenever it puts the allocator probes in */
     __u64 newest_pools[POOL_SIZE_CLASSES]; /* the address of the pool last opened for each size class */
 } __attribute__((aligned(64)));
 

@@ -111,10 +111,10 @@ struct shim_config {
 #define SHIM_THREAD_BITS 11
 
 struct shim_thread {
-    __u64 owner;           /* the thread pointer of the thread that uses this entry, or 0 */
-    __u64 frame;           /* the frame address of the wrapper that the thread is in, or 0 */
-    __u64 calls;           /* counts the allocator calls that took the slow path */
-    __u64 quick_bytes_max; /* the largest request that may take the fast path */
+    __u64 owner; /* the thread pointer of the thread that uses this entry, or 0 */
+    __u64 frame; /* the frame address of the wrapper that the thread is in, or 0 */
+    __u64 calls; /* counts the allocator calls that took the slow path */
+    __u32 quick_object_bytes_max, quick_block_bytes_max; /* the largest requests for the fast paths */
     struct sampler sampler;
     __u32 density; /* at which the sampler drew its current gap */
 } __attribute__((aligned(64)));

@@ -1,5 +1,6 @@
 """The workloads that the benchmarks time. Run as a program, it runs one for scripts/paired_runs.py."""
 
+import collections
 import functools
 import mmap
 import os
@@ -132,6 +133,48 @@ def seconds_per_step(step: Step, leads: bool) -> float:
     return (time.process_time() - start) / steps
 
 
+class LongJob:
+    """Runs a workload for scripts/long_runs.py, with a leak and with churn of the same block size."""
+
+    BLOCK_BYTES = 1000
+    LEAKED_BYTES_PER_CPU_SECOND = 4_000_000
+
+    def __init__(self, step: Step, leaks: bool) -> None:
+        self.step, self.steps, self.due, self.is_leaking = step, 0, 0.0, False
+        self.kept: list[bytes] = []
+        self.recent: collections.deque[bytes] = collections.deque(maxlen=2000)
+        step()
+        step()
+        start = time.process_time()
+        for _ in range(10):
+            step()
+        seconds = (time.process_time() - start) / 10
+        self.blocks_per_step = leaks * seconds * self.LEAKED_BYTES_PER_CPU_SECOND / self.BLOCK_BYTES
+
+    def leak(self) -> None:
+        self.kept.append(b"x" * self.BLOCK_BYTES)
+
+    def churn(self) -> None:
+        self.recent.append(b"x" * self.BLOCK_BYTES)
+
+    def start_leak(self) -> None:
+        self.is_leaking = True
+
+    def run(self) -> None:
+        while not has_input():
+            self.step()
+            self.steps += 1
+            self.due += self.blocks_per_step
+            while self.due >= 1:
+                self.due -= 1
+                self.churn()
+                if self.is_leaking:
+                    self.leak()
+
+    def report(self) -> str:
+        return f"{time.process_time()} {self.steps} {len(self.kept) * sys.getsizeof(bytes(self.BLOCK_BYTES))}"
+
+
 def longest_pause() -> float:
     last, longest = time.perf_counter(), 0.0
     while not has_input():
@@ -153,7 +196,9 @@ def serve(case: str) -> None:
     names = {**globals(), "step": step}
     say(os.getpid())
     for request in iter(sys.stdin.readline, ""):
-        if request.strip():
+        if request.startswith("job.run()"):
+            eval(request, names)
+        elif request.strip():
             say(eval(request, names))
 
 

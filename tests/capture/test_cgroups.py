@@ -123,7 +123,7 @@ def test_one_scan_takes_each_python_of_the_cgroup_once(lab, cgroups):
 
 def test_a_path_that_is_not_a_cgroup_is_refused(tmp_path):
     result = run("--cgroup", tmp_path)
-    assert result.returncode == 1 and f'there is no cgroup "{tmp_path}"' in result.stderr
+    assert result.returncode == 1 and f'there is no cgroup or running container "{tmp_path}"' in result.stderr
 
 
 @pytest.mark.parametrize("mounts", ["the host's", "its own"])

@@ -90,6 +90,7 @@ def test_the_leaks_come_first_then_the_verdicts_and_the_timeline(page, trainer):
         "Leaks",
         "Verdicts",
         "Memory gained over time",
+        *["What the cgroup counts"] * bool(result["cgroups"]),
         "Holders: the variables that keep memory alive",
         "Stacks",
         "Lines",

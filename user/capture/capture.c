@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "capture/cgroup_discovery.h"
 #include "capture/detach.h"
+#include "capture/page_poller.h"
 #include "collect/polls/resource_poll.h"
 
-#define OVERHEAD_PERIOD_US (G_USEC_PER_SEC * 9 / 10)
 #define GC_PERIOD_US (60LL * G_USEC_PER_SEC)
 /* A stack id survives one garbage collection but not two, so its events must be handled within this gap. */
 #define GC_GAP_US G_USEC_PER_SEC
@@ -20,10 +20,10 @@ struct capture {
     struct collector *collector;
     struct page_poller *page_poller;
     struct resource_poller *resource_poller; /* NULL until the attach */
-    struct overhead *overhead;
+    struct budget *budget;
     struct cgroup_discovery *discovery; /* NULL without --cgroup */
     char *id;
-    gint64 started_us, overhead_checked_us, last_gc_us;
+    gint64 started_us, last_gc_us;
 };
 
 struct capture *capture_new(struct capture_settings settings, GError **error)
@@ -53,8 +53,9 @@ struct capture *capture_new(struct capture_settings settings, GError **error)
         return NULL;
     }
     capture->page_poller = page_poller_new(capture->collector, settings.is_continuous);
-    capture->overhead = overhead_new(settings.overhead, capture->collector, capture->page_poller,
-                                     probe_timer_new(bpf, capture->attach), capture->messages);
+    /* The shim costs what it costs whether or not it samples, so there is nothing to pause. */
+    capture->budget = budget_new(settings.bpf.injects ? 0 : settings.max_slowdown, capture->collector,
+                                 probe_timer_new(bpf, capture->attach), capture->messages);
     return capture;
 }
 
@@ -76,7 +77,7 @@ void capture_free(struct capture *capture)
     if (!capture)
         return;
     resource_poller_free(capture->resource_poller);
-    overhead_free(capture->overhead);
+    budget_free(capture->budget);
     page_poller_free(capture->page_poller);
     if (capture->collector && capture->settings.injects)
         remove_shims(capture);
@@ -155,12 +156,10 @@ void capture_poll(struct capture *capture)
 {
     if (capture->discovery && cgroup_discovery_is_due(capture->discovery))
         discover_in_cgroups(capture);
+    budget_check(capture->budget);
     resource_poller_poll(capture->resource_poller);
-    page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);
-    if (g_get_monotonic_time() - capture->overhead_checked_us < OVERHEAD_PERIOD_US)
-        return;
-    overhead_check(capture->overhead, capture_seconds(capture));
-    capture->overhead_checked_us = g_get_monotonic_time();
+    if (!budget_is_in_burst(capture->budget))
+        page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);
 }
 
 struct message_queue *capture_messages(const struct capture *capture)
@@ -185,7 +184,7 @@ struct job_stats capture_job_stats(struct capture *capture)
 
 struct slowdown capture_slowdown(const struct capture *capture)
 {
-    return overhead_slowdown(capture->overhead);
+    return budget_slowdown(capture->budget);
 }
 
 bool capture_awaits_interpreter(struct capture *capture)
@@ -229,14 +228,9 @@ struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason 
     resource_poller_poll(capture->resource_poller);
     if (reason != SNAPSHOT_PREVIEW)
         page_poller_poll(capture->page_poller, reason == SNAPSHOT_LAST ? PAGE_POLL_NOW : PAGE_POLL_INTERVAL);
-    struct slowdown slowdown = overhead_slowdown(capture->overhead);
-    struct snapshot *snapshot = collector_snapshot(capture->collector, reason,
-                                                   (struct run_info){
-                                                       .id = capture->id,
-                                                       .slowdown = slowdown.overall,
-                                                       .tracking_stops = slowdown.stops,
-                                                       .first_stop_seconds = slowdown.first_stop_seconds,
-                                                   });
+    struct run_info run = {.id = capture->id};
+    budget_describe(capture->budget, &run);
+    struct snapshot *snapshot = collector_snapshot(capture->collector, reason, run);
     resource_poller_fill(capture->resource_poller, snapshot);
     if (reason == SNAPSHOT_LAST)
         g_clear_pointer(&capture->resource_poller, resource_poller_free);

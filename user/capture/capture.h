@@ -1,14 +1,14 @@
 /*
  * A capture records the memory of one job. It loads BPF, and drives the collector, the page poller, the
- * overhead check and the discovery of processes in cgroups. Only the main thread calls these functions.
+ * slowdown budget and the discovery of processes in cgroups. Only the main thread calls these functions.
  */
 #pragma once
 
-#include "capture/overhead.h"
+#include "capture/budget.h"
 
 struct capture_settings {
     struct bpf_settings bpf;
-    struct overhead_settings overhead;
+    double max_slowdown; /* a ratio; 0 for no limit */
     bool merges_workers; /* workers of one name share one top frame */
     bool is_continuous;  /* snapshots are taken at an interval */
     GPtrArray *cgroups;  /* paths; if there are any, no process is named */

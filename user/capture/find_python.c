@@ -90,3 +90,11 @@ bool any_main_thread_has_exited(const GArray *pids)
     }
     return false;
 }
+
+bool is_one_small_process(const GArray *pids)
+{
+    const uint64_t small_bytes_max = 1 << 30;
+    scoped(process) process = pids->len == 1 ? process_open(g_array_index(pids, pid_t, 0), NULL) : NULL;
+    g_autoptr(GArray) children = process ? process_children(process) : NULL;
+    return process && !children->len && process_resident_bytes(process) < small_bytes_max;
+}

@@ -26,3 +26,6 @@ bool check_runs_python(pid_t pid, bool with_children, bool only_reads, GError **
  * exited.
  */
 bool any_main_thread_has_exited(const GArray *pids);
+
+/* Returns whether `pids` is one process that has no children and little memory, and so causes few events. */
+bool is_one_small_process(const GArray *pids);

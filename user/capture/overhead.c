@@ -4,10 +4,14 @@
 
 #include "base/log.h"
 
-/* A process that spends less than this share of its time in probes counts as not slowed: it mostly waits. */
-#define NOTICEABLE_SHARE_OF_TIME 0.01
+/* A process that is ready to run for less than this share of the time counts as that much less slowed. */
+#define READY_SHARE_MIN 0.2
+/* While no allocator is probed the cost of a hit matters little, and is timed only this often. */
+#define PAUSED_TIMING_US (30LL * G_USEC_PER_SEC)
 /* Beyond this slowdown, the time outside the probes is smaller than the error in their cost. */
 #define ESTIMATE_MAX 20.0
+/* The kernel reports CPU time in these steps. */
+#define CLOCK_TICK_SECONDS 0.01
 
 /* A hit also leaves the target's caches and branch predictors cold. The factor is fitted to
  * scripts/benchmark.py.
@@ -26,6 +30,7 @@ struct cpu_usage {
     double cpu_seconds;
     double kernel_seconds; /* without page faults */
     double hit_seconds;    /* its probe hits, at their timed cost */
+    double ready_seconds;  /* it ran, or waited for a CPU */
 };
 
 /* What the checks have found out about one process. */
@@ -33,20 +38,16 @@ struct overhead_sample {
     gint64 read_us; /* 0 before the first check */
     uint64_t counters[PROBE_COUNTERS];
     struct cpu_time cpu;
-    struct cpu_usage overall;
-    double seconds_over_limit;
-    bool was_warned_of;
+    double cpu_seconds, lost_seconds; /* since the first check */
 };
 
 struct overhead {
-    struct overhead_settings settings;
-    struct collector *collector;
-    struct page_poller *page_poller;
     struct probe_timer *timer;
-    struct message_queue *messages;
+    struct probe_costs costs;
+    gint64 timed_us;     /* when `costs` were measured; 0 for never */
     GHashTable *samples; /* struct overhead_sample, by image number */
     struct slowdown slowdown;
-    double highest_hit_seconds; /* of the process that slowdown.overall is about */
+    double most_lost_seconds; /* of the process that slowdown.overall is about */
 };
 
 static GHashTable *samples_new(void)
@@ -54,11 +55,9 @@ static GHashTable *samples_new(void)
     return g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
 
-struct overhead *overhead_new(struct overhead_settings settings, struct collector *collector,
-                              struct page_poller *page_poller, struct probe_timer *timer,
-                              struct message_queue *messages)
+struct overhead *overhead_new(struct probe_timer *timer)
 {
-    struct overhead overhead = {settings, collector, page_poller, timer, messages, .samples = samples_new()};
+    struct overhead overhead = {timer, .samples = samples_new()};
     return g_memdup2(&overhead, sizeof(overhead));
 }
 
@@ -75,15 +74,15 @@ void overhead_free(struct overhead *overhead)
  * When the probes take most of the time, the ratio magnifies any error in their cost. So if a process has
  * about as much kernel time as its hits explain, that time, which is exact, is taken as the cost.
  */
-static double slowdown_of(struct cpu_usage usage)
+static double lost_seconds_of(struct cpu_usage usage)
 {
-    if (usage.cpu_seconds <= 0 || usage.hit_seconds <= 0)
-        return 1;
+    if (usage.hit_seconds <= 0)
+        return 0;
     double multiple = MAX(usage.kernel_seconds / usage.hit_seconds, KERNEL_TIME_LEAST);
     double blend =
         CLAMP((multiple - KERNEL_TIME_TRUSTED) / (KERNEL_TIME_IGNORED - KERNEL_TIME_TRUSTED), 0, 1);
     double cost = usage.hit_seconds * (blend + (1 - blend) * multiple) * COST_PER_DIRECT_SECOND;
-    return usage.cpu_seconds / MAX(usage.cpu_seconds - cost, usage.cpu_seconds / ESTIMATE_MAX);
+    return MIN(cost, (1 - 1 / ESTIMATE_MAX) * MAX(usage.cpu_seconds, CLOCK_TICK_SECONDS));
 }
 
 /* Interrupts are off while a trap enters and leaves the kernel, so the kernel counts that time as user time.
@@ -94,6 +93,8 @@ static struct cpu_usage usage_between(const struct overhead_sample *before, cons
     double faults = now->cpu.page_faults - before->cpu.page_faults;
     struct cpu_usage usage = {
         .cpu_seconds = now->cpu.total_seconds - before->cpu.total_seconds,
+        .ready_seconds = now->cpu.total_seconds + now->cpu.waiting_seconds - before->cpu.total_seconds -
+                         before->cpu.waiting_seconds,
         .kernel_seconds = now->cpu.kernel_seconds - before->cpu.kernel_seconds -
                           faults * (costs->fault_seconds - costs->crossing_seconds),
     };
@@ -116,12 +117,7 @@ static struct cpu_usage update_sample(struct overhead_sample *sample, const stru
     sample->cpu = process_cpu_time(probed->image->process);
     memcpy(sample->counters, probed->counters, sizeof(sample->counters));
     struct cpu_usage usage = usage_between(&before, sample, costs);
-    if (!before.read_us || usage.cpu_seconds < 0)
-        return (struct cpu_usage){0};
-    sample->overall.cpu_seconds += usage.cpu_seconds;
-    sample->overall.kernel_seconds += usage.kernel_seconds;
-    sample->overall.hit_seconds += usage.hit_seconds;
-    return usage;
+    return before.read_us && usage.cpu_seconds >= 0 ? usage : (struct cpu_usage){0};
 }
 
 static struct overhead_sample *sample_of(const struct overhead *overhead, const struct probed_process *probed)
@@ -142,99 +138,58 @@ static void keep_samples_of(struct overhead *overhead, const GArray *all)
     }
 }
 
-static bool is_overdue(const struct overhead_sample *sample)
+/* Read-only, all tracked processes have links on the same sites. Each shim has a site to itself. */
+static void time_probes(struct overhead *overhead, const GArray *all)
 {
-    return sample->seconds_over_limit >= OVERHEAD_TIMEOUT_SECONDS && !sample->was_warned_of;
+    const struct probed_process *oldest = &g_array_index(all, struct probed_process, 0);
+    unsigned tracked = 0;
+    for (guint i = 0; i < all->len; i++)
+        tracked += g_array_index(all, struct probed_process, i).is_tracked;
+    gint64 now_us = g_get_monotonic_time();
+    if (!tracked && overhead->timed_us && now_us - overhead->timed_us < PAUSED_TIMING_US)
+        return;
+    unsigned links = oldest->has_shim ? 1 : MAX(tracked, 1);
+    if (probe_timer_measure(overhead->timer, links, oldest->thread, &overhead->costs, NULL))
+        overhead->timed_us = now_us;
 }
 
-/* Returns whether any process has exceeded the limit for too long. */
-static bool estimate(struct overhead *overhead, const GArray *all, const struct probe_costs *costs)
+static double slowdown_of(double lost_share)
 {
-    double most_hit_seconds = 0;
-    bool any_overdue = false;
-    overhead->slowdown.now = 1;
-    for (guint i = 0; i < all->len; i++) {
-        const struct probed_process *probed = &g_array_index(all, struct probed_process, i);
+    return 1 / (1 - MIN(lost_share, 1 - 1 / ESTIMATE_MAX));
+}
+
+double overhead_measure(struct overhead *overhead, GArray *processes)
+{
+    if (!overhead->timed_us && processes->len)
+        time_probes(overhead, processes);
+    if (!overhead->timed_us)
+        return 0;
+    keep_samples_of(overhead, processes);
+    double highest_share = 0;
+    for (guint i = 0; i < processes->len; i++) {
+        struct probed_process *probed = &g_array_index(processes, struct probed_process, i);
         struct overhead_sample *sample = sample_of(overhead, probed);
         gint64 before_us = sample->read_us;
-        struct cpu_usage usage = update_sample(sample, probed, costs);
-        double passed = (double)(sample->read_us - before_us) / G_USEC_PER_SEC;
-        double slowdown = usage.hit_seconds >= NOTICEABLE_SHARE_OF_TIME * passed ? slowdown_of(usage) : 1;
-        bool is_over = overhead->settings.limit && slowdown > overhead->settings.limit;
-        sample->seconds_over_limit = MAX(sample->seconds_over_limit + (is_over ? passed : -passed), 0);
-        any_overdue |= is_overdue(sample);
-        if (usage.hit_seconds > most_hit_seconds) {
-            most_hit_seconds = usage.hit_seconds;
-            overhead->slowdown.now = slowdown;
-        }
-        if (sample->overall.hit_seconds > overhead->highest_hit_seconds) {
-            overhead->highest_hit_seconds = sample->overall.hit_seconds;
-            overhead->slowdown.overall = slowdown_of(sample->overall);
+        struct cpu_usage usage = update_sample(sample, probed, &overhead->costs);
+        double passed = (double)(sample->read_us - before_us) / G_USEC_PER_SEC, lost = lost_seconds_of(usage);
+        probed->ready_share = usage.ready_seconds / passed;
+        highest_share = MAX(highest_share, lost / MAX(usage.cpu_seconds, CLOCK_TICK_SECONDS) *
+                                               MIN(probed->ready_share / READY_SHARE_MIN, 1));
+        sample->cpu_seconds += usage.cpu_seconds;
+        sample->lost_seconds += lost;
+        if (sample->lost_seconds > 0 && sample->lost_seconds >= overhead->most_lost_seconds) {
+            overhead->most_lost_seconds = sample->lost_seconds;
+            overhead->slowdown.overall =
+                sample->cpu_seconds ? slowdown_of(sample->lost_seconds / sample->cpu_seconds) : 1;
             overhead->slowdown.overall_pid = probed->image->process->pid;
         }
     }
+    overhead->slowdown.now = slowdown_of(highest_share);
     log_debug("the probes slow the job by about %.2fx", overhead->slowdown.now);
-    return any_overdue;
-}
-
-static void enforce_limit(struct overhead *overhead, const struct probed_process *probed,
-                          double watched_seconds)
-{
-    g_autofree char *finding =
-        g_strdup_printf("process %d has been slowed by more than %gx for %d s", probed->image->process->pid,
-                        overhead->settings.limit, OVERHEAD_TIMEOUT_SECONDS);
-    const char *cheaper = probed->has_shim ? "a larger --sample" : "--inject";
-    sample_of(overhead, probed)->was_warned_of = true;
-    if (overhead->settings.only_warns) {
-        g_autofree char *text = g_strdup_printf(
-            "%s; the probes stay in until -d ends, unless you give --max-slowdown %g; %s costs less", finding,
-            overhead->settings.limit, cheaper);
-        message_queue_warn_once(overhead->messages, text);
-        return;
-    }
-    if (!collector_unprobe_allocators(overhead->collector, probed->image->number))
-        return;
-    if (!overhead->slowdown.stops++)
-        overhead->slowdown.first_stop_seconds = watched_seconds;
-    message_queue_post(
-        overhead->messages,
-        "warning: %s, so allocation tracking was turned off for it; its heap results stay as of %.0f s, and "
-        "later growth has no line and shows as [%s]; to keep tracking, attach again with %s, which costs "
-        "less, "
-        "or with a higher --max-slowdown, or --max-slowdown off",
-        finding, watched_seconds, kind_keys[KIND_UNTRACKED_HEAP], cheaper);
-}
-
-/* Returns false if no process is probed, or the probes cannot be timed. */
-static bool time_probes(struct overhead *overhead, struct probe_costs *costs)
-{
-    g_autoptr(GArray) all = collector_probed_processes(overhead->collector);
-    if (!all->len) {
-        overhead->slowdown.now = overhead->slowdown.now ? 1 : 0;
-        return false;
-    }
-    /* Read-only, all processes have links on the same sites. Each shim has a site to itself. */
-    const struct probed_process *oldest = &g_array_index(all, struct probed_process, 0);
-    return probe_timer_measure(overhead->timer, oldest->has_shim ? 1 : all->len, oldest->thread, costs, NULL);
-}
-
-void overhead_check(struct overhead *overhead, double watched_seconds)
-{
-    struct probe_costs costs;
-    if (!time_probes(overhead, &costs))
-        return;
-    /* The processes are listed again, so that their counters are as fresh as their CPU times. */
-    g_autoptr(GArray) all = collector_probed_processes(overhead->collector);
-    keep_samples_of(overhead, all);
-    if (!estimate(overhead, all, &costs))
-        return;
-    /* Growth without tracking is counted from the last page poll. */
-    page_poller_poll(overhead->page_poller, PAGE_POLL_NOW);
-    for (guint i = 0; i < all->len; i++) {
-        const struct probed_process *probed = &g_array_index(all, struct probed_process, i);
-        if (is_overdue(sample_of(overhead, probed)))
-            enforce_limit(overhead, probed, watched_seconds);
-    }
+    /* The timing comes last, so that the counters are as fresh as the CPU times. */
+    if (processes->len)
+        time_probes(overhead, processes);
+    return highest_share;
 }
 
 struct slowdown overhead_slowdown(const struct overhead *overhead)

@@ -35,6 +35,11 @@ static const struct duty_limit eager_limit = {.idle_ratio = 10};
 static const struct duty_limit continuous_limit = {.idle_ratio = 300};
 #define RSS_GROWTH_PARTS 5
 
+/* While the job's RSS stays the same, a slow poll is not even made for each snapshot. */
+static const struct duty_limit steady_limit = {.idle_ratio = 200};
+#define SLOW_POLL_US 50000
+#define STEADY_RSS_BYTES (1 << 20)
+
 static const struct duty_limit after_failure_limit = {.idle_ratio = 10};
 
 struct page_poller {
@@ -92,6 +97,8 @@ static void read_process(gpointer pointer, gpointer context)
     leave_out_shim(polled->found->pages, polled->shim_state);
     polled->has_all_chunks = glibc_heap_poll(process, polled->main_arena, polled->found);
     pools_poll_pages(process, polled->found);
+    if (polled->block_checks)
+        block_checks_read(polled->block_checks, process);
     if (polled->found->stopped_near_oom) {
         reading->is_near_oom = true;
         return;
@@ -184,8 +191,19 @@ static bool has_rss_grown(struct page_poller *page_poller)
            page_poller->resident_bytes + page_poller->resident_bytes / RSS_GROWTH_PARTS;
 }
 
+static bool is_steady(const struct page_poller *page_poller)
+{
+    return page_poller->last_poll.work_us >= SLOW_POLL_US &&
+           g_get_monotonic_time() - page_poller->baseline_us >= EAGER_US &&
+           !duty_cycle_is_due(page_poller->last_poll, steady_limit) &&
+           llabs((long long)(page_poll_total_rss(page_poller->collector) - page_poller->resident_bytes)) <
+               STEADY_RSS_BYTES;
+}
+
 static bool is_due(struct page_poller *page_poller, enum page_poll_need need)
 {
+    if (need != PAGE_POLL_NOW && is_steady(page_poller))
+        return false;
     if (need != PAGE_POLL_ROUTINE)
         return duty_cycle_is_due(page_poller->last_poll, needs[need].limit);
     bool is_eager = g_get_monotonic_time() - page_poller->baseline_us < EAGER_US;

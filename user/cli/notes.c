@@ -39,7 +39,7 @@ void note_status(const struct totals *totals, struct slowdown slowdown, double s
     g_string_printf(text, "%u:%02u:%02u  live %s  samples %" PRIu64 "  lost %" PRIu64, whole / 3600,
                     whole / 60 % 60, whole % 60, live.text, totals->samples, totals_lost(totals));
     if (slowdown.now)
-        g_string_append_printf(text, "  slowdown %.1fx", slowdown.now);
+        g_string_append_printf(text, "  slowdown %.2fx", slowdown.now);
     log_status(text->str);
 }
 
@@ -82,10 +82,13 @@ void note_slowdown(struct slowdown slowdown)
     if (slowdown.overall)
         log_verbose("slowdown: about %.2fx in process %d, which was slowed the most", slowdown.overall,
                     slowdown.overall_pid);
-    if (slowdown.stops)
-        log_line("warning: allocation tracking was turned off in %u process%s, first at %.0f s, because it "
-                 "exceeded --max-slowdown; later heap growth there has no line; try --inject",
-                 slowdown.stops, slowdown.stops == 1 ? "" : "es", slowdown.first_stop_seconds);
+}
+
+void note_pauses(const struct snapshot *snapshot)
+{
+    g_autofree char *text = snapshot->run.paused_seconds ? describe_pauses(snapshot) : NULL;
+    if (text)
+        log_line("note: %c%s", g_ascii_tolower(*text), text + 1);
 }
 
 void note_losses(const struct totals *totals, struct totals *reported)

@@ -19,6 +19,9 @@ void note_processes(const struct job_stats *stats);
 /* With -v, prints the estimated slowdown. It always warns if allocation tracking was turned off. */
 void note_slowdown(struct slowdown slowdown);
 
+/* Says how much of the time allocations were tracked, unless it was all of it. */
+void note_pauses(const struct snapshot *snapshot);
+
 /* Warns of each kind of loss whose count is higher than in `reported`, and then updates `reported`. */
 void note_losses(const struct totals *totals, struct totals *reported);
 

@@ -10,7 +10,7 @@
 #include "sampler.h"
 
 #define DEFAULT_SAMPLE_INTERVAL (512U << 10)
-#define DEFAULT_MAX_SLOWDOWN 1.5
+#define DEFAULT_MAX_SLOWDOWN 1.05
 #define SHORTEST_DURATION_SECONDS 0.001
 #define SHORTEST_INTERVAL_SECONDS 0.1
 #define KEEP_BYTES_MIN (64U << 10)
@@ -93,13 +93,13 @@ static bool parse_packages(const char *text, GPtrArray *packages, GError **error
                 text);
 }
 
-static bool parse_slowdown(const char *text, struct overhead_settings *overhead, GError **error)
+static bool parse_slowdown(const char *text, double *max_slowdown, GError **error)
 {
     char *suffix;
     double limit = g_ascii_strtod(text, &suffix);
     bool is_ratio = limit > 1 && isfinite(limit) &&
                     (!*suffix || !g_ascii_strcasecmp(suffix, "x") || g_str_equal(suffix, "×"));
-    *overhead = (struct overhead_settings){.limit = is_ratio ? limit : 0};
+    *max_slowdown = is_ratio ? limit : 0;
     return is_ratio || g_ascii_strcasecmp(text, "off") == 0 ||
            fail(error, "--max-slowdown got \"%s\"; give a ratio above 1, such as 1.5 or 3x, or off", text);
 }
@@ -169,7 +169,7 @@ static bool parse_setting(struct capture_settings *settings, int option, const c
         settings->bpf.follow_children = false;
         return true;
     case OPTION_MAX_SLOWDOWN:
-        return parse_slowdown(optarg, &settings->overhead, error);
+        return parse_slowdown(optarg, &settings->max_slowdown, error);
     case OPTION_CGROUP:
         g_ptr_array_add(settings->cgroups, optarg);
         return true;
@@ -381,7 +381,7 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
                          .starts_dense = true,
                          .follow_children = true},
         .settings.cgroups = g_ptr_array_new(),
-        .settings.overhead = {DEFAULT_MAX_SLOWDOWN, .only_warns = true},
+        .settings.max_slowdown = DEFAULT_MAX_SLOWDOWN,
     };
     g_ptr_array_add(options->own_packages, NULL);
     if (options->action != ACTION_PROFILE)
@@ -393,7 +393,6 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
             return false;
     }
     options->settings.is_continuous = options->interval_seconds > 0;
-    options->settings.overhead.only_warns &= options->duration_seconds > 0;
     return options->wants_help || options->wants_version ||
            (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error) &&
             choose_scans(options, error));

@@ -220,6 +220,7 @@ static bool start(struct run *run)
     }
     struct capture_settings settings = options->settings;
     settings.bpf.links_to_threads = any_main_thread_has_exited(options->pids);
+    settings.bpf.is_small_job = is_one_small_process(options->pids);
     run->output = check_proc_is_ours(error) ? output_open(options, error) : NULL;
     catch_stop_signals(run);
     run->capture = run->output && open_server(run, error) ? capture_new(settings, error) : NULL;

@@ -229,6 +229,8 @@ static void note_end(struct results *results, const struct snapshot *snapshot, s
     note_slowdown(capture_slowdown(results->capture));
     enum image_state state = capture_status(results->capture).ending;
     enum view view = results->options->view;
+    if (!has_summary && !results->options->shows_holders)
+        note_pauses(snapshot);
     if (!results->options->shows_holders)
         note_ending(snapshot, view,
                     state == IMAGE_RUNNING && ending.target_has_ended ? IMAGE_EXITING : state);

@@ -7,6 +7,7 @@
 #include "base/thread_priority.h"
 #include "collect/job_probes.h"
 #include "collect/lock.h"
+#include "collect/tracking/pause.h"
 
 #define CHECK_PERIOD_US G_USEC_PER_SEC
 /* An open file would keep the file system of a removed container busy. */
@@ -36,6 +37,7 @@ static void serve_process(struct job *job, struct job_process *proc, gint64 now_
         job_probes_check(job, proc);
     if (is_attach_due(proc, now_us))
         job_probes_attach(job, proc);
+    pause_follow_request(job, proc);
     if (job_probes_libraries_due_us(proc) <= now_us)
         job_probes_refresh_libraries(job, proc);
     job_unpin(job, proc);
@@ -71,7 +73,7 @@ static gint64 next_due_us(const struct attach_thread *attacher)
         const struct job_process *proc = processes->pdata[i];
         if (proc->state != IMAGE_RUNNING)
             continue;
-        due_us = MIN(due_us, job_probes_libraries_due_us(proc));
+        due_us = MIN(due_us, MIN(job_probes_libraries_due_us(proc), pause_due_us(proc)));
         due_us = proc->attach_us ? MIN(due_us, proc->attach_us) : due_us;
     }
     return due_us;

@@ -204,40 +204,6 @@ GArray *collector_running_processes(struct collector *collector)
     return nodes;
 }
 
-static void probed_process_clear(gpointer probed)
-{
-    image_free(((struct probed_process *)probed)->image);
-}
-
-GArray *collector_probed_processes(struct collector *collector)
-{
-    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct probed_process));
-    g_array_set_clear_func(all, probed_process_clear);
-    COLLECT_LOCKED();
-    const GPtrArray *processes = job_processes(collector->job);
-    for (guint i = 0; i < processes->len; i++) {
-        const struct job_process *proc = processes->pdata[i];
-        if (!proc->probes.hot || proc->state != IMAGE_RUNNING)
-            continue;
-        struct probed_process probed = {image_ref(proc->image), proc->probes.thread,
-                                        .has_shim = proc->probes.shim != NULL};
-        for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
-            probed.counters[counter] = bpf_handle_counter(collector->context.bpf, proc->image->slot, counter);
-        g_array_append_val(all, probed);
-    }
-    return all;
-}
-
-bool collector_unprobe_allocators(struct collector *collector, uint32_t image)
-{
-    COLLECT_LOCKED();
-    struct job_process *proc = job_find_process(collector->job, image);
-    if (!proc || proc->state != IMAGE_RUNNING || !proc->probes.hot)
-        return false;
-    job_process_unprobe_allocators(&collector->context, proc);
-    return true;
-}
-
 bool collector_wants_gc(struct collector *collector)
 {
     COLLECT_LOCKED();

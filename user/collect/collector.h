@@ -75,20 +75,6 @@ GHashTable *collector_sampled_blocks(struct collector *collector);
 /* Returns the source text of a frame's line, which the caller frees, or NULL if it has not been read. */
 char *collector_source_text(struct collector *collector, const struct frame *frame);
 
-/* A process whose allocators are probed. */
-struct probed_process {
-    struct image *image; /* a reference; use only its number and its process */
-    pid_t thread;        /* that its links were made for */
-    bool has_shim;
-    uint64_t counters[PROBE_COUNTERS];
-};
-
-/* Returns a new array of struct probed_process, oldest first. Freeing it drops the references. */
-GArray *collector_probed_processes(struct collector *collector);
-
-/* Turns off allocation tracking in one image. Returns false if it has ended, or has no allocator probes. */
-bool collector_unprobe_allocators(struct collector *collector, uint32_t image);
-
 enum snapshot_reason {
     SNAPSHOT_PREVIEW,  /* for the screen; it changes nothing for the next snapshot */
     SNAPSHOT_INTERVAL, /* it ends an interval, and is the last to show processes that were OOM-killed */

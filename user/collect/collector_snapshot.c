@@ -61,8 +61,9 @@ struct snapshot *collector_snapshot(struct collector *collector, enum snapshot_r
     struct snapshot *snapshot = snapshot_new();
     snapshot->run.id = snapshot_keep_text(snapshot, run.id);
     snapshot->run.slowdown = run.slowdown;
-    snapshot->run.tracking_stops = run.tracking_stops;
-    snapshot->run.first_stop_seconds = run.first_stop_seconds;
+    snapshot->run.exact_seconds = run.exact_seconds;
+    snapshot->run.paused_seconds = run.paused_seconds;
+    snapshot->run.bursts = run.bursts;
     export(collector, snapshot, reason);
     for (struct snapshot *part = snapshot; part; part = part->gpu) {
         snapshot_classify(part);
@@ -83,7 +84,7 @@ static void list_sampled(GArray *blocks, const struct live_allocs *allocs, uint3
             {alloc->address, alloc->address + (pool_bytes ? pool_bytes : alloc->unit_bytes)},
             ledger_line(alloc->account),
             (uint64_t)((double)alloc->bytes * alloc->chance),
-            alloc->bytes};
+            live_alloc_charge(alloc)};
         if (block.used_bytes)
             g_array_append_val(blocks, block);
     }

@@ -24,6 +24,8 @@ struct image_accounts {
     GPtrArray *watches;      /* borrowed struct watch_state */
     struct gpu_process *gpu; /* NULL unless GPUs are watched */
     bool has_claimed_pages;  /* the pages around another allocator's blocks have been counted as heap */
+    bool is_paused;          /* its allocations are not tracked at the moment */
+    uint64_t paused_ns;      /* when the last pause began; older samples have all been carried or dropped */
 
     /* These two are valid only during a resync. */
     GArray *mapped_blocks; /* the ranges of the blocks that malloc mapped */

@@ -104,14 +104,17 @@ static bool attach(struct job *job, struct job_process *proc, GError **error)
     if (job_process_is_top(proc) || proc->is_named)
         bpf_handle_slot(context->bpf, image->slot)->final_read_image = image->number;
     struct probes probes = NO_PROBES;
+    bool with_allocators = proc->tracking.is_wanted;
     {
         COLLECT_UNLOCKED();
-        if (!attach_probes(context->attach, image, &probes, error))
+        if (!attach_probes(context->attach, image, &probes, with_allocators, error))
             return false;
     }
     proc->probes = probes;
     if (proc->accounts) {
-        page_tracker_set_heap_tracked(proc->accounts->tracker, true);
+        page_tracker_track_heap(proc->accounts->tracker);
+        if (!with_allocators)
+            recorder_pause(context->recorder, proc->accounts, 1);
         if (probes.shim && shim_info(probes.shim).sees_objects)
             page_tracker_sample_objects(proc->accounts->tracker);
     }
@@ -221,8 +224,10 @@ static char *relink(struct job *job, struct job_process *proc)
         attach_relink(context->attach, proc->image, &probes, with_allocators, &error);
     }
     proc->probes = probes;
-    if (error && proc->state == IMAGE_RUNNING)
-        job_process_unprobe_allocators(context, proc);
+    if (error && proc->state == IMAGE_RUNNING) {
+        proc->tracking.is_wanted = false;
+        job_process_pause(context, proc);
+    }
     job_probes_refresh_libraries(job, proc);
     return g_strdup_printf(
         "the probes of process %d ended with a thread that exited, so blocks that it freed "

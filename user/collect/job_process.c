@@ -23,6 +23,7 @@ struct job_process *job_process_new(const struct job_context *context, uint32_t 
         .image = image_new(number, slot, start, process ? process : process_new_unopened(pid),
                            source ? source->image : NULL),
         .probes = NO_PROBES,
+        .tracking.is_wanted = !context->is_tracking_paused,
         .state = start.cause == STARTED_BY_VFORK ? IMAGE_VFORK_CHILD : IMAGE_RUNNING,
         .is_named = source && is_exec && source->is_named,
         .is_found = source && is_exec && source->is_found,
@@ -96,12 +97,20 @@ bool job_process_is_top(const struct job_process *proc)
     return proc->image->plan && !proc->has_python_ancestor;
 }
 
-void job_process_unprobe_allocators(const struct job_context *context, struct job_process *proc)
+uint32_t job_process_pool_bytes(const struct job_process *proc)
+{
+    const struct attach_plan *plan = proc->image->plan;
+    const struct shim *shim = proc->probes.shim;
+    bool sees_pools = plan && (shim ? shim_info(shim).sees_objects : plan->sites->sees_pools);
+    return sees_pools ? plan->python.layout->frames.pool_bytes : 0;
+}
+
+void job_process_pause(const struct job_context *context, struct job_process *proc)
 {
     assert_collect_locked();
     g_assert(proc->state == IMAGE_RUNNING);
     bpf_handle_set_enabled_image(context->bpf, proc->image->slot, 0);
-    page_tracker_set_heap_tracked(proc->accounts->tracker, false);
+    recorder_pause(context->recorder, proc->accounts, proc->tracking.slowdown);
     attach_discard_links(context->attach, g_steal_pointer(&proc->probes.hot));
 }
 

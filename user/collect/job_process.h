@@ -11,11 +11,19 @@
 #include "probe/attach.h"
 #include "probe/torch.h"
 
+/* What the slowdown budget asks of a process's allocator probes. See tracking/pause.h. */
+struct tracking_request {
+    bool is_wanted, is_burst;
+    double slowdown; /* for a pause: the ratio by which the probes have slowed the job */
+    gint64 pause_us; /* when to finish a pause that has been begun; otherwise 0 */
+};
+
 struct job_process {
     struct image *image;
     struct image_accounts *accounts; /* NULL for a vfork child, and after its results have been dropped */
     struct code_map *code_map;       /* NULL without --native */
     struct probes probes;
+    struct tracking_request tracking;
     struct torch torch;
     enum image_state state;
 
@@ -36,7 +44,7 @@ struct job_process {
     struct memory_limit limit; /* at the last snapshot */
 };
 
-/* The objects and settings that all processes of a job share. The fields never change. */
+/* The objects and settings that all processes of a job share. Only the last field ever changes. */
 struct job_context {
     struct bpf_handle *bpf;
     struct recorder *recorder;
@@ -46,7 +54,8 @@ struct job_context {
     struct module_finder *finder;       /* only for the holder of the attach lock */
     struct module_finder *torch_finder; /* likewise; NULL unless GPUs are watched */
     bool merges_workers;
-    bool has_cgroups; /* the job is given as cgroups, and no process is named */
+    bool has_cgroups;        /* the job is given as cgroups, and no process is named */
+    bool is_tracking_paused; /* new processes get no allocator probes; it needs the collect lock */
 };
 
 /*
@@ -67,8 +76,12 @@ void job_process_close_accounts(const struct job_context *context, struct job_pr
 /* Returns whether it is a Python process that no other Python process of the job has started. */
 bool job_process_is_top(const struct job_process *proc);
 
-/* Turns off allocation tracking in a running process. Its live blocks stay in the results as they are. */
-void job_process_unprobe_allocators(const struct job_context *context, struct job_process *proc);
+/* Returns the size of its pymalloc pools, or 0 if no probe reports on them, so that they are like any other
+ * pages. */
+uint32_t job_process_pool_bytes(const struct job_process *proc);
+
+/* Pauses allocation tracking in a running process, and removes its allocator probes in the background. */
+void job_process_pause(const struct job_context *context, struct job_process *proc);
 
 /* Removes all its probes in the background, and ends the attempts to attach. For a pinned process,
  * job_unpin() removes the probes instead. */

@@ -5,11 +5,13 @@
 #include "collect/recorder_state.h"
 #include "collect/thinning.h"
 #include "ledger/cache_turnover.h"
+#include "ledger/heap_charges.h"
 #include "ledger/weight.h"
 #include "python/pools.h"
 #include "python/symbolizer.h"
 
 #define NEW_BLOCKS_PER_COUNT 1024
+#define PROBE_RUN_NS_MAX 100000000ULL
 
 /* Pages are sampled four times as densely as blocks, but no more than one in four. */
 #define PAGE_LEVEL_MIN 2
@@ -131,11 +133,39 @@ static void claim_pages_near(const struct recorder *recorder, struct image_accou
                                                 block->address + block->unit_bytes + reach});
 }
 
+void recorder_pause(struct recorder *recorder, struct image_accounts *accounts, double slowdown)
+{
+    assert_collect_locked();
+    accounts->is_paused = recorder->wants_resync = true;
+    accounts->paused_ns = g_get_monotonic_time() * 1000;
+    heap_charges_pause(accounts->tracker, accounts->paused_ns, slowdown, accounts->has_claimed_pages);
+}
+
+void recorder_resume(struct image_accounts *accounts, bool is_burst)
+{
+    assert_collect_locked();
+    accounts->is_paused = false;
+    heap_estimate_resume(page_tracker_estimate(accounts->tracker), g_get_monotonic_time() * 1000, is_burst);
+}
+
+void recorder_request_resync(struct recorder *recorder)
+{
+    assert_collect_locked();
+    recorder->wants_resync = true;
+}
+
+/* The free of such a sample may have been missed. A probe can still be running when a pause begins. */
+static bool is_from_before_pause(const struct image_accounts *accounts, uint64_t allocated_ns)
+{
+    return accounts->is_paused ||
+           allocated_ns < accounts->paused_ns + PROBE_RUN_NS_MAX * !!accounts->paused_ns;
+}
+
 struct live_alloc *record_block(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
                                 const struct block_record *record, const struct native_trace *native)
 {
     struct live_alloc *block = live_allocs_find(accounts->blocks, address, record->allocated_ns);
-    if (block)
+    if (block || is_from_before_pause(accounts, record->allocated_ns))
         return block;
     uint32_t interval = recorder->settings.sample_interval;
     uint32_t halvings =
@@ -170,7 +200,7 @@ struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts 
     if (!pool_is_sampled(address, level))
         return NULL;
     struct live_alloc *pool = live_allocs_find(accounts->pools, address, record->allocated_ns);
-    if (!pool) {
+    if (!pool && !is_from_before_pause(accounts, record->allocated_ns)) {
         pool = live_allocs_add(accounts->pools, address, record->allocated_ns,
                                account_for_sample(recorder, accounts,
                                                   sample_stacks_find(recorder->stacks, record->stack),
@@ -204,7 +234,7 @@ static void on_block_freed(struct image_accounts *accounts, const struct block_e
     struct live_alloc *block =
         live_allocs_find(accounts->blocks, event->head.value, event->block.allocated_ns);
     if (block && event->head.type == EVENT_BLOCK_RESIZED)
-        live_allocs_replace(accounts->blocks, block);
+        live_allocs_forget(accounts->blocks, block);
     else if (block)
         live_allocs_drop_freed(accounts->blocks, block, event->freed_ns);
 }
@@ -464,7 +494,8 @@ static void note_live_blocks(struct recorder *recorder)
     for (guint i = 0; i < blocks->len; i++) {
         const struct live_alloc *block = blocks->pdata[i];
         history_note_block(recorder_history(recorder), ledger_line_history(block->account),
-                           (struct live_block){block->unit_bytes, block->bytes, block->allocated_ns,
+                           (struct live_block){block->unit_bytes, live_alloc_charge(block),
+                                               block->allocated_ns,
                                                replacing_share(&sizes, block->unit_bytes)});
     }
 }

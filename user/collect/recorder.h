@@ -37,12 +37,19 @@ void recorder_handle(struct recorder *recorder, const struct event_header *event
 
 /*
  * These return the live allocation for a record of a BPF map, and add it first if it is new. They return NULL
- * if downsampling drops it. The accounts own the result.
+ * if downsampling drops it, or if it is from before a pause. The accounts own the result.
  */
 struct live_alloc *record_block(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
                                 const struct block_record *record, const struct native_trace *native);
 struct live_alloc *record_pool(struct recorder *recorder, struct image_accounts *accounts, uint64_t address,
                                const struct pool_record *record);
+
+/* These tell the accounts that the image's allocator probes go out or come back. See heap_estimate.h. */
+void recorder_pause(struct recorder *recorder, struct image_accounts *accounts, double slowdown);
+void recorder_resume(struct image_accounts *accounts, bool is_burst);
+
+/* Asks for the samples that the accounts have dropped to be deleted from the BPF maps. */
+void recorder_request_resync(struct recorder *recorder);
 
 /* Frees the stacks that neither the recorder nor `marks` refers to. Handle all earlier events first. */
 void recorder_gc(struct recorder *recorder, struct marks *marks);

@@ -34,6 +34,7 @@ struct recorder {
     uint32_t pools_at_last_poll;
     uint64_t consumed_ns; /* during a resync: all events up to this time have been handled */
     bool wants_resync, is_nearly_full;
+    bool is_in_burst;      /* BPF samples more densely than the levels above say */
     bool saw_allocation;   /* an allocator probe was hit in a process whose accounts are closed */
     bool saw_other_malloc; /* a sampled block came from an allocator other than glibc's or pymalloc */
     uint64_t samples;

@@ -9,9 +9,10 @@
 
 /* The default interval of 512 KiB starts as 16 KiB. */
 #define FIRST_DENSITY 5
+#define BURST_INTERVAL_BYTES 4096
 #define SAMPLES_PER_SECOND_MAX 500
-/* A burst of this many samples above that rate thins the sampling by one step. */
-#define BURST_SAMPLES_MAX 200
+/* This many samples above that rate thin the sampling by one step. */
+#define EXCESS_SAMPLES_MAX 200
 /*
  * Each step is also taken once this many more samples are live. Blocks therefore reach the default interval
  * long before their map is full, and the pool poll stays short.
@@ -30,6 +31,19 @@ void recorder_start_sampling(struct recorder *recorder)
     bpf_handle_set_pool_downsampling(recorder->bpf, recorder->pool_downsampling);
 }
 
+void recorder_sample_for_burst(struct recorder *recorder, bool is_in_burst)
+{
+    assert_collect_locked();
+    uint32_t density = recorder->block_density;
+    while (is_in_burst && density < DENSITY_MASK &&
+           recorder->settings.sample_interval >> density > BURST_INTERVAL_BYTES)
+        density++;
+    recorder->is_in_burst = is_in_burst;
+    bpf_handle_set_block_density(recorder->bpf, density);
+    bpf_handle_set_pool_downsampling(recorder->bpf, is_in_burst ? recorder->pool_downsampling_min
+                                                                : recorder->pool_downsampling);
+}
+
 /*
  * Adds a sample, and returns whether the rate is too high. Events that were already on their way at the last
  * step must not cause the next one, so `share` is the probability that the sample would still be taken now.
@@ -39,7 +53,7 @@ static bool exceeds_rate(struct sample_rate *rate, uint64_t time_ns, double shar
     double seconds = (double)(time_ns - MIN(rate->latest_ns, time_ns)) / 1e9;
     rate->latest_ns = MAX(rate->latest_ns, time_ns);
     rate->excess_samples = MAX(rate->excess_samples - seconds * SAMPLES_PER_SECOND_MAX, 0) + share;
-    return rate->excess_samples > BURST_SAMPLES_MAX;
+    return rate->excess_samples > EXCESS_SAMPLES_MAX;
 }
 
 static bool thin_blocks_if_busy(struct recorder *recorder, const struct block_record *block)
@@ -76,6 +90,8 @@ static void thin_pools_if_busy(struct recorder *recorder, const struct pool_reco
 bool recorder_thin_if_busy(struct recorder *recorder, const struct event_header *event)
 {
     assert_collect_locked();
+    if (recorder->is_in_burst)
+        return false;
     if (event->type == EVENT_NATIVE_STACK)
         event = &((const struct native_event *)event)->allocation.block.head;
     if (event->type == EVENT_POOL_READ)

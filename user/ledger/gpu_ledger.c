@@ -196,7 +196,8 @@ struct snapshot *gpu_ledger_export(struct gpu_ledger *ledger, const struct snaps
     snapshot->time_us = host->time_us;
     snapshot->watched_seconds = host->watched_seconds;
     snapshot->run = host->run;
-    snapshot->run.tracking_stops = 0;
+    snapshot->run.exact_seconds = snapshot->run.paused_seconds = 0;
+    snapshot->run.bursts = 0;
     snapshot->run.sample_interval =
         ledger->highest_downsampling ? (int64_t)GPU_BLOCK_BYTES_MIN << ledger->highest_downsampling : 1;
     snapshot->run.baseline_bytes = sum.before_bytes;

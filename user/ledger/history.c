@@ -16,6 +16,7 @@
 /* A number of bytes, its extremes since the last tick, and its timeline. */
 struct history_gauge {
     int64_t bytes, low, high;
+    int64_t unrevised_bytes; /* at history_start_revision() */
     GArray *series;
 };
 
@@ -34,9 +35,8 @@ struct line_history {
     int64_t peak; /* in bytes */
     struct spike_counter spike_counter;
     double log_block_bytes; /* the mean of log(size) over live blocks, weighted like stats.block_bytes */
-    bool is_paused;
-    bool has_changed; /* since the last history_gc() */
-    bool has_gap;     /* it has gone without a timeline while it was large enough for one */
+    bool has_changed;       /* since the last history_gc() */
+    bool has_gap;           /* it has gone without a timeline while it was large enough for one */
 };
 
 struct history {
@@ -107,7 +107,9 @@ struct line_history *history_line(struct history *history, const struct frame *f
 
 static void gauge_set(struct history_gauge *gauge, int64_t bytes)
 {
-    *gauge = (struct history_gauge){bytes, MIN(gauge->low, bytes), MAX(gauge->high, bytes), gauge->series};
+    gauge->bytes = bytes;
+    gauge->low = MIN(gauge->low, bytes);
+    gauge->high = MAX(gauge->high, bytes);
 }
 
 /*
@@ -127,8 +129,8 @@ static void gauge_add(struct history_gauge *gauge, int64_t bytes, int64_t since_
 
 static void gauge_tick(struct history_gauge *gauge, int64_t now_ms)
 {
-    series_append(gauge->series,
-                  (struct point){now_ms, MIN(gauge->low, gauge->bytes), gauge->bytes, gauge->high});
+    series_append(gauge->series, (struct point){now_ms, MIN(gauge->low, gauge->bytes), gauge->bytes,
+                                                MAX(gauge->high, gauge->bytes)});
     gauge->low = gauge->high = gauge->bytes;
 }
 
@@ -167,7 +169,7 @@ static void start_timeline(struct history *history, struct line_history *line_hi
     }
     gauge->series = line_history->has_gap ? series_new(last_tick_ms(history), gauge->bytes)
                                           : series_blank(history->gauges[GAUGE_TOTAL].series);
-    gauge->low = gauge->high = gauge->bytes;
+    gauge->low = gauge->high = gauge->unrevised_bytes = gauge->bytes;
     g_ptr_array_add(history->with_timeline, line_history);
 }
 
@@ -194,7 +196,7 @@ static void count_spikes(struct line_history *line_history, int64_t bytes)
 void history_change(struct history *history, struct line_history *line_history, int64_t bytes,
                     double variance, uint64_t since_ns, bool is_replaced)
 {
-    if (!bytes)
+    if (!bytes && !variance)
         return;
     int64_t since_ms = since_ns ? MAX(ms_of(history, since_ns), history->polled_ms) : INT64_MAX;
     int64_t live = line_history->gauge.bytes + bytes;
@@ -208,7 +210,6 @@ void history_change(struct history *history, struct line_history *line_history, 
         gauge_add(&history->gauges[line_history->key.kind], bytes, since_ms);
         count_spikes(line_history, live);
     }
-    line_history->is_paused = false;
     line_history->has_changed = true;
     line_history->has_gap |= !line_history->gauge.series && live >= TIMELINE_BYTES_MIN;
     line_history->stats.live_bytes = (double)live;
@@ -240,8 +241,7 @@ void history_tick(struct history *history, uint64_t now_ns)
         gauge_tick(&history->gauges[gauge], now_ms);
     for (guint i = 0; i < history->with_timeline->len; i++) {
         struct line_history *line_history = history->with_timeline->pdata[i];
-        if (!line_history->is_paused)
-            gauge_tick(&line_history->gauge, now_ms);
+        gauge_tick(&line_history->gauge, now_ms);
     }
 }
 
@@ -266,9 +266,43 @@ void history_note_block(const struct history *history, struct line_history *line
     stats->replacing_share += share * block.replacing_share;
 }
 
-void line_history_pause(struct line_history *line_history)
+double line_history_lifetime(const struct line_history *line_history)
 {
-    line_history->is_paused = true;
+    return lifetime_seconds(&line_history->stats);
+}
+
+void line_history_add_estimate(struct line_history *line_history, int64_t bytes)
+{
+    line_history->stats.estimated_bytes += (double)bytes;
+}
+
+/* Returns the gauges of the kinds and then those of the lines, and NULL after the last. */
+static struct history_gauge *gauge_at(struct history *history, guint index)
+{
+    if (index < HOST_KINDS)
+        return &history->gauges[index];
+    index -= HOST_KINDS;
+    return index < history->with_timeline->len
+               ? &((struct line_history *)history->with_timeline->pdata[index])->gauge
+               : NULL;
+}
+
+void history_start_revision(struct history *history)
+{
+    struct history_gauge *gauge;
+    for (guint i = 0; (gauge = gauge_at(history, i)); i++)
+        gauge->unrevised_bytes = gauge->bytes;
+}
+
+void history_end_revision(struct history *history, uint64_t since_ns)
+{
+    struct history_gauge *gauge;
+    for (guint i = 0; (gauge = gauge_at(history, i)); i++) {
+        if (gauge->bytes == gauge->unrevised_bytes)
+            continue;
+        series_add_ramp(gauge->series, ms_of(history, since_ns), gauge->bytes - gauge->unrevised_bytes);
+        gauge->low = gauge->high = gauge->bytes;
+    }
 }
 
 static GArray *compact_copy(GArray *series)

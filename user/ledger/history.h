@@ -40,7 +40,7 @@ struct line_history *history_line(struct history *history, const struct frame *f
  *
  * `since_ns` is 0, or for pages that a page poll has just found, the earlier time at which they were touched.
  * The timeline is then corrected back to that time, but not to before the previous poll. `is_replaced` marks
- * a release that an allocation follows at once, as in realloc, so that the timeline shows no dip.
+ * a change that others follow at once, as in realloc, so that the timeline shows no dip.
  */
 void history_change(struct history *history, struct line_history *line_history, int64_t bytes,
                     double variance, uint64_t since_ns, bool is_replaced);
@@ -50,7 +50,7 @@ void history_note_breakdown(struct history *history, const struct growth_breakdo
                             uint64_t now_ns);
 
 /*
- * Appends a point to each timeline that is not paused. It does nothing if `now_ns` is before the last tick.
+ * Appends a point to each timeline. It does nothing if `now_ns` is before the last tick.
  */
 void history_tick(struct history *history, uint64_t now_ns);
 
@@ -72,11 +72,18 @@ struct live_block {
 void history_note_block(const struct history *history, struct line_history *line_history,
                         struct live_block block);
 
+/* Returns lifetime_seconds() of the line. */
+double line_history_lifetime(const struct line_history *line_history);
+
+/* Changes the part of the line's bytes that is an estimate. */
+void line_history_add_estimate(struct line_history *line_history, int64_t bytes);
+
 /*
- * Stops extending the line's timeline, because its frees are no longer seen and it would appear to level off.
- * The next change to the line resumes the timeline.
+ * The changes between these two calls are of memory that really came or went bit by bit since `since_ns`. The
+ * second call corrects the timelines accordingly.
  */
-void line_history_pause(struct line_history *line_history);
+void history_start_revision(struct history *history);
+void history_end_revision(struct history *history, uint64_t since_ns);
 
 /*
  * Copies the job's timelines, and those of the lines that are large enough for a verdict, into the snapshot,

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/log.h"
+#include "profile/verdict.h"
 
 /* Bounds the number of owners, because a job can keep starting programs with new names. */
 #define SUCCESSORS_MAX 256
@@ -21,6 +22,8 @@ struct account {
     struct line_history *line_history;
     double extras[EXTRAS]; /* entry.extras, before rounding */
     struct ledger_owner *owner;
+    int64_t estimated_bytes;
+    double steady_bytes_per_second;
     bool has_changed; /* since the last ledger_gc() */
 };
 
@@ -86,17 +89,6 @@ struct ledger_owner *ledger_register(struct ledger *ledger, const char *label)
 const char *ledger_owner_label(const struct ledger_owner *owner)
 {
     return owner->label;
-}
-
-void ledger_pause_heap(struct ledger_owner *owner)
-{
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, owner->accounts);
-    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
-        struct account *account = key;
-        if (kind_is_allocated(account->entry.kind))
-            line_history_pause(account->line_history);
-    }
 }
 
 struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind)
@@ -181,6 +173,8 @@ static void change_live(struct ledger *ledger, struct account *account, struct a
     extras[EXTRA_HIGHEST_BYTES] = fmax(extras[EXTRA_HIGHEST_BYTES], live);
     extras[EXTRA_LIVE_OBJECTS] = live ? extras[EXTRA_LIVE_OBJECTS] + sign * amount.objects : 0;
     extras[EXTRA_VARIANCE_KIB2] = live ? extras[EXTRA_VARIANCE_KIB2] + sign * amount.variance / (1 << 20) : 0;
+    account->estimated_bytes += sign * amount.estimated_bytes;
+    line_history_add_estimate(account->line_history, sign * amount.estimated_bytes);
     history_change(ledger->history, account->line_history, bytes, sign * amount.variance, amount.since_ns,
                    amount.is_replaced);
 }
@@ -213,6 +207,18 @@ void ledger_note_lifetime(struct account *account, uint64_t bytes, double second
 {
     account->extras[EXTRA_FREED_BYTE_SECONDS] += (double)bytes * seconds;
     line_history_note_lifetime(account->line_history, bytes, seconds);
+}
+
+struct turnover ledger_turnover(const struct account *account)
+{
+    double lifetime = line_history_lifetime(account->line_history);
+    return (struct turnover){account->extras[EXTRA_FREED_BYTE_SECONDS], account->steady_bytes_per_second,
+                             lifetime, lifetime ? OVERDUE_LIFETIMES * lifetime : -1};
+}
+
+void ledger_note_steady_rate(struct account *account, double bytes_per_second)
+{
+    account->steady_bytes_per_second = fmax(account->steady_bytes_per_second, bytes_per_second);
 }
 
 void ledger_note_failure(struct ledger *ledger)
@@ -251,6 +257,7 @@ static void export_owner(GArray *entries, const struct ledger *ledger, struct le
         update_saved_views(ledger, account);
         struct entry entry = account->entry;
         entry.process = label;
+        entry.is_estimate = account->estimated_bytes > 0;
         for (enum extra extra = 0; extra < EXTRAS; extra++)
             entry.extras[extra] = llround(CLAMP(account->extras[extra], 0, 0x1p62));
         g_array_append_val(entries, entry);

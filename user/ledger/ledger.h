@@ -30,6 +30,7 @@ struct amount {
     double objects, variance; /* the number of blocks or pages; the sampling variance in bytes squared */
     uint64_t since_ns;        /* see history_change() */
     bool is_replaced;         /* see history_change() */
+    int64_t estimated_bytes;  /* how much more of the account depends on samples from before a pause */
 };
 
 /* Returns an empty ledger, which the caller frees with ledger_free(). */
@@ -58,12 +59,6 @@ const char *ledger_owner_label(const struct ledger_owner *owner);
  */
 void ledger_retire(struct ledger *ledger, struct ledger_owner *owner, const char *successor);
 
-/*
- * Pauses the timelines of the owner's blocks and pools, when its allocator probes have been removed. See
- * line_history_pause().
- */
-void ledger_pause_heap(struct ledger_owner *owner);
-
 /* Returns the owner's account for a stack and kind, and creates it if necessary. The stack may be NULL. */
 struct account *ledger_account(struct ledger_owner *owner, const struct stack *stack, enum kind kind);
 
@@ -81,6 +76,20 @@ void ledger_transfer_in(struct ledger *ledger, struct account *account, struct a
 
 /* Records that a sample of this weight was freed `seconds` after it was allocated. It releases nothing. */
 void ledger_note_lifetime(struct account *account, uint64_t bytes, double seconds);
+
+/* How an account's blocks have come and gone. The lifetime is that of its whole line, or 0. */
+struct turnover {
+    double byte_seconds;            /* the sum of size × lifetime over its freed blocks */
+    double steady_bytes_per_second; /* the highest rate given to ledger_note_steady_rate() */
+    double lifetime_seconds;
+    double overdue_seconds; /* the age from which a block has outlived them; negative if none was freed */
+};
+
+struct turnover ledger_turnover(const struct account *account);
+
+/* Records that the account has seemed to gain at this rate while it was tracked, though the heap stayed
+ * level. */
+void ledger_note_steady_rate(struct account *account, double bytes_per_second);
 
 /* Saves the current live bytes of all accounts as VIEW_FAILURE. */
 void ledger_note_failure(struct ledger *ledger);

@@ -55,36 +55,61 @@ struct live_alloc *live_allocs_add(struct live_allocs *allocs, uint64_t address,
     return alloc;
 }
 
-/* Returns the Horvitz-Thompson estimate of the variance that a sample of this weight contributes. */
-static double variance_of(uint64_t bytes, double chance)
+/* The variance is the Horvitz-Thompson estimate for a sample of this weight, plus that of its extra bytes. */
+static struct amount amount_of(const struct live_alloc *alloc)
 {
-    return (double)bytes * (double)bytes * (1 - chance);
+    uint64_t bytes = live_alloc_charge(alloc);
+    return (struct amount){
+        bytes, (double)bytes / (double)alloc->unit_bytes,
+        (double)alloc->bytes * (double)alloc->bytes * (1 - alloc->chance + alloc->extra_variance_ratio),
+        .estimated_bytes = alloc->is_carried && !alloc->has_own_mapping ? (int64_t)bytes : 0};
 }
 
-/* Returns the size of the change from the allocation's weight to `bytes`, whichever way it goes. */
-static struct amount change_between(const struct live_alloc *alloc, uint64_t bytes)
+typedef void ledger_change(struct ledger *ledger, struct account *account, struct amount amount);
+
+/* Tells the ledger how an allocation has changed since it had the amount `before`. A gain goes to `add`. */
+static void recharge(struct live_allocs *allocs, const struct live_alloc *alloc, struct amount before,
+                     ledger_change *add, bool is_replaced)
 {
-    uint64_t more = MAX(bytes, alloc->bytes), less = MIN(bytes, alloc->bytes);
-    return (struct amount){more - less, (double)(more - less) / (double)alloc->unit_bytes,
-                           .variance = variance_of(more, alloc->chance) - variance_of(less, alloc->chance)};
+    struct amount now = amount_of(alloc);
+    bool is_gain = now.bytes > before.bytes;
+    struct amount more = is_gain ? now : before, less = is_gain ? before : now;
+    (is_gain ? add : ledger_release)(
+        allocs->ledger, alloc->account,
+        (struct amount){more.bytes - less.bytes, more.objects - less.objects, more.variance - less.variance,
+                        .is_replaced = is_replaced,
+                        .estimated_bytes = more.estimated_bytes - less.estimated_bytes});
 }
 
 void live_allocs_resize(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t bytes)
 {
-    (bytes > alloc->bytes ? ledger_allocate : ledger_release)(allocs->ledger, alloc->account,
-                                                              change_between(alloc, bytes));
+    struct amount before = amount_of(alloc);
     alloc->bytes = bytes;
+    recharge(allocs, alloc, before, ledger_allocate, false);
 }
 
 void live_allocs_double(struct live_allocs *allocs, struct live_alloc *alloc)
 {
-    uint64_t bytes = alloc->bytes;
-    double variance = variance_of(2 * bytes, alloc->chance / 2) - variance_of(bytes, alloc->chance);
-    ledger_transfer_in(
-        allocs->ledger, alloc->account,
-        (struct amount){bytes, (double)bytes / (double)alloc->unit_bytes, .variance = variance});
+    struct amount before = amount_of(alloc);
     alloc->bytes *= 2;
     alloc->chance /= 2;
+    recharge(allocs, alloc, before, ledger_transfer_in, false);
+}
+
+void live_allocs_carry(struct live_allocs *allocs, struct live_alloc *alloc)
+{
+    struct amount before = amount_of(alloc);
+    alloc->is_carried = true;
+    recharge(allocs, alloc, before, ledger_transfer_in, true);
+}
+
+void live_allocs_extend(struct live_allocs *allocs, struct live_alloc *alloc, double ratio,
+                        double variance_ratio)
+{
+    struct amount before = amount_of(alloc);
+    alloc->extra_ratio = (float)ratio;
+    alloc->extra_variance_ratio = (float)variance_ratio;
+    recharge(allocs, alloc, before, ledger_transfer_in, true);
 }
 
 void live_allocs_drop(struct live_allocs *allocs, uint64_t address)
@@ -94,10 +119,10 @@ void live_allocs_drop(struct live_allocs *allocs, uint64_t address)
         live_allocs_resize(allocs, alloc, 0);
 }
 
-void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc)
+void live_allocs_forget(struct live_allocs *allocs, struct live_alloc *alloc)
 {
     assert(g_hash_table_lookup(allocs->by_address, &alloc->address) == alloc);
-    struct amount whole = change_between(alloc, 0);
+    struct amount whole = amount_of(alloc);
     whole.is_replaced = true;
     ledger_release(allocs->ledger, alloc->account, whole);
     g_hash_table_remove(allocs->by_address, &alloc->address);
@@ -105,8 +130,10 @@ void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc)
 
 void live_allocs_drop_freed(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t freed_ns)
 {
-    ledger_note_lifetime(alloc->account, alloc->bytes,
-                         (double)(freed_ns - MIN(alloc->allocated_ns, freed_ns)) / 1e9);
+    /* After a pause, the block that is freed may be another one that took the address. */
+    if (!alloc->is_carried)
+        ledger_note_lifetime(alloc->account, alloc->bytes,
+                             (double)(freed_ns - MIN(alloc->allocated_ns, freed_ns)) / 1e9);
     live_allocs_drop(allocs, alloc->address);
 }
 
@@ -120,6 +147,16 @@ void live_allocs_drop_unconfirmed(struct live_allocs *allocs)
         else
             live_allocs_drop(allocs, alloc->address);
     }
+}
+
+uint64_t live_allocs_total(const struct live_allocs *allocs)
+{
+    uint64_t bytes = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, allocs->by_address);
+    for (gpointer alloc; g_hash_table_iter_next(&iterator, &alloc, NULL);)
+        bytes += live_alloc_charge(alloc);
+    return bytes;
 }
 
 uint32_t live_allocs_count(const struct live_allocs *allocs)

@@ -9,17 +9,35 @@
 
 #include "ledger/ledger.h"
 
+/* See collect/tracking/block_check.h. */
+#define CHECKED_WORDS 8
+
 /* One sampled block or pool. The set owns it, and it is valid until it is dropped. */
 struct live_alloc {
     uint64_t address;
     uint64_t allocated_ns; /* on the monotonic clock */
     struct account *account;
-    uint64_t bytes;      /* the bytes that it represents, which are charged to the account */
+    uint64_t bytes;      /* the bytes that it represents as a sample */
     uint64_t unit_bytes; /* the size of the block, or of each block in the pool */
     double chance;       /* the probability that it was sampled; set it only while `bytes` is 0 */
     uint8_t halvings;    /* how often downsampling has halved its probability */
     bool confirmed;      /* see live_allocs_drop_unconfirmed() */
+
+    /* These are for pauses in the tracking. */
+    bool is_carried;      /* it has been through one, so its free may have been missed */
+    bool has_own_mapping; /* it is carried, but its free would be seen as an munmap */
+    bool is_survivor;     /* see survivors.h */
+    bool has_hashes;
+    uint8_t changing_words; /* a bit for each hash */
+    uint16_t hashes[CHECKED_WORDS];
+    float extra_ratio, extra_variance_ratio; /* see live_allocs_extend() */
 };
+
+/* Returns all the bytes that are charged for an allocation. */
+static inline uint64_t live_alloc_charge(const struct live_alloc *alloc)
+{
+    return alloc->bytes + (uint64_t)((double)alloc->bytes * alloc->extra_ratio);
+}
 
 struct live_allocs;
 
@@ -52,20 +70,35 @@ void live_allocs_resize(struct live_allocs *allocs, struct live_alloc *alloc, ui
  */
 void live_allocs_double(struct live_allocs *allocs, struct live_alloc *alloc);
 
+/* Sets `is_carried`. From then on its bytes count as an estimate, unless it has its own mapping. */
+void live_allocs_carry(struct live_allocs *allocs, struct live_alloc *alloc);
+
+/*
+ * Makes an allocation stand for memory that was allocated while tracking was paused: `ratio` times its own
+ * bytes, with a variance of `variance_ratio` times their square. The change does not count as an allocation
+ * or a free, and shows no dip in the line's timeline.
+ */
+void live_allocs_extend(struct live_allocs *allocs, struct live_alloc *alloc, double ratio,
+                        double variance_ratio);
+
 /* Releases and frees the allocation at this address, if there is one. */
 void live_allocs_drop(struct live_allocs *allocs, uint64_t address);
 
 /* Drops a block that the target freed at `freed_ns`, and records its lifetime. */
 void live_allocs_drop_freed(struct live_allocs *allocs, struct live_alloc *alloc, uint64_t freed_ns);
 
-/* Drops a block that realloc has replaced. No lifetime is recorded, and its line's timeline shows no dip. */
-void live_allocs_replace(struct live_allocs *allocs, struct live_alloc *alloc);
+/* Drops a block that realloc has replaced, or that cannot be followed any further. No lifetime is recorded,
+ * and its line's timeline shows no dip. */
+void live_allocs_forget(struct live_allocs *allocs, struct live_alloc *alloc);
 
 /*
  * Drops every allocation whose `confirmed` flag is not set, and clears the flag in the others. A resync calls
  * this after it has confirmed each allocation that is in the BPF map.
  */
 void live_allocs_drop_unconfirmed(struct live_allocs *allocs);
+
+/* Returns the bytes that are charged for the whole set. */
+uint64_t live_allocs_total(const struct live_allocs *allocs);
 
 /* Returns the number of allocations in the set. */
 uint32_t live_allocs_count(const struct live_allocs *allocs);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "ledger/heap_charges.h"
 #include "ledger/pages.h"
 #include "pymalloc.h"
 
@@ -236,45 +237,16 @@ static void measure_blocks(struct page_tracker *tracker)
         measure_block(tracker, blocks->pdata[i]);
 }
 
-/* Sets the charge for a kind that has no stack to `bytes`, or to 0 if that is negative. */
-static void set_stackless_charge(struct page_tracker *tracker, enum kind kind, uint64_t *charged,
-                                 int64_t bytes)
-{
-    uint64_t wanted = MAX(bytes, 0);
-    if (wanted != *charged)
-        (wanted > *charged ? ledger_allocate : ledger_release)(
-            tracker->table->ledger, ledger_account(tracker->owner, NULL, kind),
-            pages_amount(MAX(wanted, *charged) - MIN(wanted, *charged), tracker->table->level));
-    *charged = wanted;
-}
-
-/*
- * Adds one process's heap terms to the breakdown. While its allocators are not probed, its blocks stay as
- * they last were, and the heap's change since then is known only as a total: growth is KIND_UNTRACKED_HEAP,
- * and shrinkage counts as freed.
- */
-static void add_heap(struct growth_breakdown *breakdown, struct page_tracker *tracker)
-{
-    if (tracker->is_heap_tracked) {
-        measure_blocks(tracker);
-        tracker->while_tracked = tracker->terms;
-    }
-    int64_t untracked_bytes = tracker->terms.gain - tracker->while_tracked.gain;
-    set_stackless_charge(tracker, KIND_UNTRACKED_HEAP, &tracker->untracked_charged, untracked_bytes);
-    set_stackless_charge(tracker, KIND_KEPT, &tracker->kept_charged, tracker->terms.kept);
-    breakdown->non_resident += tracker->while_tracked.non_resident;
-    breakdown->pre_attach_freed += MAX(tracker->while_tracked.pre_attach_freed, 0) + MAX(-untracked_bytes, 0);
-    breakdown->kept += tracker->terms.kept;
-}
-
 struct growth_breakdown page_attribution_run(struct sampled_pages *table)
 {
     g_autoptr(GArray) charges = g_array_new(FALSE, FALSE, sizeof(struct pending_charge));
     count_pages(&(struct attribution_pass){table, charges});
     struct growth_breakdown breakdown = {.pre_attach_freed = table->pre_attach_used_gone,
                                          .kept = -table->pre_attach_free_gone};
-    for (guint i = 0; i < table->trackers->len; i++)
-        add_heap(&breakdown, table->trackers->pdata[i]);
+    for (guint i = 0; i < table->trackers->len; i++) {
+        measure_blocks(table->trackers->pdata[i]);
+        heap_charges_apply_terms(table->trackers->pdata[i], &breakdown);
+    }
     for (guint i = 0; i < charges->len; i++) {
         const struct pending_charge *pending = &g_array_index(charges, struct pending_charge, i);
         assert(!pending->record->account);

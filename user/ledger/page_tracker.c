@@ -177,6 +177,7 @@ struct page_tracker *page_tracker_new(struct sampled_pages *table, struct ledger
         .pools = pools,
         .records = g_tree_new_full(lower_first, NULL, NULL, record_free),
         .touches = g_tree_new_full(lower_first, NULL, NULL, g_free),
+        .estimate = heap_estimate_new(blocks, pools, g_get_monotonic_time() * 1000),
         .fills = fills_new(),
         .block_pages = ranges_new(),
         .free_chunks = ranges_new(),
@@ -199,12 +200,12 @@ void page_tracker_free(struct page_tracker *tracker)
     g_tree_unref(tracker->records);
     table->pre_attach_free_gone += tracker->pre_attach_free_gone;
     table->pre_attach_ended += tracker->pre_attach_gone;
-    if (tracker->kept_charged)
-        ledger_release(table->ledger, ledger_account(tracker->owner, NULL, KIND_KEPT),
-                       pages_amount(tracker->kept_charged, table->level));
-    if (tracker->untracked_charged)
-        ledger_release(table->ledger, ledger_account(tracker->owner, NULL, KIND_UNTRACKED_HEAP),
-                       pages_amount(tracker->untracked_charged, table->level));
+    for (enum kind kind = 0; kind < HOST_KINDS; kind++) {
+        if (tracker->stackless_bytes[kind])
+            ledger_release(table->ledger, ledger_account(tracker->owner, NULL, kind),
+                           pages_amount(tracker->stackless_bytes[kind], table->level));
+    }
+    heap_estimate_free(tracker->estimate);
     g_tree_unref(tracker->touches);
     fills_free(tracker->fills);
     g_array_unref(tracker->block_pages);
@@ -248,11 +249,19 @@ void page_tracker_inherit(struct page_tracker *tracker, struct page_tracker *par
     tracker->initial_free_chunks = g_array_ref(parent->free_chunks);
 }
 
-void page_tracker_set_heap_tracked(struct page_tracker *tracker, bool is_heap_tracked)
+void page_tracker_track_heap(struct page_tracker *tracker)
 {
-    tracker->is_heap_tracked = is_heap_tracked;
-    if (!is_heap_tracked)
-        ledger_pause_heap(tracker->owner);
+    tracker->is_heap_tracked = true;
+}
+
+struct heap_estimate *page_tracker_estimate(const struct page_tracker *tracker)
+{
+    return tracker->estimate;
+}
+
+const GArray *page_tracker_block_pages(const struct page_tracker *tracker)
+{
+    return tracker->block_pages;
 }
 
 void page_tracker_sample_objects(struct page_tracker *tracker)
@@ -570,8 +579,7 @@ static void apply_page(struct page_tracker *tracker, const struct resident_page 
     record->is_polled = true;
     record->free_bytes = page->free_bytes;
     record->is_pool = page->is_pool;
-    record->is_heap =
-        page->backing == PAGE_PRIVATE && (page->is_heap || ranges_overlap(tracker->block_pages, extent));
+    record->is_heap = page_is_heap(tracker, page);
     if (record->initial_free_bytes == FREE_BYTES_UNKNOWN)
         record->initial_free_bytes = page->free_bytes;
     if (is_baseline) {

@@ -12,7 +12,7 @@
 
 #include "base/residency.h"
 #include "ledger/fills.h"
-#include "ledger/live_allocs.h"
+#include "ledger/heap_estimate.h"
 
 /* The sampled pages of the whole job. */
 struct sampled_pages;
@@ -60,11 +60,12 @@ void page_tracker_free(struct page_tracker *tracker);
  */
 void page_tracker_inherit(struct page_tracker *tracker, struct page_tracker *parent, uint64_t forked_ns);
 
-/*
- * Says whether the process's allocators are probed, which at first they are not. While they are not, the
- * growth of its heap is charged to KIND_UNTRACKED_HEAP, and the timelines of its blocks are paused.
- */
-void page_tracker_set_heap_tracked(struct page_tracker *tracker, bool is_heap_tracked);
+/* Says that the process's allocators can be probed. Until then its heap's growth is KIND_UNTRACKED_HEAP. */
+void page_tracker_track_heap(struct page_tracker *tracker);
+
+/* The tracker owns these two results. The second is the range set from page_tracker_add_block_pages(). */
+struct heap_estimate *page_tracker_estimate(const struct page_tracker *tracker);
+const GArray *page_tracker_block_pages(const struct page_tracker *tracker);
 
 /* Says that the process's blocks include small Python objects from here on, as they do with the shim. */
 void page_tracker_sample_objects(struct page_tracker *tracker);

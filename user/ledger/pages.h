@@ -1,6 +1,6 @@
 /*
- * The private structures that page_tracker.c and page_attribution.c share. Other files use the headers of
- * those two modules.
+ * The private structures that page_tracker.c, page_attribution.c and heap_charges.c share. Other files use
+ * the headers of those modules.
  *
  * Each process has a record for each of its sampled pages. Records that descend from the same page, by a fork
  * or by mapping the same part of a file, share an origin, which is how a page is counted once. All of this is
@@ -10,7 +10,7 @@
 
 #include "base/residency.h"
 #include "ledger/fills.h"
-#include "ledger/live_allocs.h"
+#include "ledger/heap_estimate.h"
 #include "page_sampler.h"
 
 #define FREE_BYTES_UNKNOWN UINT16_MAX
@@ -95,11 +95,12 @@ struct page_tracker {
     int64_t pre_attach_free_gone; /* the bytes that were free in such pages */
     uint32_t pool_bytes;          /* the size of a pymalloc pool, or 0 */
 
-    bool samples_objects; /* small objects are among its blocks, and it has no pools */
-    bool is_heap_tracked; /* its allocators are probed */
-    /* From the last attribution, and from the last one during which the allocators were probed. */
-    struct heap_terms terms, while_tracked;
-    uint64_t kept_charged, untracked_charged; /* bytes charged to KIND_KEPT and KIND_UNTRACKED_HEAP */
+    bool samples_objects;       /* small objects are among its blocks, and it has no pools */
+    bool is_heap_tracked;       /* its allocators are probed, at least in bursts */
+    bool claims_whole_mappings; /* see heap_charges_pause() */
+    struct heap_terms terms;    /* from the last attribution */
+    struct heap_estimate *estimate;
+    uint64_t stackless_bytes[HOST_KINDS]; /* what is charged to the kinds that have no stack */
 };
 
 /* Returns the bytes that one sampled page represents. */
@@ -122,6 +123,15 @@ static inline struct amount pages_amount(uint64_t bytes, uint32_t level)
 static inline struct amount page_amount(const struct sampled_pages *table)
 {
     return pages_amount(page_weight(table), table->level);
+}
+
+/* Returns whether a page belongs to a heap, a pool or a block that has its own mapping. */
+static inline bool page_is_heap(const struct page_tracker *tracker, const struct resident_page *page)
+{
+    struct range extent = {page->address, page->address + PAGE_BYTES};
+    return page->backing == PAGE_PRIVATE &&
+           (page->is_heap ||
+            ranges_overlap(tracker->block_pages, tracker->claims_whole_mappings ? page->mapping : extent));
 }
 
 /* Returns an address as a key for a GTree or a GHashTable. */

@@ -100,6 +100,18 @@ static GArray *shim_sites(const struct image *image, const struct shim *shim)
     return g_array_append_val(g_array_new(FALSE, FALSE, sizeof(site)), site);
 }
 
+bool attach_allocator_probes(const struct attach_state *attach, const struct image *image,
+                             struct probes *probes, GError **error)
+{
+    g_assert(!probes->hot);
+    g_autoptr(GArray) hot =
+        probes->shim ? shim_sites(image, probes->shim) : g_array_ref(image->plan->sites->hot);
+    bpf_handle_slot(attach->bpf, image->slot)->tracking_round++;
+    probes->hot = uprobe_links_attach(bpf_handle_probe_programs(attach->bpf), probes->thread, hot,
+                                      probe_cookie(image->number, image->slot, (union site_info){0}), error);
+    return probes->hot != NULL;
+}
+
 static bool add_links(const struct attach_state *attach, const struct image *image, struct probes *probes,
                       bool with_allocators, GError **error)
 {
@@ -115,9 +127,7 @@ static bool add_links(const struct attach_state *attach, const struct image *ima
     bpf_handle_slot(attach->bpf, image->slot)->probed_image = image->number;
     if (!with_allocators)
         return true;
-    g_autoptr(GArray) hot = probes->shim ? shim_sites(image, probes->shim) : g_array_ref(sites->hot);
-    probes->hot = uprobe_links_attach(programs, probes->thread, hot, cookie, error);
-    if (!probes->hot)
+    if (!attach_allocator_probes(attach, image, probes, error))
         return false;
     bpf_handle_set_enabled_image(attach->bpf, image->slot, image->number);
     probes->shim_density = bpf_handle_block_density(attach->bpf);
@@ -152,7 +162,7 @@ bool attach_links_to_threads(const struct attach_state *attach)
 }
 
 static bool attach_all(struct attach_state *attach, const struct image *image, struct probes *probes,
-                       GError **error)
+                       bool with_allocators, GError **error)
 {
     volatile struct process_slot *slot = bpf_handle_slot(attach->bpf, image->slot);
     if (slot->described_image != image->number) {
@@ -167,14 +177,14 @@ static bool attach_all(struct attach_state *attach, const struct image *image, s
                        "the main thread of process %d has exited; name it too, with -p %d", pid, pid);
     return (attach->settings.injects ? prepare_to_inject(image, probes, error)
                                      : prepare_to_read(attach, image, probes, error)) &&
-           add_links(attach, image, probes, !attach->withholds_allocator_probes, error);
+           add_links(attach, image, probes, with_allocators && !attach->withholds_allocator_probes, error);
 }
 
 bool attach_probes(struct attach_state *attach, const struct image *image, struct probes *probes,
-                   GError **error)
+                   bool with_allocators, GError **error)
 {
     assert_may_block();
-    if (attach_all(attach, image, probes, error))
+    if (attach_all(attach, image, probes, with_allocators, error))
         return true;
     attach_remove_probes(attach, probes, NULL);
     return false;

@@ -45,7 +45,14 @@ struct probes {
  * for example, --inject must wait until the interpreter has started and a launch has stopped tracing it.
  */
 bool attach_probes(struct attach_state *attach, const struct image *image, struct probes *probes,
-                   GError **error);
+                   bool with_allocators, GError **error);
+
+/*
+ * Adds the allocator probes to an image that has its other probes. BPF ignores them until
+ * bpf_handle_set_enabled_image(). Returns false and sets `error` on failure.
+ */
+bool attach_allocator_probes(const struct attach_state *attach, const struct image *image,
+                             struct probes *probes, GError **error);
 
 /* Adds probes at `sites`, an array of struct probe_site, to an image that has its other probes. Returns false
  * and sets `error` on failure. */

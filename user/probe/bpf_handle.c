@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/log.h"
 #include "base/privilege.h"
@@ -53,6 +54,25 @@ bool bpf_handle_check_btf(GError **error)
                        "and in a container mount /sys");
 }
 
+static void size_maps(struct capture_bpf *skeleton, struct bpf_settings settings)
+{
+    bool is_dense = settings.sample_interval < DENSE_INTERVAL_BYTES;
+    bpf_map__set_max_entries(skeleton->maps.blocks, is_dense ? DENSE_BLOCKS_MAX : BLOCKS_MAX);
+    bpf_map__set_max_entries(skeleton->maps.gpu_blocks, settings.watches_gpus ? BLOCKS_MAX : 1);
+    bool has_few_events = settings.is_small_job && settings.starts_dense && !settings.watches_gpus;
+    bpf_map__set_max_entries(skeleton->maps.events, settings.unwinds ? NATIVE_RING_BYTES
+                                                    : has_few_events ? SMALL_RING_BYTES
+                                                                     : RING_BYTES);
+    /* Before Linux 6.1, allocating an entry from a tracing program can deadlock. */
+    struct utsname system;
+    if (uname(&system) != 0 || strverscmp(system.release, "6.1") < 0)
+        return;
+    struct bpf_map *const growing[] = {skeleton->maps.blocks, skeleton->maps.pools,
+                                       skeleton->maps.mapped_blocks};
+    for (size_t i = 0; i < G_N_ELEMENTS(growing); i++)
+        bpf_map__set_map_flags(growing[i], BPF_F_NO_PREALLOC);
+}
+
 static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **error)
 {
     if (!bpf_handle_check_btf(error))
@@ -72,10 +92,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
     skeleton->rodata->unwinds = settings.unwinds;
     skeleton->rodata->watches_gpus = settings.watches_gpus;
     skeleton->rodata->profiler_pid_namespace = pid_namespace.st_ino;
-    bpf_map__set_max_entries(skeleton->maps.blocks,
-                             settings.sample_interval < DENSE_INTERVAL_BYTES ? DENSE_BLOCKS_MAX : BLOCKS_MAX);
-    bpf_map__set_max_entries(skeleton->maps.gpu_blocks, settings.watches_gpus ? BLOCKS_MAX : 1);
-    bpf_map__set_max_entries(skeleton->maps.events, settings.unwinds ? NATIVE_RING_BYTES : RING_BYTES);
+    size_maps(skeleton, settings);
     bpf_program__set_autoload(skeleton->progs.on_watchpoint, settings.has_watchpoints);
     skeleton->rodata->finds_mappings =
         libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_find_vma, NULL) == 1;
@@ -261,8 +278,10 @@ uint32_t bpf_handle_adopt(struct bpf_handle *bpf, struct image_start start, uint
     *image = bpf_handle_new_image_number(bpf, slot);
     bpf->slots[slot] = (struct process_slot){.image = *image, .state = IMAGE_RUNNING, .start = start};
     if (bpf_map_update_elem(bpf_map__fd(bpf->skeleton->maps.slots_by_pid), &start.pid, &slot, BPF_NOEXIST) ==
-        0)
+        0) {
+        __atomic_add_fetch(&bpf->skeleton->bss->slots_epoch, 1, __ATOMIC_SEQ_CST);
         return slot;
+    }
     int cause = errno;
     bpf_handle_release_slot(bpf, slot);
     errno = cause;
@@ -282,6 +301,7 @@ void bpf_handle_release_slot(struct bpf_handle *bpf, uint32_t slot)
     uint32_t pid = bpf->slots[slot].start.pid, listed;
     if (bpf_map_lookup_elem(by_pid, &pid, &listed) == 0 && listed == slot)
         bpf_map_delete_elem(by_pid, &pid);
+    __atomic_add_fetch(&bpf->skeleton->bss->slots_epoch, 1, __ATOMIC_SEQ_CST);
     memset(&bpf->slots[slot], 0, sizeof(bpf->slots[slot]));
     bpf_map_update_elem(bpf_map__fd(bpf->skeleton->maps.free_slots), NULL, &slot, BPF_ANY);
 }

@@ -16,6 +16,7 @@ struct bpf_settings {
     bool injects;
     bool unwinds; /* --native */
     bool watches_gpus;
+    bool is_small_job;    /* see is_one_small_process() */
     bool has_watchpoints; /* load the program for hardware watchpoints */
     bool
         links_to_threads; /* use perf links, because the other kinds need a process to have its main thread */

@@ -62,5 +62,6 @@ void occasional_tracepoint_update(struct occasional_tracepoint *tracepoint, stru
         bpf_link__destroy(g_steal_pointer(&tracepoint->link));
     else
         tracepoint->link = bpf_program__attach(program);
-    log_info("%s is %s", bpf_program__section_name(program), tracepoint->link ? "attached" : "not attached");
+    log_info("the tracepoint %s is now %s", bpf_program__section_name(program),
+             tracepoint->link ? "on" : "off");
 }

@@ -18,7 +18,7 @@
  * uprobe_links_attach() adds the bits that identify the process.
  */
 struct sites {
-    GArray *hot;    /* allocator functions; these probes are removed if they exceed --max-slowdown */
+    GArray *hot;    /* allocator functions; these probes are out while tracking is paused */
     GArray *cold;   /* functions that are called less often, such as munmap */
     GArray *loader; /* probed only if libraries must be tracked, because gdb puts a breakpoint there too */
     GPtrArray *caveats; /* of char *: warnings about what read-only tracking will miss or will cost */

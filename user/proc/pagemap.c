@@ -257,8 +257,10 @@ static uint64_t count_pages(struct page_poll_state *poll, const struct mapping *
                                                 ? page + shift
                                                 : private_page_number(poll, page, entry);
     }
-    page_set_add(poll->request.file_pages, poll->file_numbers, files);
-    page_set_add(poll->request.other_pages, poll->other_numbers, others);
+    if (poll->request.file_pages) {
+        page_set_add(poll->request.file_pages, poll->file_numbers, files);
+        page_set_add(poll->request.other_pages, poll->other_numbers, others);
+    }
     return files + others;
 }
 
@@ -268,9 +270,9 @@ static uint64_t page_poll_batch(void *context, const struct page_batch *batch)
     const struct mapping *mapping = batch->mapping;
     poll->entries = batch->entries;
     sample_private_pages(poll, mapping, batch->pages);
-    if (mapping->device)
+    if (mapping->device && poll->request.file_pages)
         sample_file_pages(poll, mapping, batch->pages);
-    else
+    else if (!mapping->device)
         ranges_add(g_str_equal(mapping->path, "[heap]") ? poll->found->heap : poll->found->anonymous,
                    mapping->range);
     return count_pages(poll, mapping, batch->pages);

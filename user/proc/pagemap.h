@@ -19,7 +19,7 @@ struct page_poll_request {
     /*
      * Every page, sampled or not, is added to one of these sets: to `file_pages` if it is page cache that the
      * kernel can reclaim, and to `other_pages` if not. Polls of several processes share the sets to count
-     * each page once.
+     * each page once. If they are NULL, pages of files are left out of the result.
      */
     struct page_set *file_pages, *other_pages;
 };

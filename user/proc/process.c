@@ -327,8 +327,11 @@ struct cpu_time process_cpu_time(const struct process *process)
 {
     g_auto(GStrv) stat = stat_fields(process);
     double kernel_seconds = stat_seconds(stat, STAT_KERNEL_TIME);
+    g_autoptr(GString) schedule = process_entry(process, "schedstat");
+    const char *waiting = strchr(schedule->str, ' ');
     return (struct cpu_time){stat_seconds(stat, STAT_USER_TIME) + kernel_seconds, kernel_seconds,
-                             (double)stat_number(stat, STAT_MINOR_FAULTS)};
+                             (double)stat_number(stat, STAT_MINOR_FAULTS),
+                             waiting ? g_ascii_strtod(waiting, NULL) / 1e9 : 0};
 }
 
 GArray *process_threads(const struct process *process)

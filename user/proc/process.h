@@ -165,7 +165,8 @@ struct lineage process_lineage(const struct process *process);
 struct cpu_time {
     double total_seconds; /* in user and kernel mode */
     double kernel_seconds;
-    double page_faults; /* minor faults only */
+    double page_faults;     /* minor faults only */
+    double waiting_seconds; /* for which the main thread was ready to run but had no CPU */
 };
 
 /* Returns the totals of the process, or zeros if its entry in /proc is gone. */

@@ -155,6 +155,7 @@ static void subtract_lines(struct snapshot *snapshot, const struct snapshot *bas
 {
     snapshot->is_difference = true;
     schema_subtract(snapshot_schema, snapshot, base);
+    snapshot->run.exact_seconds = fmax(snapshot->run.exact_seconds - base->watched_seconds, 0);
     schema_subtract(oom_kill_schema, &snapshot->kill, &base->kill);
     snapshot->run.baseline_bytes +=
         base->breakdown.total_growth - base->breakdown.ended - base->breakdown.files_released;

@@ -5,6 +5,8 @@
 /* merge.c combines block_bytes and replacing_share, and difference.c derives live_bytes and variance. */
 const struct schema_field line_stats_schema[] = {
     FIELD(line_stats, live_bytes, "live_bytes", NULL, MERGE_SUM),
+    FIELD(line_stats, estimated_bytes, "estimated_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT_TO_ZERO,
+          .json_flags = JSON_ROUNDED),
     FIELD(line_stats, variance, "variance", NULL, MERGE_SUM),
     FIELD(line_stats, peak_variance, "peak_variance", NULL, MERGE_SUM),
     FIELD(line_stats, spikes, "spikes", NULL, MERGE_SUM, BASE_SUBTRACT_TO_ZERO),

@@ -58,6 +58,7 @@ struct finding {
 /* Statistics about a line's sampled blocks, scaled up to estimates for all its blocks. */
 struct line_stats {
     double live_bytes;
+    double estimated_bytes; /* the part that is estimated across pauses in the tracking */
     /* The sampling variance of the live bytes, now and at their peak, in bytes squared. */
     double variance, peak_variance;
     double spikes; /* the number of falls that were over half as deep as the deepest */

@@ -37,8 +37,8 @@ static double job_bytes_per_second(const struct snapshot *snapshot)
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         const struct timeline *timeline = snapshot_timeline(snapshot, i);
         /*
-         * Skip a line whose timeline stopped when tracking was turned off. What it has gained since then is
-         * counted under KIND_UNTRACKED_HEAP.
+         * In an old recording, a line's timeline stops if tracking was turned off. What it has gained since
+         * then is counted under KIND_UNTRACKED_HEAP.
          */
         if (timeline->finding.verdict == VERDICT_GROWING &&
             series_last(timeline->series)->end_ms == snapshot_end_ms(snapshot)) {

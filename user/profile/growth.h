@@ -18,6 +18,7 @@ struct evidence {
     double notable_bytes;     /* see notable_bytes() */
     double variance_per_byte; /* about the weight of one sample, in bytes; 0 if the series is exact */
     double turnover_seconds;  /* the lifetime of the blocks if they are freed oldest first; otherwise 0 */
+    int64_t exact_until_ms;   /* the series misses short-lived blocks from this time on */
 };
 
 /* Returns the standard error, in bytes, of a gain of `bytes` since the time `from_seconds`. */

@@ -19,6 +19,7 @@ const char *const kind_keys[KINDS] = {
     [KIND_KEPT] = "freed, kept by allocator",
     [KIND_UNTRACKED_HEAP] = "heap, unwatched",
     [KIND_OBJECTS] = "objects",
+    [KIND_STEADY_HEAP] = "heap, between bursts",
     [KIND_FIRST_GPU] = "gpu 0",
     "gpu 1",
     "gpu 2",

@@ -13,8 +13,9 @@ enum kind {
     KIND_MAPPED_FILE,
     KIND_OTHER_PAGES,
     KIND_KEPT,           /* freed, but kept resident by an allocator; it has no stack */
-    KIND_UNTRACKED_HEAP, /* heap growth while allocation tracking was off; it has no stack */
+    KIND_UNTRACKED_HEAP, /* heap growth for which no line was found; it has no stack */
     KIND_OBJECTS,        /* Python objects that --inject samples one by one */
+    KIND_STEADY_HEAP,    /* other heap in use that no sample stands for after a pause; it has no stack */
     KIND_FIRST_GPU,      /* device N has the kind KIND_FIRST_GPU + N */
     HOST_KINDS = KIND_FIRST_GPU,
     KINDS = KIND_FIRST_GPU + GPUS_MAX
@@ -37,6 +38,11 @@ static inline bool kind_is_gpu(enum kind kind)
 static inline bool kind_is_allocated(enum kind kind)
 {
     return kind == KIND_MALLOC || kind == KIND_POOLED_OBJECTS || kind == KIND_OBJECTS || kind_is_gpu(kind);
+}
+
+static inline bool kind_has_stacks(enum kind kind)
+{
+    return kind != KIND_KEPT && kind != KIND_UNTRACKED_HEAP && kind != KIND_STEADY_HEAP;
 }
 
 /* Frozen keys; see keys.c. Folded stacks show a kind as "[key]". */

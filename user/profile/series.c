@@ -93,6 +93,19 @@ void series_backdate(GArray *series, int64_t since_ms, int64_t bytes)
     }
 }
 
+void series_add_ramp(GArray *series, int64_t since_ms, int64_t bytes)
+{
+    double per_ms = (double)bytes / (double)MAX(series_last(series)->end_ms - since_ms, 1);
+    for (struct point *point = series_last(series);
+         point > series_point(series, 0) && point->end_ms > since_ms; point--) {
+        int64_t before = llround(per_ms * (double)MAX(point[-1].end_ms - since_ms, 0));
+        int64_t after = llround(per_ms * (double)(point->end_ms - since_ms));
+        point->low = MAX(point->low + MIN(before, after), 0);
+        point->mean = MAX(point->mean + (before + after) / 2, 0);
+        point->high = MAX(point->high + MAX(before, after), 0);
+    }
+}
+
 struct point series_over(const GArray *series, int64_t from_ms, int64_t to_ms)
 {
     const struct point *point = series_point(series, 0), *last = series_last(series);
@@ -107,6 +120,14 @@ struct point series_over(const GArray *series, int64_t from_ms, int64_t to_ms)
     }
     whole.end_ms = to_ms;
     return whole;
+}
+
+GArray *series_until(const GArray *series, int64_t to_ms)
+{
+    GArray *start = g_array_copy((GArray *)series);
+    while (start->len > 1 && series_last(start)->end_ms > to_ms)
+        g_array_set_size(start, start->len - 1);
+    return start;
 }
 
 GArray *series_since(const GArray *series, int64_t from_ms)

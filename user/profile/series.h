@@ -62,11 +62,18 @@ void series_compact(GArray *series);
  */
 void series_backdate(GArray *series, int64_t since_ms, int64_t bytes);
 
+/* Adds an amount that grows evenly from 0 at `since_ms` to `bytes` at the last point. No value falls below 0.
+ */
+void series_add_ramp(GArray *series, int64_t since_ms, int64_t bytes);
+
 /*
  * Returns one point that summarizes the period between two times. Outside the series, the nearest point is
  * used.
  */
 struct point series_over(const GArray *series, int64_t from_ms, int64_t to_ms);
+
+/* Returns a new series of the points that end by `to_ms`, and at least the first one. */
+GArray *series_until(const GArray *series, int64_t to_ms);
 
 /* Returns a new series of the part after `from_ms`, with its times counted from there. */
 GArray *series_since(const GArray *series, int64_t from_ms);

@@ -42,9 +42,10 @@ enum extra {
 /* The memory of one kind that is charged to one stack in one process. */
 struct entry {
     const char *process;       /* the label of the process; NULL while the job has had only one */
-    const struct stack *stack; /* NULL for KIND_KEPT and KIND_UNTRACKED_HEAP */
+    const struct stack *stack; /* NULL unless kind_has_stacks() */
     enum kind kind;
     uint64_t bytes[VIEWS], extras[EXTRAS];
+    bool is_estimate; /* some of its live bytes are estimated across a pause in the tracking */
 };
 
 /* GHashTable functions that compare entries by stack and kind, and ignore the process. */
@@ -107,7 +108,11 @@ struct run_info {
     int64_t sample_interval; /* in bytes; 0 if no allocations were tracked */
     int64_t baseline_bytes;  /* the job's memory use at the attach, or at the --base snapshot */
     bool has_ended;
-    double slowdown;           /* a factor such as 1.1; 0 if there is no estimate */
+    double slowdown;       /* a factor such as 1.1; 0 if there is no estimate */
+    double exact_seconds;  /* how long allocations were tracked before the first pause, if there was one */
+    double paused_seconds; /* how long they were not tracked */
+    int64_t bursts;
+    /* Only old recordings have these two. Their tracking was never resumed. */
     int64_t tracking_stops;    /* processes whose tracking was turned off for exceeding --max-slowdown */
     double first_stop_seconds; /* when that first happened, since the attach */
 };

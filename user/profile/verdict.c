@@ -26,7 +26,7 @@ double lifetime_seconds(const struct line_stats *stats)
 
 bool is_overdue(const struct line_stats *stats, double age_seconds)
 {
-    return age_seconds > 1.25 * lifetime_seconds(stats);
+    return age_seconds > OVERDUE_LIFETIMES * lifetime_seconds(stats);
 }
 
 /*
@@ -48,6 +48,9 @@ static struct evidence evidence_of(const struct snapshot *snapshot, const struct
         .notable_bytes = (double)notable_bytes(snapshot),
         .variance_per_byte = stats->live_bytes > 0 ? stats->variance / stats->live_bytes : 0,
         .turnover_seconds = turnover_seconds(stats),
+        .exact_until_ms = snapshot->run.paused_seconds && kind_is_allocated(timeline->key.kind)
+                              ? llround(1000 * snapshot->run.exact_seconds)
+                              : INT64_MAX,
     };
     running_min_measure(&evidence.minimum, timeline->series);
     return evidence;
@@ -137,9 +140,12 @@ static struct finding classify_unless_growing(const struct timeline *timeline,
                                               const struct evidence *evidence, struct finding finding)
 {
     bool is_level = has_levelled(evidence, &timeline->stats);
-    double peak_error = sqrt(timeline->stats.peak_variance), mean = late_mean(timeline->series);
+    double peak_error = sqrt(timeline->stats.peak_variance);
     double gain = running_min_rise(&evidence->minimum, evidence->minimum.start).bytes;
-    struct drop drop = deepest_drop(timeline->series);
+    /* Once tracking pauses, a line's short-lived blocks show only during the bursts, and are no spikes. */
+    g_autoptr(GArray) exact = series_until(timeline->series, evidence->exact_until_ms);
+    double mean = late_mean(exact);
+    struct drop drop = deepest_drop(exact);
     /*
      * KIND_KEPT is never a spike. It only follows the lines that freed the memory, which have their own
      * spikes.
@@ -170,6 +176,11 @@ static struct finding classify(const struct timeline *timeline, const struct evi
     struct finding finding = {.bytes = stats->live_bytes,
                               .error_bytes = sqrt(stats->variance),
                               .lifetime_seconds = evidence->turnover_seconds};
+    /* Whatever of it grows for good is moved to other kinds. */
+    if (timeline->key.kind == KIND_STEADY_HEAP) {
+        finding = classify_unless_growing(timeline, evidence, finding);
+        return finding.verdict == VERDICT_SPIKE ? finding : (struct finding){.verdict = VERDICT_NONE};
+    }
     if (timeline->key.kind == KIND_MAPPED_FILE) {
         finding.verdict = finding.bytes >= evidence->notable_bytes ? VERDICT_RECLAIMABLE : VERDICT_NONE;
         return finding;

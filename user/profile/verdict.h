@@ -7,6 +7,9 @@
 #include "profile/growth.h"
 #include "profile/snapshot.h"
 
+/* A block is overdue once it is this many times as old as the freed blocks of its line became. */
+#define OVERDUE_LIFETIMES 1.25
+
 /* An inconclusive finding never tells the user to profile for less than this many seconds. */
 #define WATCH_SECONDS_MIN 15
 

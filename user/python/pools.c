@@ -17,7 +17,9 @@ uint32_t pools_usual_downsampling(uint32_t sample_interval)
 
 uint64_t pool_weight(const struct live_alloc *pool, uint32_t used_blocks)
 {
-    return (uint64_t)used_blocks * pool->unit_bytes << pool->halvings;
+    uint64_t bytes = (uint64_t)used_blocks * pool->unit_bytes << pool->halvings;
+    /* During a pause, no event says that another line has reopened a pool. So a carried one only shrinks. */
+    return pool->is_carried ? MIN(bytes, pool->bytes) : bytes;
 }
 
 GArray *pools_list(const struct live_allocs *pools)
@@ -57,8 +59,12 @@ void pools_apply(struct live_allocs *pools, const GArray *readings)
             if (bytes == listed->bytes || (bytes > listed->bytes) != grows)
                 continue;
             struct live_alloc *pool = live_allocs_find(pools, listed->address, listed->allocated_ns);
-            if (pool && pool->bytes == listed->bytes && pool->halvings == listed->halvings)
+            if (!pool || pool->bytes != listed->bytes || pool->halvings != listed->halvings)
+                continue;
+            if (bytes || !pool->is_carried)
                 live_allocs_resize(pools, pool, bytes);
+            else
+                live_allocs_drop(pools, pool->address);
         }
     }
 }

@@ -151,10 +151,9 @@ static bool read_part(json_object *metadata, const GPtrArray *frames, struct sna
         return false;
     for (int gauge = 0; gauge < GAUGES; gauge++) {
         json_object *gauges = json_object_object_get(metadata, "timelines");
-        /* An unused GPU has no gauge, and format version 1 has none for KIND_OBJECTS. */
-        bool is_left_out = !has_gauge(snapshot, gauge) ||
-                           (gauge == KIND_OBJECTS &&
-                            json_object_get_int(json_object_object_get(metadata, "pyheapbpf")) == 1);
+        /* An unused GPU has no gauge, and a recording has none for the kinds that were added after it. */
+        bool is_left_out = !has_gauge(snapshot, gauge) || (gauge >= KIND_OBJECTS && gauge < HOST_KINDS &&
+                                                           !json_object_object_get(gauges, gauge_key(gauge)));
         GArray *series =
             is_left_out ? series_blank(snapshot->gauges[KIND_MALLOC]) : read_series(gauges, gauge_key(gauge));
         if (!series)

@@ -199,7 +199,8 @@ static bool read_sample(struct pprof_reader *reader, const Pprof__Sample *sample
     if (!part)
         return false;
     struct entry entry = {snapshot_keep_text(part, label_of(reader->profile, sample, PROCESS_LABEL)),
-                          kind == KIND_KEPT || kind == KIND_UNTRACKED_HEAP ? NULL : stack, .kind = kind};
+                          kind_has_stacks(kind) ? stack : NULL, kind,
+                          .is_estimate = label_of(reader->profile, sample, ESTIMATE_LABEL) != NULL};
     bool is_whole = kind_is_gpu(kind)
                         ? read_values(sample->value + SAMPLE_TYPES, gpu_types, GPU_TYPES, &entry)
                         : read_values(sample->value, sample_types, SAMPLE_TYPES, &entry);

@@ -15,7 +15,7 @@
 #define ADDRESS_BITS 60
 #define VALUES_MAX (SAMPLE_TYPES + GPU_TYPES + PATH_TYPES)
 #define HEAP_TYPES 4
-#define LABELS_MAX 5
+#define LABELS_MAX 6
 #define GZIP_UNIX 3
 #define GZIP_LEVEL 4
 #define GZIP_MEMORY_LEVEL 8
@@ -174,7 +174,8 @@ static Pprof__Label *label(struct builder *builder, const char *key, const char 
 
 /* `process` and `info` may be NULL. */
 static void add_sample(struct builder *builder, const struct stack *innermost, const int64_t *values,
-                       const char *kind, const char *process, const struct process_info *info)
+                       const char *kind, const char *process, const struct process_info *info,
+                       bool is_estimate)
 {
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     size_t depth = 0;
@@ -189,6 +190,8 @@ static void add_sample(struct builder *builder, const struct stack *innermost, c
     sample.n_label = 1;
     if (process)
         labels[sample.n_label++] = label(builder, PROCESS_LABEL, process);
+    if (is_estimate)
+        labels[sample.n_label++] = label(builder, ESTIMATE_LABEL, "yes");
     if (info)
         labels[sample.n_label++] = label(builder, "host", info->host);
     if (info && *info->container)
@@ -209,7 +212,7 @@ static void add_entry_as(struct builder *builder, const struct entry *entry, con
 {
     struct stack stand_in = {NULL, &builder->kind_frames[entry->kind]};
     add_sample(builder, entry->stack ? entry->stack : &stand_in, values, kind_keys[entry->kind], process,
-               info);
+               info, entry->is_estimate);
 }
 
 static void add_entry(struct builder *builder, const struct entry *entry)
@@ -256,7 +259,7 @@ static void add_path(struct builder *builder, const struct reference_path *path,
     const struct stack *stack = NULL;
     for (char **name = names; *name; name++)
         stack = stack_table_push(builder->path_frames, stack, stack_table_label(builder->path_frames, *name));
-    add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL);
+    add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL, false);
 }
 
 /* Orders samples by their stacks, outermost frame first. The file is then smaller and quicker to read. */

@@ -51,3 +51,4 @@ static inline size_t recording_value_count(const struct snapshot *snapshot)
 /* The keys of the sample labels that are read back. */
 #define KIND_LABEL "kind"
 #define PROCESS_LABEL "process"
+#define ESTIMATE_LABEL "estimated" /* only a sample that is an estimate has it */

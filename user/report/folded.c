@@ -1,5 +1,6 @@
 /* Writes folded stacks, the input of flamegraph.pl: frames joined by ";", a space, and a count of bytes. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/text.h"
 #include "report/report.h"
@@ -58,6 +59,13 @@ static void write_paths(FILE *out, const struct snapshot *snapshot, const struct
     }
 }
 
+/* The standard error is rounded up to tens, so that the frame's name seldom changes between snapshots. */
+static double error_percent(const struct entry *entry)
+{
+    double error_bytes = 1024 * sqrt((double)entry->extras[EXTRA_VARIANCE_KIB2]);
+    return 10 * fmax(ceil(10 * error_bytes / (double)entry->bytes[VIEW_LIVE]), 1);
+}
+
 static void write_stacks(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
     g_autoptr(GHashTable) texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -78,6 +86,8 @@ static void write_stacks(FILE *out, const struct snapshot *snapshot, const struc
         }
         for (guint depth = frames->len; depth > 0; depth--)
             fputs_unlocked(frame_text(texts, frames->pdata[depth - 1]), out);
+        if (entry->is_estimate && options->view == VIEW_LIVE)
+            fprintf(out, "[estimated, error %.0f%%];", error_percent(entry));
         fprintf(out, "[%s] %" PRIu64 "\n", kind_keys[entry->kind], entry->bytes[options->view]);
     }
 }

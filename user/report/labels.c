@@ -12,6 +12,7 @@ static const struct {
     [KIND_OTHER_PAGES] = {"memory not traced to an allocation", "untraced memory"},
     [KIND_KEPT] = {"freed, but kept by the allocator", "kept by allocator"},
     [KIND_UNTRACKED_HEAP] = {"heap growth while tracking was off", "untracked heap"},
+    [KIND_STEADY_HEAP] = {"other heap allocated between bursts", "between bursts"},
     [KIND_OBJECTS] = {"Python objects", NULL},
 };
 

@@ -1,5 +1,7 @@
 #include "report/leak_json.h"
 
+#include <math.h>
+
 #include "report/leak_wording.h"
 #include "report/resource_json.h"
 #include "report/schema_json.h"
@@ -81,6 +83,11 @@ static void add_leak(json_object *object, const struct snapshot *snapshot, const
     add_lines(object, leak);
     json_add_text(object, "kind", leak_kind_key(leak));
     add_point(object, leak->point);
+    const struct timeline *sampled = leak->line && !leak->point ? leak->line->timeline : NULL;
+    json_object_object_add(object, "bytes_error",
+                           sampled ? json_object_new_int64(llround(sampled->finding.error_bytes)) : NULL);
+    if (sampled)
+        json_add_integer(object, "estimated_bytes", fmin(sampled->stats.estimated_bytes, leak->bytes));
     json_object *resources = json_add_array(object, "resources");
     if (leak->resource)
         json_fill_resource(json_append_object(resources), leak->resource);

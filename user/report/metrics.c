@@ -1,4 +1,6 @@
 /* Writes a snapshot as Prometheus metrics. Dashboards and alerts depend on the metrics' names and labels. */
+#include <math.h>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "leaks/answer.h"
@@ -109,9 +111,20 @@ static void put_quality(FILE *out, const struct snapshot *snapshot)
     for (enum loss loss = 0; loss < LOSSES; loss++)
         put_value(out, "lost_total", short_text("what=\"%s\"", loss_keys[loss]).text,
                   (double)snapshot->totals.losses[loss]);
-    put_single(out, "guard_trips_total",
-               "Processes in which allocation tracking was turned off because it exceeded --max-slowdown.",
-               (double)snapshot->run.tracking_stops);
+    put_single(out, "paused_seconds_total",
+               "Time for which allocation tracking was paused to stay under --max-slowdown.",
+               snapshot->run.paused_seconds);
+    put_single(out, "bursts_total", "Bursts of allocation tracking between those pauses.",
+               (double)snapshot->run.bursts);
+    double estimated_bytes = 0, variance = 0;
+    for (guint i = 0; i < snapshot->entries->len; i++) {
+        const struct entry *entry = snapshot_entry(snapshot, i);
+        estimated_bytes += entry->is_estimate ? (double)entry->bytes[VIEW_LIVE] : 0;
+        variance += entry->is_estimate ? (double)entry->extras[EXTRA_VARIANCE_KIB2] : 0;
+    }
+    put_single(out, "estimated_bytes", "Live bytes that are estimated across those pauses.", estimated_bytes);
+    put_single(out, "estimated_error_bytes", "The standard error of that estimate.",
+               round(1024 * sqrt(variance)));
     if (snapshot->run.slowdown)
         put_single(out, "slowdown_ratio",
                    "Estimated slowdown of the process that was slowed the most; 1 means none.",

@@ -144,7 +144,8 @@ char *describe_run(const struct snapshot *snapshot)
                     as_size((double)snapshot->run.baseline_bytes).text,
                     as_count((double)totals_lost(&snapshot->totals)).text);
     if (snapshot->run.slowdown)
-        g_string_append_printf(text, " Slowdown: about %.1f×.", snapshot->run.slowdown);
+        g_string_append_printf(text, " Slowdown: about %.*f×.", snapshot->run.slowdown < 2 ? 2 : 1,
+                               snapshot->run.slowdown);
     return g_string_free(text, FALSE);
 }
 
@@ -206,10 +207,21 @@ static void add_limit_caveats(GPtrArray *caveats, const struct snapshot *snapsho
     }
 }
 
+char *describe_pauses(const struct snapshot *snapshot)
+{
+    double tracked = MAX(snapshot->watched_seconds - snapshot->run.paused_seconds, 0);
+    return g_strdup_printf(
+        "To stay under --max-slowdown, allocations were tracked for only %s of %s. Heap bytes "
+        "by line are estimates, and short-lived blocks from the other time are missing.",
+        as_duration(tracked).text, as_duration(snapshot->watched_seconds).text);
+}
+
 GStrv describe_caveats(const struct snapshot *snapshot)
 {
     GPtrArray *caveats = g_ptr_array_new();
     const struct run_info *run = &snapshot->run;
+    if (run->paused_seconds)
+        g_ptr_array_add(caveats, describe_pauses(snapshot));
     if (run->tracking_stops)
         g_ptr_array_add(
             caveats,
@@ -280,7 +292,7 @@ static void append_blocks(GString *text, const struct line *line)
         if (stats->block_bytes && !fluctuates(line))
             g_string_append_printf(text, "%s × %s", as_count(finding->bytes / stats->block_bytes).text,
                                    as_size(stats->block_bytes).text);
-        if (!stats->freed_bytes)
+        if (!stats->freed_bytes && !stats->estimated_bytes)
             g_string_append(next_part(text), "none freed");
     }
 }
@@ -300,6 +312,9 @@ char *describe_finding(const struct line *line)
                                line->workers == line->processes ? "workers" : "processes");
     if (line->only_process && line->only_process->rank >= 0)
         g_string_append_printf(next_part(text), "in rank %lld", (long long)line->only_process->rank);
+    if (line->timeline->stats.estimated_bytes > line->timeline->finding.bytes / 2)
+        g_string_append_printf(next_part(text), "estimated ± %s",
+                               as_size(line->timeline->finding.error_bytes).text);
     if (fluctuates(line))
         g_string_append(next_part(text), "comes and goes");
     if (line_verdict(line) == VERDICT_INCONCLUSIVE)
@@ -331,7 +346,7 @@ const char *remedy_for(const struct line *line)
         [KIND_SHARED_MEMORY] = "To keep part of a DataLoader batch, keep a .clone() of that part.",
         [KIND_OTHER_PAGES] = "This line only touched the memory first. Other code may be keeping it.",
         [KIND_KEPT] = "Fragmentation. Call malloc_trim(0) now and then, or preload jemalloc.",
-        [KIND_UNTRACKED_HEAP] = "To see the lines, attach again with --inject or a higher --max-slowdown.",
+        [KIND_UNTRACKED_HEAP] = "To see the lines, attach again with --inject or --max-slowdown off.",
     };
     /* Workers stop growing once they have copied all that they read, but the copies stay. */
     bool has_costly_copies = line->key.kind == KIND_COPY_ON_WRITE && line_verdict(line) == VERDICT_LEVELLED &&

@@ -39,6 +39,9 @@ char *describe_run(const struct snapshot *snapshot);
  */
 GStrv describe_native_gaps(const struct snapshot *snapshot);
 
+/* Says what the pauses in allocation tracking mean for the result. The snapshot must have had some. */
+char *describe_pauses(const struct snapshot *snapshot);
+
 /* Returns a sentence for each thing that makes the verdicts or the totals incomplete. */
 GStrv describe_caveats(const struct snapshot *snapshot);
 

@@ -124,13 +124,17 @@ static void leak(struct fixture *fixture, struct account *account, int seconds)
     }
 }
 
-TEST(a_leak_does_not_level_off_when_its_probes_are_removed)
+TEST(a_revision_is_spread_over_the_time_in_which_the_memory_grew)
 {
     scoped(ledger) ledger = ledger_new();
     struct fixture fixture = fixture_of(ledger);
-    leak(&fixture, ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC), 30);
-    ledger_pause_heap(fixture.owner);
-    advance(&fixture, 3600);
+    struct account *account = ledger_account(fixture.owner, &simulated_stack, KIND_MALLOC);
+    leak(&fixture, account, 30);
+    uint64_t since_ns = fixture.now_ns;
+    advance(&fixture, 100);
+    history_start_revision(ledger_history(ledger));
+    ledger_transfer_in(ledger, account, (struct amount){300 * MIB, .is_replaced = true});
+    history_end_revision(ledger_history(ledger), since_ns);
     scoped(snapshot) snapshot = classified(&fixture);
     assert_int_equal(snapshot_timeline(snapshot, 0)->finding.verdict, VERDICT_GROWING);
     assert_within(snapshot_timeline(snapshot, 0)->finding.bytes_per_second, 3 * MIB, MIB / 4);
@@ -214,7 +218,7 @@ RUN_TESTS(cmocka_unit_test(a_series_stays_small_for_years_and_keeps_its_extremes
           cmocka_unit_test(spikes_between_two_ticks_are_measured_and_counted),
           cmocka_unit_test(a_spike_that_rises_in_steps_with_dips_counts_once),
           cmocka_unit_test(pages_count_from_their_faults_however_late_the_page_poll),
-          cmocka_unit_test(a_leak_does_not_level_off_when_its_probes_are_removed),
+          cmocka_unit_test(a_revision_is_spread_over_the_time_in_which_the_memory_grew),
           cmocka_unit_test(past_the_limit_the_largest_lines_are_followed_and_the_rest_counted),
           cmocka_unit_test(a_difference_follows_a_process_whose_label_changed_and_counts_what_shrank),
           cmocka_unit_test(size_classes_are_in_order_and_narrow),

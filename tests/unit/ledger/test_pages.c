@@ -49,7 +49,7 @@ static void start_process(struct family *family, int index)
 {
     family->trackers[index] = page_tracker_new(family->table, ledger_register(family->ledger, "all"),
                                                family->no_allocs, family->no_allocs);
-    page_tracker_set_heap_tracked(family->trackers[index], true);
+    page_tracker_track_heap(family->trackers[index]);
 }
 
 static void fork_process(struct family *family, int parent, int child)

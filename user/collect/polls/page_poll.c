@@ -3,6 +3,7 @@
 #include "collect/collector_state.h"
 #include "collect/lock.h"
 #include "collect/polls/pool_poll.h"
+#include "ledger/heap_charges.h"
 
 static bool is_frozen(struct job_status status)
 {
@@ -13,6 +14,7 @@ static void polled_process_clear(gpointer pointer)
 {
     struct polled_process *polled = pointer;
     residency_free(polled->found);
+    g_clear_pointer(&polled->block_checks, g_array_unref);
     image_free(polled->image);
 }
 
@@ -21,11 +23,11 @@ static struct polled_process describe(const struct job_process *proc)
     const struct attach_plan *plan = proc->image->plan;
     const struct shim *shim = proc->probes.shim;
     struct polled_process polled = {.image = image_ref(proc->image)};
+    if (proc->accounts->is_paused)
+        polled.block_checks = block_checks_list(proc->accounts, false);
     if (plan)
         polled.main_arena = plan->main_arena;
-    /* If no probe reports on pools, their pages are charged like any other pages. */
-    if (plan && (shim ? shim_info(shim).sees_objects : plan->sites->sees_pools))
-        polled.pool_bytes = plan->python.layout->frames.pool_bytes;
+    polled.pool_bytes = job_process_pool_bytes(proc);
     if (shim)
         polled.shim_state = shim_info(shim).state;
     return polled;
@@ -105,6 +107,10 @@ static struct job_size apply(const struct page_poll *poll)
             continue;
         page_tracker_apply_page_poll(proc->accounts->tracker, polled->found, frames,
                                      !collector->pages_polled_us);
+        if (polled->block_checks &&
+            block_checks_apply(polled->block_checks, proc->accounts, polled->found->free_chunks))
+            recorder_request_resync(collector->context.recorder);
+        heap_charges_read(proc->accounts->tracker, polled->found);
         bool is_new = (gint64)polled->image->start.time_ns / 1000 > collector->baseline_us;
         g_array_append_vals(sizes, &(struct process_size){polled->found, is_new, 0}, 1);
         g_ptr_array_add(processes, proc);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "collect/collector.h"
+#include "collect/tracking/block_check.h"
 #include "malloc/glibc_heap.h"
 #include "proc/pagemap.h"
 
@@ -17,6 +18,8 @@ struct polled_process {
     struct main_arena main_arena;
     uint32_t pool_bytes;     /* 0 if its pymalloc pools are not followed */
     struct range shim_state; /* empty without --inject */
+    GArray
+        *block_checks; /* NULL unless its tracking is paused; the caller passes it to block_checks_read() */
 
     /* The caller sets these. */
     struct residency *found; /* the poll owns it; NULL if the process could not be read */

@@ -35,9 +35,8 @@ void recorder_poll_pools(struct recorder *recorder)
     for (guint i = 0; i < recorder->accounts->len; i++) {
         const struct image_accounts *accounts = recorder->accounts->pdata[i];
         struct image *image = accounts->image;
-        /* Without the allocator probes, no event would report that another line has reopened a pool. */
-        if (live_allocs_count(accounts->pools) &&
-            bpf_handle_enabled_image(recorder->bpf, image->slot) == image->number &&
+        bool is_tracked = bpf_handle_enabled_image(recorder->bpf, image->slot) == image->number;
+        if (live_allocs_count(accounts->pools) && (is_tracked || accounts->is_paused) &&
             bpf_handle_image_is_running(recorder->bpf, image->slot, image->number))
             g_ptr_array_add(images, image_ref(image));
     }

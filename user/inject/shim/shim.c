@@ -118,22 +118,36 @@ static __attribute__((noinline)) __u64 malloc_slow_path(PARAMETERS)
 }
 
 /*
- * The malloc of glibc or of CPython calls no other hooked function, so a small block that is not sampled
- * needs no check for nested calls and no work afterwards.
+ * The malloc and calloc of glibc or of CPython call no other hooked function, so a small block that is not
+ * sampled needs no check for nested calls and no work afterwards.
  */
+INLINE bool is_quick_block(__u64 bytes, const struct shim_hook *hook)
+{
+    struct shim_thread *thread = preferred_thread();
+    return hook->family != FAMILY_OTHER && !thread->frame &&
+           try_fast_path(thread, bytes, thread->quick_block_bytes_max);
+}
+
 __u64 shim_malloc(PARAMETERS)
 {
-    if (hook->family != FAMILY_OTHER && !preferred_thread()->frame && try_fast_path(first))
+    if (is_quick_block(first, hook))
         TAIL return call(hook->original);
     TAIL return malloc_slow_path(ARGUMENTS);
 }
 
-__u64 shim_calloc(PARAMETERS)
+static __attribute__((noinline)) __u64 calloc_slow_path(PARAMETERS)
 {
     __u64 block;
     if (allocate(&block, first * second, hook->original, ARGUMENTS))
         return block;
     TAIL return call(hook->original);
+}
+
+__u64 shim_calloc(PARAMETERS)
+{
+    if (is_quick_block(first * second, hook))
+        TAIL return call(hook->original);
+    TAIL return calloc_slow_path(ARGUMENTS);
 }
 
 __u64 shim_memalign(PARAMETERS)
@@ -249,7 +263,8 @@ WHOLE_TABLE(shim_second_table, 1)
 INLINE struct shim_thread *thread_if_sampled(__u64 bytes)
 {
     struct shim_thread *thread = bytes <= SMALL_OBJECT_BYTES_MAX ? current_thread() : NULL;
-    return thread && may_be_sampled(thread, bytes, thread->quick_bytes_max) && is_sampled(thread, bytes)
+    return thread && may_be_sampled(thread, bytes, thread->quick_object_bytes_max) &&
+                   is_sampled(thread, bytes)
                ? thread
                : NULL;
 }
@@ -273,17 +288,25 @@ static __attribute__((noinline)) __u64 object_malloc_slow_path(PARAMETERS)
 
 __u64 shim_object_malloc(PARAMETERS)
 {
-    if (try_fast_path(second))
+    struct shim_thread *thread = preferred_thread();
+    if (try_fast_path(thread, second, thread->quick_object_bytes_max) || second > SMALL_OBJECT_BYTES_MAX)
         TAIL return call(PYMALLOC(OBJECT_MALLOC));
     TAIL return object_malloc_slow_path(ARGUMENTS);
 }
 
-__u64 shim_object_calloc(PARAMETERS)
+static __attribute__((noinline)) __u64 object_calloc_slow_path(PARAMETERS)
 {
     struct shim_thread *thread = thread_if_sampled(second * third);
     if (!thread)
         TAIL return call(PYMALLOC(OBJECT_CALLOC));
     return report_object(thread, call(PYMALLOC(OBJECT_CALLOC)), second * third);
+}
+
+__u64 shim_object_calloc(PARAMETERS)
+{
+    if (second * third > SMALL_OBJECT_BYTES_MAX)
+        TAIL return call(PYMALLOC(OBJECT_CALLOC));
+    TAIL return object_calloc_slow_path(ARGUMENTS);
 }
 
 /*

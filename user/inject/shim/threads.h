@@ -11,6 +11,9 @@
 #define THREAD_SLOTS (1U << SHIM_THREAD_BITS)
 #define SLOTS_TRIED 8
 #define SMALL_OBJECT_BYTES_MAX 512
+/* The chunk of such a block is in no size class, even if it gets a remainder that is too small to split off.
+ */
+#define UNCOUNTED_BYTES_MAX ((1U << CLASSED_BITS_MIN) - 4 * CHUNK_ALIGNMENT)
 /* This is more stack than an allocator function uses before it calls another allocator function. */
 #define NESTED_CALL_STACK_BYTES 4096
 
@@ -52,7 +55,9 @@ COLD struct shim_thread *claim_slot(struct shim_thread *thread, __u64 owner, __u
     thread->density = load(STATE->config.density) & DENSITY_MASK;
     __u32 interval = thread_interval(thread);
     thread->frame = 0;
-    thread->quick_bytes_max = interval > SMALL_OBJECT_BYTES_MAX ? SMALL_OBJECT_BYTES_MAX : interval - 1;
+    thread->quick_object_bytes_max =
+        interval > SMALL_OBJECT_BYTES_MAX ? SMALL_OBJECT_BYTES_MAX : interval - 1;
+    thread->quick_block_bytes_max = interval > UNCOUNTED_BYTES_MAX ? UNCOUNTED_BYTES_MAX : interval - 1;
     sampler_start(&thread->sampler, seed + __atomic_add_fetch(&STATE->threads_seen, 1, __ATOMIC_RELAXED),
                   interval);
     thread->owner = owner;
@@ -149,11 +154,9 @@ INLINE bool may_be_sampled(struct shim_thread *thread, __u64 bytes, __u64 quick_
  * Returns true if the block is not sampled and has been counted by the sampler, so that nothing is left to
  * do. That holds for most small blocks, in a thread that owns its preferred slot.
  */
-INLINE bool try_fast_path(__u64 bytes)
+INLINE bool try_fast_path(struct shim_thread *thread, __u64 bytes, __u64 quick_bytes_max)
 {
-    struct shim_thread *thread = preferred_thread();
-    return likely(thread->owner == thread_pointer()) &&
-           !may_be_sampled(thread, bytes, thread->quick_bytes_max);
+    return likely(thread->owner == thread_pointer()) && !may_be_sampled(thread, bytes, quick_bytes_max);
 }
 
 COLD bool is_sampled(struct shim_thread *thread, __u64 bytes)

@@ -5,7 +5,7 @@
 const data = id => JSON.parse(document.getElementById(id).textContent);
 const report = data("report");
 const KINDS = Object.keys(report.kinds);
-const KIND_COLOURS = ["#4c86d6", "#53b8c9", "#e5795a", "#a57ad8", "#6fb36b", "#d6a93c", "#9aa1ab", "#d672a8", "#3fae9b"];
+const KIND_COLOURS = ["#4c86d6", "#53b8c9", "#e5795a", "#a57ad8", "#6fb36b", "#d6a93c", "#9aa1ab", "#d672a8", "#3fae9b", "#8fa8c8"];
 const VIEWS = { live: "gained and still held", alloc: "allocated, freed or not", peak: "held at the peak" };
 const scan = report.scan, isOnlyScan = scan && !report.sample_bytes;
 const gpu = report.gpu;
