@@ -10,6 +10,9 @@
 /* The limit, for each thread, on reports of faults at pages that are not sampled. */
 #define REPORTS_PER_MILLISECOND 16
 
+/* The page faults of all processes, from which user space tells what tracing them costs. */
+__u64 fault_counts[FAULT_COUNTERS][COUNTER_STRIPE_WORDS];
+
 /* Returns whether the address is in the calling process's brk heap. */
 static __always_inline bool is_in_main_heap(__u64 address)
 {
@@ -51,6 +54,7 @@ static __always_inline struct process_slot *current_recorded_process(void)
 /* Reports a fault if it is at a sampled page, or if it may map a sampled page nearby. */
 static __always_inline void on_page_fault(__u64 address, __u64 error_code)
 {
+    fault_counts[bpf_get_smp_processor_id() % FAULT_COUNTERS][0]++;
     struct process_slot *process = current_recorded_process();
     if (!process)
         return;

@@ -180,6 +180,9 @@ enum probe_counter {
     PROBE_COUNTERS
 };
 
+/* Page faults are counted by CPU, modulo this number. */
+#define FAULT_COUNTERS 256
+
 /* Each counter is split into stripes, one cache line each, so that CPUs rarely contend for one. */
 #define COUNTER_STRIPES 8
 #define COUNTER_STRIPE_WORDS 8

@@ -133,9 +133,10 @@ struct shim_thread {
 /* The shim's writable memory. */
 struct shim_state {
     struct shim_config config;
-    __u32 probes_used;  /* bit N is set once a key has gone into the Nth bucket that it tried */
-    __u32 threads_seen; /* counts the entries of `threads` claimed, to give each a different seed */
-    __s32 live_keys;    /* the number of keys in the buckets */
+    __u32 probes_used;          /* bit N is set once a key has gone into the Nth bucket that it tried */
+    __u32 threads_seen;         /* counts the entries of `threads` claimed, to give each a different seed */
+    __s32 live_keys;            /* the number of keys in the buckets */
+    struct shim_thread objects; /* the sampler for pymalloc's objects, which the GIL lets all threads share */
     struct shim_thread threads[1 << SHIM_THREAD_BITS];
     __s32 chunks_gained[CLASS_STRIPES][SIZE_CLASSES]; /* not yet reported; see size_classes.h */
     __u16 filter[1 << SHIM_FILTER_BITS];

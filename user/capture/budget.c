@@ -1,6 +1,7 @@
 #include "capture/budget.h"
 
 #include "base/log.h"
+#include "capture/fault_tracing.h"
 #include "capture/governor.h"
 #include "capture/heap_poller.h"
 
@@ -16,19 +17,22 @@ struct budget {
     struct message_queue *messages;
     struct overhead *overhead;
     struct heap_poller *heap_poller;
+    struct fault_tracing *faults; /* NULL without a limit */
     struct governor governor;
     gint64 checked_us;
     double exact_seconds, paused_seconds;
     int64_t bursts;
 };
 
-struct budget *budget_new(double max_slowdown, struct collector *collector, struct probe_timer *timer,
-                          struct message_queue *messages)
+struct budget *budget_new(double max_slowdown, struct bpf_handle *bpf, struct collector *collector,
+                          struct probe_timer *timer, struct message_queue *messages)
 {
     struct budget budget = {max_slowdown, collector, messages, overhead_new(timer),
                             .heap_poller = heap_poller_new(collector)};
-    if (max_slowdown)
+    if (max_slowdown) {
         budget.governor = governor_start(max_slowdown);
+        budget.faults = fault_tracing_new(max_slowdown, bpf, collector);
+    }
     return g_memdup2(&budget, sizeof(budget));
 }
 
@@ -36,6 +40,7 @@ void budget_free(struct budget *budget)
 {
     if (!budget)
         return;
+    fault_tracing_free(budget->faults);
     heap_poller_free(budget->heap_poller);
     overhead_free(budget->overhead);
     g_free(budget);
@@ -102,9 +107,17 @@ static void pause_tracking(struct budget *budget)
                        budget->max_slowdown);
 }
 
+/* The levels are wanted by the time that the first EXACT_SECONDS are over. */
+static bool needs_heap_levels(const struct budget *budget)
+{
+    return budget->max_slowdown && budget->governor.seconds >= EXACT_SECONDS / 3.0 &&
+           !budget_is_in_burst(budget) &&
+           (governor_needs_heap_level(&budget->governor) || fault_tracing_is_costly(budget->faults));
+}
+
 void budget_check(struct budget *budget)
 {
-    if (budget->max_slowdown && governor_needs_heap_level(&budget->governor))
+    if (needs_heap_levels(budget))
         heap_poller_poll(budget->heap_poller);
     gint64 now_us = g_get_monotonic_time();
     if (now_us - budget->checked_us < (budget_is_in_burst(budget) ? BURST_CHECK_PERIOD_US : CHECK_PERIOD_US))
@@ -112,12 +125,15 @@ void budget_check(struct budget *budget)
     double seconds = budget->checked_us ? (double)(now_us - budget->checked_us) / G_USEC_PER_SEC : 0;
     budget->checked_us = now_us;
     g_autoptr(GArray) processes = tracking_list_processes(budget->collector);
-    double lost_share = overhead_measure(budget->overhead, processes);
+    double lost_share =
+        overhead_measure(budget->overhead, processes, !budget->faults || fault_tracing_is_on(budget->faults));
     if (!budget->max_slowdown)
         return;
     enum tracking before = budget->governor.tracking;
     budget->paused_seconds += before == TRACKING_PAUSED ? seconds : 0;
     governor_step(&budget->governor, describe(processes, seconds, lost_share));
+    fault_tracing_check(budget->faults, budget->governor.seconds,
+                        heap_poller_sees_other_growth(budget->heap_poller));
     if (budget->governor.tracking == before)
         return;
     if (budget->governor.tracking == TRACKING_BURST) {

@@ -13,8 +13,8 @@ struct budget;
  * Never returns NULL. `max_slowdown` is a ratio, or 0 to track all the time. It takes the timer, and the
  * other objects must outlive the result.
  */
-struct budget *budget_new(double max_slowdown, struct collector *collector, struct probe_timer *timer,
-                          struct message_queue *messages);
+struct budget *budget_new(double max_slowdown, struct bpf_handle *bpf, struct collector *collector,
+                          struct probe_timer *timer, struct message_queue *messages);
 void budget_free(struct budget *budget);
 
 /* Does the work that is due. Call it several times a second, from the start of the recording. */

@@ -54,7 +54,7 @@ struct capture *capture_new(struct capture_settings settings, GError **error)
     }
     capture->page_poller = page_poller_new(capture->collector, settings.is_continuous);
     /* The shim costs what it costs whether or not it samples, so there is nothing to pause. */
-    capture->budget = budget_new(settings.bpf.injects ? 0 : settings.max_slowdown, capture->collector,
+    capture->budget = budget_new(settings.bpf.injects ? 0 : settings.max_slowdown, bpf, capture->collector,
                                  probe_timer_new(bpf, capture->attach), capture->messages);
     return capture;
 }

@@ -127,6 +127,5 @@ bool governor_needs_heap_level(const struct governor *governor)
 {
     if (governor->tracking != TRACKING_ON)
         return governor->tracking == TRACKING_PAUSED;
-    return governor->seconds >= EXACT_SECONDS - RECENT_SECONDS &&
-           governor->lost_seconds > TRACKING_SHARE * governor->budget * governor->tracked_seconds;
+    return governor->lost_seconds > TRACKING_SHARE * governor->budget * governor->tracked_seconds;
 }

@@ -16,3 +16,6 @@ void heap_poller_free(struct heap_poller *poller);
 
 /* Reads the heaps that are due. Call it several times a second. */
 void heap_poller_poll(struct heap_poller *poller);
+
+/* Returns whether the RSS of some process was rising at the last poll, by more than its heap explains. */
+bool heap_poller_sees_other_growth(const struct heap_poller *poller);

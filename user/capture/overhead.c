@@ -30,7 +30,8 @@ struct cpu_usage {
     double cpu_seconds;
     double kernel_seconds; /* without page faults */
     double hit_seconds;    /* its probe hits, at their timed cost */
-    double ready_seconds;  /* it ran, or waited for a CPU */
+    double faults;
+    double ready_seconds; /* it ran, or waited for a CPU */
 };
 
 /* What the checks have found out about one process. */
@@ -93,6 +94,7 @@ static struct cpu_usage usage_between(const struct overhead_sample *before, cons
     double faults = now->cpu.page_faults - before->cpu.page_faults;
     struct cpu_usage usage = {
         .cpu_seconds = now->cpu.total_seconds - before->cpu.total_seconds,
+        .faults = faults,
         .ready_seconds = now->cpu.total_seconds + now->cpu.waiting_seconds - before->cpu.total_seconds -
                          before->cpu.waiting_seconds,
         .kernel_seconds = now->cpu.kernel_seconds - before->cpu.kernel_seconds -
@@ -158,7 +160,7 @@ static double slowdown_of(double lost_share)
     return 1 / (1 - MIN(lost_share, 1 - 1 / ESTIMATE_MAX));
 }
 
-double overhead_measure(struct overhead *overhead, GArray *processes)
+double overhead_measure(struct overhead *overhead, GArray *processes, bool traces_faults)
 {
     if (!overhead->timed_us && processes->len)
         time_probes(overhead, processes);
@@ -176,7 +178,7 @@ double overhead_measure(struct overhead *overhead, GArray *processes)
         highest_share = MAX(highest_share, lost / MAX(usage.cpu_seconds, CLOCK_TICK_SECONDS) *
                                                MIN(probed->ready_share / READY_SHARE_MIN, 1));
         sample->cpu_seconds += usage.cpu_seconds;
-        sample->lost_seconds += lost;
+        sample->lost_seconds += lost + (traces_faults ? usage.faults * TRACED_FAULT_SECONDS : 0);
         if (sample->lost_seconds > 0 && sample->lost_seconds >= overhead->most_lost_seconds) {
             overhead->most_lost_seconds = sample->lost_seconds;
             overhead->slowdown.overall =

@@ -16,8 +16,9 @@ void overhead_free(struct overhead *overhead);
 /*
  * Updates the estimates from a fresh array of struct probed_process, and sets the `ready_share` of each.
  * Returns the share of its time since the last call that the most affected process has lost to the probes.
+ * That leaves out the tracing of page faults, which the slowdowns include.
  */
-double overhead_measure(struct overhead *overhead, GArray *processes);
+double overhead_measure(struct overhead *overhead, GArray *processes, bool traces_faults);
 
 /* Slowdowns are ratios of CPU time, and 0 until there is an estimate. */
 struct slowdown {

@@ -38,6 +38,7 @@ struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecach
         .pages = sampled_pages_new(ledger, sample_stacks_label(stacks, NO_FAULT_SEEN), page_level),
         .resources = resource_tracker_new(),
         .rare = sample_stacks_label(stacks, RARE_STACKS),
+        .faults_not_traced = sample_stacks_label(stacks, FAULTS_NOT_TRACED),
         .messages = messages,
         .accounts = g_ptr_array_new(),
         .accounts_by_image = g_hash_table_new(NULL, NULL),

@@ -1,4 +1,5 @@
-/* The recorder's fields. Only recorder.c, resync.c, pool_poll.c, thinning.c and downsample.c use them. */
+/* The recorder's fields. Only recorder.c, resync.c, pool_poll.c, thinning.c, downsample.c and tracking.c use
+ * them. */
 #pragma once
 
 #include "collect/gpu_events.h"
@@ -16,6 +17,7 @@ struct recorder {
     struct message_queue *messages;
     struct sample_stacks *stacks;
     const struct stack *rare; /* the top frame of the stacks that a garbage collection has shortened */
+    const struct stack *faults_not_traced;
     struct ledger *ledger;
     struct gpu_ledger *gpus; /* NULL unless GPUs are watched */
     struct gpu_listener gpu_listener;

@@ -66,9 +66,10 @@ bool heap_estimate_has_gaps(const struct heap_estimate *estimate)
     return estimate->has_gaps;
 }
 
-static bool is_rising(const struct heap_estimate *estimate)
+double heap_estimate_rate(const struct heap_estimate *estimate)
 {
-    return estimate->level.rise_bytes > heap_level_threshold(&estimate->level);
+    const struct heap_level *level = &estimate->level;
+    return level->rise_bytes > heap_level_threshold(level) ? level->bytes_per_second : 0;
 }
 
 /* Returns the growth that the last burst's survivors do not stand for by themselves. */
@@ -162,7 +163,7 @@ static void end_tracking(struct heap_estimate *estimate, struct burst burst, str
     g_autoptr(GArray) survivors = survivors_list(estimate->sets);
     estimate->survivor_bytes = (double)survivors_weight(survivors).bytes;
     burst.from_seconds = burst.ended_seconds - choice.missed_seconds;
-    burst.is_current = survivors->len && is_rising(estimate);
+    burst.is_current = survivors->len && heap_estimate_rate(estimate) > 0;
     burst.settled_bytes =
         burst.is_current ? estimate->survivor_bytes * choice.missed_seconds / choice.seconds : 0;
     burst.base_bytes = estimate->level.bytes - estimate->survivor_bytes - burst.settled_bytes;
@@ -219,11 +220,10 @@ uint64_t heap_estimate_pause(struct heap_estimate *estimate, uint64_t now_ns, do
     for (guint i = 0; i < earlier->len; i++)
         g_array_index(earlier, struct survivor, i).alloc->is_survivor = false;
     struct survivor_choice choice = survivors_choose(
-        estimate->sets,
-        (struct survivor_rules){now_ns, is_burst ? length : fmin(length, WINDOW_SECONDS_MAX),
-                                estimate->tracked_seconds, is_burst,
-                                is_burst && is_rising(estimate) ? estimate->level.bytes_per_second : 0,
-                                fmax(slowdown, 1), own_mappings});
+        estimate->sets, (struct survivor_rules){now_ns, is_burst ? length : fmin(length, WINDOW_SECONDS_MAX),
+                                                estimate->tracked_seconds, is_burst,
+                                                is_burst ? heap_estimate_rate(estimate) : 0,
+                                                fmax(slowdown, 1), own_mappings});
     struct burst burst = {now, fmax(slowdown, 1), .sampled_seconds = choice.seconds};
     if (is_burst)
         end_burst(estimate, burst, earlier);

@@ -266,6 +266,13 @@ void history_note_block(const struct history *history, struct line_history *line
     stats->replacing_share += share * block.replacing_share;
 }
 
+uint64_t history_line_bytes(const struct history *history, const struct frame *frame, enum kind kind)
+{
+    const struct line_history *line_history =
+        g_hash_table_lookup(history->line_histories, &(struct line_key){frame, kind});
+    return line_history ? line_history->gauge.bytes : 0;
+}
+
 double line_history_lifetime(const struct line_history *line_history)
 {
     return lifetime_seconds(&line_history->stats);

@@ -72,6 +72,9 @@ struct live_block {
 void history_note_block(const struct history *history, struct line_history *line_history,
                         struct live_block block);
 
+/* Returns what a line holds, or 0 if there is no such line. */
+uint64_t history_line_bytes(const struct history *history, const struct frame *frame, enum kind kind);
+
 /* Returns lifetime_seconds() of the line. */
 double line_history_lifetime(const struct line_history *line_history);
 

@@ -114,6 +114,11 @@ void sampled_pages_free(struct sampled_pages *table)
     g_free(table);
 }
 
+void sampled_pages_miss_faults(struct sampled_pages *table, const struct stack *stack)
+{
+    table->no_fault_seen = stack;
+}
+
 uint32_t sampled_pages_level(const struct sampled_pages *table)
 {
     return table->level;

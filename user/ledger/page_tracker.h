@@ -32,6 +32,9 @@ struct sampled_pages *sampled_pages_new(struct ledger *ledger, const struct stac
 void sampled_pages_free(struct sampled_pages *table);
 DEFINE_SCOPED(sampled_pages)
 
+/* From now on, pages that no event explains are charged to this stack, which must outlive the table. */
+void sampled_pages_miss_faults(struct sampled_pages *table, const struct stack *stack);
+
 /* Returns the current level: one page in 2^level is sampled. */
 uint32_t sampled_pages_level(const struct sampled_pages *table);
 

@@ -152,6 +152,31 @@ struct inventory_programs bpf_handle_inventory_programs(const struct bpf_handle 
                                        skeleton->progs.on_slab_alloc, skeleton->progs.on_page_alloc};
 }
 
+uint64_t bpf_handle_fault_count(const struct bpf_handle *bpf, unsigned counter)
+{
+    return __atomic_load_n(&bpf->skeleton->bss->fault_counts[counter][0], __ATOMIC_RELAXED);
+}
+
+bool bpf_handle_trace_faults(struct bpf_handle *bpf, bool is_wanted)
+{
+    struct capture_bpf *skeleton = bpf->skeleton;
+    const struct {
+        struct bpf_program *program;
+        struct bpf_link **link;
+    } all[] = {{skeleton->progs.on_user_fault, &skeleton->links.on_user_fault},
+               {skeleton->progs.on_kernel_fault, &skeleton->links.on_kernel_fault},
+               {skeleton->progs.on_rss, &skeleton->links.on_rss}};
+    bool has_all = true;
+    for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
+        if (!is_wanted)
+            bpf_link__destroy(g_steal_pointer(all[i].link));
+        else if (!*all[i].link)
+            *all[i].link = bpf_program__attach(all[i].program);
+        has_all &= *all[i].link != NULL;
+    }
+    return has_all;
+}
+
 int bpf_handle_ring_fd(const struct bpf_handle *bpf)
 {
     return bpf_map__fd(bpf->skeleton->maps.events);

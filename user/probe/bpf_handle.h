@@ -32,6 +32,15 @@ struct bpf_handle *bpf_handle_load(struct bpf_settings settings, GError **error)
 void bpf_handle_free(struct bpf_handle *bpf);
 DEFINE_SCOPED(bpf_handle)
 
+/* Returns one of the FAULT_COUNTERS counts of the whole machine's page faults. */
+uint64_t bpf_handle_fault_count(const struct bpf_handle *bpf, unsigned counter);
+
+/*
+ * Turns the tracepoints that every page fault hits on or off, and returns whether they are now on. They start
+ * on. Only the main thread may call it.
+ */
+bool bpf_handle_trace_faults(struct bpf_handle *bpf, bool is_wanted);
+
 /* The handle owns the programs and the descriptor. */
 const struct probe_programs *bpf_handle_probe_programs(const struct bpf_handle *bpf);
 int bpf_handle_ring_fd(const struct bpf_handle *bpf);

@@ -6,6 +6,10 @@
 
 #include "probe/attach.h"
 
+/* What the tracepoints add to a page fault. It is not timed here; scripts/benchmark.py --outside checks it.
+ */
+#define TRACED_FAULT_SECONDS 150e-9
+
 struct probe_timer;
 
 /* Never returns NULL. Both arguments must outlive the timer. It uses BPF's slot 0, so there can be only one.

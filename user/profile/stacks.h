@@ -29,6 +29,8 @@ struct frame {
 
 /* Stands in for the stack of pages that became resident without a page fault that the profiler saw. */
 #define NO_FAULT_SEEN "[no fault seen]"
+/* Replaces it once the tracing of page faults has been paused. */
+#define FAULTS_NOT_TRACED "[faults not traced]"
 /* Stands in for a stack that is counted under LOSS_STACKS. */
 #define STACK_LOST "[stack lost]"
 /* Replaces the callers of the little-used stacks that ledger_gc() has shortened. */

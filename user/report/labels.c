@@ -20,6 +20,7 @@ static const struct {
     const char *name, *label;
 } placeholder_labels[] = {
     {NO_FAULT_SEEN, "pages that no line was seen to touch"},
+    {FAULTS_NOT_TRACED, "pages added while faults were not traced"},
     {STACK_LOST, "unknown line (its stack was lost)"},
     {"[unreadable frame]", "unknown line (unreadable code)"},
     {RARE_STACKS, "many lines that rarely allocate"},

@@ -356,6 +356,8 @@ const char *remedy_for(const struct line *line)
         return NULL;
     if (line->key.frame && g_str_equal(line->key.frame->name, NO_FAULT_SEEN))
         return "Often caused by transparent huge pages. Try turning those off.";
+    if (line->key.frame && g_str_equal(line->key.frame->name, FAULTS_NOT_TRACED))
+        return remedies[KIND_UNTRACKED_HEAP];
     if (line->key.frame && g_str_equal(line->key.frame->name, STACK_LOST))
         return "The profiler fell behind. Attach again with a larger --sample.";
     if (line->key.kind == KIND_OBJECTS && line->bytes[VIEW_LIVE] >= line->bytes[VIEW_ALLOC] / CHURN_PARTS)

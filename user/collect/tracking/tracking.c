@@ -4,6 +4,7 @@
 
 #include "collect/collector_state.h"
 #include "collect/lock.h"
+#include "collect/recorder_state.h"
 #include "collect/thinning.h"
 #include "ledger/heap_charges.h"
 
@@ -31,6 +32,7 @@ GArray *tracking_list_processes(struct collector *collector)
         probed.heap_request.level = recorder_page_level(collector->context.recorder);
         probed.heap_request.pool_bytes = job_process_pool_bytes(proc);
         probed.main_arena = proc->image->plan->main_arena;
+        probed.heap_bytes_per_second = heap_estimate_rate(page_tracker_estimate(proc->accounts->tracker));
         g_array_append_val(all, probed);
     }
     return all;
@@ -81,4 +83,22 @@ void tracking_start_burst(struct collector *collector, const GArray *processes, 
     }
     recorder_sample_for_burst(collector->context.recorder, true);
     eventfd_write(job_work_fd(collector->job), 1);
+}
+
+void tracking_note_untraced_faults(struct collector *collector)
+{
+    COLLECT_LOCKED();
+    struct recorder *recorder = collector->context.recorder;
+    sampled_pages_miss_faults(recorder->pages, recorder->faults_not_traced);
+}
+
+uint64_t tracking_untraced_bytes(struct collector *collector)
+{
+    COLLECT_LOCKED();
+    struct recorder *recorder = collector->context.recorder;
+    const enum kind kinds[] = {KIND_COPY_ON_WRITE, KIND_SHARED_MEMORY, KIND_OTHER_PAGES};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        bytes += history_line_bytes(recorder_history(recorder), recorder->faults_not_traced->frame, kinds[i]);
+    return bytes;
 }

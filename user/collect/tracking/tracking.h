@@ -16,7 +16,7 @@ struct probed_process {
     bool is_tracked; /* its allocators are probed at the moment */
     uint64_t counters[PROBE_COUNTERS];
     enum heap_growth growth;
-    double growth_bytes;
+    double growth_bytes, heap_bytes_per_second;
     struct page_poll_request heap_request; /* these two are for reading its heap */
     struct main_arena main_arena;
     double ready_share; /* the caller sets it: the share of the time that it runs or waits for a CPU */
@@ -37,3 +37,9 @@ void tracking_start_burst(struct collector *collector, const GArray *processes, 
 
 /* Tracks no process. `slowdown` is the ratio by which the probes have been slowing the job. */
 void tracking_pause(struct collector *collector, double slowdown);
+
+/* Call it before page faults stop being traced. Pages with no fault then get the stack FAULTS_NOT_TRACED. */
+void tracking_note_untraced_faults(struct collector *collector);
+
+/* Returns the bytes of private and shared pages that have that stack. */
+uint64_t tracking_untraced_bytes(struct collector *collector);

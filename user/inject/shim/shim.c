@@ -124,8 +124,8 @@ static __attribute__((noinline)) __u64 malloc_slow_path(PARAMETERS)
 INLINE bool is_quick_block(__u64 bytes, const struct shim_hook *hook)
 {
     struct shim_thread *thread = preferred_thread();
-    return hook->family != FAMILY_OTHER && !thread->frame &&
-           try_fast_path(thread, bytes, thread->quick_block_bytes_max);
+    return likely(hook->family != FAMILY_OTHER && !thread->frame && thread->owner == thread_pointer() &&
+                  !may_be_sampled(thread, bytes, thread->quick_block_bytes_max));
 }
 
 __u64 shim_malloc(PARAMETERS)
@@ -219,9 +219,9 @@ static __attribute__((noinline)) __u64 free_slow_path(PARAMETERS)
 
 __u64 shim_free(PARAMETERS)
 {
-    if (live_set_may_have(first) || large_chunk_header(first, hook))
-        TAIL return free_slow_path(ARGUMENTS);
-    TAIL return call(hook->original);
+    if (likely(!live_set_may_have(first) && !large_chunk_header(first, hook)))
+        TAIL return call(hook->original);
+    TAIL return free_slow_path(ARGUMENTS);
 }
 
 /*
@@ -257,12 +257,12 @@ WHOLE_TABLE(shim_second_table, 1)
 #define PYMALLOC(entry) LINKS->tables[0][entry].attempt
 
 /*
- * Returns the calling thread's slot if this object is sampled, and otherwise NULL. Objects that are too large
+ * Returns the objects' slot if this object is sampled, and otherwise NULL. Objects that are too large
  * for pymalloc are counted when they reach malloc.
  */
 INLINE struct shim_thread *thread_if_sampled(__u64 bytes)
 {
-    struct shim_thread *thread = bytes <= SMALL_OBJECT_BYTES_MAX ? current_thread() : NULL;
+    struct shim_thread *thread = bytes <= SMALL_OBJECT_BYTES_MAX ? objects_slot() : NULL;
     return thread && may_be_sampled(thread, bytes, thread->quick_object_bytes_max) &&
                    is_sampled(thread, bytes)
                ? thread
@@ -288,8 +288,9 @@ static __attribute__((noinline)) __u64 object_malloc_slow_path(PARAMETERS)
 
 __u64 shim_object_malloc(PARAMETERS)
 {
-    struct shim_thread *thread = preferred_thread();
-    if (try_fast_path(thread, second, thread->quick_object_bytes_max) || second > SMALL_OBJECT_BYTES_MAX)
+    struct shim_thread *objects = &STATE->objects;
+    if (likely(!may_be_sampled(objects, second, objects->quick_object_bytes_max)) ||
+        second > SMALL_OBJECT_BYTES_MAX)
         TAIL return call(PYMALLOC(OBJECT_MALLOC));
     TAIL return object_malloc_slow_path(ARGUMENTS);
 }
@@ -318,7 +319,8 @@ __u64 shim_object_realloc(PARAMETERS)
     struct shim_thread *thread = thread_if_sampled(third);
     if (!thread && !live_set_may_have(second))
         TAIL return call(PYMALLOC(OBJECT_REALLOC));
-    __u64 calls_before = thread ? thread->calls : 0;
+    const struct shim_thread *caller = thread ? current_thread() : NULL;
+    __u64 calls_before = caller ? caller->calls : 0;
     __u64 object = call(PYMALLOC(OBJECT_REALLOC));
     if (object && live_set_remove(second | OBJECT_KEY))
         report(simple_report(SHIM_FREED), second, 0);
@@ -326,7 +328,7 @@ __u64 shim_object_realloc(PARAMETERS)
      * pymalloc leaves a block that came from malloc with malloc, however small it becomes. In that case
      * `calls` has changed, and shim_realloc() has already counted the block.
      */
-    if (thread && thread->calls == calls_before)
+    if (caller && caller->calls == calls_before)
         report_object(thread, object, third);
     return object;
 }
@@ -340,7 +342,7 @@ static __attribute__((noinline)) __u64 object_free_slow_path(PARAMETERS)
 
 __u64 shim_object_free(PARAMETERS)
 {
-    if (live_set_may_have(second))
-        TAIL return object_free_slow_path(ARGUMENTS);
-    TAIL return call(PYMALLOC(OBJECT_FREE));
+    if (likely(!live_set_may_have(second)))
+        TAIL return call(PYMALLOC(OBJECT_FREE));
+    TAIL return object_free_slow_path(ARGUMENTS);
 }

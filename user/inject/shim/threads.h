@@ -95,6 +95,18 @@ INLINE struct shim_thread *current_thread(void)
 }
 
 /*
+ * Returns the slot that samples pymalloc's objects, or NULL if the shim is disabled. Interpreters that have a
+ * GIL each can race for its sampler, which changes no object's probability of being sampled by much.
+ */
+INLINE struct shim_thread *objects_slot(void)
+{
+    __u64 seed = load(STATE->config.seed);
+    return !seed                  ? NULL
+           : STATE->objects.owner ? &STATE->objects
+                                  : claim_slot(&STATE->objects, thread_pointer(), seed);
+}
+
+/*
  * Returns whether this call comes from inside another allocator call. It compares stack addresses instead of
  * keeping a flag, so that a call which was left by longjmp does not hide all later calls.
  */
@@ -148,15 +160,6 @@ INLINE bool may_be_sampled(struct shim_thread *thread, __u64 bytes, __u64 quick_
         return true;
     thread->sampler.bytes_left -= bytes;
     return false;
-}
-
-/*
- * Returns true if the block is not sampled and has been counted by the sampler, so that nothing is left to
- * do. That holds for most small blocks, in a thread that owns its preferred slot.
- */
-INLINE bool try_fast_path(struct shim_thread *thread, __u64 bytes, __u64 quick_bytes_max)
-{
-    return likely(thread->owner == thread_pointer()) && !may_be_sampled(thread, bytes, quick_bytes_max);
 }
 
 COLD bool is_sampled(struct shim_thread *thread, __u64 bytes)
