@@ -110,7 +110,9 @@ test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/ins
 
 bench: all
 	scripts/packages.sh bench
-	"$$(scripts/conda-env.sh peers python=3.11 pytorch-cpu numpy memray scalene)/bin/python" -B scripts/compare.py $(WORKLOADS)
+	python=$$(scripts/conda-env.sh peers python=3.11 pytorch-cpu numpy memray scalene guppy3)/bin/python && \
+		"$$python" -B scripts/compare.py $(WORKLOADS) && "$$python" -B scripts/scan_benchmark.py --peers && \
+		"$$python" -B scripts/own_cost.py && "$$python" -B scripts/long_runs.py --at-once 3 $(WORKLOADS)
 
 vmtest:
 	scripts/vmtest.sh

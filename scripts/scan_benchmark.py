@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
 """Measures the time and the memory per object that --view holders needs, for several object graphs.
 
-Run it as root:  scan_benchmark.py [SHAPE...]
+Run it as root:  scan_benchmark.py [--peers] [SHAPE...]
+
+With --peers it compares the time with that of the target's own gc.collect(), and of guppy3's heap(), which the
+Python that runs this script must be able to import.
 """
 
 import json
@@ -12,7 +15,7 @@ import time
 from pathlib import Path
 
 PROFILER = Path(__file__).resolve().parent.parent / "build/pyheapbpf"
-SMALL, LARGE = 1_000_000, 10_000_000
+SMALL, COMPARED, LARGE = 1_000_000, 3_000_000, 10_000_000
 
 PRELUDE = """
 import gc, os, random, sys
@@ -83,7 +86,45 @@ def measure(shape: str, count: int) -> tuple[float, int, int]:
     return seconds, objects, usage.ru_maxrss * 1024
 
 
+PEERS = """
+import time, guppy
+heapy = guppy.hpy()
+{shape}
+def seconds(function):
+    start = time.monotonic()
+    function()
+    return time.monotonic() - start
+print(flush=True)
+sys.stdin.readline()
+collecting = seconds(gc.collect)
+{again}
+print(collecting, seconds(lambda: heapy.heap().size), flush=True)
+os._exit(0)
+"""
+
+
+def compare(shape: str) -> str:
+    """Returns a table row. The collector frees unreachable objects, so those are made again for guppy3."""
+    code = (SHAPES | TORCH_SHAPES)[shape]
+    source = PRELUDE + PEERS.format(shape=code, again=code if shape == "unreachable" else "")
+    command = [sys.executable, "-c", source, str(COMPARED)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+        assert target.stdout
+        target.stdout.readline()
+        started = time.monotonic()
+        scan = [str(PROFILER), "-p", str(target.pid), "--view", "holders", "-f", "json"]
+        subprocess.run(scan, capture_output=True, check=True)
+        seconds = time.monotonic() - started
+        collecting, guppy = map(float, target.communicate(b"\n")[0].split())
+    return f"| {shape} | {seconds:.2f} s | {collecting:.2f} s | {guppy:.2f} s |"
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["--peers"]:
+        print(f"| {COMPARED:,} objects | scan | `gc.collect()` | guppy3 |\n|---|---|---|---|")
+        for shape in sys.argv[2:] or SHAPES:
+            print(compare(shape), flush=True)
+        return
     print(f"| objects | {SMALL:,} | {LARGE:,} | for each further object |\n|---|---|---|---|")
     for shape in sys.argv[1:] or SHAPES:
         small, large = measure(shape, SMALL), measure(shape, LARGE)

@@ -7,6 +7,7 @@
 #include "base/duty_cycle.h"
 #include "base/log.h"
 #include "page_sampler.h"
+#include "proc/bulk_copy.h"
 #include "proc/pagemap.h"
 
 /* Both caches are direct-mapped. Their sizes are prime, so that aligned addresses do not collide. */
@@ -25,6 +26,9 @@ struct cached_page {
     bool is_readable;
 };
 
+/* Pages that are read in order are fetched up to this many at a time. */
+#define READ_AHEAD_PAGES_MAX 16
+
 /* The page flags of an aligned run of SPAN_PAGES pages. */
 struct span {
     uint64_t end; /* the address after the run, or 0 if the entry is unused */
@@ -32,6 +36,7 @@ struct span {
 };
 
 struct mem_reader {
+    struct recent_page recent[READER_RECENT_PAGES];
     const struct process *process, *parent;
     GString *maps;    /* the text of /proc/PID/maps, which the paths in `mappings` point into */
     GArray *mappings; /* of struct mapping */
@@ -39,6 +44,10 @@ struct mem_reader {
     struct duty_cycle listing;
     uint64_t epoch, swapped_reads;
     uint64_t open_mapping; /* the start of the mapping whose file `file_fd` is */
+    uint64_t next_page;    /* the page after those of the last fetch */
+    unsigned run_pages;    /* how many pages have been fetched in order up to there */
+    uint64_t scattered_fetches;
+    struct bulk_copy *bulk; /* or NULL */
     int file_fd;
     bool stopped_near_oom;
     struct cached_page pages[PAGES_CACHED];
@@ -103,6 +112,7 @@ void mem_reader_free(struct mem_reader *reader)
     if (!reader)
         return;
     close_fd(&reader->file_fd);
+    bulk_copy_free(reader->bulk);
     g_array_unref(reader->mapped);
     g_array_unref(reader->mappings);
     g_string_free(reader->maps, TRUE);
@@ -223,54 +233,125 @@ static bool fetch(struct mem_reader *reader, uint64_t page, uint8_t *out)
     return !flags && kind == MEMORY_FILE && read_from_file(reader, mapping, page, out);
 }
 
-static const uint8_t *contents_of(struct mem_reader *reader, uint64_t page)
+static size_t slot_of(uint64_t page)
 {
-    size_t slot = page / PAGE_BYTES % PAGES_CACHED;
-    struct cached_page *cached = &reader->pages[slot];
-    if (cached->address != page || cached->epoch != reader->epoch)
-        *cached = (struct cached_page){page, reader->epoch, fetch(reader, page, reader->contents[slot])};
-    return cached->is_readable ? reader->contents[slot] : NULL;
+    return page / PAGE_BYTES % PAGES_CACHED;
 }
 
-bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
+static bool is_cached(const struct mem_reader *reader, uint64_t page)
+{
+    const struct cached_page *cached = &reader->pages[slot_of(page)];
+    return cached->address == page && cached->epoch == reader->epoch;
+}
+
+static void forget_recent(struct mem_reader *reader, uint64_t page)
+{
+    reader->recent[page / PAGE_BYTES % READER_RECENT_PAGES].end = 0;
+}
+
+static void set_cached(struct mem_reader *reader, uint64_t page, bool is_readable)
+{
+    struct cached_page *cached = &reader->pages[slot_of(page)];
+    forget_recent(reader, cached->address);
+    *cached = (struct cached_page){page, reader->epoch, is_readable};
+}
+
+static bool is_plain_memory(struct mem_reader *reader, uint64_t page)
+{
+    uint8_t wanted = PAGE_IS_RESIDENT | PAGE_IS_ANONYMOUS;
+    return page < USER_ADDRESS_END && (*flags_of(reader, page) & wanted) == wanted;
+}
+
+/* Fetches this page with some that follow it. Returns how many it has cached, which can be 0. */
+static unsigned read_ahead(struct mem_reader *reader, uint64_t page)
+{
+    size_t slot = slot_of(page);
+    unsigned count = 0, wanted = MIN(MIN(reader->run_pages, READ_AHEAD_PAGES_MAX), PAGES_CACHED - slot);
+    while (count < wanted && !is_cached(reader, page + count * PAGE_BYTES) &&
+           is_plain_memory(reader, page + count * PAGE_BYTES))
+        count++;
+    if (count < 2 || !may_read(reader))
+        return 0;
+    bool is_read = process_read(reader->process, page, reader->contents[slot], count * PAGE_BYTES);
+    for (unsigned i = 0; i < count; i++) {
+        set_cached(reader, page + i * PAGE_BYTES, true);
+        reader->pages[slot + i].epoch = is_read ? reader->epoch : 0;
+    }
+    return is_read ? count : 0;
+}
+
+static void fetch_from(struct mem_reader *reader, uint64_t page)
+{
+    if (page != reader->next_page) {
+        reader->run_pages = 0;
+        reader->scattered_fetches++;
+    }
+    unsigned count = read_ahead(reader, page);
+    reader->run_pages = MIN(reader->run_pages + MAX(count, 1), READ_AHEAD_PAGES_MAX);
+    reader->next_page = page + MAX(count, 1) * PAGE_BYTES;
+    if (!count)
+        set_cached(reader, page, fetch(reader, page, reader->contents[slot_of(page)]));
+}
+
+/* Returns the cached bytes of a page, or NULL if it cannot be read. */
+static const uint8_t *contents_of(struct mem_reader *reader, uint64_t page)
+{
+    const uint8_t *copied =
+        reader->bulk && page < USER_ADDRESS_END ? bulk_copy_page(reader->bulk, page) : NULL;
+    if (copied)
+        return copied;
+    if (!is_cached(reader, page))
+        fetch_from(reader, page);
+    return reader->pages[slot_of(page)].is_readable ? reader->contents[slot_of(page)] : NULL;
+}
+
+bool mem_reader_read_slowly(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
         size_t offset = (address + done) % PAGE_BYTES, part = MIN(bytes - done, PAGE_BYTES - offset);
         const uint8_t *contents = contents_of(reader, address + done - offset);
         if (!contents)
             return false;
+        reader->recent[(address + done) / PAGE_BYTES % READER_RECENT_PAGES] =
+            (struct recent_page){address + done - offset + PAGE_BYTES, contents};
         memcpy((uint8_t *)out + done, contents + offset, part);
         done += part;
     }
     return true;
 }
 
-uint64_t mem_reader_word(struct mem_reader *reader, uint64_t address)
-{
-    uint64_t word = 0, offset = address % PAGE_BYTES;
-    if (offset > PAGE_BYTES - sizeof(word))
-        return mem_reader_read(reader, address, &word, sizeof(word)) ? word : 0;
-    const uint8_t *contents = contents_of(reader, address - offset);
-    if (contents)
-        memcpy(&word, contents + offset, sizeof(word));
-    return word;
-}
-
 bool mem_reader_peek(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
 {
-    uint8_t wanted = PAGE_IS_RESIDENT | PAGE_IS_ANONYMOUS;
-    return (*flags_of(reader, address) & wanted) == wanted && may_read(reader) &&
+    return is_plain_memory(reader, address) && may_read(reader) &&
            process_read(reader->process, address, out, bytes);
 }
 
 void mem_reader_refresh(struct mem_reader *reader)
 {
     reader->epoch++;
+    memset(reader->recent, 0, sizeof(reader->recent));
 }
 
 void mem_reader_forget(struct mem_reader *reader, uint64_t address)
 {
-    reader->pages[address / PAGE_BYTES % PAGES_CACHED].epoch = 0;
+    struct cached_page *cached = &reader->pages[slot_of(address)];
+    cached->epoch = 0;
+    forget_recent(reader, cached->address);
+    forget_recent(reader, address & -PAGE_BYTES);
+    if (reader->bulk)
+        bulk_copy_forget(reader->bulk, address);
+}
+
+uint64_t mem_reader_scattered_fetches(const struct mem_reader *reader)
+{
+    return reader->scattered_fetches;
+}
+
+void mem_reader_copy_in_bulk(struct mem_reader *reader, uint64_t bytes_max)
+{
+    memset(reader->recent, 0, sizeof(reader->recent));
+    bulk_copy_free(reader->bulk);
+    reader->bulk = bytes_max ? bulk_copy_new(reader->process, bytes_max) : NULL;
 }
 
 uint64_t mem_reader_swapped_reads(const struct mem_reader *reader)

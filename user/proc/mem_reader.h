@@ -1,5 +1,5 @@
 /*
- * Reads the memory of a running process and caches whole pages, for callers that make many small reads.
+ * Reads the memory of a running process and caches its pages, for callers that make many small reads.
  *
  * The reader does not change the target's memory use: it checks the page tables first, and never reads a page
  * that is not resident. It also refuses shared mappings and device memory. The process keeps running, so two
@@ -10,6 +10,9 @@
  */
 #pragma once
 
+#include <string.h>
+
+#include "page_sampler.h"
 #include "proc/mappings.h"
 #include "proc/process.h"
 
@@ -41,13 +44,39 @@ DEFINE_SCOPED(mem_reader)
 bool mem_reader_stopped_near_oom(const struct mem_reader *reader);
 
 /*
+ * A scan makes dozens of reads for each object, so the reads of recently used pages are inlined. A reader
+ * starts with a direct-mapped table of these. Only the functions here may use it.
+ */
+#define READER_RECENT_PAGES 128
+struct recent_page {
+    uint64_t end; /* the address after the page, or 0 */
+    const uint8_t *contents;
+};
+
+/* The part of mem_reader_read() for bytes that are not within one recent page. */
+bool mem_reader_read_slowly(struct mem_reader *reader, uint64_t address, void *out, size_t bytes);
+
+/*
  * Copies `bytes` bytes at `address` to `out`. Returns false if any of them cannot be read, and `out` may then
  * be partly written. A page of a private file mapping that the process has not touched is read from the file.
  */
-bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes);
+static inline bool mem_reader_read(struct mem_reader *reader, uint64_t address, void *out, size_t bytes)
+{
+    const struct recent_page *page =
+        (struct recent_page *)reader + address / PAGE_BYTES % READER_RECENT_PAGES;
+    uint64_t offset = address % PAGE_BYTES;
+    if (G_UNLIKELY(!page->end || page->end != address - offset + PAGE_BYTES || bytes > PAGE_BYTES - offset))
+        return mem_reader_read_slowly(reader, address, out, bytes);
+    memcpy(out, page->contents + offset, bytes);
+    return true;
+}
 
 /* Returns the 64-bit word at `address`, or 0 if it cannot be read. */
-uint64_t mem_reader_word(struct mem_reader *reader, uint64_t address);
+static inline uint64_t mem_reader_word(struct mem_reader *reader, uint64_t address)
+{
+    uint64_t word;
+    return mem_reader_read(reader, address, &word, sizeof(word)) ? word : 0;
+}
 
 /*
  * Like mem_reader_read(), but bypasses the cache, which suits a caller that wants a few bytes from each
@@ -61,6 +90,15 @@ void mem_reader_refresh(struct mem_reader *reader);
 
 /* Drops the page that contains `address` from the cache. */
 void mem_reader_forget(struct mem_reader *reader, uint64_t address);
+
+/* Returns how many times a page has been fetched that did not follow the one before. */
+uint64_t mem_reader_scattered_fetches(const struct mem_reader *reader);
+
+/*
+ * Reads anonymous memory through a new bulk_copy of at most this size, or stops doing so for 0. That copy is
+ * not dropped by mem_reader_refresh(), so the caller must replace it before it grows too stale.
+ */
+void mem_reader_copy_in_bulk(struct mem_reader *reader, uint64_t bytes_max);
 
 /* Returns how many times a page could not be fetched because it was in swap. */
 uint64_t mem_reader_swapped_reads(const struct mem_reader *reader);

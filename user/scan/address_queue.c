@@ -1,7 +1,6 @@
 #include "scan/address_queue.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "page_sampler.h"
@@ -9,6 +8,8 @@
 #define CHUNK_ENTRIES 4096
 #define BATCH_MAX (1 << 20)
 #define SORTED_BATCH_MIN 2048
+#define DIGIT_BITS 9
+#define DIGITS (1U << DIGIT_BITS)
 
 void address_queue_clear(struct address_queue *queue)
 {
@@ -48,10 +49,27 @@ void address_queue_move(struct address_queue *queue, struct address_queue *more)
         address_queue_push(queue, address_queue_pop(more));
 }
 
-static int compare_ascending(const void *left, const void *right)
+/* Sorts by page, which is all that reading needs. It is a radix sort that skips the digits in which none
+ * differ. */
+static void sort_by_page(uint64_t *addresses, guint count)
 {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    uint64_t differences = 0;
+    for (guint i = 0; i < count; i++)
+        differences |= addresses[i] ^ addresses[0];
+    g_autofree uint64_t *spare = g_new(uint64_t, count);
+    for (unsigned shift = __builtin_ctzll(PAGE_BYTES); shift < 8 * QUEUED_ADDRESS_BYTES;
+         shift += DIGIT_BITS) {
+        if (!((differences >> shift) % DIGITS))
+            continue;
+        guint starts[DIGITS + 1] = {0};
+        for (guint i = 0; i < count; i++)
+            starts[(addresses[i] >> shift) % DIGITS + 1]++;
+        for (guint digit = 0; digit < DIGITS; digit++)
+            starts[digit + 1] += starts[digit];
+        for (guint i = 0; i < count; i++)
+            spare[starts[(addresses[i] >> shift) % DIGITS]++] = addresses[i];
+        memcpy(addresses, spare, count * sizeof(*addresses));
+    }
 }
 
 void address_queue_take_batch(struct address_queue *queue, GArray *batch)
@@ -64,5 +82,5 @@ void address_queue_take_batch(struct address_queue *queue, GArray *batch)
         page_changes += i && addresses[i] / PAGE_BYTES != addresses[i - 1] / PAGE_BYTES;
     }
     if (batch->len >= SORTED_BATCH_MIN && page_changes >= batch->len / 4)
-        qsort(addresses, batch->len, sizeof(*addresses), compare_ascending);
+        sort_by_page(addresses, batch->len);
 }

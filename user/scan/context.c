@@ -95,8 +95,10 @@ bool scan_should_continue(struct scan_context *scan)
         return !scan->is_stopped;
     scan->refreshed_us = g_get_monotonic_time();
     mem_reader_refresh(scan->python.reader);
-    if (g_hash_table_size(scan->names) > NAMES_CACHED_MAX)
+    if (g_hash_table_size(scan->names) > NAMES_CACHED_MAX) {
         g_hash_table_remove_all(scan->names);
+        memset(scan->recent_names, 0, sizeof(scan->recent_names));
+    }
     if (scan->progress->is_cancelled)
         scan_stop(scan, GAP_INTERRUPTED);
     else if (mem_reader_stopped_near_oom(scan->python.reader))

@@ -12,6 +12,8 @@
 /* A longer name is truncated, and a longer dict key is not used as a name. */
 #define NAME_BYTES_MAX 120
 
+#define RECENT_ENTRIES 251
+
 /* Shared between a scan and the thread that waits for it. */
 struct scan_progress {
     _Atomic uint64_t objects;  /* traversed so far; the scan adds to it in batches */
@@ -34,6 +36,12 @@ struct scan_context {
     GHashTable *names;   /* the result of identifier_of() for a str */
     GHashTable *codes;   /* struct scan_code */
     GHashTable *classes; /* struct native_class or NULL, by its vtable */
+    /* Direct-mapped tables in front of the first two. */
+    const struct type *recent_types[RECENT_ENTRIES];
+    struct recent_name {
+        uint64_t address;
+        const char *name;
+    } recent_names[RECENT_ENTRIES];
 
     struct scan_stats stats;
     struct scan_progress *progress;

@@ -12,6 +12,7 @@
  * leave no room for the names under later roots.
  */
 #define SHORT_DEPTH 6
+#define RECENT_EDGES 251
 #define PATHS_MAX (1U << PATH_BITS)
 
 /* A cached result of path_tree_extend(). `to` is a child of `from`, unless the path was folded back. */
@@ -23,9 +24,10 @@ struct edge {
 
 struct path_tree {
     GArray *steps, *roots;
-    GHashTable *edges;   /* a set of struct edge */
-    struct arena *arena; /* the memory of the edges */
-    uint64_t cut;        /* roots and steps that could not be added */
+    GHashTable *edges;                /* a set of struct edge */
+    struct arena *arena;              /* the memory of the edges */
+    struct edge recent[RECENT_EDGES]; /* a direct-mapped table in front of `edges` */
+    uint64_t cut;                     /* roots and steps that could not be added */
 };
 
 static guint edge_hash(gconstpointer key)
@@ -153,9 +155,10 @@ uint32_t path_tree_extend(struct path_tree *paths, uint32_t path, enum step_kind
     assert(kind != STEP_ROOT);
     const struct step *last = path_tree_step(paths, path);
     struct edge edge = {label, path, NO_PATH, kind};
-    const struct edge *known = g_hash_table_lookup(paths->edges, &edge);
+    struct edge *recent = &paths->recent[((uintptr_t)label + path) % RECENT_EDGES];
+    const struct edge *known = edge_equal(recent, &edge) ? recent : g_hash_table_lookup(paths->edges, &edge);
     if (known)
-        return known->to;
+        return (*recent = *known).to;
     edge.to = kind == STEP_TYPE ? earlier_step(paths, path, label) : NO_PATH;
     if (!edge.to && (last->depth == PATH_DEPTH_MAX ||
                      path_tree_end(paths) >= PATHS_MAX >> (last->depth >= SHORT_DEPTH))) {

@@ -356,9 +356,14 @@ const struct type *type_of(struct scan_context *scan, uint64_t object)
     if (object % WORD || object >> ADDRESS_BITS || !reference_count(scan, object))
         return NULL;
     uint64_t address = scan_word(scan, object + scan->layout->frames.object_type);
+    if (address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
+        return NULL;
+    const struct type **recent = &scan->recent_types[address % RECENT_ENTRIES];
+    if (*recent && (*recent)->address == address)
+        return *recent;
     const struct type *type = g_hash_table_lookup(scan->types, GSIZE_TO_POINTER(address));
-    if (type || address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
-        return type;
+    if (type)
+        return *recent = type;
     return is_type(scan, address) ? read_type(scan, address) : NULL;
 }
 
@@ -398,8 +403,11 @@ static bool is_identifier(const char *text)
 const char *identifier_of(struct scan_context *scan, uint64_t str)
 {
     gpointer name;
+    struct recent_name *recent = &scan->recent_names[str % RECENT_ENTRIES];
+    if (recent->address == str)
+        return recent->name;
     if (g_hash_table_lookup_extended(scan->names, GSIZE_TO_POINTER(str), NULL, &name))
-        return name;
+        return (*recent = (struct recent_name){str, name}).name;
     const struct type *type = type_of(scan, str);
     if (!type || type->shape != SHAPE_STR || scan_field(scan, str, 0) > NAME_BYTES_MAX)
         return NULL;

@@ -169,6 +169,17 @@ static void add_if_unreachable(struct unreachable *unreachable, uint64_t object)
         node->other = MIN(count, NODE_COUNT_MAX);
 }
 
+/* Returns whether the walk has found an object in the block, which then need not be read. */
+static bool has_node(struct unreachable *unreachable, struct range block)
+{
+    for (uint64_t at = block.start; at <= block.start + PREHEADER_BYTES_MAX && at < block.end;
+         at += 2 * WORD) {
+        if (walk_find(unreachable->walk, at))
+            return true;
+    }
+    return false;
+}
+
 /* Considers only the blocks that were in use before the walk and still are. */
 static void add_from_pool(struct unreachable *unreachable, const struct pool *before)
 {
@@ -180,9 +191,10 @@ static void add_from_pool(struct unreachable *unreachable, const struct pool *be
              bits && scan_should_continue(unreachable->scan); bits &= bits - 1) {
             uint64_t block = now.address + sizeof(struct pool_header) +
                              (word * 64 + __builtin_ctzll(bits)) * now.block_bytes;
-            add_if_unreachable(
-                unreachable,
-                object_in(unreachable->scan, (struct range){block, block + now.block_bytes}).address);
+            if (!has_node(unreachable, (struct range){block, block + now.block_bytes}))
+                add_if_unreachable(
+                    unreachable,
+                    object_in(unreachable->scan, (struct range){block, block + now.block_bytes}).address);
         }
     }
 }
@@ -274,10 +286,14 @@ void unreachable_walk(struct unreachable *unreachable)
         struct visitor *visitor = walk_from(walk, path_tree_add_root(walk->paths, root, true));
         struct node_cursor cursor = {0};
         struct instance instance;
+        bool has_any = false;
         for (const struct node *node; (node = next_unreached(unreachable, &cursor, &instance));) {
+            has_any = true;
             if (passes[pass].starts_path(node, instance.type))
                 visit_reference(visitor, instance.address, NULL, 0);
         }
         walk_drain_all(walk);
+        if (!has_any)
+            break;
     }
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "proc/chain.h"
 #include "pymalloc.h"
 #include "scan/containers.h"
 #include "scan/conventions.h"
@@ -26,6 +27,8 @@
 #define NAMESPACE_LENGTH_MIN 1024
 /* pymalloc and malloc round every block up to a multiple of this. */
 #define BLOCK_ALIGNMENT 16
+/* With more objects than this in the queue, the walk is not following a linked list. */
+#define CHAIN_WIDTH_MAX 64
 #define POOLED_BYTES_MAX (POOL_SIZE_CLASSES * POOL_ALIGNMENT)
 
 static_assert(offsetof(struct walk, visitor) == 0, "the callbacks cast the visitor to its walk");
@@ -191,6 +194,8 @@ static void on_reference(struct visitor *visitor, uint64_t object, const char *n
         walk_contents(walk, path)->slots == SLOTS_PER_PATH_MAX)
         return;
     walk_contents(walk, path)->slots++;
+    walk->slots_added++;
+    walk->may_have_slot[object / BLOCK_ALIGNMENT % SLOT_FILTER_ENTRIES] = true;
     if (node)
         g_hash_table_insert(walk->slots, GSIZE_TO_POINTER(object),
                             g_memdup2(&visitor->slot, sizeof(visitor->slot)));
@@ -463,7 +468,7 @@ static void traverse_variable(struct walk *walk, uint64_t address, struct slot s
 static void traverse(struct walk *walk, uint64_t address)
 {
     g_autofree struct slot *slot = NULL;
-    if (g_hash_table_size(walk->slots))
+    if (walk->may_have_slot[address / BLOCK_ALIGNMENT % SLOT_FILTER_ENTRIES])
         g_hash_table_steal_extended(walk->slots, GSIZE_TO_POINTER(address), NULL, (gpointer *)&slot);
     walk->own_bytes = 0;
     if (slot)
@@ -492,7 +497,14 @@ static bool is_shallow(struct walk *walk, uint64_t address)
 static void drain(struct walk *walk, bool only_shallow)
 {
     g_autoptr(GArray) batch = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    struct chain chain = {.reader = walk->scan->python.reader};
+    uint64_t slots_added = walk->slots_added;
     while (walk->queue.length && !walk->scan->is_stopped) {
+        /* A variable's slot is read for its present value, which a copy would hide. */
+        if (walk->queue.length > CHAIN_WIDTH_MAX || walk->slots_added != slots_added)
+            chain_end(&chain), slots_added = walk->slots_added;
+        else
+            chain_step(&chain, walk->bytes_max - MIN(walk_bytes(walk), walk->bytes_max));
         address_queue_take_batch(&walk->queue, batch);
         for (guint i = 0; i < batch->len && scan_should_continue(walk->scan); i++) {
             uint64_t address = g_array_index(batch, uint64_t, i);
@@ -503,6 +515,7 @@ static void drain(struct walk *walk, bool only_shallow)
             traverse_urgent(walk);
         }
     }
+    chain_end(&chain);
 }
 
 /*

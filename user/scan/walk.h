@@ -44,6 +44,8 @@ struct contested_variable {
     unsigned flags;
 };
 
+#define SLOT_FILTER_ENTRIES 32749
+
 struct walk {
     struct visitor visitor; /* receives the referents and the memory of the current object */
     struct scan_context *scan;
@@ -73,6 +75,9 @@ struct walk {
     bool is_current_inherited; /* its memory is all on pages shared with the parent process */
     bool is_in_table;          /* it is a part of a variable whose type is_table_type() */
     bool tracks_other_holders; /* whether a second reference to a claimed node sets its `other` */
+
+    uint64_t slots_added; /* counts the entries that have been made in `slots` and `contested` */
+    bool may_have_slot[SLOT_FILTER_ENTRIES]; /* a filter in front of `slots` */
 };
 
 /*
