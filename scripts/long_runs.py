@@ -9,8 +9,8 @@ looked for in the folded stacks one minute after its start.
 """
 
 import argparse
+import json
 import os
-import re
 import signal
 import subprocess
 import tempfile
@@ -18,10 +18,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from paired_runs import PROFILER, Copy, attached, copy_of, print_head, print_row, warm_up
+from paired_runs import PROFILER, Copy, attached, copy_of, print_head, print_row
 from workloads import WORKLOADS
 
 MINUTE = 60
+LEAKED_BLOCKS_PER_CPU_SECOND = 4000
 
 
 def progress(copy: Copy) -> tuple[float, int, int]:
@@ -42,10 +43,11 @@ def measure(case: str, leaks: bool) -> list[str]:
         copy_of(case) as baseline,
     ):
         copies = profiled, baseline
+        seconds = min(float(copy.ask("fastest_seconds(step)")) for copy in copies)
+        blocks_per_step = leaks * seconds * LEAKED_BLOCKS_PER_CPU_SECOND
         for copy in copies:
-            copy.ask(f"(job := LongJob(step, {leaks})) and None")
+            copy.ask(f"(job := LongJob(step, {blocks_per_step})) and None")
         with attached(profiled.pid, "-i", "10", "-o", heap, "-f", "pprof") as profiler:
-            warm_up(*copies)
             start = time.monotonic()
 
             def at_minute(minute: int) -> list[tuple[float, int, int]]:
@@ -66,10 +68,12 @@ def measure(case: str, leaks: bool) -> list[str]:
                 name for name in set(os.listdir(heap)) - earlier if name[0].isdigit() and name.endswith(".gz")
             )
             report: list[str | Path] = [PROFILER, "report", Path(heap, snapshot)]
-            folded = subprocess.check_output([*report, "-f", "folded"], text=True)
-            result = subprocess.check_output([PROFILER, "report", heap, "-f", "json"], text=True)
+            folded = subprocess.check_output([*report, "-f", "folded"], text=True, stderr=subprocess.DEVNULL)
+            result = json.loads(
+                subprocess.check_output([PROFILER, "report", heap, "-f", "json"], stderr=subprocess.DEVNULL)
+            )
     own, other = ((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(first, last, strict=True))
-    cells = [f"{own / other:.3f}×", re.findall(r'"bursts": *(\d+)', result)[0]]
+    cells = [f"{own / other:.3f}×", str(result["bursts"]), str(len(result["leaks"]))]
     if leaks:
         cells += [f"{bytes_under(folded, name) / leaked:.0%}" for name in ("LongJob.leak", "LongJob.churn")]
     return cells
@@ -83,7 +87,9 @@ def main() -> None:
     arguments = parser.parse_args()
     for leaks in [arguments.only == "leaking"] if arguments.only else [False, True]:
         leak_columns = ["leak's line", "innocent line"] * leaks
-        print_head("leaking" if leaks else "healthy", "target's CPU time", "bursts", *leak_columns)
+        print_head(
+            "leaking" if leaks else "healthy", "target's CPU time", "bursts", "leaks reported", *leak_columns
+        )
         with ThreadPoolExecutor(arguments.at_once) as pool:
             rows = pool.map(measure, arguments.cases, [leaks] * len(arguments.cases))
             for case, cells in zip(arguments.cases, rows, strict=True):

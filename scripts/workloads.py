@@ -125,6 +125,15 @@ def has_input() -> bool:
     return bool(select.select([sys.stdin], [], [], 0)[0])
 
 
+def fastest_seconds(step: Step) -> float:
+    times = []
+    for _ in range(10):
+        start = time.process_time()
+        step()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
 def seconds_per_step(step: Step, leads: bool) -> float:
     start, steps = time.process_time(), 0
     while (time.process_time() - start < LEAD_SECONDS) if leads else not has_input():
@@ -137,19 +146,12 @@ class LongJob:
     """Runs a workload for scripts/long_runs.py, with a leak and with churn of the same block size."""
 
     BLOCK_BYTES = 1000
-    LEAKED_BYTES_PER_CPU_SECOND = 4_000_000
 
-    def __init__(self, step: Step, leaks: bool) -> None:
-        self.step, self.steps, self.due, self.is_leaking = step, 0, 0.0, False
+    def __init__(self, step: Step, blocks_per_step: float) -> None:
+        self.step, self.blocks_per_step = step, blocks_per_step
+        self.steps, self.due, self.is_leaking = 0, 0.0, False
         self.kept: list[bytes] = []
-        self.recent: collections.deque[bytes] = collections.deque(maxlen=2000)
-        step()
-        step()
-        start = time.process_time()
-        for _ in range(10):
-            step()
-        seconds = (time.process_time() - start) / 10
-        self.blocks_per_step = leaks * seconds * self.LEAKED_BYTES_PER_CPU_SECOND / self.BLOCK_BYTES
+        self.recent: collections.deque[bytes] = collections.deque(maxlen=1000)
 
     def leak(self) -> None:
         self.kept.append(b"x" * self.BLOCK_BYTES)
@@ -161,7 +163,7 @@ class LongJob:
         self.is_leaking = True
 
     def run(self) -> None:
-        while not has_input():
+        while self.steps % 8 or not has_input():
             self.step()
             self.steps += 1
             self.due += self.blocks_per_step

@@ -59,7 +59,7 @@ detach) _arguments $common $pid $no_children ;;
         '--sample=[average bytes between sampled allocations]:size (4096, 512k)' \
         '--threads[show each thread separately]' \
         '--merge-workers[combine child processes that have the same name]' \
-        '--max-slowdown=[stop tracking a process that is slowed more than this]:ratio:(off)' \
+        '--max-slowdown=[keep the mean slowdown under this ratio]:ratio:(off)' \
         '(- *)'{-V,--version}'[show the version]'
     ;;
 esac

@@ -44,7 +44,7 @@ spec:
       containers:
         - name: pyheapbpf
           image: pyheapbpf
-          # If the kubelet's cgroup driver is cgroupfs, use --cgroup=kubepods. Add --inject for much lower overhead.
+          # If the kubelet's cgroup driver is cgroupfs, use --cgroup=kubepods. Add --inject to track without pauses.
           args: [--cgroup=kubepods.slice, --interval=5m, --output=/heap, --format=pprof, --keep=1GiB, "--listen=0.0.0.0:9464"]
           env:
             - name: PYHEAPBPF_HOST

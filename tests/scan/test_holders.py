@@ -360,3 +360,21 @@ def work(): return sizes
     ]
     assert [holder["bytes"] for holder in holders] == pytest.approx(target.call(), rel=0.01)
     assert "gc.collect()" in holders[0]["remedy"] and found.gaps == {}
+
+
+def test_a_scattered_linked_list_is_read_in_bulk_and_counted_in_full(lab):
+    source = """
+import random
+class Node:
+    __slots__ = "next", "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m"
+def build():
+    nodes = [Node() for _ in range(400_000)]
+    random.Random(1).shuffle(nodes)
+    for node, following in zip(nodes, nodes[1:]): node.next = following
+    return nodes[0]
+head = build()
+def work(): return 400_000 * sys.getsizeof(head)
+"""
+    target = lab.target(source)
+    found = scan(lab, target)
+    assert found.sizes.under("[module target];head") == target.call()

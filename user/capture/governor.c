@@ -3,11 +3,10 @@
 #include <math.h>
 
 /*
- * The shares of the budget that continuous tracking and bursts may use. The rest is for the error of the
- * estimate, and for the costs that are not measured.
+ * The share of the budget that tracking may use. The rest is for tracing page faults, and for the error of
+ * the estimate, which is low for probes that are hit with cold caches.
  */
-#define TRACKING_SHARE 0.9
-#define BURSTS_SHARE 0.6
+#define TRACKING_SHARE 0.6
 /* The probes that stay in during a pause spend credit too, but cannot leave less than this share of it. */
 #define SAVING_SHARE_MIN 0.25
 
@@ -34,7 +33,7 @@ struct governor governor_start(double max_slowdown)
 
 static double saving_rate(const struct governor *governor)
 {
-    return BURSTS_SHARE * governor->budget;
+    return TRACKING_SHARE * governor->budget;
 }
 
 static void change_to(struct governor *governor, enum tracking tracking)
@@ -52,7 +51,7 @@ static void earn(struct governor *governor, double seconds, double saved_seconds
 
 static void step_on(struct governor *governor, struct governor_input input)
 {
-    earn(governor, (TRACKING_SHARE * governor->budget - input.lost_share) * input.seconds, SAVED_SECONDS_MAX);
+    earn(governor, (saving_rate(governor) - input.lost_share) * input.seconds, SAVED_SECONDS_MAX);
     double kept_share = exp(-input.seconds / RECENT_SECONDS);
     governor->tracked_seconds = kept_share * governor->tracked_seconds + input.seconds;
     governor->lost_seconds = kept_share * governor->lost_seconds + input.lost_share * input.seconds;
@@ -90,8 +89,7 @@ static void step_burst(struct governor *governor, struct governor_input input)
     earn(governor, (saving_rate(governor) - input.lost_share) * input.seconds, SAVED_SECONDS_MAX);
     governor->tracked_seconds += input.is_tracked ? input.seconds : 0;
     governor->lost_seconds += input.is_tracked ? input.lost_share * input.seconds : 0;
-    bool fits = governor->lost_seconds <=
-                FITTING_SHARE * TRACKING_SHARE * governor->budget * governor->tracked_seconds;
+    bool fits = governor->lost_seconds <= FITTING_SHARE * saving_rate(governor) * governor->tracked_seconds;
     double longest = governor->is_trial ? TRIAL_SECONDS : ldexp(BURST_SECONDS_MAX, (int)governor->misses);
     if (governor->credit_seconds > STOPPING_SECONDS * input.lost_share && governor->phase_seconds < longest &&
         (fits || !governor->is_trial))
@@ -127,5 +125,5 @@ bool governor_needs_heap_level(const struct governor *governor)
 {
     if (governor->tracking != TRACKING_ON)
         return governor->tracking == TRACKING_PAUSED;
-    return governor->lost_seconds > TRACKING_SHARE * governor->budget * governor->tracked_seconds;
+    return governor->lost_seconds > saving_rate(governor) * governor->tracked_seconds;
 }

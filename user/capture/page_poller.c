@@ -36,7 +36,7 @@ static const struct duty_limit continuous_limit = {.idle_ratio = 300};
 #define RSS_GROWTH_PARTS 5
 
 /* While the job's RSS stays the same, a slow poll is not even made for each snapshot. */
-static const struct duty_limit steady_limit = {.idle_ratio = 200};
+static const struct duty_limit steady_limit = {.idle_ratio = 200, .idle_us_max = 30LL * G_USEC_PER_SEC};
 #define SLOW_POLL_US 50000
 #define STEADY_RSS_BYTES (1 << 20)
 

@@ -19,6 +19,17 @@ static void add_gpus(const struct collector *collector, struct snapshot *snapsho
     snapshot->gpu = gpu;
 }
 
+static int64_t unnoticed_bytes(const struct job *job)
+{
+    double most = 0;
+    const GPtrArray *processes = job_processes(job);
+    for (guint i = 0; i < processes->len; i++) {
+        const struct image_accounts *accounts = ((const struct job_process *)processes->pdata[i])->accounts;
+        most = accounts ? MAX(most, heap_estimate_threshold(page_tracker_estimate(accounts->tracker))) : most;
+    }
+    return (int64_t)most;
+}
+
 static void export(struct collector *collector, struct snapshot *snapshot, enum snapshot_reason reason)
 {
     struct job *job = collector->job;
@@ -40,6 +51,8 @@ static void export(struct collector *collector, struct snapshot *snapshot, enum 
         seconds_between(collector->pages_polled_us, snapshot->run.has_ended ? status.frozen_us : now_us);
     bool with_labels = collector->context.has_cgroups || stats->at_attach + stats->started > 1;
     recorder_export(collector->context.recorder, snapshot, with_labels);
+    if (snapshot->run.paused_seconds)
+        snapshot->run.unnoticed_bytes = unnoticed_bytes(job);
     if (reason != SNAPSHOT_PREVIEW)
         process_list_note_kills(collector->process_list, job, snapshot, with_labels);
     process_list_describe(collector->process_list, job, snapshot, with_labels);

@@ -9,8 +9,6 @@
 
 /* A line is called growing from three standard errors, which takes this many samples. */
 #define SAMPLES_FOR_GROWTH 9
-/* While tracking is paused, a heap must grow by about this much to be noticed. */
-#define BURST_FLOOR_BYTES (1 << 20)
 /* A point or a line that may be a leak is worth the user's attention from this gain. */
 #define SUSPECTED_BYTES_MIN (1 << 20)
 /* Growth without a cause prevents an all-clear if it is this large, and this share of all growth. */
@@ -98,8 +96,7 @@ static void set_floors(struct answer *answer, const struct snapshot *snapshot)
         return;
     double sampled_bytes =
         fmax(SAMPLES_FOR_GROWTH * (double)snapshot->run.sample_interval, 2 * (double)notable_bytes(snapshot));
-    if (snapshot->run.paused_seconds)
-        sampled_bytes = fmax(sampled_bytes, BURST_FLOOR_BYTES);
+    sampled_bytes = fmax(sampled_bytes, (double)snapshot->run.unnoticed_bytes);
     double least_rate = fmin(LEAK_BYTES_PER_SECOND_MIN, LEAK_BYTES_MIN / seconds);
     double unknown_rate = answer->leaks->len ? 0 : late_rate(snapshot) - filling_rate(answer);
     answer->floor_bytes_per_second = fmax(fmax(sampled_bytes / seconds, least_rate), unknown_rate);

@@ -66,6 +66,11 @@ bool heap_estimate_has_gaps(const struct heap_estimate *estimate)
     return estimate->has_gaps;
 }
 
+double heap_estimate_threshold(const struct heap_estimate *estimate)
+{
+    return heap_level_threshold(&estimate->level);
+}
+
 double heap_estimate_rate(const struct heap_estimate *estimate)
 {
     const struct heap_level *level = &estimate->level;

@@ -42,6 +42,9 @@ int64_t heap_estimate_unexplained(const struct heap_estimate *estimate);
 /* Lowers that growth if it has been freed. `unsampled_bytes` is the heap in use that no sample stands for. */
 void heap_estimate_limit_unexplained(struct heap_estimate *estimate, int64_t unsampled_bytes);
 
+/* Returns the least growth that would be noticed at the moment, in bytes. */
+double heap_estimate_threshold(const struct heap_estimate *estimate);
+
 /* Returns how fast the heap has been rising in the last seconds, or 0 if it has not. */
 double heap_estimate_rate(const struct heap_estimate *estimate);
 

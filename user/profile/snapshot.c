@@ -40,6 +40,7 @@ const struct schema_field snapshot_schema[] = {
     FIELD(snapshot, run.exact_seconds, "exact_seconds", NULL, MERGE_MAX),
     FIELD(snapshot, run.paused_seconds, "paused_seconds", SAME_KEY, MERGE_MAX, BASE_SUBTRACT_TO_ZERO),
     FIELD(snapshot, run.bursts, "bursts", SAME_KEY, MERGE_SUM, BASE_SUBTRACT_TO_ZERO),
+    FIELD(snapshot, run.unnoticed_bytes, "unnoticed_bytes", NULL, MERGE_MAX),
     FIELD(snapshot, run.tracking_stops, "guard_trips", SAME_KEY, MERGE_SUM),
     FIELD(snapshot, run.first_stop_seconds, "first_trip_seconds", NULL),
     FIELD(snapshot, run.baseline_bytes, "held_before_bytes", SAME_KEY, MERGE_SUM, BASE_NONE,

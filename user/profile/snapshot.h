@@ -112,6 +112,7 @@ struct run_info {
     double exact_seconds;  /* how long allocations were tracked before the first pause, if there was one */
     double paused_seconds; /* how long they were not tracked */
     int64_t bursts;
+    int64_t unnoticed_bytes; /* how much a heap could have grown in the pauses without a burst */
     /* Only old recordings have these two. Their tracking was never resumed. */
     int64_t tracking_stops;    /* processes whose tracking was turned off for exceeding --max-slowdown */
     double first_stop_seconds; /* when that first happened, since the attach */

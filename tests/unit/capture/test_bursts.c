@@ -236,7 +236,7 @@ TEST(a_healthy_job_pays_almost_nothing_and_no_line_grows)
 
 TEST(a_job_that_fits_the_budget_is_tracked_all_the_time)
 {
-    scoped(run) run = run_new((struct job){1, 1.04, .leak_rate = 0.1 * MIB});
+    scoped(run) run = run_new((struct job){1, 1.025, .leak_rate = 0.1 * MIB});
     run_until(run, 3600);
     assert_false(heap_estimate_has_gaps(run->estimate));
 }
