@@ -39,6 +39,7 @@ COLLECT_INTERFACE = {
     "collect/collector.h",
     "collect/polls/page_poll.h",
     "collect/polls/resource_poll.h",
+    "collect/tracking/tracking.h",
     "collect/word_watch.h",
     "collect/job_stats.h",
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures what a profiler that is left on costs the machine, and prints a table. Run it as root.
 
-It records a steady job of 8 GiB with `-i 10` for five minutes, scans included. In the last of them, it stops the
-profiler and compares the speed of a page fault loop outside the job before and after.
+It records a steady job of 8 GiB with `-i 10` for four minutes, scans included. Then it stops the profiler,
+and compares the speed of a page fault loop outside the job before and after.
 """
 
 import re

@@ -3,8 +3,8 @@
 
 Run it as root:  scan_benchmark.py [--peers] [SHAPE...]
 
-With --peers it compares the time with that of the target's own gc.collect(), and of guppy3's heap(), which the
-Python that runs this script must be able to import.
+With --peers it compares the time with that of the target's own gc.collect(), and of guppy3's heap(), which
+the Python that runs this script must be able to import.
 """
 
 import json
