@@ -86,6 +86,19 @@ VERIFIED_ONCE int walk_one_frame(struct process_slot *process, struct thread_dat
     return true;
 }
 
+/* The verifier follows every step of a loop, so two short loops load much faster than one long one. */
+#define FRAMES_PER_CALL 33
+_Static_assert(WALK_STEPS_MAX % FRAMES_PER_CALL == 0, "the walk takes exactly WALK_STEPS_MAX steps");
+
+VERIFIED_ONCE int walk_some_frames(struct process_slot *process, struct thread_data *thread)
+{
+    for (int step = 0; step < FRAMES_PER_CALL; step++) {
+        if (!walk_one_frame(process, thread))
+            return false;
+    }
+    return true;
+}
+
 /* Adds the thread's name to the stack, and its ids if stacks are split by thread. Updates the stack's id. */
 static __always_inline void describe_thread(struct stack_event *stack)
 {
@@ -115,8 +128,8 @@ VERIFIED_ONCE int record_stack(struct process_slot *process, struct thread_data 
     stack->depth = 0;
     stack->root_self = 0;
     find_innermost_frame(process, thread);
-    for (int step = 0; step < WALK_STEPS_MAX; step++) {
-        if (!walk_one_frame(process, thread))
+    for (int step = 0; step < WALK_STEPS_MAX; step += FRAMES_PER_CALL) {
+        if (!walk_some_frames(process, thread))
             break;
     }
     stack->is_cut = thread->next_frame != 0;

@@ -66,32 +66,31 @@ static __always_inline void on_slab_object(__u64 object, __u64 cache)
         on_created(object, false);
 }
 
+/* A path is followed through this many mounts on top of each other. */
+#define STACKED_MOUNTS_MAX 4
+
 static __always_inline void copy_path(struct tmpfs_event *event, struct file *file)
 {
     struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     struct mount *mount = (void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
-    __u32 names = 0;
-    event->names_in_mount = 0;
-    event->is_cut = true;
-    for (int step = 0; step < 2 * TMPFS_NAMES_MAX && names < TMPFS_NAMES_MAX; step++) {
-        bool is_last;
-        if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+    event->names = event->names_in_mount = 0;
+    event->is_cut = false;
+    for (__u32 names = 0; names < TMPFS_NAMES_MAX; names++) {
+        for (int step = 0; step < STACKED_MOUNTS_MAX && dentry == BPF_CORE_READ(mount, mnt.mnt_root);
+             step++) {
             event->names_in_mount = event->names_in_mount ? event->names_in_mount : names;
-            is_last = mount == BPF_CORE_READ(mount, mnt_parent);
+            if (mount == BPF_CORE_READ(mount, mnt_parent))
+                return;
             dentry = BPF_CORE_READ(mount, mnt_mountpoint);
             mount = BPF_CORE_READ(mount, mnt_parent);
-        } else {
-            bpf_probe_read_kernel_str(event->name[names++], TMPFS_NAME_BYTES,
-                                      BPF_CORE_READ(dentry, d_name.name));
-            is_last = dentry == BPF_CORE_READ(dentry, d_parent);
-            dentry = BPF_CORE_READ(dentry, d_parent);
         }
-        if (is_last) {
-            event->is_cut = false;
-            break;
-        }
+        bpf_probe_read_kernel_str(event->name[names], TMPFS_NAME_BYTES, BPF_CORE_READ(dentry, d_name.name));
+        event->names = names + 1;
+        if (dentry == BPF_CORE_READ(dentry, d_parent))
+            return;
+        dentry = BPF_CORE_READ(dentry, d_parent);
     }
-    event->names = names;
+    event->is_cut = true;
 }
 
 VERIFIED_ONCE int send_tmpfs_event(__u64 file_address, __u32 image, __u64 stack)

@@ -43,7 +43,14 @@ def test_the_time_left_counts_files_that_no_process_has_mapped(lab, cgroups):
 def test_the_metrics_have_the_account_and_the_limits(lab, cgroups):
     cgroup = cgroups.make("job", limit=2048 * MIB)
     watch = Watch(lab, in_cgroup(lab, cgroup, JOBS["files"].source), "--listen", "127.0.0.1:0")
-    watch.until(lambda result: result["leaks"], "a leak")
+    watch.until(
+        lambda result: (
+            result["leaks"]
+            and result["count_limits"]["tmpfs_bytes"]["seconds_to_limit"]
+            and result["watched_seconds"] > 8
+        ),
+        "a forecast",
+    )
     [address] = re.findall(r"listening at (http://[^/]+)", watch.profiler.log)
     with urlopen(f"{address}/metrics", timeout=TIMEOUT) as reply:
         values = dict(line.rsplit(" ", 1) for line in reply.read().decode().splitlines() if line[0] != "#")

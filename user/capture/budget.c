@@ -115,7 +115,7 @@ static bool needs_heap_levels(const struct budget *budget)
            (governor_needs_heap_level(&budget->governor) || fault_tracing_is_costly(budget->faults));
 }
 
-void budget_check(struct budget *budget)
+void budget_check(struct budget *budget, bool has_tmpfs_growth)
 {
     if (needs_heap_levels(budget))
         heap_poller_poll(budget->heap_poller);
@@ -133,7 +133,7 @@ void budget_check(struct budget *budget)
     budget->paused_seconds += before == TRACKING_PAUSED ? seconds : 0;
     governor_step(&budget->governor, describe(processes, seconds, lost_share));
     fault_tracing_check(budget->faults, budget->governor.seconds,
-                        heap_poller_sees_other_growth(budget->heap_poller));
+                        has_tmpfs_growth || heap_poller_sees_other_growth(budget->heap_poller));
     if (budget->governor.tracking == before)
         return;
     if (budget->governor.tracking == TRACKING_BURST) {

@@ -18,7 +18,7 @@ struct budget *budget_new(double max_slowdown, struct bpf_handle *bpf, struct co
 void budget_free(struct budget *budget);
 
 /* Does the work that is due. Call it several times a second, from the start of the recording. */
-void budget_check(struct budget *budget);
+void budget_check(struct budget *budget, bool has_tmpfs_growth);
 
 /* Returns whether a burst is under way. It ends late if the main thread is busy. */
 bool budget_is_in_burst(const struct budget *budget);

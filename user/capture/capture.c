@@ -156,7 +156,7 @@ void capture_poll(struct capture *capture)
 {
     if (capture->discovery && cgroup_discovery_is_due(capture->discovery))
         discover_in_cgroups(capture);
-    budget_check(capture->budget);
+    budget_check(capture->budget, resource_poller_sees_tmpfs_growth(capture->resource_poller));
     resource_poller_poll(capture->resource_poller);
     if (!budget_is_in_burst(capture->budget))
         page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);

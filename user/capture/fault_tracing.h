@@ -18,7 +18,7 @@ void fault_tracing_free(struct fault_tracing *tracing);
 
 /*
  * Call it about once a second. `seconds` is the time since the attach. `has_growth` says that the RSS of some
- * process is rising, and that its heap does not explain that.
+ * process is rising, and that its heap does not explain that; or that tmpfs files are growing.
  */
 void fault_tracing_check(struct fault_tracing *tracing, double seconds, bool has_growth);
 

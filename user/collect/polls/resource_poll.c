@@ -20,6 +20,8 @@ static const struct duty_limit routine_limit = {.idle_ratio = 200, .idle_us_min 
 /* This many members of each growing group are measured at a time, once they have had the time to start. */
 #define MEASURED_AT_ONCE 4
 #define MEASURED_AGE_NS_MIN 400000000
+#define RISE_BYTES_MIN (256 << 10)
+#define RISING_US (15LL * G_USEC_PER_SEC)
 static const struct duty_limit measuring_limit = {.idle_ratio = 100};
 
 struct resource_poller {
@@ -29,6 +31,8 @@ struct resource_poller {
     struct cgroup_tracker *cgroups;
     struct occasional_tracepoint opens, fills;
     int64_t shared_bytes; /* at the last poll */
+    int64_t most_shared_bytes;
+    gint64 shared_rose_us; /* when it last passed that */
     struct duty_cycle last_poll, last_measuring;
 };
 
@@ -161,6 +165,11 @@ static void update_tracepoints(struct resource_poller *poller, const struct inve
     occasional_tracepoint_update(
         &poller->fills, programs.on_fill,
         poller->last_poll.ended_us && inventory->shared_bytes != poller->shared_bytes, seconds);
+    if (inventory->shared_bytes > poller->most_shared_bytes + RISE_BYTES_MIN) {
+        poller->most_shared_bytes = inventory->shared_bytes;
+        poller->shared_rose_us = g_get_monotonic_time();
+    }
+    poller->most_shared_bytes = MIN(poller->most_shared_bytes, 2 * inventory->shared_bytes);
     poller->shared_bytes = inventory->shared_bytes;
     COLLECT_LOCKED();
     if (reported_opens && !poller->opens.link)
@@ -271,4 +280,9 @@ void resource_poller_fill(struct resource_poller *poller, struct snapshot *snaps
     resources_rank(snapshot->resources);
     limit_tracker_export(poller->limits, snapshot);
     snapshot_forecast(snapshot);
+}
+
+bool resource_poller_sees_tmpfs_growth(const struct resource_poller *poller)
+{
+    return g_get_monotonic_time() - poller->shared_rose_us < RISING_US;
 }

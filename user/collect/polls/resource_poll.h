@@ -19,3 +19,7 @@ void resource_poller_poll(struct resource_poller *poller);
 
 /* Adds the last poll to a snapshot from collector_snapshot(), and corrects its forecast. */
 void resource_poller_fill(struct resource_poller *poller, struct snapshot *snapshot);
+
+/* Returns whether shared memory has lately risen to a new height. A mapped file gets its line from page
+ * faults. */
+bool resource_poller_sees_tmpfs_growth(const struct resource_poller *poller);
