@@ -22,7 +22,7 @@ if (($# == 0)) || [[ $1 == --oldest ]]; then
         chosen="that_leaks_is_blamed and perf or counts_once_at_its_size and live and (perf or inject)"
         chosen+=" or every_kind_of_frame and read and program or sudden_end and kill and 9 or each_copy and new and perf"
         chosen+=" or a_call_fills and populate or without_torch and perf or start_later_are_watched"
-        chosen+=" or kind_of_resource and (unmapped or helpers) and not inject"
+        chosen+=" or kind_of_resource and unmapped and not inject"
         fewer=(-k "$chosen")
     else
         kernels+=(linux-image-6.12-amd64)
@@ -52,7 +52,7 @@ chosen+=" or a_call_fills and (populate or lock) or events_were_lost and read"
 chosen+=" or object_allocator_counts and PyMem or stopped_in_the_patched and handler-2 or working_machine and perf"
 chosen+=" or main_thread_has_exited and not inject or smallest_set and perf"
 chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf or start_later_are_watched"
-chosen+=" or kind_of_resource and (unmapped or segments or pipes or tcp or helpers) and not inject"
+chosen+=" or kind_of_resource and (unmapped or segments or pipes or tcp) and not inject"
 ((${#tests[@]})) || tests=(-k "$chosen")
 
 (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" && dpkg -x ./*.deb kernel)

@@ -85,6 +85,7 @@ def test_a_busy_job_is_tracked_in_bursts_and_others_all_the_time(lab):
     assert leak["estimated_bytes"] > leak["bytes"] / 2 and 0 < leak["bytes_error"] < leak["bytes"] / 3
     assert "estimated ± " in leak["detail"]
     leaked = busy.call("stop_leak")
+    wait_for(lambda: Profile(latest("-f", "folded")).under("leak") > 0.8 * leaked, "the level to catch up")
     log = profiler.stop().log
     profile, result = Profile(latest("-f", "folded")), json.loads(latest("-f", "json"))
     assert profile.under("leak") == pytest.approx(leaked, rel=0.25)

@@ -205,7 +205,7 @@ def start_scanning(lab, target, *flags):
     """Returns once the scan is well into the linked list."""
     profiler = lab.attach(target, "--view", "holders", *flags)
     io = Path(f"/proc/{profiler.process.pid}/io")
-    wait_for(lambda: int(re.search(r"syscr: (\d+)", io.read_text())[1]) > 200_000, "the scan")
+    wait_for(lambda: int(re.search(r"rchar: (\d+)", io.read_text())[1]) > 200 * MIB, "the scan")
     return profiler
 
 

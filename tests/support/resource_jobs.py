@@ -76,7 +76,7 @@ def step(number):
         with mmap.mmap(file.fileno(), 0) as view:
             view[:] = data  # fix
 """,
-        r"tmpfs files in /dev/shm, ",
+        r"tmpfs files in \S*/dev/shm, ",
     ),
     "deleted": Job(
         "tmpfs files",
