@@ -162,6 +162,11 @@ void capture_poll(struct capture *capture)
         page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);
 }
 
+void capture_poll_pages_now(struct capture *capture)
+{
+    page_poller_poll(capture->page_poller, PAGE_POLL_NOW);
+}
+
 struct message_queue *capture_messages(const struct capture *capture)
 {
     return capture->messages;

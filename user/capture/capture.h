@@ -39,6 +39,9 @@ void capture_discover_python(struct capture *capture);
  */
 void capture_poll(struct capture *capture);
 
+/* Polls the pages even if the last poll was a moment ago, for a snapshot that the user has asked for. */
+void capture_poll_pages_now(struct capture *capture);
+
 /* Returns the capture's message queue. Its fd also becomes readable when capture_status() may have changed.
  */
 struct message_queue *capture_messages(const struct capture *capture);

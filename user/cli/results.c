@@ -155,8 +155,10 @@ void results_on_request(struct results *results)
         log_line("note: SIGUSR1 came before there was anything to write");
     else if (!output_start_series(results->output, &error))
         log_line("warning: SIGUSR1 is ignored: %s", error->message);
-    else if (output_accepts_snapshot(results->output, true))
+    else if (output_accepts_snapshot(results->output, true)) {
+        capture_poll_pages_now(results->capture);
         write_snapshot(results);
+    }
 }
 
 void results_on_oom_kill(struct results *results)
