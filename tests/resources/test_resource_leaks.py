@@ -165,6 +165,11 @@ def step(number):
     client.close(), stop.set(), os.unlink(path)
     pool.append(connect(number))
 """,
+    "a few small files left behind": """
+def step(number):
+    if number % 40 == 0:
+        with open(f"/dev/shm/{number}", "wb") as file: file.write(b"x")
+""",
     "emptied each epoch": """
 def step(number):
     kept.append(tempfile.TemporaryFile(dir="/dev/shm", buffering=0)), kept[-1].write(data)

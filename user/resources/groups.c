@@ -235,6 +235,7 @@ struct resource group_describe(const struct groups *groups, const struct group *
         series_drop_plateau(resource.counts);
         series_drop_plateau(resource.sizes);
     }
+    resource.is_open = group->descriptors->len > series_last(resource.counts)->mean / 2;
     resource_judge(&resource);
     /* A process without a line was not started by the job, but found in its cgroup. */
     bool is_found = group->key.kind == RESOURCE_PROCESSES && !group->key.frame;

@@ -23,6 +23,7 @@ const struct schema_field resource_schema[] = {
     FIELD(resource, bytes_per_second, "bytes_per_second", SAME_KEY, MERGE_SUM),
     FIELD(resource, outside_share, "outside_share", SAME_KEY),
     FIELD(resource, ended_count, "ended_count", SAME_KEY, MERGE_SUM),
+    FIELD(resource, is_open, "is_open", NULL, MERGE_ANY),
     {0},
 };
 
@@ -47,7 +48,9 @@ static enum verdict verdict_of(const struct resource *resource)
     bool has_several = resource->count_per_second && resource->gained_count >= SUSPECTED_COUNT_MIN;
     bool is_large = resource->bytes_per_second && resource->gained_bytes >= LEAKED_BYTES_MIN &&
                     is_leak_sized(resource->bytes_per_second, (double)resource->gained_bytes);
-    if ((has_several && resource->gained_count >= LEAKED_COUNT_MIN) ||
+    /* A closed tmpfs file takes only its bytes. OpenMP leaves a small one behind for each worker. */
+    bool has_limited_count = resource->kind != RESOURCE_TMPFS || resource->is_open;
+    if ((has_several && has_limited_count && resource->gained_count >= LEAKED_COUNT_MIN) ||
         (is_large && (has_several || !is_task)))
         return VERDICT_GROWING;
     bool has_jumped =

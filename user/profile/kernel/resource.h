@@ -52,6 +52,7 @@ struct resource {
     int64_t ended_count;  /* files that have been deleted but are still open or mapped, or zombies */
 
     GArray *counts, *sizes; /* series, with a point for each measurement */
+    bool is_open;           /* most of its members have a descriptor in the job */
     GArray *descriptors;    /* of struct weighted_descriptor, those of `pid`; NULL in a recording */
 };
 
