@@ -55,6 +55,28 @@ WRAP(g_cond_wait_until, gboolean, GCond *cond, GMutex *mutex, gint64 deadline_us
     return was_signalled;
 }
 
+struct once_call {
+    GOnce *once;
+    GThreadFunc run;
+    gpointer argument;
+};
+
+/* Later callers of g_once() only load the status, so the status is what orders them after this function. */
+static gpointer run_once(gpointer pointer)
+{
+    const struct once_call *call = pointer;
+    gpointer result = call->run(call->argument);
+    __tsan_release((void *)&call->once->status);
+    return result;
+}
+
+WRAP(g_once_impl, gpointer, GOnce *once, GThreadFunc run, gpointer argument)
+{
+    gpointer result = __real_g_once_impl(once, run_once, &(struct once_call){once, run, argument});
+    __tsan_acquire((void *)&once->status);
+    return result;
+}
+
 WRAP(g_once_init_enter, gboolean, volatile void *location)
 {
     gboolean is_first = __real_g_once_init_enter(location);
