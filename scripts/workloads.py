@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import io
 import mmap
 import os
 import pickle
@@ -197,7 +198,8 @@ def serve(case: str) -> None:
     step()
     names = {**globals(), "step": step}
     say(os.getpid())
-    for request in iter(sys.stdin.readline, ""):
+    # A buffered read could take two requests at once, and has_input() would then miss the second.
+    for request in map(bytes.decode, io.FileIO(sys.stdin.fileno())):
         if request.startswith("job.run()"):
             eval(request, names)
         elif request.strip():
