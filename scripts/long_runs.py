@@ -4,8 +4,9 @@
     sudo PYTHON scripts/long_runs.py [--at-once N] [--only leaking|healthy] [WORKLOAD[:PROCESSES]...]
 
 PYTHON must be able to import torch. Each workload is recorded with `-i 10` for four minutes, once healthy and
-once with a leak that starts after two minutes. The slowdown is that of the last three minutes. The leak is
-looked for in the folded stacks one minute after its start.
+once with a leak that starts after two minutes. The slowdown is that of the last three minutes, divided by the
+ratio between the two copies before the attach. The leak is looked for in the folded stacks one minute after its
+start.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from paired_runs import PROFILER, Copy, attached, copy_of, print_head, print_row
 from workloads import WORKLOADS
 
 MINUTE = 60
+CONTROL_SECONDS = 15
 LEAKED_BLOCKS_PER_CPU_SECOND = 4000
 
 
@@ -30,6 +32,11 @@ def progress(copy: Copy) -> tuple[float, int, int]:
     seconds, steps, leaked = copy.ask("job.report()").split()
     copy.send("job.run()")
     return float(seconds), int(steps), int(leaked)
+
+
+def ratio_between(first: list[tuple[float, int, int]], last: list[tuple[float, int, int]]) -> float:
+    own, other = ((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(first, last, strict=True))
+    return own / other
 
 
 def bytes_under(folded: str, function: str) -> int:
@@ -47,6 +54,10 @@ def measure(case: str, leaks: bool) -> list[str]:
         blocks_per_step = leaks * seconds * LEAKED_BLOCKS_PER_CPU_SECOND
         for copy in copies:
             copy.ask(f"(job := LongJob(step, {blocks_per_step})) and None")
+        # Where a large heap happens to lie in physical memory can make one copy a tenth slower than the other.
+        unprofiled = [progress(copy) for copy in copies]
+        time.sleep(CONTROL_SECONDS)
+        control = ratio_between(unprofiled, [progress(copy) for copy in copies])
         with attached(profiled.pid, "-i", "10", "-o", heap, "-f", "pprof") as profiler:
             start = time.monotonic()
 
@@ -72,8 +83,12 @@ def measure(case: str, leaks: bool) -> list[str]:
             result = json.loads(
                 subprocess.check_output([PROFILER, "report", heap, "-f", "json"], stderr=subprocess.DEVNULL)
             )
-    own, other = ((b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(first, last, strict=True))
-    cells = [f"{own / other:.3f}×", str(result["bursts"]), str(len(result["leaks"]))]
+    cells = [
+        f"{ratio_between(first, last) / control:.3f}×",
+        f"{control:.3f}×",
+        str(result["bursts"]),
+        str(len(result["leaks"])),
+    ]
     if leaks:
         cells += [f"{bytes_under(folded, name) / leaked:.0%}" for name in ("LongJob.leak", "LongJob.churn")]
     return cells
@@ -88,7 +103,12 @@ def main() -> None:
     for leaks in [arguments.only == "leaking"] if arguments.only else [False, True]:
         leak_columns = ["leak's line", "innocent line"] * leaks
         print_head(
-            "leaking" if leaks else "healthy", "target's CPU time", "bursts", "leaks reported", *leak_columns
+            "leaking" if leaks else "healthy",
+            "target's CPU time",
+            "control",
+            "bursts",
+            "leaks reported",
+            *leak_columns,
         )
         with ThreadPoolExecutor(arguments.at_once) as pool:
             rows = pool.map(measure, arguments.cases, [leaks] * len(arguments.cases))

@@ -10,6 +10,7 @@
 /* At each hit the kernel goes through the links of every tracked process, so a burst has only so many. */
 #define BURST_PROCESSES_MAX 16
 #define BUSY_SHARE 0.05
+#define HARMLESS_DELAY_SECONDS 0.25
 
 struct budget {
     double max_slowdown;
@@ -49,6 +50,15 @@ void budget_free(struct budget *budget)
 bool budget_is_in_burst(const struct budget *budget)
 {
     return budget->governor.tracking == TRACKING_BURST;
+}
+
+bool budget_allows_delay(const struct budget *budget, double seconds)
+{
+    const struct governor *governor = &budget->governor;
+    if (seconds < HARMLESS_DELAY_SECONDS || !budget->max_slowdown || governor->tracking == TRACKING_PAUSED)
+        return true;
+    return governor->tracking == TRACKING_ON &&
+           (!governor_needs_heap_level(governor) || governor->seconds + 2 * seconds < EXACT_SECONDS);
 }
 
 static const struct probed_process *process_at(const GArray *processes, guint index)

@@ -23,6 +23,12 @@ void budget_check(struct budget *budget, bool has_tmpfs_growth);
 /* Returns whether a burst is under way. It ends late if the main thread is busy. */
 bool budget_is_in_burst(const struct budget *budget);
 
+/*
+ * Returns whether the main thread may be busy for this long. If not, costly tracking would stay on past its
+ * end, and no burst could be made until that time had been paid back.
+ */
+bool budget_allows_delay(const struct budget *budget, double seconds);
+
 struct slowdown budget_slowdown(const struct budget *budget);
 
 /* Sets the fields of `run` that tell of the slowdown and the pauses. */

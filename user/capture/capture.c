@@ -152,13 +152,18 @@ void capture_discover_python(struct capture *capture)
     collector_attach_now(capture->collector);
 }
 
+static bool has_time_for_pages(const struct capture *capture)
+{
+    return budget_allows_delay(capture->budget, page_poller_seconds(capture->page_poller));
+}
+
 void capture_poll(struct capture *capture)
 {
     if (capture->discovery && cgroup_discovery_is_due(capture->discovery))
         discover_in_cgroups(capture);
     budget_check(capture->budget, resource_poller_sees_tmpfs_growth(capture->resource_poller));
     resource_poller_poll(capture->resource_poller);
-    if (!budget_is_in_burst(capture->budget))
+    if (!budget_is_in_burst(capture->budget) && has_time_for_pages(capture))
         page_poller_poll(capture->page_poller, PAGE_POLL_ROUTINE);
 }
 
@@ -231,7 +236,7 @@ struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason 
 {
     gint64 started_us = g_get_monotonic_time();
     resource_poller_poll(capture->resource_poller);
-    if (reason != SNAPSHOT_PREVIEW)
+    if (reason == SNAPSHOT_LAST || (reason != SNAPSHOT_PREVIEW && has_time_for_pages(capture)))
         page_poller_poll(capture->page_poller, reason == SNAPSHOT_LAST ? PAGE_POLL_NOW : PAGE_POLL_INTERVAL);
     struct run_info run = {.id = capture->id};
     budget_describe(capture->budget, &run);

@@ -223,3 +223,8 @@ void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need)
             break;
     }
 }
+
+double page_poller_seconds(const struct page_poller *page_poller)
+{
+    return (double)page_poller->last_poll.work_us / G_USEC_PER_SEC;
+}

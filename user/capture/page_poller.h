@@ -27,3 +27,6 @@ enum page_poll_need {
 
 /* Polls the pages if the need calls for it. If a poll cannot be finished, the last one stays in force. */
 void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need);
+
+/* Returns how long the last poll took. */
+double page_poller_seconds(const struct page_poller *page_poller);

@@ -12,6 +12,8 @@
 /* Samples can explain growth if their rate is within this factor of it. */
 #define GROWTH_FACTOR 4
 #define SURVIVORS_MAX 256
+/* A stack has lost its older samples if those of a leak would all be as young only with this chance. */
+#define ALL_YOUNG_CHANCE_MAX 0.01
 
 static GArray *list_where(struct live_allocs *const sets[2], bool (*is_wanted)(const struct live_alloc *))
 {
@@ -89,6 +91,37 @@ static bool is_steady(const struct live_alloc *alloc, GHashTable *new_bytes,
            sum_for(new_bytes, alloc->account) <= USUAL_BYTES_FACTOR * (usual_bytes + (double)alloc->bytes);
 }
 
+/* What a burst has left of one stack. */
+struct ages {
+    double count, oldest_seconds;
+};
+
+static GHashTable *ages_by_account(const GArray *samples, const struct survivor_rules *rules)
+{
+    GHashTable *all = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (guint i = 0; i < samples->len; i++) {
+        const struct live_alloc *alloc = at(samples, i).alloc;
+        struct ages *ages = g_hash_table_lookup(all, alloc->account);
+        if (!ages)
+            g_hash_table_insert(all, alloc->account, ages = g_new0(struct ages, 1));
+        *ages = (struct ages){ages->count + 1, fmax(ages->oldest_seconds, age_of(alloc, rules))};
+    }
+    return all;
+}
+
+/*
+ * Returns whether the sample's stack has freed all that it allocated in the first half of a burst. A queue
+ * does that even when it has become slower than it used to be.
+ */
+static bool frees_oldest_first(const struct live_alloc *alloc, GHashTable *all_ages,
+                               const struct survivor_rules *rules)
+{
+    const struct ages *ages = g_hash_table_lookup(all_ages, alloc->account);
+    double share = ages->oldest_seconds / rules->window_seconds;
+    return rules->keeps_only_survivors && ledger_turnover(alloc->account).lifetime_seconds && share < 0.5 &&
+           pow(share, ages->count) < ALL_YOUNG_CHANCE_MAX;
+}
+
 /* The samples are in hash order, so every second one is a random half. Returns the share that is left. */
 static double thin(struct live_allocs *const sets[2])
 {
@@ -121,10 +154,12 @@ static void mark_unusual(const GArray *samples, const struct survivor_rules *rul
         if (age_of(alloc, rules) <= ledger_turnover(alloc->account).overdue_seconds)
             add_to(young_bytes, alloc->account, alloc->bytes);
     }
+    g_autoptr(GHashTable) ages = ages_by_account(samples, rules);
     double growth = rules->growth_bytes_per_second * rules->window_seconds, unusual = 0, usual = 0;
     for (guint i = 0; i < samples->len; i++) {
         struct live_alloc *alloc = at(samples, i).alloc;
-        alloc->confirmed = !is_usual(alloc, young_bytes, rules) && !is_steady(alloc, new_bytes, rules);
+        alloc->confirmed = !is_usual(alloc, young_bytes, rules) && !is_steady(alloc, new_bytes, rules) &&
+                           !frees_oldest_first(alloc, ages, rules);
         if (age_of(alloc, rules) < old_seconds || has_own_mapping(alloc, rules))
             continue;
         unusual += alloc->confirmed ? (double)alloc->bytes : 0;
