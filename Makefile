@@ -3,6 +3,7 @@ BUILD ?= build
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PROTOC ?= protoc-c
+ESBUILD ?= esbuild
 # Ubuntu's bpftool on the PATH is a wrapper that insists on the running kernel's package.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
@@ -15,11 +16,11 @@ ifneq ($(filter-out x86_64-%,$(MACHINE)),)
 $(error pyheapbpf supports x86-64 only, and $(CC) builds for $(MACHINE); a port starts from user/arch)
 endif
 
-LIBRARIES := libbpf libelf libdw capstone libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib
+LIBRARIES := libbpf libelf libdw capstone libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib ncursesw
 WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Iinclude -isystem $(BUILD)/bpf -isystem $(BUILD)/generated \
-	-DSHIM_FILE='"$(SHIM)"' -DVERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+	-DSHIM_FILE='"$(SHIM)"' -DSCRIPTS_DIRECTORY='"$(SCRIPTS)"' -DVERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(LIBRARIES)))
 USER_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -lstdc++ -pthread
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Ivmlinux \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
@@ -31,14 +32,17 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PPROF := $(BUILD)/generated/pprof.pb-c
 SOURCES := $(wildcard user/*/*.c user/arch/x86/*.c user/collect/native/*.c user/scan/native/*.c \
-	user/collect/polls/*.c user/collect/tracking/*.c user/profile/kernel/*.c)
+	user/collect/polls/*.c user/collect/tracking/*.c user/profile/kernel/*.c user/report/browser/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*/*.c))
 SKELETON := $(BUILD)/bpf/capture.skel.h
 SHIM := $(BUILD)/shim.so
+SCRIPTS := $(BUILD)/page
+# What the HTML and SVG writers embed.
+EMBEDDED := $(SCRIPTS)/main.js $(SCRIPTS)/svg.js $(wildcard user/report/page/*.html user/report/page/*.css third_party/*/*)
 
-.PHONY: all clean test-programs unit-test tidy bench vmtest
+.PHONY: all clean test-programs unit-test page-test tidy bench vmtest
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -62,7 +66,10 @@ $(PPROF).o: $(PPROF).c
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 $(filter %/pprof_reader.o %/pprof_writer.o,$(OBJECTS) $(SANITIZED)): $(PPROF).h
-$(filter %/html.o,$(OBJECTS) $(SANITIZED)): $(wildcard user/report/page/* third_party/*/*)
+$(filter %/html.o %/svg.o,$(OBJECTS) $(SANITIZED)): $(EMBEDDED)
+
+$(SCRIPTS)/%.js: user/report/page/%.ts $(wildcard user/report/page/*.ts)
+	$(ESBUILD) $< --bundle --log-level=warning --outfile=$@
 
 $(SHIM): user/inject/shim/shim.c $(wildcard user/inject/shim/*.h include/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
@@ -112,13 +119,18 @@ bench: all
 	scripts/packages.sh bench
 	python=$$(scripts/conda-env.sh peers python=3.11 pytorch-cpu numpy memray scalene guppy3)/bin/python && \
 		"$$python" -B scripts/compare.py $(WORKLOADS) && "$$python" -B scripts/scan_benchmark.py --peers && \
-		"$$python" -B scripts/own_cost.py && "$$python" -B scripts/long_runs.py --at-once 3 $(WORKLOADS)
+		"$$python" -B scripts/own_cost.py && "$$python" -B scripts/long_runs.py --at-once 2 $(WORKLOADS)
 
 vmtest:
 	scripts/vmtest.sh
 
 unit-test: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
+
+page-test:
+	$(ESBUILD) $(wildcard tests/page/*.test.ts) --bundle --platform=node --log-level=warning \
+		--outdir=$(BUILD)/tests/page --out-extension:.js=.cjs
+	node --test --test-reporter=dot $(BUILD)/tests/page/*.cjs
 
 tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c tests/unit/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
 

@@ -31,8 +31,9 @@ LAYERS = {
     "capture": "base proc elf arch malloc profile leaks ledger python scan inject probe collect",
     "recording": "base profile",
     "report": "base profile leaks recording",
+    "top": "base profile leaks recording report",
     "cli": "base proc elf arch malloc profile leaks ledger python scan inject probe collect capture"
-    " recording report",
+    " recording report top",
 }
 # Other folders may include only these headers of collect/. The rest need the collect lock.
 COLLECT_INTERFACE = {

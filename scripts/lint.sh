@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the folder order, and the format and style of all C, shell and Python.
+# Checks the folder order, and the format and style of all C, shell, Python and TypeScript.
 # ruff and mypy come from conda-forge.
 # --no-tidy leaves out `make tidy`, which takes most of the time.
 set -euo pipefail
@@ -15,3 +15,5 @@ shellcheck scripts/*.sh packaging/*.sh packaging/*/*.sh packaging/completion/*.b
 "$tools/ruff" check --quiet
 "$tools/ruff" format --check --quiet
 git ls-files -z '*.py' ':!tests' | xargs -0 "$tools/mypy" --strict
+scripts/node-packages.sh
+npm run --silent lint

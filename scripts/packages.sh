@@ -8,6 +8,7 @@ for job in "$@"; do
     build)
         wanted+=(make g++ libc6-dev clang pkg-config libbpf-dev libelf-dev libdw-dev libcapstone-dev libevent-dev libglib2.0-dev)
         wanted+=(libjson-c-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev libbz2-dev liblzma-dev dpkg-dev)
+        wanted+=(libncurses-dev esbuild)
         # Up to 24.04, Ubuntu has bpftool only among its kernel tools.
         if grep -qE '^UBUNTU_CODENAME=(jammy|noble)' /etc/os-release; then
             wanted+=(linux-tools-generic)
@@ -23,6 +24,7 @@ for job in "$@"; do
         ;;
     packages) wanted+=(git lintian zsh fish debootstrap debian-archive-keyring) ;;
     peers) wanted+=(golang-go chromium chromium-driver python3-selenium fonts-dejavu-core tmux gdb wrk prometheus systemd podman runc) ;;
+    node) command -v npm >/dev/null || wanted+=(nodejs npm) ;;
     fuzz) wanted+=(libclang-rt-dev) ;;
     systems) wanted+=(musl-tools lld llvm libffi-dev debootstrap debian-archive-keyring xz-utils) ;;
     frameworks) wanted+=(iproute2) ;;

@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 scripts/packages.sh build demo test peers
 make -s -j"$(nproc)" test-programs
-make -s unit-test
+scripts/node-packages.sh
+make -s unit-test page-test
 make -s -j"$(nproc)" fuzz-smoke
 
 as_root=()

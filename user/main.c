@@ -6,6 +6,7 @@
 #include "cli/doctor_command.h"
 #include "cli/help.h"
 #include "cli/profile_command.h"
+#include "cli/ps_command.h"
 #include "cli/report_command.h"
 #include "cli/scan_command.h"
 #include "python/paths.h"
@@ -38,6 +39,8 @@ static int run_command(const struct options *options, GError **error)
         return report_command(options, error);
     case ACTION_DETACH:
         return detach_command(options, error);
+    case ACTION_PS:
+        return ps_command(error);
     case ACTION_DOCTOR:
         return doctor_command(options);
     default:

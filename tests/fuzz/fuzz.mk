@@ -32,7 +32,7 @@ FUZZ_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 
 # trace-cmp is off: it takes most of the time, and the comparisons that matter are inside uninstrumented libraries.
 FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp -Itests/fuzz/include
-FUZZED := $(patsubst %.c,$(FUZZ)/%.o,$(filter-out $(addprefix user/,inject/% probe/% collect/% capture/% cli/%),$(SOURCES))) $(PPROF).o
+FUZZED := $(patsubst %.c,$(FUZZ)/%.o,$(filter-out $(addprefix user/,inject/% probe/% collect/% capture/% top/% cli/%),$(SOURCES))) $(PPROF).o
 
 .PHONY: fuzz fuzz-smoke fuzz-packages
 fuzz: $(addprefix fuzz/,$(FUZZERS))
@@ -45,7 +45,7 @@ $(FUZZ)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CLANG) $(USER_FLAGS) $(FUZZ_FLAGS) -MMD -MP -c -o $@ $<
 
-$(filter %/html.o,$(FUZZED)): $(wildcard user/report/page/* third_party/*/*)
+$(filter %/html.o %/svg.o,$(FUZZED)): $(EMBEDDED)
 $(filter %/pprof_reader.o %/pprof_writer.o,$(FUZZED)): $(PPROF).h
 $(FUZZ)/tests/fuzz/recording_mutator.o $(BUILD)/sanitized/tests/fuzz/recording_mutator.o: $(PPROF).h
 

@@ -10,6 +10,7 @@ $(BUILD)/tsan/%.o: %.c
 
 $(TSAN_OBJECTS): | $(SKELETON) $(PPROF).h
 $(filter %/bpf_handle.o,$(TSAN_OBJECTS)): $(SKELETON)
+$(filter %/html.o %/svg.o,$(TSAN_OBJECTS)): $(EMBEDDED)
 $(filter %/linker.o,$(TSAN_OBJECTS)): $(SHIM)
 
 $(BUILD)/tsan/pyheapbpf: $(TSAN_OBJECTS) $(PPROF).o $(TSAN_SYNC)

@@ -16,6 +16,7 @@ enum error_kind {
     ERROR_NO_PROCESS,  /* the process does not exist, or has exited */
     ERROR_DENIED,      /* the profiler lacks a permission */
     ERROR_BUSY,        /* the cause is temporary, so a retry may succeed */
+    ERROR_TOO_SHORT,   /* the warm-up has left nothing of a run */
     ERROR_CLOSED_PIPE, /* the reader of an output has closed it */
 };
 

@@ -18,13 +18,15 @@
 #define WRITE_WAIT_US (G_USEC_PER_SEC / 20)
 #define FLUSH_TIMEOUT_US (2LL * G_USEC_PER_SEC)
 
-/* Protects the three variables after it. The log level and its time are set before other threads start. */
+/* Protects the variables after it, except the last three, which are set before other threads start. */
 static GMutex lock;
 static bool status_is_shown;
+static char *status, *progress; /* the two parts of the status line; each may be NULL */
 static unsigned dropped_lines;
 static char *latest_warnings[2];
 static enum log_level enabled_level;
 static gint64 started_us;
+static bool shows_progress;
 
 struct writer *log_writer(void)
 {
@@ -152,17 +154,45 @@ char *log_latest_warnings(unsigned *rows)
     return g_string_free(text, FALSE);
 }
 
+/* The caller holds the lock. */
+static void show_status(void)
+{
+    if (!writer_pending(log_writer()))
+        push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s%s%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, status ? status : "", status && progress ? "  " : "", progress ? progress : ""), true);
+}
+
 void log_status(const char *text)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
-    if (!writer_pending(log_writer()))
-        push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, text),
-                      true);
+    g_free(status);
+    status = g_strdup(text);
+    show_status();
+}
+
+void log_allow_progress(void)
+{
+    shows_progress = log_is_terminal();
+}
+
+void log_progress(const char *text)
+{
+    if (!shows_progress)
+        return;
+    g_autoptr(GString) printable = g_string_new(NULL);
+    append_printable(printable, text ? text : "", "");
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    g_free(progress);
+    progress = text ? g_strdup(printable->str) : NULL;
+    if (status || progress)
+        show_status();
+    else if (status_is_shown)
+        push_and_wait(g_strdup(""), false);
 }
 
 void log_clear_status(void)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    g_clear_pointer(&status, g_free);
     if (status_is_shown)
         push_and_wait(g_strdup(""), false);
 }

@@ -47,6 +47,15 @@ void log_text(GBytes *text);
  */
 void log_status(const char *text);
 
+/*
+ * Shows how far some long work has got, or ends that if `text` is NULL. The text follows the status line if there
+ * is one. It does nothing unless log_allow_progress() has been called.
+ */
+void log_progress(const char *text);
+
+/* Turns log_progress() on if stderr is a terminal. Call it before any other thread starts. */
+void log_allow_progress(void);
+
 /* Erases the status line, if one is shown. */
 void log_clear_status(void);
 

@@ -16,6 +16,7 @@ struct lifecycle {
     struct event *message_event, *poll_timer, *child_event;
     bool is_capturing, has_attached;
     bool is_holding; /* the launched command has not been released yet */
+    bool attaches_later;
     gint64 stepping_until_us;
 };
 
@@ -125,7 +126,9 @@ static void on_child_changed(evutil_socket_t signal G_GNUC_UNUSED, short what G_
 {
     struct lifecycle *lifecycle = context;
     enum launch_step step = launch_advance(lifecycle->launch);
-    if (step == LAUNCH_LOADED) {
+    if (step == LAUNCH_LOADED && lifecycle->attaches_later) {
+        release(lifecycle);
+    } else if (step == LAUNCH_LOADED) {
         on_loaded(lifecycle);
     } else if (step == LAUNCH_EXITED) {
         GError *error = NULL;
@@ -143,6 +146,12 @@ void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch)
     event_add(lifecycle->child_event, NULL);
     /* The command's first SIGCHLD may have come already. */
     event_active(lifecycle->child_event, EV_SIGNAL, 1);
+}
+
+void lifecycle_await_exit(struct lifecycle *lifecycle, struct launch *launch)
+{
+    lifecycle->attaches_later = true;
+    lifecycle_await(lifecycle, launch);
 }
 
 struct lifecycle *lifecycle_new(struct event_base *loop, struct capture *capture,

@@ -36,5 +36,11 @@ bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **
  */
 void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch);
 
+/*
+ * Like lifecycle_await(), but lets the command run without being profiled. The caller may attach to it later with
+ * lifecycle_attach().
+ */
+void lifecycle_await_exit(struct lifecycle *lifecycle, struct launch *launch);
+
 /* Prints the messages that wait in the capture's queue. */
 void lifecycle_print_messages(struct lifecycle *lifecycle);

@@ -6,13 +6,28 @@
     "  -v, --verbose        log each step on stderr; -vv adds debugging detail\n" \
     "  -h, --help           show this text\n"
 
+#define FORMAT_OPTION \
+    "  -f, --format FORMAT  summary, html, json, svg, speedscope, pprof or folded\n" \
+    "                       (for flamegraph.pl); by default the extension of -o\n" \
+    "                       decides, or else summary on a terminal and folded\n" \
+    "                       anywhere else\n"
+#define CHECK_OPTIONS \
+    "      --fail-on-leak[=RATE]\n" \
+    "                       fail if there is a leak, or one faster than RATE, such\n" \
+    "                       as 10MiB/min; the job must be watched for 10 s or more\n" \
+    "      --fail-above SIZE\n" \
+    "                       fail if the job's peak memory use is above SIZE\n" \
+    "      --warm-up TIME   leave out the first TIME of the run\n"
+
 static const char main_help[] =
     "pyheapbpf finds what keeps the memory of a running Python program, which line to\n"
     "fix, and how long is left. The program needs no restart and no change.\n"
     "\n"
     "Examples:\n"
+    "  sudo pyheapbpf ps                          list the Python jobs and their pids\n"
     "  sudo pyheapbpf -p PID -d 30                find leaks, watching for 30 seconds\n"
     "  sudo pyheapbpf -p PID -d 30 -o heap.html   the same, with flame graphs\n"
+    "  sudo pyheapbpf top -p PID                  watch a job in a full-screen view\n"
     "  sudo pyheapbpf -p PID --view holders       show which variables hold memory\n"
     "  sudo pyheapbpf -p PID -i 5m -o heap/       record a snapshot every 5 minutes\n"
     "  pyheapbpf report heap/                     summarize that recording\n"
@@ -23,6 +38,8 @@ static const char main_help[] =
     "  pyheapbpf --cgroup PATH [options]   profile a container, pod or Slurm job\n"
     "  pyheapbpf [options] -- COMMAND      start COMMAND as the user who ran sudo\n"
     "  pyheapbpf report PATH... [options]  read saved recordings\n"
+    "  pyheapbpf top -p PID | PATH...      browse a running job, or a recording\n"
+    "  pyheapbpf ps                        list the Python jobs on this machine\n"
     "  pyheapbpf doctor [-p PID]           check whether profiling would work\n"
     "  pyheapbpf detach -p PID             clean up after a killed --inject run\n"
     "\n"
@@ -54,13 +71,14 @@ static const char main_help[] =
     "\n"
     "Where to write it:\n"
     "  -o, --output PATH    write to this file or, with -i, into this directory\n"
-    "  -f, --format FORMAT  summary, html, json, pprof or folded (for flamegraph.pl);\n"
-    "                       by default the extension of -o decides, and otherwise it\n"
-    "                       is summary on a terminal and folded anywhere else\n"
+    FORMAT_OPTION
     "  -i, --interval TIME  write a snapshot every TIME; SIGUSR1 writes one at once\n"
     "      --keep SIZE      delete old snapshots to keep the directory under SIZE\n"
     "      --listen ADDR    serve the HTML report, /metrics and /debug/pprof/heap\n"
     "                       over HTTP, at PORT (this machine only) or IP:PORT\n"
+    "\n"
+    "Checks, for CI (exit status 3 if one fails, 4 if the run cannot tell):\n"
+    CHECK_OPTIONS
     "\n"
     "Overhead and accuracy:\n"
     "      --inject         pause the program briefly and load allocator hooks into\n"
@@ -82,7 +100,7 @@ static const char main_help[] =
     "  -h, --help           show this text\n"
     "  -V, --version        show the version\n"
     "\n"
-    "For more, run `pyheapbpf report --help` (or doctor, detach) or `man pyheapbpf`.\n";
+    "For more, run `pyheapbpf COMMAND --help` or `man pyheapbpf`.\n";
 
 static const char report_help[] =
     "pyheapbpf report reads saved recordings and writes a result from them. It does\n"
@@ -99,13 +117,42 @@ static const char report_help[] =
     "Each PATH is a .pb.gz file, or a directory that was recorded with -i and -o.\n"
     "\n"
     "  -o, --output PATH    write to this file\n"
-    "  -f, --format FORMAT  summary, html, json, pprof or folded (for flamegraph.pl);\n"
-    "                       by default the extension of -o decides, and otherwise it\n"
-    "                       is summary on a terminal and folded anywhere else\n"
+    FORMAT_OPTION
     "      --view VIEW      live, alloc or peak; or, if they were recorded, holders,\n"
     "                       gpu, gpu-alloc, gpu-peak or gpu-oom\n"
     "      --base PATH      show only what changed since this earlier snapshot of\n"
     "                       the same run\n"
+    CHECK_OPTIONS
+    COMMON_OPTIONS;
+
+static const char top_help[] =
+    "pyheapbpf top shows a job's memory over time, its leaks, holders and lines in a\n"
+    "full-screen view. Given recordings, it does not need root.\n"
+    "\n"
+    "Usage:\n"
+    "  pyheapbpf top -p PID [options]         takes the options of `pyheapbpf -p`\n"
+    "  pyheapbpf top --cgroup PATH [options]  likewise\n"
+    "  pyheapbpf top PATH... [options]        takes the options of `pyheapbpf report`\n"
+    "\n"
+    "  -i, --interval TIME  without -o: refresh every TIME, instead of every second\n"
+    COMMON_OPTIONS
+    "\n"
+    "Keys:\n"
+    "  Tab, arrows, PgUp, PgDn, Home, End   choose a table and a row\n"
+    "  Enter   open the row's stacks or reference paths; Esc goes back\n"
+    "  s, r    sort by the next column; reverse the order\n"
+    "  /       filter the rows; Esc clears the filter\n"
+    "  p, P    show the next or the previous process\n"
+    "  w       save the snapshot on the screen, in the current directory\n"
+    "  q       quit\n";
+
+static const char ps_help[] =
+    "pyheapbpf ps lists the Python processes on this machine as trees, the largest\n"
+    "first, with each one's pid, resident memory, Python version, rank, container and\n"
+    "script. Give the pid at the top of a tree to -p to profile that whole job.\n"
+    "\n"
+    "Usage: pyheapbpf ps\n"
+    "\n"
     COMMON_OPTIONS;
 
 static const char doctor_help[] =
@@ -136,6 +183,10 @@ const char *help_text(enum action action)
     switch (action) {
     case ACTION_REPORT:
         return report_help;
+    case ACTION_TOP:
+        return top_help;
+    case ACTION_PS:
+        return ps_help;
     case ACTION_DOCTOR:
         return doctor_help;
     case ACTION_DETACH:

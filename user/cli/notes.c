@@ -11,6 +11,7 @@
 /* A peak, or the memory of processes that ended, is not worth a note below this size. */
 #define NOTABLE_PEAK_BYTES (4U << 20)
 #define GROWING_HOLDERS_MAX 5
+#define LONG_SCAN_SECONDS 0.5
 
 /* Each follows "warning: lost N". */
 static const char *const loss_descriptions[LOSSES] = {
@@ -31,7 +32,14 @@ static const char *const loss_descriptions[LOSSES] = {
         "kernel refused, so their growth may be missing",
 };
 
-void note_status(const struct totals *totals, struct slowdown slowdown, double seconds)
+static void append_scan_progress(GString *text, struct scanner_status status)
+{
+    g_string_append_printf(text, "scanning: %s objects in %s", as_count((double)status.objects).text, as_duration(status.seconds).text);
+    if (status.processes > 1)
+        g_string_append_printf(text, ", process %u of %u", status.process, status.processes);
+}
+
+void note_status(const struct totals *totals, struct slowdown slowdown, double seconds, struct scanner_status scan)
 {
     unsigned whole = (unsigned)seconds;
     struct short_text live = as_size((double)totals->bytes[VIEW_LIVE]);
@@ -40,6 +48,9 @@ void note_status(const struct totals *totals, struct slowdown slowdown, double s
                     whole / 60 % 60, whole % 60, live.text, totals->samples, totals_lost(totals));
     if (slowdown.now)
         g_string_append_printf(text, "  slowdown %.2fx", slowdown.now);
+    /* A brief scan would only make the line flicker. */
+    if (scan.seconds >= LONG_SCAN_SECONDS)
+        append_scan_progress(g_string_append(text, "  "), scan);
     log_status(text->str);
 }
 
@@ -110,27 +121,10 @@ void note_kill(const struct snapshot *snapshot, int64_t *reported)
 
 void note_why_empty(const struct snapshot *snapshot, enum view view)
 {
-    const struct totals *totals = &snapshot->totals;
-    if (totals->bytes[view])
+    if (snapshot->totals.bytes[view] || (view == VIEW_LIVE && snapshot->resources->len))
         return;
-    struct short_text interval = as_size((double)snapshot->run.sample_interval);
-    if (view == VIEW_LIVE && snapshot->resources->len)
-        return;
-    if (snapshot->is_difference)
-        log_line("the result is empty: no stack has gained anything since the --base snapshot");
-    else if (!snapshot->run.processes)
-        log_line("the result is empty: no Python has run in the cgroup");
-    else if (totals->samples)
-        log_line(
-            "the result is empty: everything that was sampled has been freed; --view alloc or peak shows it");
-    else if (totals->saw_allocation)
-        log_line("the result is empty: the target allocated too little to be sampled (one sample per %s); "
-                 "watch for longer, or lower --sample",
-                 interval.text);
-    else
-        log_line(
-            "the result is empty: the target allocated nothing while it was watched; is it idle, or is the "
-            "work in another process? --view holders shows what it held before");
+    g_autofree char *reason = explain_empty(snapshot, view);
+    log_line("the result is empty: %s", reason);
 }
 
 static bool has_pooled_bytes(const struct snapshot *snapshot, enum view view)
@@ -194,10 +188,7 @@ void note_result(const struct snapshot *snapshot, enum view view, bool has_summa
 void note_scan_progress(struct scanner_status status, bool is_status)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "scanning: %s objects in %s", as_count((double)status.objects).text,
-                    as_duration(status.seconds).text);
-    if (status.processes > 1)
-        g_string_append_printf(text, ", process %u of %u", status.process, status.processes);
+    append_scan_progress(text, status);
     if (is_status)
         log_status(text->str);
     else

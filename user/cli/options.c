@@ -1,21 +1,14 @@
 #include "cli/options.h"
 
 #include <getopt.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/option_values.h"
 #include "cli/quantity.h"
-#include "python/entry_point.h"
-#include "sampler.h"
 
 #define DEFAULT_SAMPLE_INTERVAL (512U << 10)
 #define DEFAULT_MAX_SLOWDOWN 1.05
-#define SHORTEST_DURATION_SECONDS 0.001
-#define SHORTEST_INTERVAL_SECONDS 0.1
-#define KEEP_BYTES_MIN (64U << 10)
-#define KEEP_BYTES_MAX 0x1p60
-#define LONGEST_SECONDS (3650.0 * 86400)
 
 enum {
     OPTION_VIEW = 256,
@@ -32,6 +25,9 @@ enum {
     OPTION_LISTEN,
     OPTION_NO_SCAN,
     OPTION_MINE,
+    OPTION_FAIL_ON_LEAK,
+    OPTION_FAIL_ABOVE,
+    OPTION_WARM_UP,
 };
 
 #define SHORT_OPTIONS ":p:d:i:o:f:vhV"
@@ -56,81 +52,14 @@ static const struct option long_options[] = {
     {"cgroup", required_argument, NULL, OPTION_CGROUP},
     {"keep", required_argument, NULL, OPTION_KEEP},
     {"listen", required_argument, NULL, OPTION_LISTEN},
+    {"fail-on-leak", optional_argument, NULL, OPTION_FAIL_ON_LEAK},
+    {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
+    {"warm-up", required_argument, NULL, OPTION_WARM_UP},
     {"verbose", no_argument, NULL, 'v'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
 };
-
-/* Accepts commas, spaces or newlines between the pids, so that the output of pgrep or pidof can be passed. */
-static bool parse_pids(const char *text, GArray *pids, GError **error)
-{
-    g_auto(GStrv) words = g_strsplit_set(text, ", \t\n", 0);
-    guint count_before = pids->len;
-    for (char **word = words; *word; word++) {
-        guint64 number;
-        if (g_ascii_string_to_unsigned(*word, 10, 1, G_MAXINT32, &number, NULL))
-            g_array_append_vals(pids, &(pid_t){(pid_t)number}, 1);
-        else if (**word)
-            count_before = G_MAXUINT;
-    }
-    return pids->len > count_before ||
-           fail(error, "-p got \"%s\"; give a process id, such as 4121, or several, as in 4121,4122", text);
-}
-
-static bool parse_packages(const char *text, GPtrArray *packages, GError **error)
-{
-    g_auto(GStrv) names = g_strsplit(text, ",", 0);
-    bool is_valid = *names != NULL;
-    for (char **name = names; *name; name++) {
-        is_valid &= is_package_name(g_strstrip(*name)) && !g_str_has_suffix(*name, ".py");
-        g_ptr_array_insert(packages, 0, g_strdup(*name));
-    }
-    return is_valid ||
-           fail(error,
-                "--mine got \"%s\"; give a package as you would import it, such as shop or acme.models, "
-                "or several, as in shop,billing",
-                text);
-}
-
-static bool parse_slowdown(const char *text, double *max_slowdown, GError **error)
-{
-    char *suffix;
-    double limit = g_ascii_strtod(text, &suffix);
-    bool is_ratio = limit > 1 && isfinite(limit) &&
-                    (!*suffix || !g_ascii_strcasecmp(suffix, "x") || g_str_equal(suffix, "×"));
-    *max_slowdown = is_ratio ? limit : 0;
-    return is_ratio || g_ascii_strcasecmp(text, "off") == 0 ||
-           fail(error, "--max-slowdown got \"%s\"; give a ratio above 1, such as 1.5 or 3x, or off", text);
-}
-
-static bool parse_time(const char *flag, const char *text, double shortest, double *seconds, GError **error)
-{
-    if (!parse_seconds(text, seconds))
-        return fail(error, "%s got \"%s\"; give a time, such as 30, 0.5, 30s, 5m or 2h", flag, text);
-    if (*seconds < shortest || *seconds > LONGEST_SECONDS)
-        return fail(error, "%s got \"%s\"; give a time from %gs to %gd", flag, text, shortest,
-                    LONGEST_SECONDS / 86400);
-    return true;
-}
-
-static bool parse_sample(const char *text, uint32_t *interval, GError **error)
-{
-    double bytes;
-    if (!parse_bytes(text, &bytes) || bytes < 1 || bytes > SAMPLE_INTERVAL_MAX)
-        return fail(error, "--sample got \"%s\"; give a size from 1 to 1GiB, such as 4096 or 512k", text);
-    *interval = lround(bytes);
-    return true;
-}
-
-static bool parse_keep(const char *text, uint64_t *keep_bytes, GError **error)
-{
-    double bytes;
-    if (!parse_bytes(text, &bytes) || bytes < KEEP_BYTES_MIN || bytes > KEEP_BYTES_MAX)
-        return fail(error, "--keep got \"%s\"; give a size from 64k up, such as 500M or 2GiB", text);
-    *keep_bytes = (uint64_t)bytes;
-    return true;
-}
 
 static bool parse_view(const char *text, struct options *options, GError **error)
 {
@@ -178,8 +107,32 @@ static bool parse_setting(struct capture_settings *settings, int option, const c
     }
 }
 
-/* Handles one result of getopt. `typed` is the argument as the user wrote it, for error messages. */
-static bool parse_option(struct options *options, int option, const char *typed, GError **error)
+/* getopt takes an optional value only after "=", but people also put a space there. */
+static bool parse_leak_limit(struct limits *limits, char *const *argv, GError **error)
+{
+    limits->forbids_leaks = true;
+    limits->leak_bytes_per_second = 0;
+    if (!optarg && argv[optind] && parse_rate(argv[optind], &(double){0}) && access(argv[optind], F_OK) != 0)
+        optarg = argv[optind++];
+    return !optarg || parse_leak_rate(optarg, &limits->leak_bytes_per_second, error);
+}
+
+static bool parse_limit(struct options *options, int option, char *const *argv, int at, GError **error)
+{
+    switch (option) {
+    case OPTION_FAIL_ON_LEAK:
+        return parse_leak_limit(&options->limits, argv, error);
+    case OPTION_FAIL_ABOVE:
+        return parse_peak(optarg, &options->limits.peak_bytes, error);
+    case OPTION_WARM_UP:
+        return parse_time("--warm-up", optarg, 0, &options->warm_up_seconds, error);
+    default:
+        return parse_setting(&options->settings, option, argv[at], error);
+    }
+}
+
+/* Handles one result of getopt. argv[at] is the option as the user wrote it, for error messages. */
+static bool parse_option(struct options *options, int option, char *const *argv, int at, GError **error)
 {
     switch (option) {
     case 'p':
@@ -203,7 +156,7 @@ static bool parse_option(struct options *options, int option, const char *typed,
         return parse_packages(optarg, options->own_packages, error);
     case OPTION_BASE:
         g_ptr_array_add(options->bases, optarg);
-        return options->action == ACTION_REPORT ||
+        return options->action == ACTION_REPORT || options->has_top ||
                fail(error, "--base is for recordings; use `pyheapbpf report PATH --base PATH`");
     case OPTION_KEEP:
         return parse_keep(optarg, &options->keep_bytes, error);
@@ -223,9 +176,9 @@ static bool parse_option(struct options *options, int option, const char *typed,
         options->wants_version = true;
         return true;
     case ':':
-        return fail(error, "%s needs a value; see --help", typed);
+        return fail(error, "%s needs a value; see --help", argv[at]);
     default:
-        return parse_setting(&options->settings, option, typed, error);
+        return parse_limit(options, option, argv, at, error);
     }
 }
 
@@ -249,12 +202,16 @@ static bool parse_target(struct options *options, char *const *operands, bool fo
         return fail(error,
                     "--cgroup chooses the processes itself; leave out -p, --no-children and any command");
     if (!has_cgroups && !has_processes)
-        return fail(error, "nothing to profile; give -p PID, --cgroup PATH or -- COMMAND, and see --help");
+        return fail(error, "nothing to profile; give -p PID, --cgroup PATH or -- COMMAND. `pyheapbpf ps` lists the Python jobs; also see --help");
     if (options->keep_bytes && !(options->interval_seconds && options->output))
         return fail(error, "--keep limits the size of a snapshot directory; give -i and -o DIRECTORY too");
+    if (options->duration_seconds && options->warm_up_seconds >= options->duration_seconds)
+        return fail(error, "--warm-up is part of --duration, and would leave nothing of it; give a longer -d");
     if (!options->shows_holders || options->duration_seconds || options->interval_seconds)
         return true;
     options->action = ACTION_SCAN;
+    if (has_limits(&options->limits) || options->warm_up_seconds)
+        return fail(error, "--view holders alone scans once, and cannot tell a leak or a peak; give -d too");
     if (options->listen.length)
         return fail(
             error, "--view holders alone scans once and exits, so --listen would serve nothing; give -i too");
@@ -284,9 +241,8 @@ static bool can_show_holders(const struct options *options)
 {
     bool is_live = options->view == VIEW_LIVE && !options->shows_gpu;
     bool has_summary = options->format == &summary_format || log_is_terminal();
-    bool has_every_view = options->format != &summary_format && options->format != &folded_format;
     bool writes_recordings = options->interval_seconds && options->output;
-    return (is_live && has_summary) || has_every_view || writes_recordings || options->listen.length;
+    return (is_live && has_summary) || options->format->has_every_view || writes_recordings || options->listen.length || options->has_top || options->limits.forbids_leaks;
 }
 
 static bool choose_scans(struct options *options, GError **error)
@@ -299,6 +255,31 @@ static bool choose_scans(struct options *options, GError **error)
     return true;
 }
 
+static bool is_for_recordings(int option)
+{
+    return option == OPTION_VIEW || option == OPTION_BASE || option == OPTION_FAIL_ON_LEAK || option == OPTION_FAIL_ABOVE ||
+           option == OPTION_WARM_UP || (option <= CHAR_MAX && strchr("ofvh:?", option));
+}
+
+static bool check_report(struct options *options, GError **error)
+{
+    if (options->warm_up_seconds && options->bases->len)
+        return fail(error, "--warm-up and --base both say where to start; give one of them");
+    return choose_format(options, error);
+}
+
+/* Checks the options of a run that attaches or launches. */
+static bool check_run(struct options *options, char *const *operands, bool follows_dashes, GError **error)
+{
+    options->settings.is_continuous = options->interval_seconds > 0;
+    if (!parse_target(options, operands, follows_dashes, error))
+        return false;
+    /* A pause in the tracking could hide the peak, and a command that is started for a check serves nobody. */
+    if (options->settings.max_slowdown < 0)
+        options->settings.max_slowdown = options->command && options->limits.peak_bytes ? 0 : DEFAULT_MAX_SLOWDOWN;
+    return choose_format(options, error) && choose_scans(options, error);
+}
+
 /* The leading "-" makes getopt return each path as option 1, so that paths and options can be mixed. */
 static bool parse_report(struct options *options, int argc, char *const *argv, GError **error)
 {
@@ -307,10 +288,9 @@ static bool parse_report(struct options *options, int argc, char *const *argv, G
          at = optind) {
         if (option == 1)
             g_ptr_array_add(options->recordings, optarg);
-        else if (option != OPTION_VIEW && option != OPTION_BASE &&
-                 (option > CHAR_MAX || !strchr("ofvh:?", option)))
+        else if (!is_for_recordings(option))
             return fail(error, "%s is for profiling, and means nothing to a report; see --help", argv[at]);
-        else if (!parse_option(options, option, argv[at], error))
+        else if (!parse_option(options, option, argv, at, error))
             return false;
     }
     for (; optind < argc; optind++)
@@ -319,7 +299,50 @@ static bool parse_report(struct options *options, int argc, char *const *argv, G
         return fail(
             error,
             "nothing to report on; give a directory that was recorded with -i and -o, or a .pb.gz file");
-    return options->wants_help || choose_format(options, error);
+    return options->wants_help || check_report(options, error);
+}
+
+static bool parse_top(struct options *options, int argc, char *const *argv, GError **error)
+{
+    const char *profiling_option = NULL;
+    options->has_top = true;
+    int at = optind;
+    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1; at = optind) {
+        profiling_option = option == 1 || is_for_recordings(option) ? profiling_option : argv[at];
+        if (option == 1)
+            g_ptr_array_add(options->recordings, optarg);
+        else if (!parse_option(options, option, argv, at, error))
+            return false;
+    }
+    if (options->wants_help || options->wants_version)
+        return true;
+    if (optind < argc)
+        return fail(error, "top needs the terminal to itself; start the command elsewhere, and give -p PID");
+    if (options->recordings->len && profiling_option)
+        return fail(error, "%s is for profiling, but \"%s\" would be a recording; give one or the other", profiling_option, (const char *)options->recordings->pdata[0]);
+    options->action = options->recordings->len ? ACTION_REPORT : ACTION_PROFILE;
+    if (options->recordings->len)
+        return check_report(options, error);
+    if (options->bases->len)
+        return fail(error, "--base is for recordings; use `pyheapbpf top PATH --base PATH`");
+    if (!options->pids->len && !options->settings.cgroups->len)
+        return fail(error, "nothing to show; give -p PID, --cgroup PATH or a recording. `pyheapbpf ps` lists the Python jobs");
+    /* The view always has the holders, and it takes the place of snapshots on the terminal. */
+    options->shows_holders &= options->duration_seconds || options->output;
+    options->refresh_seconds = options->output ? 0 : options->interval_seconds;
+    options->interval_seconds = options->output ? options->interval_seconds : 0;
+    return check_run(options, argv + argc, false, error);
+}
+
+static bool parse_ps(struct options *options, int argc, char *const *argv, GError **error)
+{
+    int at = optind;
+    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1; at = optind) {
+        if (option != 'v' && option != 'h')
+            break;
+        parse_option(options, option, argv, at, error);
+    }
+    return at == argc || fail(error, "%s means nothing to ps, which takes no arguments", argv[at]);
 }
 
 static bool parse_detach(struct options *options, int argc, char *const *argv, GError **error)
@@ -330,7 +353,7 @@ static bool parse_detach(struct options *options, int argc, char *const *argv, G
         if (option != OPTION_NO_CHILDREN && (option > CHAR_MAX || !strchr("pvh:?", option)))
             return fail(error, "%s means nothing to detach; give -p PID, and perhaps --no-children",
                         argv[at]);
-        if (!parse_option(options, option, argv[at], error))
+        if (!parse_option(options, option, argv, at, error))
             return false;
     }
     return options->wants_help || (options->pids->len && optind == argc) ||
@@ -344,7 +367,7 @@ static bool parse_doctor(struct options *options, int argc, char *const *argv, G
          at = optind) {
         if (option == 1 || option == OPTION_BASE || option == OPTION_CGROUP)
             break;
-        if (!parse_option(options, option, argv[at], error))
+        if (!parse_option(options, option, argv, at, error))
             return false;
     }
     return at == argc ||
@@ -358,6 +381,8 @@ static const struct {
     [ACTION_REPORT] = {"report", parse_report},
     [ACTION_DETACH] = {"detach", parse_detach},
     [ACTION_DOCTOR] = {"doctor", parse_doctor},
+    [ACTION_PS] = {"ps", parse_ps},
+    [ACTION_TOP] = {"top", parse_top},
 };
 
 static enum action action_named(const char *word)
@@ -381,7 +406,7 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
                          .starts_dense = true,
                          .follow_children = true},
         .settings.cgroups = g_ptr_array_new(),
-        .settings.max_slowdown = DEFAULT_MAX_SLOWDOWN,
+        .settings.max_slowdown = -1,
     };
     g_ptr_array_add(options->own_packages, NULL);
     if (options->action != ACTION_PROFILE)
@@ -389,13 +414,10 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
     int at = optind;
     for (int option; (option = getopt_long(argc, argv, "+" SHORT_OPTIONS, long_options, NULL)) != -1;
          at = optind) {
-        if (!parse_option(options, option, argv[at], error))
+        if (!parse_option(options, option, argv, at, error))
             return false;
     }
-    options->settings.is_continuous = options->interval_seconds > 0;
-    return options->wants_help || options->wants_version ||
-           (parse_target(options, argv + optind, optind > at, error) && choose_format(options, error) &&
-            choose_scans(options, error));
+    return options->wants_help || options->wants_version || check_run(options, argv + optind, optind > at, error);
 }
 
 void options_clear(struct options *options)

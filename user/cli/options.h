@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "capture/capture.h"
 #include "cli/address.h"
+#include "cli/check.h"
 #include "report/formats.h"
 
 enum action {
@@ -12,6 +13,8 @@ enum action {
     ACTION_REPORT,
     ACTION_DETACH,
     ACTION_DOCTOR,
+    ACTION_PS,
+    ACTION_TOP, /* only with --help; otherwise it becomes ACTION_PROFILE or ACTION_REPORT, with `has_top` */
 };
 
 struct options {
@@ -33,6 +36,10 @@ struct options {
     bool scans;         /* the job's objects are scanned for holders */
     bool forbids_scans; /* --no-scan */
     bool has_view;      /* the user gave --view */
+    bool has_top;           /* the result is shown in the full-screen view */
+    double refresh_seconds; /* of that view; 0 if not given */
+    double warm_up_seconds;
+    struct limits limits;
     struct capture_settings settings;
 };
 
@@ -45,3 +52,9 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
 
 /* Frees what `options` owns, but not the struct itself. */
 void options_clear(struct options *options);
+
+/* Returns how long the job is to be watched after its warm-up, or 0 if no duration was given. */
+static inline double watched_seconds(const struct options *options)
+{
+    return options->duration_seconds ? options->duration_seconds - options->warm_up_seconds : 0;
+}

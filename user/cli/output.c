@@ -34,6 +34,7 @@ struct output {
     bool is_terminal;
     bool is_series;  /* the stream gets several snapshots */
     int64_t last_ms; /* the timestamp of the previous snapshot, since the epoch */
+    const struct report_ranges *ranges;
     unsigned skipped;
     bool has_announced_wait;
 
@@ -207,6 +208,7 @@ static void render_for_stream(struct output *output, const struct snapshot *snap
         output->is_series ? next_timestamp(output, snapshot, "%Y-%m-%dT%H:%M:%S") : NULL;
     struct report_options report = terminal_options(terminal_fd, options);
     report.moment = moment;
+    report.ranges = output->ranges;
     bool redraws = moment && options->format == &summary_format && terminal_is_capable(terminal_fd);
     char *warnings = redraws ? log_latest_warnings(&report.rows) : NULL;
     if (redraws)
@@ -229,6 +231,7 @@ static void render_for_files(struct output *output, const struct snapshot *snaps
     const struct options *options = output->options;
     const struct format *format = options->format;
     struct report_options report = terminal_options(-1, options);
+    report.ranges = output->ranges;
     g_autoptr(GBytes) result = report_render(format->write, snapshot, &report);
     if (!output->directory) {
         add_file(delivery, g_strdup(output->path), result);
@@ -259,6 +262,16 @@ static void submit(struct output *output, const struct snapshot *snapshot, bool 
     writer_push(output->writer, deliver, g_memdup2(&delivery, sizeof(delivery)));
     if (keeps_up)
         writer_wait(output->writer, ORDER_US);
+}
+
+void output_set_ranges(struct output *output, const struct report_ranges *ranges)
+{
+    output->ranges = ranges;
+}
+
+struct writer *output_writer(const struct output *output)
+{
+    return output->writer;
 }
 
 bool output_accepts_snapshot(struct output *output, bool is_urgent)

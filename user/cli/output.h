@@ -29,6 +29,12 @@ DEFINE_SCOPED(output)
  */
 bool output_accepts_snapshot(struct output *output, bool is_urgent);
 
+/* Gives the later HTML reports these time ranges, which may be NULL. It borrows them. */
+void output_set_ranges(struct output *output, const struct report_ranges *ranges);
+
+/* Returns the writer of the results, which the output owns. */
+struct writer *output_writer(const struct output *output);
+
 /*
  * Renders a snapshot that is not the last, and queues it for writing. The caller keeps the snapshot. A
  * failure to write is only a warning, since each later snapshot covers everything that this one does.

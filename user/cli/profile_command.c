@@ -34,6 +34,9 @@ struct run {
     struct lifecycle *lifecycle;
     struct launch *launch;    /* NULL unless a command was launched */
     struct server *server;    /* NULL without --listen */
+    struct live_view *view;   /* NULL except for `top` */
+    int check_status;         /* that --fail-on-leak and --fail-above give */
+    bool is_warming_up;
     GBytes *fallback_summary; /* printed on stderr if the result cannot be written; may be NULL */
     sigset_t ignored_signals; /* those ignored at start-up, which a launched command ignores too */
     bool has_attached, target_has_ended;
@@ -44,6 +47,7 @@ struct run {
 
 static void run_free(struct run *run)
 {
+    live_view_free(run->view);
     server_free(run->server);
     output_free(run->output);
     results_free(run->results);
@@ -116,7 +120,10 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
         GError *error = NULL;
         fail_as(&error, ERROR_CLOSED_PIPE, "the reader has gone");
         stop(run, error);
-    } else if (!run->launch && log_is_terminal()) {
+    } else if (run->view && live_view_has_closed(run->view)) {
+        run->was_stopped = true;
+        stop(run, NULL);
+    } else if (!run->launch && !run->view && log_is_terminal()) {
         /* A launched command has the terminal to itself, so there is no status line then. */
         results_show_status(run->results);
     }
@@ -125,7 +132,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
 static void on_interval(evutil_socket_t fd, short what, void *context)
 {
     struct run *run = context;
-    double duration = run->options->duration_seconds;
+    double duration = watched_seconds(run->options);
     if (duration && capture_seconds(run->capture) > duration - END_MARGIN_SECONDS)
         return;
     /* A scan that has finished since the last tick must be collected before the next can start. */
@@ -142,15 +149,17 @@ static void on_attached(void *context)
     /* Attaching can be slow, and libevent would measure the timers from before it began. */
     event_base_update_cache_time(run->loop);
     if (options->duration_seconds)
-        arm(run->deadline, options->duration_seconds);
+        arm(run->deadline, watched_seconds(options));
     else if (output_is_pipe(run->output))
         log_line("note: Ctrl-C would also end the reader of this pipe; use -d, or stop with `sudo kill %d`",
                  getpid());
     if (options->interval_seconds || options->shows_holders)
         arm(new_event(run, -1, EV_PERSIST, on_interval), options->interval_seconds
                                                              ? options->interval_seconds
-                                                             : options->duration_seconds / EARLIER_SCANS);
+                                                             : watched_seconds(options) / EARLIER_SCANS);
     results_start(run->results);
+    if (run->view && output_is_terminal(run->output) && output_writer(run->output) != log_writer())
+        live_view_hold_back(run->view, output_writer(run->output));
     arm(new_event(run, -1, EV_PERSIST, on_tick), TICK_SECONDS);
     if (run->server)
         server_start(run->server);
@@ -201,11 +210,33 @@ static bool open_server(struct run *run, GError **error)
     const struct options *options = run->options;
     if (!options->listen.length)
         return true;
-    run->server = server_new(
-        run->loop, &options->listen,
-        (struct report_options){options->view, options->shows_holders, .shows_gpu = options->shows_gpu},
-        (struct server_hooks){run, take_preview}, error);
+    run->server = server_new(run->loop, &options->listen,
+                             (struct report_options){options->view, options->shows_holders,
+                                                     .shows_gpu = options->shows_gpu, .is_served = true},
+                             (struct server_hooks){run, take_preview}, error);
     return run->server != NULL;
+}
+
+/* The job runs unprofiled during the warm-up, so what it allocates then counts as held before the attach. */
+static void on_warmed_up(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    struct run *run = context;
+    g_autoptr(GArray) pids = g_array_copy(run->options->pids);
+    if (run->launch)
+        g_array_append_vals(pids, &(pid_t){launch_pid(run->launch)}, 1);
+    GError *error = NULL;
+    if (!lifecycle_attach(run->lifecycle, pids, &error))
+        stop(run, error);
+    run->is_warming_up = false;
+}
+
+static bool start_warm_up(struct run *run)
+{
+    log_line("waiting %s for the warm-up", as_duration(run->options->warm_up_seconds).text);
+    run->is_warming_up = true;
+    event_base_update_cache_time(run->loop);
+    arm(new_event(run, -1, 0, on_warmed_up), run->options->warm_up_seconds);
+    return true;
 }
 
 /* Opens the output, loads BPF, and attaches or launches. Returns false and sets run->error on failure. */
@@ -223,25 +254,29 @@ static bool start(struct run *run)
     settings.bpf.is_small_job = is_one_small_process(options->pids);
     run->output = check_proc_is_ours(error) ? output_open(options, error) : NULL;
     catch_stop_signals(run);
+    if (run->output && options->has_top && !(run->view = live_view_new(options, error)))
+        return false;
+    if (!options->command && !options->has_top)
+        log_allow_progress();
     run->capture = run->output && open_server(run, error) ? capture_new(settings, error) : NULL;
     if (!run->capture)
         return false;
-    run->results = results_new(options, run->capture, run->output);
+    run->results = results_new(options, run->capture, run->output, run->view);
     run->lifecycle = lifecycle_new(run->loop, run->capture,
                                    (struct lifecycle_hooks){run, on_attached, on_killed, on_ended});
     if (!options->command)
-        return lifecycle_attach(run->lifecycle, options->pids, error);
+        return options->warm_up_seconds ? start_warm_up(run) : lifecycle_attach(run->lifecycle, options->pids, error);
 
     run->launch = launch_start((struct launch_request){options->command, !options->output,
                                                        options->settings.bpf.injects, &run->ignored_signals},
                                error);
     if (!run->launch)
         return false;
-    lifecycle_await(run->lifecycle, run->launch);
+    (options->warm_up_seconds ? lifecycle_await_exit : lifecycle_await)(run->lifecycle, run->launch);
     /* This ends the run if the command never starts Python. Attaching restarts the timer. */
     if (options->duration_seconds)
         arm(run->deadline, MAX(options->duration_seconds, 1));
-    return true;
+    return !options->warm_up_seconds || start_warm_up(run);
 }
 
 static void write_result(struct run *run)
@@ -252,6 +287,7 @@ static void write_result(struct run *run)
                                      : ending.was_stopped      ? "of a signal"
                                                                : "the duration has passed");
     run->fallback_summary = results_write_last(run->results, run->lifecycle, ending);
+    run->check_status = results_check_status(run->results);
 }
 
 static void detach(struct run *run)
@@ -315,9 +351,12 @@ static int finish_launched_command(struct run *run)
     return launch_wait(run->launch);
 }
 
-static void explain_no_python(const struct options *options, GError **error)
+static void explain_no_result(const struct run *run, GError **error)
 {
-    if (!options->command)
+    const struct options *options = run->options;
+    if (run->is_warming_up)
+        fail_as(error, ERROR_TOO_SHORT, "the run ended during the warm-up, so nothing was recorded; shorten --warm-up");
+    else if (!options->command)
         fail(error, "the target's Python exited before pyheapbpf could attach; attach while it runs");
     else if (options->settings.bpf.follow_children)
         fail(error, "%s never ran Python; give a command that does", options->command[0]);
@@ -327,11 +366,23 @@ static void explain_no_python(const struct options *options, GError **error)
              options->command[0]);
 }
 
+/* A launched command's own failure comes first, and then the profiler's. A check never passes without a result. */
+static int exit_status(const struct run *run, int command_status)
+{
+    bool has_failed = run->error && !error_is(run->error, ERROR_CLOSED_PIPE);
+    if (command_status && (run->target_has_ended || !has_failed))
+        return command_status;
+    if (has_failed && !(error_is(run->error, ERROR_TOO_SHORT) && has_limits(&run->options->limits)))
+        return EXIT_FAILURE;
+    return run->check_status;
+}
+
 int profile_command(const struct options *options, GError **error)
 {
     scoped(run) run = g_new(struct run, 1);
     *run = (struct run){
         .options = options,
+        .check_status = has_limits(&options->limits) ? EXIT_CHECK_UNDECIDED : 0,
         .loop = event_base_new(),
         .events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .stop_events = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
@@ -347,13 +398,16 @@ int profile_command(const struct options *options, GError **error)
     if (has_result)
         write_result(run);
     else if (!run->error)
-        explain_no_python(options, &run->error);
+        explain_no_result(run, &run->error);
     detach(run);
+    /* The view keeps showing a target that has ended, until the user has read it. */
+    if (run->view && has_result && run->target_has_ended)
+        live_view_wait(run->view);
+    g_clear_pointer(&run->view, live_view_free);
     if (has_result)
         await_result(run);
-    int status = run->launch ? finish_launched_command(run) : 0;
-    if (!run->error || error_is(run->error, ERROR_CLOSED_PIPE))
-        return status;
-    g_propagate_error(error, g_steal_pointer(&run->error));
-    return run->target_has_ended && status ? status : EXIT_FAILURE;
+    int status = exit_status(run, run->launch ? finish_launched_command(run) : 0);
+    if (run->error && !error_is(run->error, ERROR_CLOSED_PIPE))
+        g_propagate_error(error, g_steal_pointer(&run->error));
+    return status;
 }

@@ -24,6 +24,7 @@ static const struct unit size_units[] = {
     {" k kb ki kib ", 1 << 10},
     {" m mb mi mib ", 1 << 20},
     {" g gb gi gib ", 1 << 30},
+    {" t tb ti tib ", 0x1p40},
     {NULL, 0},
 };
 
@@ -70,4 +71,17 @@ bool parse_seconds(const char *text, double *seconds)
 bool parse_bytes(const char *text, double *bytes)
 {
     return parse_quantity(text, size_units, bytes);
+}
+
+bool parse_rate(const char *text, double *bytes_per_second)
+{
+    g_auto(GStrv) parts = g_strsplit(text, "/", 2);
+    if (g_strv_length(parts) != 2)
+        return false;
+    g_autofree char *period = g_strconcat(g_ascii_isalpha(*g_strchug(parts[1])) ? "1" : "", parts[1], NULL);
+    double bytes, seconds;
+    if (!parse_bytes(parts[0], &bytes) || !parse_seconds(period, &seconds) || !seconds)
+        return false;
+    *bytes_per_second = bytes / seconds;
+    return true;
 }

@@ -14,3 +14,6 @@ bool parse_seconds(const char *text, double *seconds);
  * it is not a size.
  */
 bool parse_bytes(const char *text, double *bytes);
+
+/* Parses a rate such as "10MiB/min", "5 k/s" or "1G/12h". Returns false if it is not a rate. */
+bool parse_rate(const char *text, double *bytes_per_second);

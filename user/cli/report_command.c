@@ -3,69 +3,13 @@
 #include <signal.h>
 
 #include "base/log.h"
+#include "cli/live_view.h"
 #include "cli/notes.h"
 #include "cli/output.h"
-#include "profile/difference.h"
-#include "profile/merge.h"
+#include "cli/recorded_runs.h"
+#include "cli/stop_signals.h"
 #include "recording/load.h"
 #include "report/wording.h"
-
-#define STACK_NODES_MAX 16000000
-
-static const struct snapshot *same_run(const GPtrArray *snapshots, const struct snapshot *wanted)
-{
-    for (guint i = 0; i < snapshots->len; i++) {
-        const struct snapshot *snapshot = snapshots->pdata[i];
-        if (g_str_equal(snapshot->run.id, wanted->run.id))
-            return snapshot;
-    }
-    return NULL;
-}
-
-static bool subtract(struct snapshot *snapshot, const struct snapshot *base, const struct options *options,
-                     GError **error)
-{
-    if (!base)
-        return fail(error,
-                    "no --base is of the same run as the recording of %s (pid %" G_GINT64_FORMAT
-                    "); each run counts from its own attach, so give an earlier file of that run",
-                    snapshot->run.name, snapshot->run.pid);
-    if (base->is_difference || snapshot->is_difference)
-        return fail(
-            error,
-            "one of the recordings was itself written with --base; give two of the run's original snapshots");
-    if (base->watched_seconds >= snapshot->watched_seconds)
-        return fail(error,
-                    "the --base snapshot is at %.1f s of the run and the recording at %.1f s; give an "
-                    "earlier file as --base",
-                    base->watched_seconds, snapshot->watched_seconds);
-    if (options->shows_holders &&
-        (!base->holders || holders_are_partial(base->holders) || holders_are_partial(snapshot->holders)))
-        return fail(error,
-                    "a partial scan cannot be compared with another; give other files, or leave out --base");
-    if (options->shows_gpu && !base->gpu)
-        return fail(error, "the --base snapshot has no GPU memory; give an earlier file of the same run");
-    const struct snapshot *shown = options->shows_gpu ? snapshot->gpu : snapshot,
-                          *earlier = options->shows_gpu ? base->gpu : base;
-    if (options->view == VIEW_PEAK && shown->totals.bytes[VIEW_PEAK] <= earlier->totals.bytes[VIEW_PEAK])
-        return fail(error, "the peak came before the --base snapshot; leave out --base, or use another view");
-    log_info("subtracting the snapshot at %.1f s from the one at %.1f s", base->watched_seconds,
-             snapshot->watched_seconds);
-    snapshot_subtract(snapshot, base);
-    return true;
-}
-
-static bool subtract_bases(const GPtrArray *parts, const struct options *options, struct stack_table *stacks,
-                           GError **error)
-{
-    g_autoptr(GPtrArray) bases = recordings_load(options->bases, stacks, error);
-    for (guint i = 0; bases && bases->len && i < parts->len; i++) {
-        if (!subtract(parts->pdata[i], same_run(bases, parts->pdata[i]), options, error))
-            return false;
-    }
-    return bases && (bases->len <= parts->len ||
-                     fail(error, "a --base is of a run that is not among the recordings; leave it out"));
-}
 
 /* Prints the losses and caveats on stderr, except those that the summary shows itself. */
 static void note_gaps(const struct snapshot *snapshot, const struct options *options)
@@ -83,59 +27,43 @@ static void note_gaps(const struct snapshot *snapshot, const struct options *opt
     (options->shows_gpu ? note_gpus : note_why_empty)(snapshot, options->view);
 }
 
-/*
- * Checks that every recording has the view. Without --view, it chooses holders if a recording is only a scan,
- * and GPU memory if every recording has that.
- */
-static bool choose_view(struct options *options, const GPtrArray *parts, GError **error)
+static bool write_report(const struct recorded_runs *runs, const struct options *options, struct output *output, GError **error)
 {
-    bool all_have_gpus = true;
-    for (guint i = 0; i < parts->len; i++) {
-        options->shows_holders |= !options->has_view && snapshot_is_only_scan(parts->pdata[i]);
-        all_have_gpus &= ((const struct snapshot *)parts->pdata[i])->gpu != NULL;
-    }
-    options->shows_gpu |= !options->has_view && all_have_gpus;
-    if (options->shows_gpu && !all_have_gpus)
-        return fail(error, "a recording has no GPU memory; make it with --view gpu");
-    for (guint i = 0; i < parts->len; i++) {
-        const struct snapshot *part = parts->pdata[i];
-        if (options->shows_holders && !part->holders)
-            return fail(error, "the recording of %s has no holders; make one with --view holders",
-                        part->run.name);
-        if (!options->shows_holders && snapshot_is_only_scan(part))
-            return fail(error, "the recording of %s is one scan, with no stacks; use --view holders",
-                        part->run.name);
-    }
-    return true;
-}
-
-static bool write_report(struct options *options, struct output *output, GError **error)
-{
-    scoped(stack_table) stacks = stack_table_new(STACK_NODES_MAX);
-    g_autoptr(GPtrArray) parts = recordings_load(options->recordings, stacks, error);
-    if (!parts || !choose_view(options, parts, error) || !subtract_bases(parts, options, stacks, error))
-        return false;
-    log_info("reporting on %u run%s", parts->len, parts->len == 1 ? "" : "s");
-    scoped(snapshot) merged = parts->len > 1 ? snapshots_merge(parts) : NULL;
-    const struct snapshot *snapshot = merged ? merged : parts->pdata[0];
-    note_gaps(snapshot, options);
-    output_write_last(output, snapshot);
+    note_gaps(runs->snapshot, options);
+    output_set_ranges(output, runs->ranges);
+    output_write_last(output, runs->snapshot);
     while (output_wait_briefly(output, 0))
         continue;
-    return output_finish(output, error);
+    if (!output_finish(output, error) && error_is(*error, ERROR_CLOSED_PIPE))
+        g_clear_error(error);
+    return !*error;
+}
+
+static bool show_in_top(const struct snapshot *snapshot, const struct options *options, GError **error)
+{
+    stop_signals_catch();
+    scoped(live_view) view = live_view_new(options, error);
+    if (!view)
+        return false;
+    live_view_show(view, snapshot, TOP_RECORDING);
+    live_view_wait(view);
+    return true;
 }
 
 int report_command(const struct options *options, GError **error)
 {
     signal(SIGPIPE, SIG_IGN);
+    log_allow_progress();
     struct options chosen = *options;
     bool is_output_safe = recordings_check_not_output(options->recordings, options->output, error) &&
                           recordings_check_not_output(options->bases, options->output, error);
     scoped(output) output = is_output_safe ? output_open(&chosen, error) : NULL;
-    if (output && write_report(&chosen, output, error))
-        return EXIT_SUCCESS;
-    if (!error_is(*error, ERROR_CLOSED_PIPE))
+    scoped(recorded_runs) runs = output ? recorded_runs_load(&chosen, error) : NULL;
+    if (!runs)
+        return error_is(*error, ERROR_TOO_SHORT) && has_limits(&options->limits) ? EXIT_CHECK_UNDECIDED : EXIT_FAILURE;
+    if (options->has_top && !show_in_top(runs->snapshot, &chosen, error))
         return EXIT_FAILURE;
-    g_clear_error(error);
-    return EXIT_SUCCESS;
+    if ((!options->has_top || options->output) && !write_report(runs, &chosen, output, error))
+        return EXIT_FAILURE;
+    return check_limits(&options->limits, runs->snapshot, chosen.shows_gpu);
 }

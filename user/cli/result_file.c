@@ -37,23 +37,25 @@ bool cannot_write(GError **error, const char *path)
     return fail(error, "cannot write %s: %s; choose another place with -o", path, g_strerror(errno));
 }
 
-/*
- * Under sudo, makes the user who ran sudo the owner of a file. sudo_user() is not thread-safe, so its answer
- * is saved by the first call. That call is on the main thread, which checks every destination before the
- * writer thread uses it.
- */
+static bool has_looked_up, is_under_sudo;
+static uid_t uid;
+static gid_t gid;
+
+void result_file_look_up_owner(void)
+{
+    if (has_looked_up)
+        return;
+    const struct passwd *user = sudo_user();
+    has_looked_up = true;
+    is_under_sudo = user != NULL;
+    uid = user ? user->pw_uid : 0;
+    gid = user ? user->pw_gid : 0;
+}
+
+/* Under sudo, makes the user who ran sudo the owner of a file. */
 static void give_to_sudo_user(int directory_fd, const char *path)
 {
-    static bool has_looked_up, is_under_sudo;
-    static uid_t uid;
-    static gid_t gid;
-    if (!has_looked_up) {
-        const struct passwd *user = sudo_user();
-        has_looked_up = true;
-        is_under_sudo = user != NULL;
-        uid = user ? user->pw_uid : 0;
-        gid = user ? user->pw_gid : 0;
-    }
+    result_file_look_up_owner();
     /* This fails on a file system that has no owners, which does the result no harm. */
     if (is_under_sudo)
         (void)!fchownat(directory_fd, path, uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);

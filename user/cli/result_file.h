@@ -12,6 +12,12 @@
 #include "base/writer.h"
 
 /*
+ * Finds out who must own the files, which only the main thread can do. Call it, or result_file_check(), before
+ * another thread writes a file.
+ */
+void result_file_look_up_owner(void);
+
+/*
  * Checks that the file could be written, without changing any existing file. Returns false and sets `error`
  * if not; the message names the file as `shown`.
  */

@@ -16,7 +16,9 @@ struct results {
     struct capture *capture;
     struct output *output;
     struct holder_search *search; /* NULL before the start, and if the job is not scanned */
+    struct live_view *view;
     bool has_started;
+    int check_status;
 
     /* What stderr has already said, so that each snapshot does not repeat it. */
     struct totals reported_losses;
@@ -24,10 +26,10 @@ struct results {
     bool has_explained_empty, has_reported_slow_scan;
 };
 
-struct results *results_new(const struct options *options, struct capture *capture, struct output *output)
+struct results *results_new(const struct options *options, struct capture *capture, struct output *output, struct live_view *view)
 {
     struct results *results = g_new(struct results, 1);
-    *results = (struct results){.options = options, .capture = capture, .output = output};
+    *results = (struct results){.options = options, .capture = capture, .output = output, .view = view};
     return results;
 }
 
@@ -48,7 +50,7 @@ void results_start(struct results *results)
         results->search = holder_search_new(results->capture,
                                             (struct holder_search_settings){options->settings.merges_workers,
                                                                             options->shows_holders,
-                                                                            options->duration_seconds});
+                                                                            watched_seconds(options)});
 }
 
 static bool is_scanning(const struct results *results)
@@ -122,6 +124,10 @@ void results_poll(struct results *results)
     if (results->search && holder_search_poll(results->search) && options->shows_holders &&
         options->interval_seconds && output_accepts_snapshot(results->output, false))
         write_snapshot(results);
+    if (results->view && live_view_is_due(results->view)) {
+        scoped(snapshot) snapshot = results_preview(results);
+        live_view_show(results->view, snapshot, TOP_LIVE);
+    }
     gc_if_due(results);
 }
 
@@ -132,7 +138,8 @@ void results_show_status(struct results *results)
         return;
     }
     struct totals totals = capture_totals(results->capture);
-    note_status(&totals, capture_slowdown(results->capture), capture_seconds(results->capture));
+    struct scanner_status scan = is_scanning(results) ? scanner_status(holder_search_scanner(results->search)) : (struct scanner_status){0};
+    note_status(&totals, capture_slowdown(results->capture), capture_seconds(results->capture), scan);
 }
 
 void results_on_interval(struct results *results)
@@ -153,6 +160,8 @@ void results_on_request(struct results *results)
     g_autoptr(GError) error = NULL;
     if (!results->has_started || awaits_first_scan(results))
         log_line("note: SIGUSR1 came before there was anything to write");
+    else if (results->view && output_is_terminal(results->output))
+        log_line("warning: SIGUSR1 is ignored, because top has the terminal; press w, or give -o");
     else if (!output_start_series(results->output, &error))
         log_line("warning: SIGUSR1 is ignored: %s", error->message);
     else if (output_accepts_snapshot(results->output, true)) {
@@ -248,10 +257,8 @@ static void note_end(struct results *results, const struct snapshot *snapshot, s
     note_losses(&snapshot->totals, &(struct totals){0});
 }
 
-GBytes *results_write_last(struct results *results, struct lifecycle *lifecycle, struct run_ending ending)
+static GBytes *write_with_notes(struct results *results, const struct snapshot *snapshot, struct lifecycle *lifecycle, struct run_ending ending)
 {
-    assert(results->has_started);
-    scoped(snapshot) snapshot = take_last_snapshot(results, ending);
     /* A summary fills the screen, so the notes go before it. They follow any other kind of result. */
     bool is_on_screen = shows_summary(results);
     if (is_on_screen) {
@@ -269,4 +276,20 @@ GBytes *results_write_last(struct results *results, struct lifecycle *lifecycle,
         return g_steal_pointer(&summary);
     log_text(summary);
     return NULL;
+}
+
+GBytes *results_write_last(struct results *results, struct lifecycle *lifecycle, struct run_ending ending)
+{
+    assert(results->has_started);
+    scoped(snapshot) snapshot = take_last_snapshot(results, ending);
+    if (results->view && ending.target_has_ended)
+        live_view_show(results->view, snapshot, TOP_ENDED);
+    GBytes *summary = write_with_notes(results, snapshot, lifecycle, ending);
+    results->check_status = check_limits(&results->options->limits, snapshot, results->options->shows_gpu);
+    return summary;
+}
+
+int results_check_status(const struct results *results)
+{
+    return results->check_status;
 }

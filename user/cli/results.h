@@ -6,12 +6,13 @@
 #pragma once
 
 #include "capture/lifecycle.h"
+#include "cli/live_view.h"
 #include "cli/output.h"
 
 struct results;
 
-/* Returns an object that the caller owns. It borrows all three arguments. */
-struct results *results_new(const struct options *options, struct capture *capture, struct output *output);
+/* Returns an object that the caller owns. It borrows all the arguments. `view` is NULL except for `top`. */
+struct results *results_new(const struct options *options, struct capture *capture, struct output *output, struct live_view *view);
 
 /* Cancels any running scan and frees the object, which may be NULL. Call it before capture_free(). */
 void results_free(struct results *results);
@@ -42,6 +43,9 @@ void results_on_request(struct results *results);
 
 /* Reports an OOM kill, and writes a snapshot of it if the output can take one before the last. */
 void results_on_oom_kill(struct results *results);
+
+/* Returns the exit status that --fail-on-leak and --fail-above give. Call it after results_write_last(). */
+int results_check_status(const struct results *results);
 
 /* Why a run has ended. If none is set, its duration has passed. */
 struct run_ending {

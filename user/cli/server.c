@@ -25,6 +25,7 @@ static const struct route {
     enum view view;
 } routes[] = {
     {"/", "text/html; charset=utf-8", write_html, VIEW_LIVE},
+    {"/page-data", "application/json", write_page_data, VIEW_LIVE},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics, VIEW_LIVE},
     {"/debug/pprof/heap", "application/octet-stream", write_heap_profile, VIEW_LIVE},
     {"/debug/pprof/allocs", "application/octet-stream", write_heap_profile, VIEW_ALLOC},
@@ -65,11 +66,17 @@ static void response_free(gpointer response)
     g_free(response);
 }
 
+/* The report and its data show source code and the names of variables. */
+static bool is_report(const struct route *route)
+{
+    return route->write == write_html || route->write == write_page_data;
+}
+
 static GBytes *make_body(struct server *server, const struct route *route)
 {
     scoped(snapshot) snapshot = server->hooks.snapshot(server->hooks.context);
     struct report_options options =
-        route->write == write_html ? server->page : (struct report_options){.view = route->view};
+        is_report(route) ? server->page : (struct report_options){.view = route->view};
     options.shows_holders &= snapshot->holders != NULL;
     return report_render(route->write, snapshot, &options);
 }
@@ -148,7 +155,7 @@ static void respond(struct server *server, struct evhttp_request *request)
     else if (!route)
         refuse(request, HTTP_NOTFOUND,
                "there are only /, /metrics, /debug/pprof/heap and /debug/pprof/allocs");
-    else if (route->write == write_html && !access_allows_report(&server->access, request, token))
+    else if (is_report(route) && !access_allows_report(&server->access, request, token))
         refuse(request, STATUS_FORBIDDEN,
                "the report shows source code; open the address with ?token= that pyheapbpf printed at its "
                "start");

@@ -128,6 +128,42 @@ static bool has_suspect(const struct answer *answer, const struct snapshot *snap
                        snapshot_timeline(snapshot->gpu, 0)->finding.verdict <= VERDICT_INCONCLUSIVE);
 }
 
+bool has_untracked_parts(const struct snapshot *snapshot)
+{
+    const uint64_t *losses = snapshot->totals.losses;
+    return snapshot->run.tracking_stops || losses[LOSS_BLOCKS] || losses[LOSS_PROCESSES] ||
+           losses[LOSS_RESOURCES];
+}
+
+static double fastest_undecided_line(const GPtrArray *lines)
+{
+    double rate = 0;
+    for (guint i = 0; i < lines->len; i++) {
+        const struct line *line = lines->pdata[i];
+        rate = is_undecided(line) ? fmax(rate, line->timeline->finding.bytes_per_second) : rate;
+    }
+    return rate;
+}
+
+double fastest_possible_leak(const struct snapshot *snapshot, const struct answer *answer)
+{
+    double seconds = fmax(snapshot->watched_seconds, 1);
+    double rate = fmax(answer->floor_bytes_per_second, answer->unexplained_bytes_per_second);
+    rate = fmax(rate, fmax(fastest_undecided_line(answer->lines), fastest_undecided_line(answer->gpu_lines)));
+    if (answer->conclusion == CONCLUSION_UNEXPLAINED)
+        rate = fmax(rate, (double)growth_breakdown_unexplained(&snapshot->breakdown) / seconds);
+    for (guint i = 0; i < answer->suspects->len; i++)
+        rate = fmax(rate, (double)((const struct accumulation *)answer->suspects->pdata[i])->gained_bytes /
+                              seconds);
+    for (guint i = 0; i < snapshot->resources->len; i++) {
+        const struct resource *resource = resource_at(snapshot->resources, i);
+        rate = resource->verdict == VERDICT_INCONCLUSIVE
+                   ? fmax(rate, (double)resource->gained_bytes / seconds)
+                   : rate;
+    }
+    return rate;
+}
+
 static enum conclusion conclude(const struct answer *answer, const struct snapshot *snapshot)
 {
     const struct growth_breakdown *breakdown = &snapshot->breakdown;
@@ -143,11 +179,23 @@ static enum conclusion conclude(const struct answer *answer, const struct snapsh
         return CONCLUSION_UNEXPLAINED;
     if (!snapshot->totals.samples)
         return CONCLUSION_NO_SAMPLES;
-    const uint64_t *losses = snapshot->totals.losses;
-    return snapshot->run.tracking_stops || losses[LOSS_BLOCKS] || losses[LOSS_PROCESSES] ||
-                   losses[LOSS_RESOURCES]
-               ? CONCLUSION_INCOMPLETE
-               : CONCLUSION_NO_LEAK;
+    return has_untracked_parts(snapshot) ? CONCLUSION_INCOMPLETE : CONCLUSION_NO_LEAK;
+}
+
+static GArray *find_gpu_leaks(const GPtrArray *lines)
+{
+    GArray *leaks = g_array_new(FALSE, FALSE, sizeof(struct leak));
+    for (guint i = 0; i < lines->len && line_verdict(lines->pdata[i]) == VERDICT_GROWING; i++) {
+        struct line *line = lines->pdata[i];
+        const struct finding *finding = &line->timeline->finding;
+        struct leak leak = {
+            .line = line, .bytes = finding->bytes, .bytes_per_second = finding->bytes_per_second};
+        leak.allocated_at[0] = (struct allocating_line){
+            source_line_of(line->key.frame, line->timeline->source), .bytes = llround(finding->bytes)};
+        line->role = LINE_IS_LEAK;
+        g_array_append_val(leaks, leak);
+    }
+    return leaks;
 }
 
 struct answer *answer_new(const struct snapshot *snapshot)
@@ -156,6 +204,8 @@ struct answer *answer_new(const struct snapshot *snapshot)
     *answer = (struct answer){
         .lines = snapshot_lines(snapshot), .filling = g_ptr_array_new(), .suspects = g_ptr_array_new()};
     answer->leaks = leaks_find(snapshot, answer->lines);
+    answer->gpu_lines = snapshot->gpu ? snapshot_lines(snapshot->gpu) : g_ptr_array_new();
+    answer->gpu_leaks = find_gpu_leaks(answer->gpu_lines);
     sort_other_points(answer, snapshot);
     double rate = snapshot->forecast.bytes_per_second;
     double rest = rate - leak_rate(answer->leaks, snapshot->watched_seconds) - filling_rate(answer);
@@ -169,6 +219,8 @@ void answer_free(struct answer *answer)
 {
     if (!answer)
         return;
+    g_array_unref(answer->gpu_leaks);
+    g_ptr_array_unref(answer->gpu_lines);
     g_ptr_array_unref(answer->suspects);
     g_ptr_array_unref(answer->filling);
     g_array_unref(answer->leaks);

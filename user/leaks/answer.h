@@ -24,8 +24,10 @@ extern const char *const conclusion_keys[CONCLUSIONS];
 /* Its pointers borrow from the snapshot. */
 struct answer {
     enum conclusion conclusion;
-    GPtrArray *lines; /* as snapshot_lines() returns them, with their roles */
-    GArray *leaks;    /* of struct leak */
+    GPtrArray *lines;     /* as snapshot_lines() returns them, with their roles */
+    GArray *leaks;        /* of struct leak */
+    GPtrArray *gpu_lines; /* the lines of the GPU snapshot; empty without one */
+    GArray *gpu_leaks;    /* of struct leak, one for each of those that is growing */
     /* Accumulation points that are not leaks: those that will stop at a bound, and those that may be leaks.
      */
     GPtrArray *filling, *suspects;
@@ -40,6 +42,24 @@ struct answer {
 struct answer *answer_new(const struct snapshot *snapshot);
 void answer_free(struct answer *answer);
 DEFINE_SCOPED(answer)
+
+/* Returns the number of leaks, with those of GPU memory. answer_leak() numbers the host's leaks first. */
+static inline guint answer_leak_count(const struct answer *answer)
+{
+    return answer->leaks->len + answer->gpu_leaks->len;
+}
+
+static inline const struct leak *answer_leak(const struct answer *answer, guint index)
+{
+    return index < answer->leaks->len ? leak_at(answer->leaks, index)
+                                      : leak_at(answer->gpu_leaks, index - answer->leaks->len);
+}
+
+/* Returns the rate of the fastest leak that the run can have missed, or has only suspected. */
+double fastest_possible_leak(const struct snapshot *snapshot, const struct answer *answer);
+
+/* Returns whether tracking was turned off, or blocks, processes or resources were left out. */
+bool has_untracked_parts(const struct snapshot *snapshot);
 
 /* Returns whether a line has grown, is part of no leak, and may still turn out to be one. */
 bool line_is_suspect(const struct line *line);

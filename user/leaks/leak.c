@@ -61,3 +61,19 @@ const struct source_line *leak_line_to_fix(const struct leak *leak)
     const struct allocating_line *largest = &leak->allocated_at[0];
     return largest->bytes && source_line_is_users(&largest->at) ? &largest->at : NULL;
 }
+
+int64_t leak_only_pid(const struct leak *leak)
+{
+    if (leak->point)
+        return leak->point->processes == 1 ? leak->point->pid : 0;
+    return leak->line && leak->line->only_process ? leak->line->only_process->pid : 0;
+}
+
+const struct holder *leak_find_holder(const struct snapshot *snapshot, const struct leak *leak)
+{
+    const struct accumulation *point = leak->point;
+    return point && snapshot->holders
+               ? holders_find(snapshot->holders,
+                              &(struct holder){point->program, point->holder, .hold = point->hold})
+               : NULL;
+}

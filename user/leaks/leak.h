@@ -43,6 +43,12 @@ bool leak_is_fixed_where_created(const struct leak *leak);
 /* Returns the creating, keeping or largest allocating line, or NULL if none is in the user's code. */
 const struct source_line *leak_line_to_fix(const struct leak *leak);
 
+/* Returns the pid of the process that has the leak, or 0 if several may have it. */
+int64_t leak_only_pid(const struct leak *leak);
+
+/* Returns the holder that a leak's point is part of, or NULL. The snapshot owns it. */
+const struct holder *leak_find_holder(const struct snapshot *snapshot, const struct leak *leak);
+
 /* Returns whether a point will stop growing by itself before the job runs out of memory. */
 bool stops_in_time(const struct snapshot *snapshot, const struct accumulation *point);
 

@@ -41,7 +41,7 @@ static bool open_handles(struct process *process, GError **error)
             return fail(error, "%d is a thread of process %s; use -p %s", pid, leader, leader);
         if (pidfd_errno == ESRCH)
             return fail_as(error, ERROR_NO_PROCESS,
-                           "there is no process %d; find the right PID with `pgrep -af python`", pid);
+                           "there is no process %d; find the right PID with `pyheapbpf ps`", pid);
         return fail(error, "cannot open process %d: %s; this needs Linux 5.15 or later and root", pid,
                     g_strerror(pidfd_errno));
     }
@@ -55,12 +55,12 @@ static bool open_handles(struct process *process, GError **error)
      */
     if (process_has_exited(process))
         return fail_as(error, ERROR_NO_PROCESS,
-                       "process %d has already exited; give the PID of a running Python process", pid);
+                       "process %d has already exited; find a running one with `pyheapbpf ps`", pid);
     if (process->memory_fd >= 0)
         return true;
     if (memory_errno == ESRCH)
         return fail_as(error, ERROR_NOT_PYTHON,
-                       "process %d is a kernel thread, or is exiting; give the PID of a Python process", pid);
+                       "process %d is a kernel thread, or is exiting; find the right PID with `pyheapbpf ps`", pid);
     return fail_as(error, ERROR_DENIED, "cannot read process %d: %s; %s", pid, g_strerror(memory_errno),
                    privilege_advice());
 }
@@ -81,6 +81,14 @@ struct process *process_open(pid_t pid, GError **error)
 {
     scoped(process) process = process_new_unopened(pid);
     return open_handles(process, error) ? g_steal_pointer(&process) : NULL;
+}
+
+struct process *process_open_directory(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d", pid);
+    struct process *process = process_new_unopened(pid);
+    process->directory_fd = open(path, O_PATH | O_CLOEXEC);
+    return process;
 }
 
 void process_free(struct process *process)

@@ -43,6 +43,12 @@ struct process *process_open(pid_t pid, GError **error);
  */
 struct process *process_new_unopened(pid_t pid);
 
+/*
+ * Returns a handle that the caller owns, through which only the files of /proc/PID can be read. It needs no
+ * permission, and is never NULL.
+ */
+struct process *process_open_directory(pid_t pid);
+
 /* Closes the handle. No other thread may still use it. `process` may be NULL. */
 void process_free(struct process *process);
 DEFINE_SCOPED(process)

@@ -1,7 +1,5 @@
 #include "proc/tree.h"
 
-#include <fcntl.h>
-
 #include "base/blocking.h"
 
 /* A fork bomb must not make the list endless. */
@@ -9,9 +7,7 @@
 
 static struct lineage lineage_of(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d", pid);
-    scoped(process) process = process_new_unopened(pid);
-    process->directory_fd = open(path, O_PATH | O_CLOEXEC);
+    scoped(process) process = process_open_directory(pid);
     return process_lineage(process);
 }
 

@@ -93,6 +93,7 @@ static void subtract_rare_stacks(struct snapshot *snapshot, GArray *remainders)
 static void subtract_entries(struct snapshot *snapshot, const struct snapshot *base)
 {
     bool peaked_since = snapshot->totals.bytes[VIEW_PEAK] > base->totals.bytes[VIEW_PEAK];
+    snapshot->is_peak_before_base = !peaked_since;
     g_autoptr(GArray) remainders = g_array_copy(base->entries);
     for (guint i = 0; i < remainders->len; i++) {
         struct entry *remainder = &g_array_index(remainders, struct entry, i);
@@ -154,6 +155,8 @@ static void subtract_timelines(struct snapshot *snapshot, const struct snapshot 
 static void subtract_lines(struct snapshot *snapshot, const struct snapshot *base)
 {
     snapshot->is_difference = true;
+    snapshot->base_name = snapshot_keep_text(snapshot, base->base_name);
+    snapshot->is_base_estimated = base->is_base_estimated;
     schema_subtract(snapshot_schema, snapshot, base);
     snapshot->run.exact_seconds = fmax(snapshot->run.exact_seconds - base->watched_seconds, 0);
     schema_subtract(oom_kill_schema, &snapshot->kill, &base->kill);

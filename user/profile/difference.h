@@ -8,7 +8,7 @@
  * `base` must be an earlier snapshot of the same run, and both must use the same stack table.
  *
  * A stack that holds less than it did in the base is left at 0, and the loss is added to shrunk_bytes. The
- * peak view is left empty unless the peak came after the base. Any thread may call this while no other thread
- * uses `snapshot`.
+ * peak view is left empty unless the peak came after the base. The result gets the `base_name` of `base`. Any
+ * thread may call this while no other thread uses `snapshot`.
  */
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *base);

@@ -15,6 +15,7 @@
 const struct schema_field holder_schema[] = {
     FIELD(holder, program, "program", SAME_KEY),
     FIELD(holder, name, "name", SAME_KEY),
+    FIELD(holder, id, "id", NULL),
     FIELD(holder, contents, "contents", NULL),
     FIELD(holder, other, "also_held_by", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET),
     FIELD(holder, bytes, "bytes", SAME_KEY, MERGE_SUM),
@@ -149,6 +150,13 @@ static const char *keep_text(struct holders *holders, const char *text)
     return g_string_chunk_insert_const(holders->texts, text);
 }
 
+struct short_text holder_id(const char *program, const char *name, enum hold hold)
+{
+    g_autofree char *identity = g_strjoin("\n", program, name, hold_keys[hold], NULL);
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, identity, -1);
+    return short_text("%.12s", hash);
+}
+
 const struct holder *holders_find(const struct holders *holders, const struct holder *like)
 {
     return g_hash_table_lookup(holders->by_name, like);
@@ -166,10 +174,13 @@ struct holder *holders_add(struct holders *holders, const struct holder *holder)
                                "",
                                "",
                                .graph_kinds = "",
+                               .id = "",
                                .verdict = VERDICT_NONE};
         g_ptr_array_add(holders->all, sum);
         g_hash_table_add(holders->by_name, sum);
     }
+    if (holder->id && !*sum->id)
+        sum->id = keep_text(holders, holder->id);
     if (holder->bytes > sum->bytes)
         sum->contents = keep_text(holders, holder->contents);
     if (holder->graph_nodes > sum->graph_nodes)
@@ -185,8 +196,9 @@ void holders_add_path(struct holders *holders, struct reference_path path)
     struct reference_path *sum = g_hash_table_lookup(holders->by_text, &path);
     if (!sum) {
         sum = g_new(struct reference_path, 1);
-        *sum = (struct reference_path){keep_text(holders, path.process),
-                                       .text = g_string_chunk_insert(holders->texts, path.text)};
+        *sum = (struct reference_path){
+            keep_text(holders, path.process), .text = g_string_chunk_insert(holders->texts, path.text),
+            .holder_id = path.holder_id ? keep_text(holders, path.holder_id) : NULL};
         g_ptr_array_add(holders->paths, sum);
         g_hash_table_add(holders->by_text, sum);
     }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "profile/finding.h"
 
 /*
@@ -38,6 +39,7 @@ struct holder {
     const char *graph_kinds; /* the commonest nodes, such as "1,200 AddBackward0, 600 TanhBackward0", or "" */
     int64_t unviewed_bytes;  /* the storage outside its tensors, if those are views of a small part of it */
     bool has_shared_storage; /* some of its tensors are in shared memory */
+    const char *id;          /* from holder_id(); "" in a recording that was made without ids */
 
     /* The comparison with earlier scans, which holder_growth.c sets. */
     GArray *series; /* a point for each scan; NULL if the holder has no timeline */
@@ -48,12 +50,16 @@ struct holder {
 
 extern const struct schema_field holder_schema[];
 
+/* Returns a hash of what identifies a holder. The same code gives the same id in every run. */
+struct short_text holder_id(const char *program, const char *name, enum hold hold);
+
 /* A path of references from a root to some objects. The holders view shows it as a stack. */
 struct reference_path {
     const char *process; /* the label of the process */
     const char *text;    /* printable frames from the root on, separated by ";" */
     uint64_t bytes, objects;
     uint64_t gained_bytes; /* the part of `bytes` that the first scan did not find */
+    const char *holder_id; /* of the holder that its bytes are charged to; NULL if that is not known */
 };
 
 /*

@@ -60,6 +60,9 @@ const struct schema_field snapshot_schema[] = {
     FIELD(snapshot, forecast.seconds_left, "seconds_to_limit", SAME_KEY, .json_flags = JSON_NULL_IF_UNSET),
     FIELD(snapshot, unclassified_lines, "unjudged_lines", NULL, MERGE_SUM),
     FIELD(snapshot, is_difference, "is_difference", NULL, MERGE_ANY),
+    FIELD(snapshot, base_name, "base_name", NULL, MERGE_COMMON),
+    FIELD(snapshot, is_base_estimated, "is_base_estimated", NULL, MERGE_ANY),
+    FIELD(snapshot, is_peak_before_base, "is_peak_before_base", NULL, MERGE_ANY),
     FIELD(snapshot, shrunk_bytes, "shrunk_bytes", NULL, MERGE_SUM),
     FIELD(snapshot, breakdown.ended, "ended_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
     FIELD(snapshot, breakdown.files_released, "files_released_bytes", SAME_KEY, MERGE_SUM, BASE_SUBTRACT),
@@ -109,6 +112,7 @@ struct snapshot *snapshot_new(void)
         .accumulations = accumulations_new(),
         .resources = resources_new(),
         .cgroups = cgroup_accounts_new(),
+        .base_name = "",
         .gpu_stats.no_data_reason = "",
         .texts = g_string_chunk_new(1 << 10),
     };

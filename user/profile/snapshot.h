@@ -141,12 +141,15 @@ struct snapshot {
     GArray *gauges[GAUGES];
     int64_t unclassified_lines; /* lines that are large enough for a verdict, but found no room */
     struct forecast forecast;
-    bool is_difference;      /* a --base snapshot has been subtracted */
-    uint64_t shrunk_bytes;   /* in a difference, the total loss of the stacks that shrank */
-    struct holders *holders; /* NULL unless the job was scanned */
-    GArray *accumulations;   /* of struct accumulation, the most severe first */
-    GArray *resources;       /* of struct resource, the most severe first */
-    GArray *cgroups;         /* of struct cgroup_account */
+    bool is_difference;       /* a --base snapshot has been subtracted */
+    const char *base_name;    /* what the reports call that base, or "" for "the --base snapshot" */
+    bool is_base_estimated;   /* the base was no real snapshot; see warm_up.h */
+    bool is_peak_before_base; /* in some run, so the peak view is empty or incomplete */
+    uint64_t shrunk_bytes;    /* in a difference, the total loss of the stacks that shrank */
+    struct holders *holders;  /* NULL unless the job was scanned */
+    GArray *accumulations;    /* of struct accumulation, the most severe first */
+    GArray *resources;        /* of struct resource, the most severe first */
+    GArray *cgroups;          /* of struct cgroup_account */
     struct count_limit count_limits[COUNT_KINDS];
     /* The time between the first and the last whole scan, in the process where that is least; 0 if too short.
      */
@@ -192,6 +195,12 @@ void snapshot_set_holders(struct snapshot *snapshot, struct holders *holders);
 static inline bool snapshot_is_only_scan(const struct snapshot *snapshot)
 {
     return snapshot->holders && !snapshot->run.sample_interval;
+}
+
+/* Returns whether the peak view has the highest moment of the time that the snapshot covers. */
+static inline bool snapshot_knows_peak(const struct snapshot *snapshot)
+{
+    return !snapshot->is_peak_before_base && (!snapshot->is_difference || snapshot->totals.bytes[VIEW_PEAK]);
 }
 
 /* Sets totals.bytes to the sums of the entries. */

@@ -29,8 +29,7 @@ static uint64_t read_export(const struct binary *binary, const char *name, unsig
     return value;
 }
 
-/* Returns a new string such as "3.14", "3.14t" or "3.15.0b2", or NULL if the version is unknown. */
-static char *version_of(const struct binary *binary)
+char *interpreter_version(const struct binary *binary)
 {
     unsigned packed = read_export(binary, "Py_Version", 0), level = packed >> 4 & 15;
     const char *build = binary_export(binary, "_Py_DecRefShared").address ? "t" : "";
@@ -67,7 +66,7 @@ static const char *moved_field(const struct binary *binary, const struct python_
 /* Returns the layout of this build, or NULL with `error` set if the build is not supported. */
 static const struct python_layout *layout_of(const struct binary *binary, pid_t pid, GError **error)
 {
-    g_autofree char *version = version_of(binary);
+    g_autofree char *version = interpreter_version(binary);
     const struct python_layout *layout = version ? python_layout(version) : NULL;
     const char *moved = layout ? moved_field(binary, layout) : NULL;
     if (moved)
@@ -123,7 +122,7 @@ bool interpreter_find(struct interpreter *python, const struct process *process,
         return true;
     g_autofree char *name = process_status(process, "Name");
     return fail_as(error, ERROR_NOT_PYTHON,
-                   "process %d (%s) is not Python; find the right PID with `pgrep -af python`", process->pid,
+                   "process %d (%s) is not Python; find the right PID with `pyheapbpf ps`", process->pid,
                    name);
 }
 

@@ -139,13 +139,14 @@ static bool load_file(GPtrArray *snapshots, const char *path, struct stack_table
 GPtrArray *recordings_load(const GPtrArray *paths, struct stack_table *stacks, GError **error)
 {
     g_autoptr(GPtrArray) snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free);
-    for (guint i = 0; i < paths->len; i++) {
+    bool is_read = true;
+    for (guint i = 0; i < paths->len && is_read; i++) {
         const char *path = paths->pdata[i];
-        if (!(g_file_test(path, G_FILE_TEST_IS_DIR) ? load_directory : load_file)(snapshots, path, stacks,
-                                                                                  error))
-            return NULL;
+        log_progress(short_text("reading recording %u of %u", i + 1, paths->len).text);
+        is_read = (g_file_test(path, G_FILE_TEST_IS_DIR) ? load_directory : load_file)(snapshots, path, stacks, error);
     }
-    return g_steal_pointer(&snapshots);
+    log_progress(NULL);
+    return is_read ? g_steal_pointer(&snapshots) : NULL;
 }
 
 static bool is_same_file(const char *path, const struct stat *other)

@@ -3,10 +3,12 @@
  * index is checked and the memory for decoding it is bounded.
  */
 #include <errno.h>
+#include <sys/mman.h>
 
 #include <zlib.h>
 
 #include "base/arena.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "pprof.pb-c.h"
 #include "recording/fields.h"
@@ -170,7 +172,8 @@ static bool read_path(struct pprof_reader *reader, const Pprof__Sample *sample, 
         if (text->len > PATH_BYTES_MAX)
             return false;
     }
-    struct reference_path path = {label_of(reader->profile, sample, PROCESS_LABEL), .text = text->str};
+    struct reference_path path = {label_of(reader->profile, sample, PROCESS_LABEL), .text = text->str,
+                                  .holder_id = label_of(reader->profile, sample, HOLDER_LABEL)};
     reader->path_bytes += text->len;
     if (!path.process || !text->len || g_str_has_prefix(text->str, PARTIAL_FRAME) ||
         reader->path_bytes > DECODED_BYTES_MAX ||
@@ -259,4 +262,17 @@ struct snapshot *recording_read(const char *path, struct stack_table *stacks, GE
     fail(error, budget.is_spent ? "it takes more memory to decode than the limit"
                                 : "it is not a recording of pyheapbpf, or is damaged");
     return NULL;
+}
+
+struct snapshot *recording_parse(GBytes *contents, struct stack_table *stacks, GError **error)
+{
+    scoped_fd file = memfd_create("recording", MFD_CLOEXEC);
+    gsize bytes;
+    const void *data = g_bytes_get_data(contents, &bytes);
+    if (write(file, data, bytes) != (ssize_t)bytes) {
+        fail(error, "%s", g_strerror(errno));
+        return NULL;
+    }
+    g_autofree char *path = descriptor_path(file);
+    return recording_read(path, stacks, error);
 }

@@ -172,10 +172,10 @@ static Pprof__Label *label(struct builder *builder, const char *key, const char 
     return KEEP(builder, label);
 }
 
-/* `process` and `info` may be NULL. */
+/* `process`, `info` and `extra`, a further label, may be NULL. */
 static void add_sample(struct builder *builder, const struct stack *innermost, const int64_t *values,
                        const char *kind, const char *process, const struct process_info *info,
-                       bool is_estimate)
+                       Pprof__Label *extra)
 {
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     size_t depth = 0;
@@ -190,8 +190,8 @@ static void add_sample(struct builder *builder, const struct stack *innermost, c
     sample.n_label = 1;
     if (process)
         labels[sample.n_label++] = label(builder, PROCESS_LABEL, process);
-    if (is_estimate)
-        labels[sample.n_label++] = label(builder, ESTIMATE_LABEL, "yes");
+    if (extra)
+        labels[sample.n_label++] = extra;
     if (info)
         labels[sample.n_label++] = label(builder, "host", info->host);
     if (info && *info->container)
@@ -212,7 +212,7 @@ static void add_entry_as(struct builder *builder, const struct entry *entry, con
 {
     struct stack stand_in = {NULL, &builder->kind_frames[entry->kind]};
     add_sample(builder, entry->stack ? entry->stack : &stand_in, values, kind_keys[entry->kind], process,
-               info, entry->is_estimate);
+               info, entry->is_estimate ? label(builder, ESTIMATE_LABEL, "yes") : NULL);
 }
 
 static void add_entry(struct builder *builder, const struct entry *entry)
@@ -248,7 +248,8 @@ static void add_part(struct builder *builder, const struct snapshot *part)
 /*
  * Adds a reference path as a sample. pprof does not show the metadata, so a top frame marks a partial scan.
  */
-static void add_path(struct builder *builder, const struct reference_path *path, bool is_partial)
+static void add_path(struct builder *builder, const struct reference_path *path, bool is_partial,
+                     bool is_listed)
 {
     int64_t values[VALUES_MAX] = {0};
     for (size_t i = 0; i < PATH_TYPES; i++)
@@ -259,7 +260,21 @@ static void add_path(struct builder *builder, const struct reference_path *path,
     const struct stack *stack = NULL;
     for (char **name = names; *name; name++)
         stack = stack_table_push(builder->path_frames, stack, stack_table_label(builder->path_frames, *name));
-    add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL, false);
+    add_sample(builder, stack, values, REFERENCE_PATH_KIND, path->process, NULL,
+               is_listed ? label(builder, HOLDER_LABEL, path->holder_id) : NULL);
+}
+
+static void add_paths(struct builder *builder, const struct holders *holders)
+{
+    g_autoptr(GPtrArray) listed = listed_holders(holders);
+    g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < listed->len; i++)
+        g_hash_table_add(ids, (gpointer)((const struct holder *)listed->pdata[i])->id);
+    for (guint i = 0; i < holders->paths->len; i++) {
+        const struct reference_path *path = holders->paths->pdata[i];
+        add_path(builder, path, holders_are_partial(holders),
+                 path->holder_id && g_hash_table_contains(ids, path->holder_id));
+    }
 }
 
 /* Orders samples by their stacks, outermost frame first. The file is then smaller and quicker to read. */
@@ -355,8 +370,8 @@ void pprof_write_recording(FILE *out, const struct snapshot *snapshot, const str
     const struct holders *holders = snapshot->holders;
     for (const struct snapshot *part = snapshot; part; part = part->gpu)
         add_part(builder, part);
-    for (guint i = 0; holders && i < holders->paths->len; i++)
-        add_path(builder, holders->paths->pdata[i], holders_are_partial(holders));
+    if (holders)
+        add_paths(builder, holders);
 
     Pprof__Profile profile = start_profile(builder, snapshot);
     profile.duration_nanos = llround(snapshot->watched_seconds * 1e9);

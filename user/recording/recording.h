@@ -20,6 +20,9 @@
  */
 struct snapshot *recording_read(const char *path, struct stack_table *stacks, GError **error);
 
+/* Like recording_read(), for the contents of a file. */
+struct snapshot *recording_parse(GBytes *contents, struct stack_table *stacks, GError **error);
+
 /* Describes one value of a sample. The three tables below are in the order of the values in the file. */
 struct sample_type {
     const char *name, *unit;
@@ -51,4 +54,5 @@ static inline size_t recording_value_count(const struct snapshot *snapshot)
 /* The keys of the sample labels that are read back. */
 #define KIND_LABEL "kind"
 #define PROCESS_LABEL "process"
+#define HOLDER_LABEL "holder_id"   /* only the reference paths of the listed holders have it */
 #define ESTIMATE_LABEL "estimated" /* only a sample that is an estimate has it */

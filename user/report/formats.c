@@ -2,13 +2,18 @@
 
 #include "recording/recording.h"
 
-const struct format folded_format = {"folded", ".folded", write_folded, false};
-const struct format summary_format = {"summary", ".summary", write_summary, false};
-const struct format pprof_format = {"pprof", RECORDING_EXTENSION, write_pprof, true};
-static const struct format json_format = {"json", ".json", write_json, false};
-static const struct format html_format = {"html", ".html", write_html, true};
+const struct format folded_format = {"folded", ".folded", .write = write_folded};
+const struct format summary_format = {"summary", ".summary", .write = write_summary};
+const struct format pprof_format = {"pprof", RECORDING_EXTENSION, write_pprof, true, true};
+static const struct format json_format = {"json", ".json", write_json, false, true};
+const struct format html_format = {"html", ".html", write_html, true, true};
+static const struct format svg_format = {"svg", ".svg", write_svg, true, false};
+static const struct format speedscope_format = {"speedscope", ".speedscope.json", write_speedscope, true,
+                                                false};
 
-static const struct format *const formats[] = {&folded_format, &summary_format, &json_format, &html_format,
+/* An extension must come before a shorter one that it ends with. */
+static const struct format *const formats[] = {&folded_format, &summary_format, &speedscope_format,
+                                               &json_format,   &html_format,    &svg_format,
                                                &pprof_format};
 
 /*
@@ -23,7 +28,6 @@ static const struct {
     {".pprof", &pprof_format},
     {".pprof.gz", &pprof_format},
     {".pb", &pprof_format},
-    {".svg", NULL},
     {".png", NULL},
     {".gz", NULL},
 };
@@ -34,7 +38,7 @@ const struct format *format_named(const char *name, GError **error)
         if (g_ascii_strcasecmp(name, formats[i]->name) == 0)
             return formats[i];
     }
-    fail(error, "--format got \"%s\"; give folded, summary, json, html or pprof", name);
+    fail(error, "--format got \"%s\"; give folded, summary, json, html, svg, speedscope or pprof", name);
     return NULL;
 }
 
@@ -50,7 +54,8 @@ const struct format *format_of_path(const char *path, GError **error)
             continue;
         if (!other_extensions[i].format)
             fail(error,
-                 "cannot write a %s file; use -o heap.html, or -o heap.folded and flamegraph.pl to draw it",
+                 "cannot write a %s file; use -o heap.html or -o heap.svg for a picture, or -o heap.pb.gz "
+                 "for a recording",
                  other_extensions[i].extension);
         return other_extensions[i].format;
     }

@@ -12,16 +12,17 @@ struct format {
     const char *extension; /* with its leading dot */
     report_writer *write;
     bool needs_own_file; /* two snapshots in this format cannot follow each other in one stream */
+    bool has_every_view;
 };
 
-extern const struct format folded_format, summary_format, pprof_format;
+extern const struct format folded_format, summary_format, html_format, pprof_format;
 
 /* Returns the format that has this name, in any case. Returns NULL and sets `error` if there is none. */
 const struct format *format_named(const char *name, GError **error);
 
 /*
  * Returns the format that a file's extension implies, or folded stacks if the extension is unknown. Returns
- * NULL and sets `error` for a well-known extension that pyheapbpf cannot write, such as ".svg".
+ * NULL and sets `error` for a well-known extension that pyheapbpf cannot write, such as ".png".
  */
 const struct format *format_of_path(const char *path, GError **error);
 

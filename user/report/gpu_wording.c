@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/report.h"
+#include "report/wording.h"
 
 /* Formats the magnitude, without a sign. */
 static struct short_text size_of(int64_t bytes)
@@ -28,11 +29,11 @@ char *describe_gpus(const struct snapshot *gpu)
     if (!count)
         return g_strdup_printf("No GPU memory was seen. %s", no_data_reason->str);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "On %s, torch's tensors %s %s in %s%s.",
+    g_string_printf(text, "On %s, torch's tensors %s %s in %s%s%s.",
                     count > 1 ? short_text("%d GPUs", count).text : "the GPU",
                     gpu->breakdown.total_growth < 0 ? "shrank" : "grew",
                     size_of(gpu->breakdown.total_growth).text, as_duration(gpu->watched_seconds).text,
-                    gpu->is_difference ? " since the --base snapshot" : "");
+                    gpu->is_difference ? " since " : "", gpu->is_difference ? name_base(gpu) : "");
     if (gpu->forecast.bytes_per_second)
         g_string_append_printf(text, " They %s growing by %s.", gpu->run.has_ended ? "were" : "are",
                                as_rate(gpu->forecast.bytes_per_second).text);
@@ -62,8 +63,8 @@ char *describe_gpu_breakdown(const struct snapshot *gpu)
                                size_of(breakdown->pre_attach_freed).text);
     if (unexplained)
         g_string_append_printf(text, ", %s unexplained", signed_size_of(unexplained).text);
-    g_string_append_printf(text, ". Tensors held %s at the %s.", size_of(gpu->run.baseline_bytes).text,
-                           gpu->is_difference ? "--base snapshot" : "attach");
+    g_string_append_printf(text, ". Tensors held %s at %s.", size_of(gpu->run.baseline_bytes).text,
+                           gpu->is_difference ? name_base(gpu) : "the attach");
     return g_string_free(text, FALSE);
 }
 

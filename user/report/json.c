@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "leaks/peak.h"
 #include "profile/verdict.h"
 #include "report/gpu_wording.h"
 #include "report/holder_json.h"
@@ -171,6 +172,9 @@ static void add_overview(json_object *report, const struct snapshot *snapshot, c
                         is_only_scan ? describe_coverage(snapshot->holders)
                                      : describe_outlook(snapshot, answer));
     json_add_integer(report, "unexplained_bytes", (double)growth_breakdown_unexplained(&snapshot->breakdown));
+    json_add_integer(report, "peak_memory_bytes", job_peak_bytes(snapshot));
+    json_object_object_add(report, "is_peak_view_known",
+                           json_object_new_boolean(snapshot_knows_peak(snapshot)));
     json_add_integer(report, "lost_events", (double)totals_lost(&snapshot->totals));
     g_auto(GStrv) caveats = describe_caveats(snapshot);
     json_add_texts(report, "caveats", caveats);

@@ -72,7 +72,7 @@ static const char *leak_kind_key(const struct leak *leak)
     return leak->line ? kind_keys[leak->line->key.kind] : NULL;
 }
 
-static void add_leak(json_object *object, const struct snapshot *snapshot, const struct leak *leak)
+void json_fill_leak(json_object *object, const struct snapshot *snapshot, const struct leak *leak)
 {
     json_add_text(object, "holder", leak_holder(leak));
     json_add_integer(object, "bytes", leak->bytes);
@@ -118,7 +118,7 @@ void json_add_answer(json_object *report, const struct snapshot *snapshot, const
                      answer->object_floor_bytes_per_second);
     json_object *leaks = json_add_array(report, "leaks");
     for (guint i = 0; i < answer->leaks->len; i++)
-        add_leak(json_append_object(leaks), snapshot, leak_at(answer->leaks, i));
+        json_fill_leak(json_append_object(leaks), snapshot, leak_at(answer->leaks, i));
     add_points(json_add_array(report, "filling"), snapshot, answer->filling);
     add_points(json_add_array(report, "suspects"), snapshot, answer->suspects);
 }

@@ -13,6 +13,18 @@
 #define SCREEN_ROWS 24
 #define SCREEN_COLUMNS 80
 
+/*
+ * The time ranges that a reader of the HTML report can choose. They run between two moments: the start, the
+ * times of some earlier snapshots, and the end.
+ */
+struct report_ranges {
+    GArray *seconds; /* of double, since the start, for each moment */
+    /* Returns what happened between two moments, which the caller frees, or NULL if it cannot be read. It
+     * uses the stack table of the report's own snapshot. */
+    struct snapshot *(*load)(void *context, unsigned from, unsigned to);
+    void *context;
+};
+
 struct report_options {
     enum view view;
     bool shows_holders; /* show the holders instead of `view`; the snapshot must have them */
@@ -21,7 +33,9 @@ struct report_options {
     unsigned rows;      /* the summary's height; 0 means SCREEN_ROWS, less one row for the prompt */
     unsigned columns;   /* the summary's width; 0 means SCREEN_COLUMNS */
     bool uses_colour;
-    bool is_verbose; /* the summary includes the breakdown of growth */
+    bool is_verbose;                    /* the summary includes the breakdown of growth */
+    bool is_served;                     /* the HTML page asks its server for newer data */
+    const struct report_ranges *ranges; /* NULL if there are no earlier snapshots */
 };
 
 /* Returns the part of the snapshot that the view applies to: its GPU memory or its host memory. */
@@ -49,6 +63,12 @@ report_writer write_summary;
 /* Writes a table of the source lines that have the most bytes in the view. */
 report_writer write_ranking;
 
+/* These draw the stacks that write_folded() gives. */
+report_writer write_svg, write_speedscope;
+
+/* Writes only the data of the HTML page, as JSON. */
+report_writer write_page_data;
+
 /* These formats contain every view. The options only choose which view comes first. */
 report_writer write_json, write_html, write_pprof;
 
@@ -57,15 +77,6 @@ report_writer write_heap_profile;
 
 /* Writes the metrics in Prometheus's text format. It ignores the options. */
 report_writer write_metrics;
-
-/*
- * Appends the frames that go before a reference path in folded stacks, each followed by ";". One marks a
- * partial scan, and one names the process if the scan covered several.
- */
-void append_path_roots(GString *out, const struct snapshot *snapshot, const struct reference_path *path);
-
-/* The last frame of the part of a reference path's bytes that is new since the first scan. */
-#define GAINED_FRAME "[gained]"
 
 /*
  * Appends a frame as "name (file.py:LINE)", as "name (library.so)", or as its name alone if it has no file.

@@ -45,16 +45,21 @@ void append_job(GString *text, const struct run_info *run)
         g_string_append_printf(text, " and %lld other process%s", others, plural(others, "es"));
 }
 
+const char *name_base(const struct snapshot *snapshot)
+{
+    return *snapshot->base_name ? snapshot->base_name : "the --base snapshot";
+}
+
 char *describe_growth(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
     double growth = (double)snapshot->breakdown.total_growth;
     double outside = resources_gain_outside(snapshot);
     append_job(text, &snapshot->run);
-    g_string_append_printf(text, " %s %s in %s%s%s.", growth < 0 ? "shrank" : "grew",
-                           as_size(fabs(growth)).text, as_duration(snapshot->watched_seconds).text,
-                           snapshot->is_difference ? " since the --base snapshot" : "",
-                           snapshot->run.has_ended ? ", and ended" : "");
+    g_string_append_printf(
+        text, " %s %s in %s%s%s%s.", growth < 0 ? "shrank" : "grew", as_size(fabs(growth)).text,
+        as_duration(snapshot->watched_seconds).text, snapshot->is_difference ? " since " : "",
+        snapshot->is_difference ? name_base(snapshot) : "", snapshot->run.has_ended ? ", and ended" : "");
     if (outside >= MEBIBYTE)
         g_string_append_printf(text, " The kernel keeps %s more for it.", as_size(outside).text);
     return g_string_free(text, FALSE);
@@ -139,14 +144,36 @@ char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zer
 char *describe_run(const struct snapshot *snapshot)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "Held %s: %s. Lost events: %s.",
-                    snapshot->is_difference ? "at the --base snapshot" : "before attach",
+    g_string_printf(text, "Held %s %s: %s. Lost events: %s.", snapshot->is_difference ? "at" : "before",
+                    snapshot->is_difference ? name_base(snapshot) : "attach",
                     as_size((double)snapshot->run.baseline_bytes).text,
                     as_count((double)totals_lost(&snapshot->totals)).text);
     if (snapshot->run.slowdown)
         g_string_append_printf(text, " Slowdown: about %.*f×.", snapshot->run.slowdown < 2 ? 2 : 1,
                                snapshot->run.slowdown);
     return g_string_free(text, FALSE);
+}
+
+char *explain_empty(const struct snapshot *snapshot, enum view view)
+{
+    const struct totals *totals = &snapshot->totals;
+    if (view == VIEW_PEAK && !snapshot_knows_peak(snapshot))
+        return g_strdup_printf(snapshot->is_base_estimated
+                                   ? "the peak since %s is unknown, because no snapshot was taken then"
+                                   : "the peak since %s is unknown, because the run's peak came before that",
+                               name_base(snapshot));
+    if (snapshot->is_difference)
+        return g_strdup_printf("no stack has gained anything since %s", name_base(snapshot));
+    if (!snapshot->run.processes)
+        return g_strdup("no Python has run in the cgroup");
+    if (totals->samples)
+        return g_strdup("everything that was sampled has been freed; --view alloc or peak shows it");
+    if (totals->saw_allocation)
+        return g_strdup_printf("the target allocated too little to be sampled (one sample per %s); watch for "
+                               "longer, or lower --sample",
+                               as_size((double)snapshot->run.sample_interval).text);
+    return g_strdup("the target allocated nothing while it was watched; is it idle, or is the work in "
+                    "another process? --view holders shows what it held before");
 }
 
 bool growth_breakdown_is_stale(const struct snapshot *snapshot)
@@ -207,6 +234,19 @@ static void add_limit_caveats(GPtrArray *caveats, const struct snapshot *snapsho
     }
 }
 
+static void add_difference_caveats(GPtrArray *caveats, const struct snapshot *snapshot)
+{
+    if (snapshot->shrunk_bytes >= (uint64_t)notable_bytes(snapshot))
+        g_ptr_array_add(caveats,
+                        g_strdup_printf("Stacks that shrank since %s, by %s in all, are left out.",
+                                        name_base(snapshot), as_size((double)snapshot->shrunk_bytes).text));
+    if (snapshot->is_base_estimated)
+        g_ptr_array_add(
+            caveats,
+            g_strdup("No snapshot was taken at the end of the warm-up. Live bytes by stack are estimates; "
+                     "small lines, allocated bytes and the gains of holders still include the warm-up."));
+}
+
 char *describe_pauses(const struct snapshot *snapshot)
 {
     double tracked = MAX(snapshot->watched_seconds - snapshot->run.paused_seconds, 0);
@@ -245,11 +285,7 @@ GStrv describe_caveats(const struct snapshot *snapshot)
         g_ptr_array_add(
             caveats, g_strdup_printf("There are too many lines to classify: %s smaller ones have no verdict.",
                                      as_count((double)snapshot->unclassified_lines).text));
-    if (snapshot->shrunk_bytes >= (uint64_t)notable_bytes(snapshot))
-        g_ptr_array_add(
-            caveats,
-            g_strdup_printf("Stacks that shrank since the --base snapshot, by %s in all, are left out.",
-                            as_size((double)snapshot->shrunk_bytes).text));
+    add_difference_caveats(caveats, snapshot);
     add_native_caveats(caveats, snapshot);
     if (snapshot->gpu && snapshot->gpu->unclassified_lines)
         g_ptr_array_add(

@@ -11,6 +11,9 @@
 /* Appends the job's name, such as "train.py (CPython 3.11) and 2 workers". */
 void append_job(GString *text, const struct run_info *run);
 
+/* Returns what to call the start of a difference, such as "the --base snapshot". The snapshot owns it. */
+const char *name_base(const struct snapshot *snapshot);
+
 /* Returns the headline: "train.py (CPython 3.11) and 2 workers grew 1.73 GiB in 60 s." */
 char *describe_growth(const struct snapshot *snapshot);
 
@@ -26,6 +29,9 @@ char *describe_kill(const struct snapshot *snapshot, bool with_largest_line);
  * it is the first or `with_zeros` is set.
  */
 char *describe_breakdown(const struct growth_breakdown *breakdown, bool with_zeros);
+
+/* Returns the likely reason why a view has no bytes, as a clause without a full stop. */
+char *explain_empty(const struct snapshot *snapshot, enum view view);
 
 /* Returns whether memory use may have changed much since the page tables were last read. */
 bool growth_breakdown_is_stale(const struct snapshot *snapshot);

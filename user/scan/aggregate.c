@@ -168,6 +168,7 @@ struct holder_sum {
     uint32_t other;       /* the second holder with the largest share of one of its paths */
     uint64_t other_bytes; /* the size of that share */
     uint64_t storage_bytes, viewed_bytes;
+    struct short_text id;    /* empty until id_of() is called */
     GHashTable *node_counts; /* the nodes of its graphs by their label, or NULL */
 };
 
@@ -228,13 +229,25 @@ static struct holder_sum *sum_for(GHashTable *sums, const struct path_tree *path
     return sum;
 }
 
-static void add_path(struct aggregation *aggregation, uint32_t path, uint32_t other, struct amounts amounts)
+static const char *id_of(const struct aggregation *aggregation, GHashTable *sums, uint32_t path)
+{
+    struct holder_sum *sum = sum_for(sums, aggregation->paths, path);
+    if (!*sum->id.text) {
+        g_autofree char *name = path_name(aggregation->paths, path);
+        sum->id = holder_id(aggregation->program, name, path_tree_root_of(aggregation->paths, path)->hold);
+    }
+    return sum->id.text;
+}
+
+static void add_path(struct aggregation *aggregation, GHashTable *sums, uint32_t path, uint32_t other,
+                     struct amounts amounts)
 {
     g_autofree char *frames = path_frames(aggregation->paths, path);
     g_autofree char *name = other ? path_name(aggregation->paths, other) : NULL;
     g_autofree char *text = g_strconcat(frames, other ? ";" ALSO_HELD_FRAME : NULL, name, "]", NULL);
     holders_add_path(aggregation->holders,
-                     (struct reference_path){aggregation->process, text, amounts.bytes, amounts.objects, 0});
+                     (struct reference_path){aggregation->process, text, amounts.bytes, amounts.objects,
+                                             .holder_id = id_of(aggregation, sums, path)});
 }
 
 /*
@@ -254,7 +267,7 @@ static void export_shared(struct aggregation *aggregation, GHashTable *sums)
                                     MIN(amounts->objects, totals->own.objects)};
         if (amounts->bytes < SHARED_BYTES_MIN)
             continue;
-        add_path(aggregation, path, other, *amounts);
+        add_path(aggregation, sums, path, other, *amounts);
         add_amounts(&totals->own, (struct amounts){-amounts->bytes, -amounts->objects});
         struct holder_sum *sum = sum_for(sums, aggregation->paths, path);
         sum->holder.shared_bytes += (int64_t)amounts->bytes;
@@ -302,6 +315,7 @@ static void export_holders(struct aggregation *aggregation, GHashTable *sums)
         struct holder holder = sum->holder;
         holder.program = aggregation->program;
         holder.name = name;
+        holder.id = id_of(aggregation, sums, path);
         holder.hold = path_tree_root_of(aggregation->paths, path)->hold;
         holder.contents = contents;
         holder.other = other;
@@ -329,7 +343,7 @@ void aggregate_walk(struct walk *walk, const char *program, const char *process,
     export_shared(&aggregation, sums);
     for (uint32_t path = NO_PATH + 1; path < path_tree_end(walk->paths); path++) {
         if (all_totals[path].shown == path && all_totals[path].own.bytes)
-            add_path(&aggregation, path, NO_PATH, all_totals[path].own);
+            add_path(&aggregation, sums, path, NO_PATH, all_totals[path].own);
     }
     export_holders(&aggregation, sums);
 }

@@ -140,10 +140,13 @@ const struct cfi_rule *code_file_rule(struct code_file *file, uint64_t address)
 static void open_names(struct code_file *file, const struct target_fs *fs)
 {
     gint64 started_us = g_get_monotonic_time();
+    g_autofree char *progress = g_strdup_printf("loading the symbols of %s", file->name);
+    log_progress(progress);
     scoped(binary) debug = debug_file_of(file->binary, file->path, fs);
     bool has_symbols = debug && binary_section_bytes(debug, ".symtab");
     file->names = symtab_open(has_symbols ? debug : file->binary);
     file->lines = dwarf_lines_open(debug ? debug : file->binary, fs, &file->files->dwarf_bytes_left);
+    log_progress(NULL);
     log_info("loaded the symbols of %s in %.1f ms", file->path,
              (double)(g_get_monotonic_time() - started_us) / 1000);
 }
