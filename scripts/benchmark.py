@@ -118,6 +118,19 @@ descend(20)
 """
 
 
+def seconds_to_open(url: str, scratch: str) -> float:
+    flags = (
+        "--headless --disable-gpu --disable-background-networking --disable-component-update --no-first-run"
+    )
+    # Chromium's sandbox does not run as root, and the benchmark does.
+    own = "--no-sandbox", f"--user-data-dir={scratch}/chromium", f"--screenshot={scratch}/page.png"
+    start = time.monotonic()
+    subprocess.run(
+        ["chromium", *flags.split(), *own, "--window-size=1200,2400", url], check=True, capture_output=True
+    )
+    return time.monotonic() - start
+
+
 def measure_report() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         recording, result = Path(scratch, "heap.pb.gz"), Path(scratch, "result")
@@ -134,7 +147,7 @@ def measure_report() -> None:
         ]
         subprocess.run(launch, check=True)
         print("| format | time | size |\n|---|---|---|")
-        for name in ("summary", "json", "html", "pprof", "folded"):
+        for name in ("summary", "json", "html", "svg", "speedscope", "pprof", "folded"):
             times = []
             for _ in range(ROUNDS):
                 start = time.monotonic()
@@ -144,6 +157,9 @@ def measure_report() -> None:
                 f"| `{name}` | {statistics.median(times):.2f} s | {result.stat().st_size / 1024:,.0f} KiB |"
             )
         print(f"{len(result.read_bytes().splitlines()):,} stacks")
+        subprocess.run([PROFILER, "report", recording, "-o", f"{result}.html"], check=True)
+        seconds = statistics.median(seconds_to_open(f"file://{result}.html", scratch) for _ in range(ROUNDS))
+        print(f"Chromium starts, opens the HTML report and paints it in {seconds:.2f} s")
 
 
 GPU_REPORTS = """

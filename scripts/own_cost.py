@@ -39,6 +39,12 @@ def maps_mib(pid: int) -> float:
     return sum(int(re.findall(r"memlock:\s*(\d+)", info)[0]) for info in infos if "map_type" in info) / 2**20
 
 
+def mapped_maps_mib(pid: int) -> float:
+    """The ring buffer is among the tables, and the resident size has it twice more."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return sum(map(int, re.findall(r"bpf-map\n(?:.*\n)*?Rss: +(\d+)", smaps))) / 1024
+
+
 def fastest_step(step: Step) -> float:
     """Noise only adds time, so this is a low quantile."""
     end, times = time.monotonic() + OUTSIDE_SECONDS, []
@@ -57,7 +63,8 @@ def main() -> None:
             job.stdout.readline()
             with attached(job.pid, *flags) as profiler:
                 time.sleep(12)
-                print_row("memory, for one small process", f"{peak_mib(profiler.pid):.0f} MiB resident")
+                own = peak_mib(profiler.pid) - mapped_maps_mib(profiler.pid)
+                print_row("peak resident memory, for one small process", f"{own:.0f} MiB")
                 print_row("its tables in the kernel", f"{maps_mib(profiler.pid):.0f} MiB")
         with started(TARGET_CPU, sys.executable, "-c", STEADY_JOB, 8) as job:
             job.stdout.readline()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the two screenshots in docs/images from a real run of examples/leaky_trainer.py. It needs root.
+# Makes the screenshots in docs/images from a real run of examples/leaky_trainer.py. It needs root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,27 +10,36 @@ exec {trainer_output}< <(exec /usr/bin/python3 examples/leaky_trainer.py)
 trainer=$!
 trap 'kill "$trainer"; rm -rf "$scratch"' EXIT
 read -r -u "$trainer_output"
-build/pyheapbpf -p "$trainer" -d 30 -o "$scratch/heap.pb.gz"
+build/pyheapbpf -p "$trainer" -d 30 -i 2.5 -o "$scratch/heap"
+build/pyheapbpf report "$scratch/heap" -o "$scratch/report.html"
 
-build/pyheapbpf report "$scratch/heap.pb.gz" -o "$scratch/report.html"
-{
-    cat <<STYLE
-<meta charset="utf-8">
-<style>
-body { margin: 18px 22px; background: #16181d; color: #dfe2e7 } pre { margin: 0; font: 14px/19px "DejaVu Sans Mono" }
-.s1 { font-weight: bold } .s2 { color: #949ca8 } .s31 { color: #ff7b72 } .s32 { color: #5fd08a }
-.s33 { color: #f0b849 } .s35 { color: #c4a1ff } .s36 { color: #5cc8e0 }
-</style>
-STYLE
-    printf '<pre>'
-    TERM=xterm NO_COLOR='' script -qc "stty rows 30 cols 100 -onlcr; build/pyheapbpf report $scratch/heap.pb.gz" /dev/null |
-        sed -E 's/&/\&amp;/g; s/</\&lt;/g; s|\x1b\[0m|</span>|g; s/\x1b\[([0-9]+);?([0-9]*)m/<span class="s\1 s\2">/g'
-} >"$scratch/summary.html"
-
+# shoot NAME WIDTH,HEIGHT SCALE
 shoot() {
     chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update \
         --user-data-dir="$scratch/chromium" --hide-scrollbars --virtual-time-budget=2000 --window-size="$2" \
         --force-device-scale-factor="$3" --screenshot="docs/images/$1.png" "$scratch/$1.html" 2>/dev/null
 }
-shoot summary "892,$((19 * $(sed -n '/<pre>/,$p' "$scratch/summary.html" | wc -l) + 36))" 2
-shoot report 1100,1400 1
+
+# Draws the terminal output on stdin:  shoot_text NAME
+shoot_text() {
+    cat >"$scratch/$1.html" <<STYLE
+<meta charset="utf-8">
+<style>
+body { margin: 18px 22px; background: #16181d; color: #dfe2e7 } pre { margin: 0; font: 14px/17px "DejaVu Sans Mono" }
+.s1 { font-weight: bold } .s2 { color: #949ca8 } .s31 { color: #ff7b72 } .s32 { color: #5fd08a } .s34 { color: #6ea8fe }
+.s33 { color: #f0b849 } .s35 { color: #c4a1ff } .s36 { color: #5cc8e0 } .s4 { text-decoration: underline }
+.s7 { background: currentcolor; -webkit-text-fill-color: #16181d }
+</style><pre>
+STYLE
+    python3 scripts/ansi_to_html.py | tee -a "$scratch/$1.html" >"$scratch/rows"
+    shoot "$1" "892,$((17 * $(wc -l <"$scratch/rows") + 36))" 2
+}
+
+shoot report 1100,900 1
+TERM=xterm NO_COLOR='' script -qc "stty rows 30 cols 100 -onlcr; build/pyheapbpf report $scratch/heap" /dev/null |
+    shoot_text summary
+terminal=(tmux -u -S "$scratch/tmux")
+"${terminal[@]}" new -d -x 100 -y 30 "build/pyheapbpf top $scratch/heap"
+until "${terminal[@]}" capture-pane -p | grep -q LEAKS; do sleep 0.1; done
+"${terminal[@]}" capture-pane -epN | shoot_text top
+"${terminal[@]}" kill-server

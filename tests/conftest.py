@@ -7,11 +7,18 @@ import re
 from pathlib import Path
 
 import pytest
+from browser import chromium
 from builds import build_of
 from cgroups import Cgroups
 from harness import SYSTEM_PYTHON, Lab, run
 from interpreter_table import BUILDS_BY_TEST, choose_builds
-from recorded import record_gpu_trainer, record_hostile, record_scanned_trainer, record_trainer
+from recorded import (
+    record_crowded,
+    record_gpu_trainer,
+    record_hostile,
+    record_scanned_trainer,
+    record_trainer,
+)
 
 
 def pytest_addoption(parser):
@@ -121,7 +128,7 @@ PARALLEL_FILES = {
 # The files whose figures change when another process maps the same pages, or competes for the processor.
 ALONE_FILES = {"pages", "overhead"}
 # These fixtures record a workload for a fixed time, which other tests would disturb.
-TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile"}
+TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile", "crowded"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -191,6 +198,18 @@ def gpu_trainer(request, tmp_path_factory):
 def hostile(tmp_path_factory):
     """A recording whose function, file and thread names contain HTML and terminal escapes."""
     return record(record_hostile, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def crowded(tmp_path_factory):
+    """A recording of two ranks, with many caches, several small leaks and a deep stack."""
+    return record(record_crowded, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as driver:
+        yield driver
 
 
 @pytest.fixture

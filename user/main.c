@@ -1,5 +1,6 @@
 /* The entry point: parses the command line, runs one command, and prints its error if it fails. */
 #include <fcntl.h>
+#include <malloc.h>
 
 #include "base/log.h"
 #include "cli/detach_command.h"
@@ -12,6 +13,7 @@
 #include "python/paths.h"
 
 #define EXIT_USAGE 2
+#define OWN_MMAP_THRESHOLD_BYTES (8 << 20)
 
 /*
  * Opens /dev/null in place of any standard stream that is closed, because the next file to be opened would
@@ -51,6 +53,8 @@ static int run_command(const struct options *options, GError **error)
 int main(int argc, char **argv)
 {
     fill_closed_streams();
+    /* Left to itself, glibc raises this threshold, and then keeps a scan's large caches resident for good. */
+    mallopt(M_MMAP_THRESHOLD, OWN_MMAP_THRESHOLD_BYTES);
     /* The first call caches the answer. A later isatty() could block if stderr's file system hangs. */
     log_is_terminal();
     g_autoptr(GError) error = NULL;

@@ -16,21 +16,22 @@ _pyheapbpf() {
     -p | --pid) _pids ;;
     -o | --output | --base) _filedir ;;
     --cgroup) cur=${cur:-/sys/fs/cgroup/} && _filedir -d ;;
-    -f | --format) choices='folded summary json html pprof' ;;
+    -f | --format) choices='folded summary json html svg speedscope pprof' ;;
     --view) choices='live alloc peak holders gpu gpu-alloc gpu-peak gpu-oom' ;;
     --max-slowdown) choices=off ;;
-    -d | --duration | -i | --interval | --sample | --mine | --keep | --listen) ;;
+    -d | --duration | -i | --interval | --sample | --mine | --keep | --listen | --fail-above | --warm-up) ;;
     *)
         case $((cword > 1)):${words[1]}:$cur in
-        1:report:-*) choices='--output --format --view --base --verbose --help' ;;
-        1:report:*) _filedir ;;
+        1:report:-*) choices='--output --format --view --base --fail-on-leak --fail-above --warm-up --verbose --help' ;;
+        1:report:* | 1:top:[!-]*) _filedir ;;
+        1:ps:*) choices='--verbose --help' ;;
         1:doctor:*) choices='--pid --inject --verbose --help' ;;
         1:detach:*) choices='--pid --no-children --verbose --help' ;;
         *)
             choices='--pid --cgroup --duration --interval --output --keep --listen --format --view --inject
                 --native --mine --no-scan --sample --threads --merge-workers --no-children --max-slowdown
-                --verbose --help --version'
-            ((cword > 1)) || choices+=' report doctor detach'
+                --fail-on-leak --fail-above --warm-up --verbose --help --version'
+            ((cword > 1)) || choices+=' report top ps doctor detach'
             ;;
         esac
         ;;

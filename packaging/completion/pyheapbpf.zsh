@@ -16,8 +16,11 @@ inject=('--inject[load allocator hooks into the program, for less overhead]')
 no_children=('--no-children[leave out child processes]')
 result=(
     '(-o --output)'{-o+,--output=}'[write to this file, or with -i into this directory]:path:_files'
-    '(-f --format)'{-f+,--format=}'[the format of the result]:format:(folded summary json html pprof)'
+    '(-f --format)'{-f+,--format=}'[the format of the result]:format:(folded summary json html svg speedscope pprof)'
     '--view=[what to show]:view:(live alloc peak holders gpu gpu-alloc gpu-peak gpu-oom)'
+    '--fail-on-leak[exit with 3 if there is a leak, or one faster than =RATE]'
+    '--fail-above=[exit with 3 if the peak is above this size]:size (512MiB, 1GiB)'
+    '--warm-up=[leave out this much of the start]:time (30s, 5m, 2h)'
 )
 
 # What follows -- is another program's command line.
@@ -30,7 +33,7 @@ if ((dashes < CURRENT)) && [[ $words[2] != report ]]; then
 fi
 
 local command
-if ((CURRENT > 2)) && [[ $words[2] == (report|doctor|detach) ]]; then
+if ((CURRENT > 2)) && [[ $words[2] == (report|top|ps|doctor|detach) ]]; then
     command=$words[2]
     shift words
     ((CURRENT--))
@@ -41,12 +44,15 @@ report)
     _arguments $common $result '*--base=[show only what changed since this snapshot]:snapshot:_files' \
         '*:recording:_files'
     ;;
+ps) _arguments $common ;;
 doctor) _arguments $common $pid $inject ;;
 detach) _arguments $common $pid $no_children ;;
 *)
     local -a first
     ((CURRENT > 2)) || first=('1:command:((report\:"read saved recordings" doctor\:"check whether profiling would work"
+        top\:"browse a job or a recording in a full-screen view" ps\:"list the Python jobs on this machine"
         detach\:"remove hooks that a killed --inject run left"))')
+    [[ $command != top ]] || first=('*:recording:_files')
     _arguments $common $pid $inject $no_children $result $first \
         '*--cgroup=[every Python process in this cgroup]:cgroup:_directories' \
         '(-d --duration)'{-d+,--duration=}'[stop after this time]:time (30s, 5m, 2h)' \

@@ -96,7 +96,13 @@ def test_on_loopback_the_report_is_for_root_the_caller_of_sudo_and_the_token(lab
     served = Served(lab)
     assert [served.status_for(user, "/") for user in (0, 1, "nobody")] == [200, 200, 403]
     tokens = served.token, served.token[:-1], served.token[::-1], ""
-    assert [served.status_for("nobody", f"/?token={token}") for token in tokens] == [200, 403, 403, 403]
+    for path in "/", "/page-data":
+        assert [served.status_for("nobody", f"{path}?token={token}") for token in tokens] == [
+            200,
+            403,
+            403,
+            403,
+        ]
     assert {served.status_for("nobody", path) for path in SCRAPED} == {200}
 
 

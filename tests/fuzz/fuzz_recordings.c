@@ -10,6 +10,7 @@
 #include "profile/difference.h"
 #include "profile/merge.h"
 #include "profile/verdict.h"
+#include "profile/warm_up.h"
 #include "recording/recording.h"
 #include "recording_mutator.h"
 #include "report/json.h"
@@ -76,9 +77,10 @@ static void check_text(report_writer *write, const struct snapshot *snapshot,
     require(is_plain_text(g_bytes_get_data(text, NULL), g_bytes_get_size(text)));
 }
 
-static void check_json(const struct snapshot *snapshot, const struct report_options *options)
+static void check_json(report_writer *write, const struct snapshot *snapshot,
+                       const struct report_options *options)
 {
-    g_autoptr(GBytes) text = written(write_json, snapshot, options);
+    g_autoptr(GBytes) text = written(write, snapshot, options);
     json_tokener *tokener = json_tokener_new();
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
     g_autoptr(json_object) report =
@@ -110,6 +112,15 @@ static void check_html(const struct snapshot *snapshot, const struct report_opti
     require(script_ends(page) == usual_ends);
 }
 
+static void check_svg(const struct snapshot *snapshot, const struct report_options *options)
+{
+    g_autoptr(GBytes) picture = written(write_svg, snapshot, options);
+    g_autoptr(GMarkupParseContext) parser = g_markup_parse_context_new(&(GMarkupParser){0}, 0, NULL, NULL);
+    require(g_markup_parse_context_parse(parser, g_bytes_get_data(picture, NULL),
+                                         (gssize)g_bytes_get_size(picture), NULL) &&
+            g_markup_parse_context_end_parse(parser, NULL) && script_ends(picture) == 1);
+}
+
 static void check_recording(const struct snapshot *snapshot, const struct report_options *options)
 {
     g_autoptr(GBytes) file = written(write_pprof, snapshot, options);
@@ -131,11 +142,15 @@ static void write_all(const struct snapshot *snapshot, size_t choice)
         options.view = choice / 16 % (options.shows_gpu ? VIEWS : VIEW_FAILURE);
     check_text(write_summary, snapshot, &options);
     check_text(write_folded, snapshot, &options);
-    check_json(snapshot, &options);
+    check_json(write_json, snapshot, &options);
     check_recording(snapshot, &options);
     /* The HTML page embeds its libraries, so it takes as long as all other formats together. */
     if (choice % 3 == 0)
         check_html(snapshot, &options);
+    else if (choice % 3 == 1)
+        check_svg(snapshot, &options);
+    else
+        check_json(choice % 2 ? write_page_data : write_speedscope, snapshot, &options);
 }
 
 static void write_merged(struct snapshot *first, struct snapshot *second, size_t choice)
@@ -169,7 +184,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     enum use use = plain->len % USES;
     size_t choice = plain->len / USES;
     scoped(snapshot) seed = use > USE_TWICE ? read_similar_seed(snapshot, use == USE_AS_LATER, stacks) : NULL;
-    if (use == USE_ALONE)
+    if (use == USE_ALONE && choice % 5 == 4 && !snapshot_is_only_scan(snapshot)) {
+        scoped(snapshot) base = snapshot_estimate_at(snapshot, snapshot->watched_seconds / 3);
+        write_difference(snapshot, base, choice);
+    } else if (use == USE_ALONE)
         write_all(snapshot, choice);
     else if (use <= USE_MERGED)
         write_merged(snapshot, seed ? seed : snapshot, choice);

@@ -11,7 +11,7 @@ from reference_stacks import EVERY_FRAME, assert_stacks_match
 from timeouts import LONG_TIMEOUT, read_terminal
 
 VERSION = (ROOT / "VERSION").read_text().strip()
-COMMANDS = "report", "doctor", "detach"
+COMMANDS = "report", "doctor", "detach", "top", "ps"
 
 
 def built(pattern):
@@ -31,7 +31,9 @@ def unpack_deb(root):
 
 
 def copy_of_sources(lab):
-    return shutil.copytree(ROOT, lab.directory / "sources", ignore=shutil.ignore_patterns("build", ".*"))
+    return shutil.copytree(
+        ROOT, lab.directory / "sources", ignore=shutil.ignore_patterns("build", "node_modules", ".*")
+    )
 
 
 def assert_profiles(lab, program):
@@ -74,7 +76,7 @@ def assert_completes(lab, shell, setup, **environment):
     (lab.directory / "recording.pb.gz").touch()
     pid = lab.spawn(["cat"], stdin=subprocess.PIPE).pid
     expected = {f"{long[:-1]}\t": long for _, long in options_in_help() if long != "--base"}
-    expected |= {f"{command[:-2]}\t": command for command in COMMANDS}
+    expected |= {f"{command[:-1]}\t": command for command in COMMANDS}
     expected |= {
         "report --ba\t": "report --base",
         "report recor\t": "report recording.pb.gz",

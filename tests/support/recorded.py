@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gpu_driver
-from harness import MIB, Lab
+from harness import MIB, RELEASE, Lab
 from timeouts import wait_for
 
 LEAK_BYTES_PER_SECOND = 16 * MIB
@@ -86,6 +86,37 @@ threading.Thread(target=train, daemon=True).start()
 """
 
 
+# Each rank has eight large caches. `take` is also the start of a larger line's name, and `data` of a larger holder's.
+CROWDED = """
+import collections, subprocess
+rank = int(os.environ["RANK"])
+caches = [collections.deque(maxlen=4) for _ in range(8)]
+fillers = [eval(compile("\\n" * i + "lambda: b'c' * (3 * MIB)", __file__, "eval")) for i in range(8)]
+data, database, far, tiny = [], [], [], {"rows": [[i / 2] for i in range(300)]}
+def take(): return b"t" * (40 << 10)
+def take_more(): return b"m" * (160 << 10)
+def descend(depth): return descend(depth - 1) if depth else b"d" * (30 << 10)
+def train():
+    start = time.monotonic()
+    for cache, fill in zip(caches * 4, fillers * 4): cache.append(fill())
+    while True:
+        while len(database) < 20 * (time.monotonic() - start):
+            database.append(take_more())
+            if rank == 0:
+                data.append(take())
+            else:
+                far.append(descend(100))
+        time.sleep(0.005)
+if rank == 0:
+    other = subprocess.Popen([sys.executable, __file__, "1"], stdin=-1, stdout=-1, text=True, env={"RANK": "1"})
+    other.stdout.readline()
+def begin():
+    threading.Thread(target=train, daemon=True).start()
+    if rank == 0:
+        print("begin", file=other.stdin, flush=True)
+"""
+
+
 @dataclass
 class Recording:
     directory: Path
@@ -114,6 +145,17 @@ def record_scanned_trainer(lab: Lab):
     directory = lab.directory / "heap"
     target = lab.target(SCANNED_TRAINER)
     lab.attach(target, "--view", "holders", "-i", "1", "-d", "6", "-f", "json", "-o", directory).wait()
+    return Recording(directory, lab.directory / "target.py", target.pid)
+
+
+def record_crowded(lab: Lab):
+    directory = lab.directory / "heap"
+    target = lab.target(CROWDED, env={"RANK": "0"})
+    profiler = lab.attach(
+        target, "--sample", "16k", "-i", "2", "-d", "12", "-f", "json", "-o", directory, program=RELEASE
+    )
+    target.call("begin")
+    profiler.wait()
     return Recording(directory, lab.directory / "target.py", target.pid)
 
 

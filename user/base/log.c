@@ -158,7 +158,10 @@ char *log_latest_warnings(unsigned *rows)
 static void show_status(void)
 {
     if (!writer_pending(log_writer()))
-        push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s%s%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE, status ? status : "", status && progress ? "  " : "", progress ? progress : ""), true);
+        push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s%s%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE,
+                                      status ? status : "", status && progress ? "  " : "",
+                                      progress ? progress : ""),
+                      true);
 }
 
 void log_status(const char *text)

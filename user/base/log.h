@@ -48,8 +48,8 @@ void log_text(GBytes *text);
 void log_status(const char *text);
 
 /*
- * Shows how far some long work has got, or ends that if `text` is NULL. The text follows the status line if there
- * is one. It does nothing unless log_allow_progress() has been called.
+ * Shows how far some long work has got, or ends that if `text` is NULL. The text follows the status line if
+ * there is one. It does nothing unless log_allow_progress() has been called.
  */
 void log_progress(const char *text);
 

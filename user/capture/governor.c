@@ -84,14 +84,19 @@ static void step_paused(struct governor *governor, struct governor_input input)
     change_to(governor, TRACKING_BURST);
 }
 
+/*
+ * A burst samples densely and starts with cold caches, and the estimate misses much of that: one of 1.17 was
+ * measured as 1.39. So a burst is charged as if its slowdown were squared.
+ */
 static void step_burst(struct governor *governor, struct governor_input input)
 {
-    earn(governor, (saving_rate(governor) - input.lost_share) * input.seconds, SAVED_SECONDS_MAX);
+    double charged_share = 1 - pow(1 - input.lost_share, 2);
+    earn(governor, (saving_rate(governor) - charged_share) * input.seconds, SAVED_SECONDS_MAX);
     governor->tracked_seconds += input.is_tracked ? input.seconds : 0;
     governor->lost_seconds += input.is_tracked ? input.lost_share * input.seconds : 0;
     bool fits = governor->lost_seconds <= FITTING_SHARE * saving_rate(governor) * governor->tracked_seconds;
     double longest = governor->is_trial ? TRIAL_SECONDS : ldexp(BURST_SECONDS_MAX, (int)governor->misses);
-    if (governor->credit_seconds > STOPPING_SECONDS * input.lost_share && governor->phase_seconds < longest &&
+    if (governor->credit_seconds > STOPPING_SECONDS * charged_share && governor->phase_seconds < longest &&
         (fits || !governor->is_trial))
         return;
     governor->has_fitted = fits && input.tracks_all_busy && governor->tracked_seconds >= longest / 2;

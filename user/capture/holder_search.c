@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "capture/watchpoint_picker.h"
+#include "collect/polls/page_poll.h"
 #include "collect/word_watch.h"
 #include "leaks/answer.h"
 #include "leaks/descriptor_holders.h"
@@ -17,6 +18,11 @@
 #define GAP_SECONDS_MIN 1.0
 #define GAP_SECONDS_LATE_MIN 10.0
 #define GAP_IN_SCANS_MAX 200
+/* From this time on, a job that has not grown since the last scan waits for this multiple of the run so far.
+ */
+#define STEADY_FROM_SECONDS 30
+#define STEADY_GAP_FACTOR 2.0
+#define STEADY_RSS_BYTES (512 << 10)
 /* With -d, the gaps are short enough for this many scans, if the scans are. */
 #define SCANS_IN_DURATION 10
 /* Quick scans are made while a whole scan takes longer than this, and several times as long as they do. */
@@ -32,7 +38,9 @@
 struct scan_series {
     struct scanner *scanner;
     bool is_quick;
-    unsigned scans; /* that have finished */
+    unsigned scans;         /* that have finished */
+    uint64_t rss_bytes;     /* of the job, at the start of the last scan */
+    double checked_seconds; /* when a scan was last put off because the job was steady */
     double started_seconds,
         seconds; /* the start of the last scan, and the length of the last that finished */
 };
@@ -56,7 +64,8 @@ static int64_t now_ms(const struct holder_search *search)
 
 static void start_scan(struct holder_search *search, struct scan_series *series)
 {
-    series->started_seconds = capture_seconds(search->capture);
+    series->checked_seconds = series->started_seconds = capture_seconds(search->capture);
+    series->rss_bytes = page_poll_total_rss(capture_collector(search->capture));
     g_autoptr(GPtrArray) previous = tracker_latest_sizes(search->tracker, series->is_quick);
     struct scan_request request = {capture_processes(search->capture),
                                    search->has_stopped ? g_steal_pointer(&search->sampled_blocks)
@@ -113,10 +122,20 @@ bool holder_search_is_scanning(const struct holder_search *search)
     return scanner_is_busy(search->whole.scanner) || scanner_is_busy(search->quick.scanner);
 }
 
-static bool is_scan_due(const struct holder_search *search, const struct scan_series *series)
+static bool is_steady(const struct holder_search *search, const struct scan_series *series)
+{
+    double longest_gap =
+        fmin(STEADY_GAP_FACTOR * series->started_seconds, GAP_IN_SCANS_MAX * series->seconds);
+    return series->started_seconds >= STEADY_FROM_SECONDS && series->scans >= TREND_POINTS_MIN &&
+           !search->followed->len && !search->settings.duration_seconds &&
+           capture_seconds(search->capture) < series->started_seconds + longest_gap &&
+           page_poll_total_rss(capture_collector(search->capture)) < series->rss_bytes + STEADY_RSS_BYTES;
+}
+
+static bool is_scan_due(const struct holder_search *search, struct scan_series *series)
 {
     double now = capture_seconds(search->capture), length = series->seconds,
-           age = now - series->started_seconds;
+           age = now - series->checked_seconds;
     double duration = search->settings.duration_seconds;
     double gap =
         CLAMP(GAP_SHARE_OF_RUN * now, GAP_SECONDS_MIN, fmax(GAP_SECONDS_LATE_MIN, GAP_IN_SCANS_MAX * length));
@@ -128,6 +147,10 @@ static bool is_scan_due(const struct holder_search *search, const struct scan_se
      */
     double left = duration ? duration - now : INFINITY;
     bool is_last_chance = left < 1.5 * length + 0.5 && age >= gap / 2;
+    if (age >= gap && is_steady(search, series)) {
+        series->checked_seconds = now;
+        return false;
+    }
     return !series->scans || (left > length && (is_last_chance || age >= gap));
 }
 

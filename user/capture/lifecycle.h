@@ -37,8 +37,8 @@ bool lifecycle_attach(struct lifecycle *lifecycle, const GArray *pids, GError **
 void lifecycle_await(struct lifecycle *lifecycle, struct launch *launch);
 
 /*
- * Like lifecycle_await(), but lets the command run without being profiled. The caller may attach to it later with
- * lifecycle_attach().
+ * Like lifecycle_await(), but lets the command run without being profiled. The caller may attach to it later
+ * with lifecycle_attach().
  */
 void lifecycle_await_exit(struct lifecycle *lifecycle, struct launch *launch);
 

@@ -30,14 +30,16 @@ static void python_process_free(gpointer pointer)
 }
 
 /* Returns whether the process is Python, or can only be judged by its command and looks like it. */
-static bool find_version(struct module_finder *finder, pid_t pid, const char *command, struct python_process *python)
+static bool find_version(struct module_finder *finder, pid_t pid, const char *command,
+                         struct python_process *python)
 {
     g_autoptr(GError) denial = NULL;
     scoped(process) process = process_open(pid, &denial);
     g_autoptr(GPtrArray) modules = process ? modules_find(finder, process, &denial, NULL) : NULL;
     if (!modules || !modules->len) {
         g_autofree char *name = g_path_get_basename(command);
-        return (process ? !modules || denial : error_is(denial, ERROR_DENIED)) && g_regex_match_simple("^python[0-9.]*t?$", name, 0, 0);
+        return (process ? !modules || denial : error_is(denial, ERROR_DENIED)) &&
+               g_regex_match_simple("^python[0-9.]*t?$", name, 0, 0);
     }
     struct interpreter interpreter;
     python->is_supported = interpreter_find(&interpreter, process, modules, NULL);
@@ -78,17 +80,21 @@ static const struct found *python_ancestor(GHashTable *all, const struct found *
 
 static void name_by_role(struct found *found, const struct found *ancestor)
 {
-    const char *role = g_strv_equal((const char **)found->arguments, (const char **)ancestor->arguments) ? "worker" : multiprocessing_role(found->arguments);
+    const char *role = g_strv_equal((const char **)found->arguments, (const char **)ancestor->arguments)
+                           ? "worker"
+                           : multiprocessing_role(found->arguments);
     if (!role)
         return;
     g_free(found->python->name);
-    g_autofree char *family = multiprocessing_role(ancestor->arguments) ? NULL : program_name(ancestor->arguments);
+    g_autofree char *family =
+        multiprocessing_role(ancestor->arguments) ? NULL : program_name(ancestor->arguments);
     found->python->name = family ? g_strjoin(" ", family, role, NULL) : g_strdup(role);
 }
 
 static int largest_first(gconstpointer left, gconstpointer right)
 {
-    const struct python_process *a = *(struct python_process *const *)left, *b = *(struct python_process *const *)right;
+    const struct python_process *a = *(struct python_process *const *)left,
+                                *b = *(struct python_process *const *)right;
     return a->tree_bytes != b->tree_bytes ? (a->tree_bytes < b->tree_bytes ? 1 : -1) : a->pid - b->pid;
 }
 

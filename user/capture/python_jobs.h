@@ -1,6 +1,6 @@
 /*
- * Finds the Python processes of the whole machine. It only reads /proc and the programs' files. Any thread may call
- * it, but not under the collect lock.
+ * Finds the Python processes of the whole machine. It only reads /proc and the programs' files. Any thread
+ * may call it, but not under the collect lock.
  */
 #pragma once
 
@@ -15,10 +15,11 @@ struct python_process {
     char *version;   /* NULL if the profiler may not read the process, whose command only looks like Python */
     char *container; /* "" outside a container */
     bool is_supported;
-    int64_t rank; /* negative if it has none */
+    int64_t rank;                        /* negative if it has none */
     uint64_t resident_bytes, tree_bytes; /* its own, and with those of its descendants */
     GPtrArray *children; /* those of which it is the nearest Python ancestor, the largest tree first */
 };
 
-/* Returns the processes that have no Python ancestor, the largest tree first. Freeing the array frees them all. */
+/* Returns the processes that have no Python ancestor, the largest tree first. Freeing the array frees them
+ * all. */
 GPtrArray *python_jobs_list(void);

@@ -23,11 +23,13 @@ static bool save(struct writer *writer, const char *path, GBytes *contents, GErr
 struct live_view *live_view_new(const struct options *options, GError **error)
 {
     result_file_look_up_owner();
-    struct top *top = top_new((struct top_settings){options->view, options->has_view && options->shows_holders, save}, error);
+    struct top *top = top_new(
+        (struct top_settings){options->view, options->has_view && options->shows_holders, save}, error);
     if (!top)
         return NULL;
     double seconds = options->refresh_seconds ? options->refresh_seconds : 1;
-    struct live_view view = {top, .limit = {IDLE_RATIO, .idle_us_min = llround(0.9 * seconds * G_USEC_PER_SEC)}};
+    struct live_view view = {top,
+                             .limit = {IDLE_RATIO, .idle_us_min = llround(0.9 * seconds * G_USEC_PER_SEC)}};
     return g_memdup2(&view, sizeof(view));
 }
 

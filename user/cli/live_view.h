@@ -1,6 +1,6 @@
 /*
- * Connects a command to the full-screen view of `pyheapbpf top`. While the view is open, whatever else is meant for
- * the terminal waits, and it is printed afterwards. Only the main thread calls this module.
+ * Connects a command to the full-screen view of `pyheapbpf top`. While the view is open, whatever else is
+ * meant for the terminal waits, and it is printed afterwards. Only the main thread calls this module.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 struct live_view;
 
 /*
- * Checks the terminal, and does not change it yet. Returns a view that the caller frees, or NULL with `error` set. Call
- * it before any thread but a writer has started.
+ * Checks the terminal, and does not change it yet. Returns a view that the caller frees, or NULL with `error`
+ * set. Call it before any thread but a writer has started.
  */
 struct live_view *live_view_new(const struct options *options, GError **error);
 

@@ -34,12 +34,14 @@ static const char *const loss_descriptions[LOSSES] = {
 
 static void append_scan_progress(GString *text, struct scanner_status status)
 {
-    g_string_append_printf(text, "scanning: %s objects in %s", as_count((double)status.objects).text, as_duration(status.seconds).text);
+    g_string_append_printf(text, "scanning: %s objects in %s", as_count((double)status.objects).text,
+                           as_duration(status.seconds).text);
     if (status.processes > 1)
         g_string_append_printf(text, ", process %u of %u", status.process, status.processes);
 }
 
-void note_status(const struct totals *totals, struct slowdown slowdown, double seconds, struct scanner_status scan)
+void note_status(const struct totals *totals, struct slowdown slowdown, double seconds,
+                 struct scanner_status scan)
 {
     unsigned whole = (unsigned)seconds;
     struct short_text live = as_size((double)totals->bytes[VIEW_LIVE]);

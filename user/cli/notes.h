@@ -7,8 +7,10 @@
 #include "capture/capture.h"
 #include "capture/scanner.h"
 
-/* Updates the status line on a terminal. `seconds` is the time since the attach. `scan` is all zeros unless one is running. */
-void note_status(const struct totals *totals, struct slowdown slowdown, double seconds, struct scanner_status scan);
+/* Updates the status line on a terminal. `seconds` is the time since the attach. `scan` is all zeros unless
+ * one is running. */
+void note_status(const struct totals *totals, struct slowdown slowdown, double seconds,
+                 struct scanner_status scan);
 
 /* With -v, prints the change in total memory use, with all the terms that add up to it. */
 void note_breakdown(const struct snapshot *snapshot);

@@ -83,7 +83,10 @@ bool parse_keep(const char *text, uint64_t *keep_bytes, GError **error)
 bool parse_leak_rate(const char *text, double *bytes_per_second, GError **error)
 {
     return (parse_rate(text, bytes_per_second) && *bytes_per_second > 0 && isfinite(*bytes_per_second)) ||
-           fail(error, "--fail-on-leak got \"%s\"; give a rate above 0, such as 10MiB/min or 1G/day, or none to fail on any leak", text);
+           fail(error,
+                "--fail-on-leak got \"%s\"; give a rate above 0, such as 10MiB/min or 1G/day, or none to "
+                "fail on any leak",
+                text);
 }
 
 bool parse_peak(const char *text, double *bytes, GError **error)

@@ -1,6 +1,6 @@
 /*
- * Parses the value of each option that has a form of its own. A function returns false and sets `error`, which
- * names the option and gives examples, if the value is wrong. Any thread may call these functions.
+ * Parses the value of each option that has a form of its own. A function returns false and sets `error`,
+ * which names the option and gives examples, if the value is wrong. Any thread may call these functions.
  */
 #pragma once
 

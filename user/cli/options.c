@@ -202,11 +202,13 @@ static bool parse_target(struct options *options, char *const *operands, bool fo
         return fail(error,
                     "--cgroup chooses the processes itself; leave out -p, --no-children and any command");
     if (!has_cgroups && !has_processes)
-        return fail(error, "nothing to profile; give -p PID, --cgroup PATH or -- COMMAND. `pyheapbpf ps` lists the Python jobs; also see --help");
+        return fail(error, "nothing to profile; give -p PID, --cgroup PATH or -- COMMAND. `pyheapbpf ps` "
+                           "lists the Python jobs; also see --help");
     if (options->keep_bytes && !(options->interval_seconds && options->output))
         return fail(error, "--keep limits the size of a snapshot directory; give -i and -o DIRECTORY too");
     if (options->duration_seconds && options->warm_up_seconds >= options->duration_seconds)
-        return fail(error, "--warm-up is part of --duration, and would leave nothing of it; give a longer -d");
+        return fail(error,
+                    "--warm-up is part of --duration, and would leave nothing of it; give a longer -d");
     if (!options->shows_holders || options->duration_seconds || options->interval_seconds)
         return true;
     options->action = ACTION_SCAN;
@@ -242,7 +244,8 @@ static bool can_show_holders(const struct options *options)
     bool is_live = options->view == VIEW_LIVE && !options->shows_gpu;
     bool has_summary = options->format == &summary_format || log_is_terminal();
     bool writes_recordings = options->interval_seconds && options->output;
-    return (is_live && has_summary) || options->format->has_every_view || writes_recordings || options->listen.length || options->has_top || options->limits.forbids_leaks;
+    return (is_live && has_summary) || options->format->has_every_view || writes_recordings ||
+           options->listen.length || options->has_top || options->limits.forbids_leaks;
 }
 
 static bool choose_scans(struct options *options, GError **error)
@@ -257,8 +260,9 @@ static bool choose_scans(struct options *options, GError **error)
 
 static bool is_for_recordings(int option)
 {
-    return option == OPTION_VIEW || option == OPTION_BASE || option == OPTION_FAIL_ON_LEAK || option == OPTION_FAIL_ABOVE ||
-           option == OPTION_WARM_UP || (option <= CHAR_MAX && strchr("ofvh:?", option));
+    return option == OPTION_VIEW || option == OPTION_BASE || option == OPTION_FAIL_ON_LEAK ||
+           option == OPTION_FAIL_ABOVE || option == OPTION_WARM_UP ||
+           (option <= CHAR_MAX && strchr("ofvh:?", option));
 }
 
 static bool check_report(struct options *options, GError **error)
@@ -274,9 +278,11 @@ static bool check_run(struct options *options, char *const *operands, bool follo
     options->settings.is_continuous = options->interval_seconds > 0;
     if (!parse_target(options, operands, follows_dashes, error))
         return false;
-    /* A pause in the tracking could hide the peak, and a command that is started for a check serves nobody. */
+    /* A pause in the tracking could hide the peak, and a command that is started for a check serves nobody.
+     */
     if (options->settings.max_slowdown < 0)
-        options->settings.max_slowdown = options->command && options->limits.peak_bytes ? 0 : DEFAULT_MAX_SLOWDOWN;
+        options->settings.max_slowdown =
+            options->command && options->limits.peak_bytes ? 0 : DEFAULT_MAX_SLOWDOWN;
     return choose_format(options, error) && choose_scans(options, error);
 }
 
@@ -307,7 +313,8 @@ static bool parse_top(struct options *options, int argc, char *const *argv, GErr
     const char *profiling_option = NULL;
     options->has_top = true;
     int at = optind;
-    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1; at = optind) {
+    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1;
+         at = optind) {
         profiling_option = option == 1 || is_for_recordings(option) ? profiling_option : argv[at];
         if (option == 1)
             g_ptr_array_add(options->recordings, optarg);
@@ -319,14 +326,16 @@ static bool parse_top(struct options *options, int argc, char *const *argv, GErr
     if (optind < argc)
         return fail(error, "top needs the terminal to itself; start the command elsewhere, and give -p PID");
     if (options->recordings->len && profiling_option)
-        return fail(error, "%s is for profiling, but \"%s\" would be a recording; give one or the other", profiling_option, (const char *)options->recordings->pdata[0]);
+        return fail(error, "%s is for profiling, but \"%s\" would be a recording; give one or the other",
+                    profiling_option, (const char *)options->recordings->pdata[0]);
     options->action = options->recordings->len ? ACTION_REPORT : ACTION_PROFILE;
     if (options->recordings->len)
         return check_report(options, error);
     if (options->bases->len)
         return fail(error, "--base is for recordings; use `pyheapbpf top PATH --base PATH`");
     if (!options->pids->len && !options->settings.cgroups->len)
-        return fail(error, "nothing to show; give -p PID, --cgroup PATH or a recording. `pyheapbpf ps` lists the Python jobs");
+        return fail(error, "nothing to show; give -p PID, --cgroup PATH or a recording. `pyheapbpf ps` lists "
+                           "the Python jobs");
     /* The view always has the holders, and it takes the place of snapshots on the terminal. */
     options->shows_holders &= options->duration_seconds || options->output;
     options->refresh_seconds = options->output ? 0 : options->interval_seconds;
@@ -337,7 +346,8 @@ static bool parse_top(struct options *options, int argc, char *const *argv, GErr
 static bool parse_ps(struct options *options, int argc, char *const *argv, GError **error)
 {
     int at = optind;
-    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1; at = optind) {
+    for (int option; (option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1;
+         at = optind) {
         if (option != 'v' && option != 'h')
             break;
         parse_option(options, option, argv, at, error);
@@ -378,10 +388,8 @@ static const struct {
     const char *word;
     bool (*parse)(struct options *options, int argc, char *const *argv, GError **error);
 } commands[] = {
-    [ACTION_REPORT] = {"report", parse_report},
-    [ACTION_DETACH] = {"detach", parse_detach},
-    [ACTION_DOCTOR] = {"doctor", parse_doctor},
-    [ACTION_PS] = {"ps", parse_ps},
+    [ACTION_REPORT] = {"report", parse_report}, [ACTION_DETACH] = {"detach", parse_detach},
+    [ACTION_DOCTOR] = {"doctor", parse_doctor}, [ACTION_PS] = {"ps", parse_ps},
     [ACTION_TOP] = {"top", parse_top},
 };
 
@@ -417,7 +425,8 @@ bool options_parse(struct options *options, int argc, char *const *argv, GError 
         if (!parse_option(options, option, argv, at, error))
             return false;
     }
-    return options->wants_help || options->wants_version || check_run(options, argv + optind, optind > at, error);
+    return options->wants_help || options->wants_version ||
+           check_run(options, argv + optind, optind > at, error);
 }
 
 void options_clear(struct options *options)

@@ -31,11 +31,11 @@ struct options {
     struct address listen;                     /* its length is 0 without --listen */
     const struct format *format;
     enum view view;
-    bool shows_holders; /* --view holders; `view` is then VIEW_LIVE */
-    bool shows_gpu;     /* `view` applies to GPU memory */
-    bool scans;         /* the job's objects are scanned for holders */
-    bool forbids_scans; /* --no-scan */
-    bool has_view;      /* the user gave --view */
+    bool shows_holders;     /* --view holders; `view` is then VIEW_LIVE */
+    bool shows_gpu;         /* `view` applies to GPU memory */
+    bool scans;             /* the job's objects are scanned for holders */
+    bool forbids_scans;     /* --no-scan */
+    bool has_view;          /* the user gave --view */
     bool has_top;           /* the result is shown in the full-screen view */
     double refresh_seconds; /* of that view; 0 if not given */
     double warm_up_seconds;

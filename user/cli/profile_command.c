@@ -32,10 +32,10 @@ struct run {
     struct capture *capture;
     struct results *results;
     struct lifecycle *lifecycle;
-    struct launch *launch;    /* NULL unless a command was launched */
-    struct server *server;    /* NULL without --listen */
-    struct live_view *view;   /* NULL except for `top` */
-    int check_status;         /* that --fail-on-leak and --fail-above give */
+    struct launch *launch;  /* NULL unless a command was launched */
+    struct server *server;  /* NULL without --listen */
+    struct live_view *view; /* NULL except for `top` */
+    int check_status;       /* that --fail-on-leak and --fail-above give */
     bool is_warming_up;
     GBytes *fallback_summary; /* printed on stderr if the result cannot be written; may be NULL */
     sigset_t ignored_signals; /* those ignored at start-up, which a launched command ignores too */
@@ -154,9 +154,8 @@ static void on_attached(void *context)
         log_line("note: Ctrl-C would also end the reader of this pipe; use -d, or stop with `sudo kill %d`",
                  getpid());
     if (options->interval_seconds || options->shows_holders)
-        arm(new_event(run, -1, EV_PERSIST, on_interval), options->interval_seconds
-                                                             ? options->interval_seconds
-                                                             : watched_seconds(options) / EARLIER_SCANS);
+        arm(new_event(run, -1, EV_PERSIST, on_interval),
+            options->interval_seconds ? options->interval_seconds : watched_seconds(options) / EARLIER_SCANS);
     results_start(run->results);
     if (run->view && output_is_terminal(run->output) && output_writer(run->output) != log_writer())
         live_view_hold_back(run->view, output_writer(run->output));
@@ -265,7 +264,8 @@ static bool start(struct run *run)
     run->lifecycle = lifecycle_new(run->loop, run->capture,
                                    (struct lifecycle_hooks){run, on_attached, on_killed, on_ended});
     if (!options->command)
-        return options->warm_up_seconds ? start_warm_up(run) : lifecycle_attach(run->lifecycle, options->pids, error);
+        return options->warm_up_seconds ? start_warm_up(run)
+                                        : lifecycle_attach(run->lifecycle, options->pids, error);
 
     run->launch = launch_start((struct launch_request){options->command, !options->output,
                                                        options->settings.bpf.injects, &run->ignored_signals},
@@ -355,7 +355,8 @@ static void explain_no_result(const struct run *run, GError **error)
 {
     const struct options *options = run->options;
     if (run->is_warming_up)
-        fail_as(error, ERROR_TOO_SHORT, "the run ended during the warm-up, so nothing was recorded; shorten --warm-up");
+        fail_as(error, ERROR_TOO_SHORT,
+                "the run ended during the warm-up, so nothing was recorded; shorten --warm-up");
     else if (!options->command)
         fail(error, "the target's Python exited before pyheapbpf could attach; attach while it runs");
     else if (options->settings.bpf.follow_children)
@@ -366,7 +367,8 @@ static void explain_no_result(const struct run *run, GError **error)
              options->command[0]);
 }
 
-/* A launched command's own failure comes first, and then the profiler's. A check never passes without a result. */
+/* A launched command's own failure comes first, and then the profiler's. A check never passes without a
+ * result. */
 static int exit_status(const struct run *run, int command_status)
 {
     bool has_failed = run->error && !error_is(run->error, ERROR_CLOSED_PIPE);

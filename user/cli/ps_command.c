@@ -25,8 +25,10 @@ static unsigned print_trees(const GPtrArray *siblings, const char *indent)
         append_printable(name, python->name, "");
         if (python->version && !python->is_supported)
             g_string_append(name, " (this Python is not supported)");
-        printf(ROW_FORMAT, short_text("%d", python->pid).text, as_size((double)python->resident_bytes).text, python->version ? python->version : "?",
-               python->rank >= 0 ? short_text("%lld", (long long)python->rank).text : "-", *python->container ? python->container : "-", name->str);
+        printf(ROW_FORMAT, short_text("%d", python->pid).text, as_size((double)python->resident_bytes).text,
+               python->version ? python->version : "?",
+               python->rank >= 0 ? short_text("%lld", (long long)python->rank).text : "-",
+               *python->container ? python->container : "-", name->str);
         g_autofree char *deeper = indent ? g_strconcat(indent, is_last ? "   " : "│  ", NULL) : g_strdup("");
         unread += !python->version + print_trees(python->children, deeper);
     }
@@ -48,6 +50,7 @@ int ps_command(GError **error)
     if (!jobs->len)
         log_line("no Python process is running");
     if (unread || geteuid() != 0)
-        log_line("note: without root, only a command that is named python is recognised, and its version and rank may be unknown; use sudo");
+        log_line("note: without root, only a command that is named python is recognised, and its version and "
+                 "rank may be unknown; use sudo");
     return EXIT_SUCCESS;
 }

@@ -20,12 +20,8 @@ static const struct unit time_units[] = {
 };
 
 static const struct unit size_units[] = {
-    {" b byte bytes ", 1},
-    {" k kb ki kib ", 1 << 10},
-    {" m mb mi mib ", 1 << 20},
-    {" g gb gi gib ", 1 << 30},
-    {" t tb ti tib ", 0x1p40},
-    {NULL, 0},
+    {" b byte bytes ", 1},      {" k kb ki kib ", 1 << 10}, {" m mb mi mib ", 1 << 20},
+    {" g gb gi gib ", 1 << 30}, {" t tb ti tib ", 0x1p40},  {NULL, 0},
 };
 
 /* Returns a unit's factor, or 0 if the name is unknown. */

@@ -48,7 +48,8 @@ static struct snapshot *take_same_run(GPtrArray *snapshots, const struct snapsho
     return NULL;
 }
 
-static bool check_base(const struct snapshot *snapshot, const struct snapshot *base, const struct options *options, GError **error)
+static bool check_base(const struct snapshot *snapshot, const struct snapshot *base,
+                       const struct options *options, GError **error)
 {
     if (!base)
         return fail(error,
@@ -86,10 +87,12 @@ static bool find_bases(struct recorded_runs *all, const struct options *options,
         if (!check_base(run->last, run->base, options, error))
             return false;
     }
-    return bases && (!bases->len || fail(error, "a --base is of a run that is not among the recordings; leave it out"));
+    return bases && (!bases->len ||
+                     fail(error, "a --base is of a run that is not among the recordings; leave it out"));
 }
 
-static struct snapshot *base_after_warm_up(const struct reported_run *run, double seconds, struct stack_table *stacks)
+static struct snapshot *base_after_warm_up(const struct reported_run *run, double seconds,
+                                           struct stack_table *stacks)
 {
     double latest = seconds + WARM_UP_SLACK_SHARE * (run->last->watched_seconds - seconds);
     struct snapshot *base = NULL;
@@ -109,10 +112,13 @@ static bool find_warm_ups(struct recorded_runs *all, const struct options *optio
     for (guint i = 0; i < all->runs->len; i++) {
         struct reported_run *run = run_at(all, i);
         if (options->warm_up_seconds >= run->last->watched_seconds)
-            return fail_as(error, ERROR_TOO_SHORT, "the recording of %s has %.1f s, and --warm-up would leave nothing of it", run->last->run.name, run->last->watched_seconds);
+            return fail_as(error, ERROR_TOO_SHORT,
+                           "the recording of %s has %.1f s, and --warm-up would leave nothing of it",
+                           run->last->run.name, run->last->watched_seconds);
         run->base = base_after_warm_up(run, options->warm_up_seconds, all->stacks);
         if (run->base->is_base_estimated && (options->view != VIEW_LIVE || options->shows_holders))
-            return fail(error, "this view needs a snapshot from the end of the warm-up; record with -i and -o, or give --warm-up when you profile");
+            return fail(error, "this view needs a snapshot from the end of the warm-up; record with -i and "
+                               "-o, or give --warm-up when you profile");
         if (!run->base->is_base_estimated && !check_base(run->last, run->base, options, error))
             return false;
     }
@@ -151,7 +157,8 @@ static void subtract_and_merge(struct recorded_runs *all)
     for (guint i = 0; i < all->runs->len; i++) {
         struct reported_run *run = run_at(all, i);
         if (run->base) {
-            log_info("subtracting the snapshot at %.1f s from the one at %.1f s", run->base->watched_seconds, run->last->watched_seconds);
+            log_info("subtracting the snapshot at %.1f s from the one at %.1f s", run->base->watched_seconds,
+                     run->last->watched_seconds);
             snapshot_subtract(run->last, run->base);
         }
         g_ptr_array_add(parts, run->last);
@@ -168,7 +175,8 @@ static void subtract_and_merge(struct recorded_runs *all)
 struct recorded_runs *recorded_runs_load(struct options *options, GError **error)
 {
     scoped(recorded_runs) all = g_new(struct recorded_runs, 1);
-    *all = (struct recorded_runs){.stacks = stack_table_new(STACK_NODES_MAX), g_array_new(FALSE, FALSE, sizeof(struct reported_run))};
+    *all = (struct recorded_runs){.stacks = stack_table_new(STACK_NODES_MAX),
+                                  g_array_new(FALSE, FALSE, sizeof(struct reported_run))};
     g_array_set_clear_func(all->runs, run_clear);
     g_autoptr(GPtrArray) parts = recordings_load(options->recordings, all->stacks, error);
     if (!parts || !choose_view(options, parts, error))
@@ -176,12 +184,15 @@ struct recorded_runs *recorded_runs_load(struct options *options, GError **error
     bool wants_ranges = options->format == &html_format;
     while (parts->len) {
         struct reported_run run = {.last = g_ptr_array_steal_index(parts, 0)};
-        run.history = wants_ranges || options->warm_up_seconds ? history_of(run.last, options->recordings) : NULL;
+        run.history =
+            wants_ranges || options->warm_up_seconds ? history_of(run.last, options->recordings) : NULL;
         wants_ranges = wants_ranges && run.history->len;
-        run.original = wants_ranges ? report_render(write_pprof, run.last, &(struct report_options){0}) : NULL;
+        run.original =
+            wants_ranges ? report_render(write_pprof, run.last, &(struct report_options){0}) : NULL;
         g_array_append_val(all->runs, run);
     }
-    if ((options->bases->len && !find_bases(all, options, error)) || (options->warm_up_seconds && !find_warm_ups(all, options, error)))
+    if ((options->bases->len && !find_bases(all, options, error)) ||
+        (options->warm_up_seconds && !find_warm_ups(all, options, error)))
         return NULL;
     subtract_and_merge(all);
     all->ranges = wants_ranges ? time_ranges_new(all->runs, all->stacks) : NULL;

@@ -1,6 +1,6 @@
 /*
- * Turns the recordings of a command line into one snapshot: it reads them, applies --base or --warm-up, and merges
- * them. Only the main thread calls this module.
+ * Turns the recordings of a command line into one snapshot: it reads them, applies --base or --warm-up, and
+ * merges them. Only the main thread calls this module.
  */
 #pragma once
 
@@ -15,8 +15,8 @@ struct recorded_runs {
 };
 
 /*
- * Returns runs that the caller frees, or NULL with `error` set. Without --view, it sets the view in `options` to one
- * that the recordings have.
+ * Returns runs that the caller frees, or NULL with `error` set. Without --view, it sets the view in `options`
+ * to one that the recordings have.
  */
 struct recorded_runs *recorded_runs_load(struct options *options, GError **error);
 

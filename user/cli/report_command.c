@@ -27,7 +27,8 @@ static void note_gaps(const struct snapshot *snapshot, const struct options *opt
     (options->shows_gpu ? note_gpus : note_why_empty)(snapshot, options->view);
 }
 
-static bool write_report(const struct recorded_runs *runs, const struct options *options, struct output *output, GError **error)
+static bool write_report(const struct recorded_runs *runs, const struct options *options,
+                         struct output *output, GError **error)
 {
     note_gaps(runs->snapshot, options);
     output_set_ranges(output, runs->ranges);
@@ -60,7 +61,8 @@ int report_command(const struct options *options, GError **error)
     scoped(output) output = is_output_safe ? output_open(&chosen, error) : NULL;
     scoped(recorded_runs) runs = output ? recorded_runs_load(&chosen, error) : NULL;
     if (!runs)
-        return error_is(*error, ERROR_TOO_SHORT) && has_limits(&options->limits) ? EXIT_CHECK_UNDECIDED : EXIT_FAILURE;
+        return error_is(*error, ERROR_TOO_SHORT) && has_limits(&options->limits) ? EXIT_CHECK_UNDECIDED
+                                                                                 : EXIT_FAILURE;
     if (options->has_top && !show_in_top(runs->snapshot, &chosen, error))
         return EXIT_FAILURE;
     if ((!options->has_top || options->output) && !write_report(runs, &chosen, output, error))

@@ -12,8 +12,8 @@
 #include "base/writer.h"
 
 /*
- * Finds out who must own the files, which only the main thread can do. Call it, or result_file_check(), before
- * another thread writes a file.
+ * Finds out who must own the files, which only the main thread can do. Call it, or result_file_check(),
+ * before another thread writes a file.
  */
 void result_file_look_up_owner(void);
 

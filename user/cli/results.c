@@ -26,7 +26,8 @@ struct results {
     bool has_explained_empty, has_reported_slow_scan;
 };
 
-struct results *results_new(const struct options *options, struct capture *capture, struct output *output, struct live_view *view)
+struct results *results_new(const struct options *options, struct capture *capture, struct output *output,
+                            struct live_view *view)
 {
     struct results *results = g_new(struct results, 1);
     *results = (struct results){.options = options, .capture = capture, .output = output, .view = view};
@@ -138,7 +139,8 @@ void results_show_status(struct results *results)
         return;
     }
     struct totals totals = capture_totals(results->capture);
-    struct scanner_status scan = is_scanning(results) ? scanner_status(holder_search_scanner(results->search)) : (struct scanner_status){0};
+    struct scanner_status scan = is_scanning(results) ? scanner_status(holder_search_scanner(results->search))
+                                                      : (struct scanner_status){0};
     note_status(&totals, capture_slowdown(results->capture), capture_seconds(results->capture), scan);
 }
 
@@ -257,7 +259,8 @@ static void note_end(struct results *results, const struct snapshot *snapshot, s
     note_losses(&snapshot->totals, &(struct totals){0});
 }
 
-static GBytes *write_with_notes(struct results *results, const struct snapshot *snapshot, struct lifecycle *lifecycle, struct run_ending ending)
+static GBytes *write_with_notes(struct results *results, const struct snapshot *snapshot,
+                                struct lifecycle *lifecycle, struct run_ending ending)
 {
     /* A summary fills the screen, so the notes go before it. They follow any other kind of result. */
     bool is_on_screen = shows_summary(results);

@@ -12,7 +12,8 @@
 struct results;
 
 /* Returns an object that the caller owns. It borrows all the arguments. `view` is NULL except for `top`. */
-struct results *results_new(const struct options *options, struct capture *capture, struct output *output, struct live_view *view);
+struct results *results_new(const struct options *options, struct capture *capture, struct output *output,
+                            struct live_view *view);
 
 /* Cancels any running scan and frees the object, which may be NULL. Call it before capture_free(). */
 void results_free(struct results *results);

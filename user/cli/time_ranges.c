@@ -33,7 +33,8 @@ static double start_seconds(const struct reported_run *run)
 }
 
 /* Runs are lined up at their ends, as their timelines are. Returns NULL if no file is within `slack`. */
-static const struct snapshot_file *nearest_file(const struct reported_run *run, double seconds_to_end, double slack)
+static const struct snapshot_file *nearest_file(const struct reported_run *run, double seconds_to_end,
+                                                double slack)
 {
     const struct snapshot_file *best = NULL;
     double wanted = start_seconds(run) + run->last->watched_seconds - seconds_to_end;
@@ -86,7 +87,8 @@ static void add_moment(struct time_ranges *all, double length, double seconds, d
         g_ptr_array_add(all->files, (gpointer)file);
     }
     const struct reported_run *run = run_at(all->runs, 0);
-    double exact = ((const struct snapshot *)all->bases->pdata[first])->watched_seconds - start_seconds(run) + length - run->last->watched_seconds;
+    double exact = ((const struct snapshot *)all->bases->pdata[first])->watched_seconds - start_seconds(run) +
+                   length - run->last->watched_seconds;
     g_array_append_val(all->ranges.seconds, exact);
 }
 
@@ -95,7 +97,8 @@ static struct snapshot *load_part(struct time_ranges *all, guint index, unsigned
     const struct reported_run *run = run_at(all->runs, index);
     const struct snapshot_file *file = all->files->pdata[to * all->runs->len + index];
     const struct snapshot *base = from ? all->bases->pdata[from * all->runs->len + index] : run->base;
-    scoped(snapshot) part = file ? history_read(file, run->last->run.id, all->stacks) : recording_parse(run->original, all->stacks, NULL);
+    scoped(snapshot) part = file ? history_read(file, run->last->run.id, all->stacks)
+                                 : recording_parse(run->original, all->stacks, NULL);
     if (!part || (base && base->watched_seconds >= part->watched_seconds))
         return NULL;
     if (base)
@@ -108,7 +111,8 @@ static struct snapshot *load_range(void *context, unsigned from, unsigned to)
     struct time_ranges *all = context;
     unsigned moments = all->ranges.seconds->len, count = moments * (moments - 1) / 2 - 1;
     all->loaded++;
-    log_progress(all->loaded < count ? short_text("preparing time range %u of %u", all->loaded, count).text : NULL);
+    log_progress(all->loaded < count ? short_text("preparing time range %u of %u", all->loaded, count).text
+                                     : NULL);
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free);
     for (guint i = 0; i < all->runs->len; i++) {
         struct snapshot *part = load_part(all, i, from, to);
@@ -122,8 +126,11 @@ static struct snapshot *load_range(void *context, unsigned from, unsigned to)
 struct report_ranges *time_ranges_new(const GArray *runs, struct stack_table *stacks)
 {
     struct time_ranges *all = g_new(struct time_ranges, 1);
-    *all = (struct time_ranges){{g_array_new(FALSE, FALSE, sizeof(double)), load_range, all}, runs, stacks,
-                                g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free), .files = g_ptr_array_new()};
+    *all = (struct time_ranges){{g_array_new(FALSE, FALSE, sizeof(double)), load_range, all},
+                                runs,
+                                stacks,
+                                g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free),
+                                .files = g_ptr_array_new()};
     double length = 0;
     guint fewest = G_MAXUINT;
     for (guint i = 0; i < runs->len; i++) {

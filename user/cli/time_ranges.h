@@ -1,6 +1,6 @@
 /*
- * Makes the time ranges of an HTML report from a recording's earlier snapshots. Each range is what `report --base`
- * gives for the snapshots at its two ends. Only the main thread calls this module.
+ * Makes the time ranges of an HTML report from a recording's earlier snapshots. Each range is what `report
+ * --base` gives for the snapshots at its two ends. Only the main thread calls this module.
  */
 #pragma once
 
@@ -15,8 +15,8 @@ struct reported_run {
 };
 
 /*
- * Returns ranges that the caller frees, or NULL if some run has no earlier snapshots. `runs` is an array of struct
- * reported_run. It and `stacks` must outlive the result.
+ * Returns ranges that the caller frees, or NULL if some run has no earlier snapshots. `runs` is an array of
+ * struct reported_run. It and `stacks` must outlive the result.
  */
 struct report_ranges *time_ranges_new(const GArray *runs, struct stack_table *stacks);
 

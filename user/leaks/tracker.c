@@ -124,8 +124,11 @@ static void drop_duplicates(GArray *candidates)
         const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
         bool has_better = false;
         for (guint j = 0; j < candidates->len && !has_better; j++) {
-            const struct candidate *other = &g_array_index(candidates, struct candidate, j);
+            struct candidate *other = &g_array_index(candidates, struct candidate, j);
             has_better = is_same_point(other, candidate) && is_better(other, candidate);
+            /* Quick scans can have begun long after the attach, and then know only the later gain. */
+            if (has_better && other->id == candidate->id && other->point.verdict == candidate->point.verdict)
+                other->point.gained_bytes = MAX(other->point.gained_bytes, candidate->point.gained_bytes);
         }
         if (has_better)
             g_array_remove_index(candidates, i);

@@ -54,6 +54,8 @@ bool bpf_handle_check_btf(GError **error)
                        "and in a container mount /sys");
 }
 
+#define SMALL_CACHE_ENTRIES 16384
+
 static void size_maps(struct capture_bpf *skeleton, struct bpf_settings settings)
 {
     bool is_dense = settings.sample_interval < DENSE_INTERVAL_BYTES;
@@ -63,6 +65,12 @@ static void size_maps(struct capture_bpf *skeleton, struct bpf_settings settings
     bpf_map__set_max_entries(skeleton->maps.events, settings.unwinds ? NATIVE_RING_BYTES
                                                     : has_few_events ? SMALL_RING_BYTES
                                                                      : RING_BYTES);
+    /* The kernel allocates these two in full. They are caches, so a job that outgrows them only sends more.
+     */
+    if (has_few_events && !settings.unwinds) {
+        bpf_map__set_max_entries(skeleton->maps.sent_stacks, SMALL_CACHE_ENTRIES);
+        bpf_map__set_max_entries(skeleton->maps.codes, SMALL_CACHE_ENTRIES);
+    }
     /* Before Linux 6.1, allocating an entry from a tracing program can deadlock. */
     struct utsname system;
     if (uname(&system) != 0 || strverscmp(system.release, "6.1") < 0)

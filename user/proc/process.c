@@ -60,7 +60,8 @@ static bool open_handles(struct process *process, GError **error)
         return true;
     if (memory_errno == ESRCH)
         return fail_as(error, ERROR_NOT_PYTHON,
-                       "process %d is a kernel thread, or is exiting; find the right PID with `pyheapbpf ps`", pid);
+                       "process %d is a kernel thread, or is exiting; find the right PID with `pyheapbpf ps`",
+                       pid);
     return fail_as(error, ERROR_DENIED, "cannot read process %d: %s; %s", pid, g_strerror(memory_errno),
                    privilege_advice());
 }

@@ -65,7 +65,7 @@ bool interpreter_has_started(const struct interpreter *python);
 uint64_t interpreter_code_destructor(const struct interpreter *python);
 
 /*
- * Returns the version of a file that exports PYTHON_MARKER, supported or not, such as "3.14", "3.14t" or "3.15.0b2".
- * The caller frees it. Returns NULL if the version is unknown.
+ * Returns the version of a file that exports PYTHON_MARKER, supported or not, such as "3.14", "3.14t" or
+ * "3.15.0b2". The caller frees it. Returns NULL if the version is unknown.
  */
 char *interpreter_version(const struct binary *binary);

@@ -18,13 +18,15 @@ static void consider(GArray *history, const struct snapshot *last, const char *p
     int64_t ms = time_of_file_name(name, (const char *[]){RECORDING_EXTENSION, NULL});
     double seconds = last->watched_seconds - ((double)last->time_us / 1000 - (double)ms) / 1000;
     struct gzip_tag tag;
-    if (ms && seconds > 0 && seconds < last->watched_seconds - SAME_SECONDS && (!gzip_tag_read(path, &tag) || g_str_equal(tag.run, last->run.id)))
+    if (ms && seconds > 0 && seconds < last->watched_seconds - SAME_SECONDS &&
+        (!gzip_tag_read(path, &tag) || g_str_equal(tag.run, last->run.id)))
         g_array_append_vals(history, &(struct snapshot_file){g_strdup(path), seconds}, 1);
 }
 
 static int oldest_first(gconstpointer left, gconstpointer right)
 {
-    double a = ((const struct snapshot_file *)left)->seconds, b = ((const struct snapshot_file *)right)->seconds;
+    double a = ((const struct snapshot_file *)left)->seconds,
+           b = ((const struct snapshot_file *)right)->seconds;
     return (a > b) - (a < b);
 }
 
@@ -45,9 +47,11 @@ GArray *history_of(const struct snapshot *last, const GPtrArray *paths)
     return history;
 }
 
-struct snapshot *history_read(const struct snapshot_file *file, const char *run_id, struct stack_table *stacks)
+struct snapshot *history_read(const struct snapshot_file *file, const char *run_id,
+                              struct stack_table *stacks)
 {
-    scoped(snapshot) snapshot = g_file_test(file->path, G_FILE_TEST_IS_REGULAR) ? recording_read(file->path, stacks, NULL) : NULL;
+    scoped(snapshot) snapshot =
+        g_file_test(file->path, G_FILE_TEST_IS_REGULAR) ? recording_read(file->path, stacks, NULL) : NULL;
     if (snapshot && g_str_equal(snapshot->run.id, run_id) && !snapshot->is_difference)
         return g_steal_pointer(&snapshot);
     log_info("%s is not a snapshot of run %s that can be read", file->path, run_id);

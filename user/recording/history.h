@@ -12,8 +12,9 @@ struct snapshot_file {
 };
 
 /*
- * Returns the files of `last`'s run that are older than it, as an array of struct snapshot_file, oldest first. The
- * caller frees it. `paths` are files and directories, and only files that are named by their time count.
+ * Returns the files of `last`'s run that are older than it, as an array of struct snapshot_file, oldest
+ * first. The caller frees it. `paths` are files and directories, and only files that are named by their time
+ * count.
  */
 GArray *history_of(const struct snapshot *last, const GPtrArray *paths);
 
@@ -23,4 +24,5 @@ static inline const struct snapshot_file *history_file(const GArray *history, gu
 }
 
 /* Returns the snapshot in the file if it can be read and is an original of this run, and otherwise NULL. */
-struct snapshot *history_read(const struct snapshot_file *file, const char *run_id, struct stack_table *stacks);
+struct snapshot *history_read(const struct snapshot_file *file, const char *run_id,
+                              struct stack_table *stacks);

@@ -6,6 +6,8 @@
 
 #define STACKS_MAX 20
 #define STEPS_MAX 30
+/* A further allocating line is shown if it has this part of the first. */
+#define NOTABLE_PARTS 4
 
 G_GNUC_PRINTF(2, 3) static void add_text(GPtrArray *lines, const char *format, ...)
 {
@@ -23,7 +25,8 @@ static void add_source_line(GPtrArray *lines, const char *label, const struct so
 
 static void add_leak(GPtrArray *lines, const struct snapshot *snapshot, const struct leak *leak)
 {
-    g_autofree char *detail = describe_leak(snapshot, leak), *reason = explain_missing_line(leak), *advice = advice_on_leak(leak);
+    g_autofree char *detail = describe_leak(snapshot, leak), *reason = explain_missing_line(leak),
+                    *advice = advice_on_leak(leak);
     add_text(lines, "  %s", detail);
     if (leak_has_keeping_line(leak))
         add_source_line(lines, "kept at", &leak->point->kept_at.at);
@@ -31,8 +34,11 @@ static void add_leak(GPtrArray *lines, const struct snapshot *snapshot, const st
         add_text(lines, "  %-14s%s", "kept at", reason);
     if (leak->resource && leak->resource->created_at.function && *leak->resource->created_at.function)
         add_source_line(lines, "created at", &leak->resource->created_at);
-    for (int i = 0; i < ALLOCATING_LINES_MAX && leak->allocated_at[i].bytes; i++)
-        add_source_line(lines, leak->allocated_at[i].is_approximate ? "made near" : "allocated at", &leak->allocated_at[i].at);
+    for (int i = 0; i < ALLOCATING_LINES_MAX &&
+                    leak->allocated_at[i].bytes > leak->allocated_at[0].bytes / NOTABLE_PARTS;
+         i++)
+        add_source_line(lines, leak->allocated_at[i].is_approximate ? "made near" : "allocated at",
+                        &leak->allocated_at[i].at);
     if (advice)
         add_text(lines, "  %s", advice);
 }
@@ -68,7 +74,9 @@ static GPtrArray *branches_of(const GPtrArray *paths)
         rest.text += strlen(step);
         struct branch *branch = g_hash_table_lookup(by_step, step);
         if (!branch) {
-            branch = g_memdup2(&(struct branch){g_steal_pointer(&step), .rests = g_ptr_array_new_with_free_func(g_free)}, sizeof(*branch));
+            branch = g_memdup2(
+                &(struct branch){g_steal_pointer(&step), .rests = g_ptr_array_new_with_free_func(g_free)},
+                sizeof(*branch));
             g_hash_table_insert(by_step, branch->step, branch);
             g_ptr_array_add(branches, branch);
         }
@@ -87,14 +95,16 @@ static void add_branches(GPtrArray *lines, const GPtrArray *paths, int depth)
     g_autoptr(GPtrArray) branches = branches_of(paths);
     for (guint i = 0; i < MIN(branches->len, STEPS_MAX); i++) {
         const struct branch *branch = branches->pdata[i];
-        add_text(lines, " %9s %11s  %*s%s", as_size((double)branch->bytes).text, as_count((double)branch->objects).text, depth, "", branch->step);
+        add_text(lines, " %9s %11s  %*s%s", as_size((double)branch->bytes).text,
+                 as_count((double)branch->objects).text, depth, "", branch->step);
         add_branches(lines, branch->rests, depth + 1);
     }
     if (branches->len > STEPS_MAX)
         add_text(lines, " %9s %11s  %*s%u smaller ones", "", "", depth, "", branches->len - STEPS_MAX);
 }
 
-static void add_paths(GPtrArray *lines, const struct holders *holders, const struct holder *holder, const char *process)
+static void add_paths(GPtrArray *lines, const struct holders *holders, const struct holder *holder,
+                      const char *process)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     for (guint i = 0; i < holders->paths->len; i++) {
@@ -112,7 +122,8 @@ static void add_paths(GPtrArray *lines, const struct holders *holders, const str
 static void add_stack(GPtrArray *lines, const struct entry *entry, enum view view)
 {
     add_text(lines, " ");
-    add_text(lines, "%s %s%s%s%s", as_size((double)entry->bytes[view]).text, view == VIEW_LIVE ? "live" : "allocated", entry->is_estimate ? " (estimated)" : "",
+    add_text(lines, "%s %s%s%s%s", as_size((double)entry->bytes[view]).text,
+             view == VIEW_LIVE ? "live" : "allocated", entry->is_estimate ? " (estimated)" : "",
              entry->process ? " in " : "", entry->process ? entry->process : "");
     for (const struct stack *stack = entry->stack; stack; stack = stack->caller) {
         GString *text = g_string_new("  ");
@@ -122,13 +133,15 @@ static void add_stack(GPtrArray *lines, const struct entry *entry, enum view vie
 }
 
 /* Adds the stacks that have bytes in the view, and returns how many there are. */
-static guint add_stacks(GPtrArray *lines, const struct snapshot *part, struct line_key key, enum view view, const char *process)
+static guint add_stacks(GPtrArray *lines, const struct snapshot *part, struct line_key key, enum view view,
+                        const char *process)
 {
     g_autoptr(GPtrArray) ranked = snapshot_ranked(part, view);
     guint count = 0;
     for (guint i = 0; i < ranked->len; i++) {
         const struct entry *entry = ranked->pdata[i];
-        if (entry->kind == key.kind && blamed_frame(entry->stack) == key.frame && is_in_process(entry->process, process) && count++ < STACKS_MAX)
+        if (entry->kind == key.kind && blamed_frame(entry->stack) == key.frame &&
+            is_in_process(entry->process, process) && count++ < STACKS_MAX)
             add_stack(lines, entry, view);
     }
     if (count > STACKS_MAX)

@@ -17,11 +17,13 @@
 #define DETAIL_INDENT 4
 
 static const attr_t verdict_styles[VERDICT_NONE + 1] = {
-    [VERDICT_GROWING] = COLOR_PAIR(COLOR_RED),   [VERDICT_INCONCLUSIVE] = COLOR_PAIR(COLOR_MAGENTA), [VERDICT_SPIKE] = COLOR_PAIR(COLOR_YELLOW),
-    [VERDICT_LEVELLED] = COLOR_PAIR(COLOR_GREEN), [VERDICT_RECLAIMABLE] = COLOR_PAIR(COLOR_CYAN),
+    [VERDICT_GROWING] = COLOR_PAIR(COLOR_RED),      [VERDICT_INCONCLUSIVE] = COLOR_PAIR(COLOR_MAGENTA),
+    [VERDICT_SPIKE] = COLOR_PAIR(COLOR_YELLOW),     [VERDICT_LEVELLED] = COLOR_PAIR(COLOR_GREEN),
+    [VERDICT_RECLAIMABLE] = COLOR_PAIR(COLOR_CYAN),
 };
 
-/* Everything on the screen goes through this, which escapes it and cuts it to the row. Returns the next column. */
+/* Everything on the screen goes through this, which escapes it and cuts it to the row. Returns the next
+ * column. */
 static int put(int y, int x, attr_t style, const char *text)
 {
     g_autoptr(GString) printable = g_string_new(NULL);
@@ -49,7 +51,8 @@ static void wrap(GPtrArray *rows, const char *text, int indent)
         clip_end(row, MAX(COLS - used, 8));
         if (!g_str_equal(row->str, rest->str)) {
             const char *space = strrchr(row->str, ' ');
-            g_string_truncate(row, space && space > row->str + row->len / 2 ? (gsize)(space - row->str) + 1 : row->len - strlen("…"));
+            g_string_truncate(row, space && space > row->str + row->len / 2 ? (gsize)(space - row->str) + 1
+                                                                            : row->len - strlen("…"));
         }
         g_ptr_array_add(rows, g_strdup_printf("%*s%s", used, "", row->str));
         g_string_erase(rest, 0, (gssize)MAX(row->len, 1));
@@ -62,7 +65,8 @@ static int put_paragraph(int y, int rows_max, attr_t style, const char *text)
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(g_free);
     wrap(rows, text ? text : "", 0);
     for (int i = 0; i < MIN((int)rows->len, rows_max); i++) {
-        g_autofree char *row = g_strconcat(rows->pdata[i], i + 1 == rows_max && i + 1 < (int)rows->len ? rows->pdata[i + 1] : NULL, NULL);
+        g_autofree char *row = g_strconcat(
+            rows->pdata[i], i + 1 == rows_max && i + 1 < (int)rows->len ? rows->pdata[i + 1] : NULL, NULL);
         put(y++, 0, style, row);
     }
     return y;
@@ -70,29 +74,37 @@ static int put_paragraph(int y, int rows_max, attr_t style, const char *text)
 
 static struct short_text clock_of(const struct snapshot *snapshot, double seconds_before)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(snapshot->time_us / G_USEC_PER_SEC - llround(seconds_before));
-    g_autofree char *text = time ? g_date_time_format(time, snapshot->watched_seconds > 12 * 3600 ? "%m-%d %H:%M" : "%H:%M:%S") : NULL;
+    g_autoptr(GDateTime) time =
+        g_date_time_new_from_unix_local(snapshot->time_us / G_USEC_PER_SEC - llround(seconds_before));
+    g_autofree char *text =
+        time ? g_date_time_format(time, snapshot->watched_seconds > 12 * 3600 ? "%m-%d %H:%M" : "%H:%M:%S")
+             : NULL;
     return short_text("%s", text ? text : "");
 }
 
 static int draw_answer(const struct top_state *state)
 {
-    static const char *const sources[] = {[TOP_LIVE] = "live", [TOP_ENDED] = "the target has ended", [TOP_RECORDING] = "recording"};
-    static const attr_t tones[] = {[TONE_LEAK] = COLOR_PAIR(COLOR_RED), [TONE_DOUBT] = COLOR_PAIR(COLOR_YELLOW), [TONE_CLEAR] = COLOR_PAIR(COLOR_GREEN), [TONE_NEUTRAL] = A_NORMAL};
+    static const char *const sources[] = {
+        [TOP_LIVE] = "live", [TOP_ENDED] = "the target has ended", [TOP_RECORDING] = "recording"};
+    static const attr_t tones[] = {[TONE_LEAK] = COLOR_PAIR(COLOR_RED),
+                                   [TONE_DOUBT] = COLOR_PAIR(COLOR_YELLOW),
+                                   [TONE_CLEAR] = COLOR_PAIR(COLOR_GREEN),
+                                   [TONE_NEUTRAL] = A_NORMAL};
     const struct snapshot *snapshot = state->snapshot;
     bool is_scan = snapshot_is_only_scan(snapshot);
     g_autofree char *title = title_answer(snapshot, state->answer), *kill = describe_kill(snapshot, true);
     g_autofree char *headline = is_scan ? describe_scan(snapshot) : describe_growth(snapshot);
-    g_autofree char *outlook = is_scan ? describe_coverage(snapshot->holders) : describe_outlook(snapshot, state->answer);
+    g_autofree char *outlook =
+        is_scan ? describe_coverage(snapshot->holders) : describe_outlook(snapshot, state->answer);
     g_autofree char *gpus = snapshot->gpu ? describe_gpus(snapshot->gpu) : NULL;
     attr_t tone = tones[answer_tone(snapshot, state->answer)];
     struct short_text when = short_text("%s, %s ", sources[state->source], clock_of(snapshot, 0).text);
     fill_row(0, tone | A_REVERSE);
     int x = put(0, 1, tone | A_REVERSE | A_BOLD, title);
     put(0, MAX(COLS - (int)strlen(when.text), x + 2), tone | A_REVERSE, when.text);
-    int y = put_paragraph(1, 2, COLOR_PAIR(COLOR_RED) | A_BOLD, kill);
-    y = put_paragraph(y, 1, A_NORMAL, gpus);
-    return put_paragraph(put_paragraph(y, 2, A_NORMAL, headline), 2, tone, outlook);
+    int rows = MIN(LINES / 10, 2), y = put_paragraph(1, rows, COLOR_PAIR(COLOR_RED) | A_BOLD, kill);
+    y = put_paragraph(y, MIN(rows, 1), A_NORMAL, gpus);
+    return put_paragraph(put_paragraph(y, rows, A_NORMAL, headline), rows, tone, outlook);
 }
 
 /* Draws the job's memory use, from its lowest to its highest. Returns the next free row. */
@@ -114,7 +126,8 @@ static int draw_chart(const struct snapshot *snapshot, int y, int height)
     for (int row = 0; row < height; row++) {
         g_autoptr(GString) text = g_string_new(NULL);
         for (int i = 0; i < width; i++) {
-            long eighths = 1 + lround((8 * height - 1) * (cells[i] - low) / (high - low)) - 8 * (height - 1 - row);
+            long eighths =
+                1 + lround((8 * height - 1) * (cells[i] - low) / (high - low)) - 8 * (height - 1 - row);
             g_string_append(text, bars[CLAMP(eighths, 0, 8)]);
         }
         put(y + row, AXIS_COLUMNS, COLOR_PAIR(COLOR_BLUE), text->str);
@@ -136,7 +149,9 @@ static void draw_heading(const struct top_state *state, enum table index, int y)
     fill_row(y, style);
     int x = 0;
     for (unsigned i = 0; i <= layout->numbers; i++) {
-        const char *mark = i != table->sort_column ? "" : table->is_reversed != (i == layout->numbers) ? "↑" : "↓";
+        const char *mark = i != table->sort_column                        ? ""
+                           : table->is_reversed != (i == layout->numbers) ? "↑"
+                                                                          : "↓";
         const char *title = i < layout->numbers ? layout->columns[i].title : layout->title;
         int end = i < layout->numbers ? (int)(i + 1) * NUMBER_COLUMNS - (int)strlen(title) - !!*mark : x + 2;
         x = put(y, end, style, short_text("%s%s", mark, title).text);
@@ -152,9 +167,11 @@ static void draw_row(const struct row *row, const struct table_layout *layout, i
     fill_row(y, cursor);
     for (unsigned i = 0; i < layout->numbers; i++) {
         if (row->numbers[i])
-            put(y, (int)i * NUMBER_COLUMNS, cursor, short_text("%*s", NUMBER_COLUMNS, layout->columns[i].format(row->numbers[i]).text).text);
+            put(y, (int)i * NUMBER_COLUMNS, cursor,
+                short_text("%*s", NUMBER_COLUMNS, layout->columns[i].format(row->numbers[i]).text).text);
     }
-    int x = put(y, (int)layout->numbers * NUMBER_COLUMNS + 2, cursor | A_BOLD | verdict_styles[row->verdict], row->name);
+    int x = put(y, (int)layout->numbers * NUMBER_COLUMNS + 2, cursor | A_BOLD | verdict_styles[row->verdict],
+                row->name);
     put(y, x + 2, cursor ? cursor : A_DIM, row->remark);
 }
 
@@ -164,7 +181,9 @@ static const char *explain_no_rows(const struct top_state *state, enum table ind
         return "No row matches the filter. Press Esc to clear it.";
     if (index == TABLE_HOLDERS && !state->snapshot->holders)
         return state->source == TOP_LIVE ? "No scan has finished yet." : "The job was not scanned.";
-    return state->process ? "None in this process. Press p for the next one." : index == TABLE_LEAKS ? "None has been found." : "Nothing was sampled.";
+    return state->process         ? "None in this process. Press p for the next one."
+           : index == TABLE_LEAKS ? "None has been found."
+                                  : "Nothing was sampled.";
 }
 
 static void draw_table(struct top_state *state, enum table index, int y, int height)
@@ -172,15 +191,18 @@ static void draw_table(struct top_state *state, enum table index, int y, int hei
     struct table_state *table = &state->tables[index];
     int count = (int)table->shown->len;
     table->height = height;
-    table->first = CLAMP(MIN(table->first, MAX(count - height, 0)), table->cursor - height + 1, table->cursor);
+    table->first =
+        CLAMP(MIN(table->first, MAX(count - height, 0)), table->cursor - height + 1, table->cursor);
     draw_heading(state, index, y++);
     if (!count)
         put(y, 2, A_DIM, explain_no_rows(state, index));
     for (int i = table->first; i < MIN(table->first + height, count); i++)
-        draw_row(table->shown->pdata[i], &table_layouts[index], y++, index == state->focus && i == table->cursor ? A_REVERSE : A_NORMAL);
+        draw_row(table->shown->pdata[i], &table_layouts[index], y++,
+                 index == state->focus && i == table->cursor ? A_REVERSE : A_NORMAL);
 }
 
-/* The leaks get up to half of the rows. With too few rows for three tables, only the one with the cursor shows. */
+/* The leaks get up to half of the rows. With too few rows for three tables, only the one with the cursor
+ * shows. */
 static void draw_tables(struct top_state *state, int y, int end)
 {
     int rows = end - y - TABLES;
@@ -189,7 +211,8 @@ static void draw_tables(struct top_state *state, int y, int end)
         return;
     }
     int leaks = CLAMP((int)state->tables[TABLE_LEAKS].shown->len, 1, rows / 2);
-    int holders = CLAMP((int)state->tables[TABLE_HOLDERS].shown->len, 1, (rows - leaks) / 2);
+    int lines = CLAMP((int)state->tables[TABLE_LINES].shown->len, 1, (rows - leaks + 1) / 2);
+    int holders = CLAMP((int)state->tables[TABLE_HOLDERS].shown->len, 1, rows - leaks - lines);
     draw_table(state, TABLE_LEAKS, y, leaks);
     draw_table(state, TABLE_HOLDERS, y + leaks + 1, holders);
     draw_table(state, TABLE_LINES, y + leaks + holders + 2, rows - leaks - holders);
@@ -209,10 +232,14 @@ static void draw_details(struct top_state *state, int y, int end)
 /* Returns what the user should know about the figures, in one line. The caller frees it. */
 static char *describe_doubts(const struct snapshot *snapshot)
 {
-    g_auto(GStrv) caveats = snapshot_is_only_scan(snapshot) ? describe_gaps(snapshot) : describe_caveats(snapshot);
-    g_autofree char *joined = g_strjoinv(" ", caveats), *statistics = snapshot_is_only_scan(snapshot) ? g_strdup("") : describe_run(snapshot);
-    g_autofree char *shortfall = describe_scan_shortfall(snapshot), *warning = log_latest_warnings(&(unsigned){1});
-    return g_strstrip(g_strjoin(" ", g_strdelimit(warning, "\n", ' '), statistics, shortfall ? shortfall : "", joined, NULL));
+    g_auto(GStrv) caveats =
+        snapshot_is_only_scan(snapshot) ? describe_gaps(snapshot) : describe_caveats(snapshot);
+    g_autofree char *joined = g_strjoinv(" ", caveats),
+                    *statistics = snapshot_is_only_scan(snapshot) ? g_strdup("") : describe_run(snapshot);
+    g_autofree char *shortfall = describe_scan_shortfall(snapshot),
+                    *warning = log_latest_warnings(&(unsigned){1});
+    return g_strstrip(g_strjoin(" ", g_strdelimit(warning, "\n", ' '), statistics, shortfall ? shortfall : "",
+                                joined, NULL));
 }
 
 /* Draws the rows at the bottom, and returns the first of them. */
@@ -228,7 +255,8 @@ static int draw_footer(const struct top_state *state)
     g_autofree char *filter = g_strconcat("Filter: ", state->filter->str, state->is_typing ? "_" : "", NULL);
     if (state->is_typing || state->filter->len)
         put(--y, 0, A_BOLD, filter);
-    g_autofree char *process = g_strconcat("Only ", state->process, "; chart and verdicts are the whole job's", NULL);
+    g_autofree char *process =
+        g_strconcat("Only ", state->process, "; chart and verdicts are the whole job's", NULL);
     if (state->process)
         put(--y, 0, A_BOLD, process);
     g_autofree char *doubts = state->snapshot ? describe_doubts(state->snapshot) : NULL;

@@ -3,5 +3,6 @@
 
 #include "top/state.h"
 
-/* Draws the whole screen. It also scrolls each table to its cursor, and notes how many rows each has room for. */
+/* Draws the whole screen. It also scrolls each table to its cursor, and notes how many rows each has room
+ * for. */
 void top_draw(struct top_state *state);

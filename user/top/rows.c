@@ -34,7 +34,8 @@ static void add_row(GPtrArray *rows, struct row row)
 /* Colour alone would not say it on every terminal. */
 static char *with_verdict(enum verdict verdict, const char *remark)
 {
-    return verdict == VERDICT_NONE ? g_strdup(remark) : g_strconcat(verdict_keys[verdict], *remark ? "; " : "", remark, NULL);
+    return verdict == VERDICT_NONE ? g_strdup(remark)
+                                   : g_strconcat(verdict_keys[verdict], *remark ? "; " : "", remark, NULL);
 }
 
 static bool may_be_in_process(const struct snapshot *snapshot, const struct leak *leak, const char *process)
@@ -50,16 +51,25 @@ static bool may_be_in_process(const struct snapshot *snapshot, const struct leak
     return !is_elsewhere;
 }
 
-static void add_leak(GPtrArray *rows, const struct snapshot *snapshot, const struct leak *leak, enum verdict verdict)
+static void add_leak(GPtrArray *rows, const struct snapshot *snapshot, const struct leak *leak,
+                     enum verdict verdict)
 {
     const struct source_line *line = leak_line_to_fix(leak);
-    g_autofree char *place = line ? describe_source_line(line) : NULL, *detail = describe_leak(snapshot, leak);
+    g_autofree char *place = line ? describe_source_line(line) : NULL,
+                    *detail = describe_leak(snapshot, leak);
     g_autofree char *remark = g_strconcat(place ? place : "", place && *detail ? "; " : "", detail, NULL);
-    add_row(rows, (struct row){name_leak(leak), with_verdict(verdict == VERDICT_GROWING ? VERDICT_NONE : verdict, remark), {leak->bytes_per_second, leak->bytes}, verdict, *leak,
-                               leak_find_holder(snapshot, leak), leak->line ? leak->line->key : (struct line_key){0}, leak->line != NULL});
+    add_row(rows, (struct row){name_leak(leak),
+                               with_verdict(verdict == VERDICT_GROWING ? VERDICT_NONE : verdict, remark),
+                               {leak->bytes_per_second, leak->bytes},
+                               verdict,
+                               *leak,
+                               leak_find_holder(snapshot, leak),
+                               leak->line ? leak->line->key : (struct line_key){0},
+                               leak->line != NULL});
 }
 
-static void add_leaks(GPtrArray *rows, const struct snapshot *snapshot, const struct answer *answer, const char *process)
+static void add_leaks(GPtrArray *rows, const struct snapshot *snapshot, const struct answer *answer,
+                      const char *process)
 {
     for (guint i = 0; i < answer_leak_count(answer); i++) {
         if (may_be_in_process(snapshot, answer_leak(answer, i), process))
@@ -100,9 +110,13 @@ static void add_holders(GPtrArray *rows, const struct snapshot *snapshot, const 
         if (process && !own)
             continue;
         g_autofree char *detail = describe_holder(snapshot, holder);
-        add_row(rows, (struct row){g_strdup(holder->name), with_verdict(holder->verdict, detail),
-                                   {own ? (double)own->bytes : (double)holder->bytes, own ? (double)own->gained_bytes : (double)holder->gained_bytes, own ? (double)own->objects : (double)holder->objects},
-                                   holder->verdict, .holder = holder});
+        add_row(rows, (struct row){g_strdup(holder->name),
+                                   with_verdict(holder->verdict, detail),
+                                   {own ? (double)own->bytes : (double)holder->bytes,
+                                    own ? (double)own->gained_bytes : (double)holder->gained_bytes,
+                                    own ? (double)own->objects : (double)holder->objects},
+                                   holder->verdict,
+                                   .holder = holder});
     }
 }
 
@@ -122,14 +136,20 @@ static void add_lines(GPtrArray *rows, const struct snapshot *part, const char *
         if (!bytes[VIEW_LIVE] && !bytes[VIEW_ALLOC])
             continue;
         struct source_line place = source_line_of(line->key.frame, NULL);
-        add_row(rows, (struct row){line->key.frame ? describe_source_line(&place) : g_strdup(kind_label(line->key.kind)),
-                                   with_verdict(line_verdict(line), line->key.frame ? kind_short_label(line->key.kind) : ""),
-                                   {(double)bytes[VIEW_LIVE], snapshot_knows_peak(part) ? (double)bytes[VIEW_PEAK] : 0, (double)bytes[VIEW_ALLOC]},
-                                   line_verdict(line), .line = line->key, true});
+        add_row(rows,
+                (struct row){
+                    line->key.frame ? describe_source_line(&place) : g_strdup(kind_label(line->key.kind)),
+                    with_verdict(line_verdict(line), line->key.frame ? kind_short_label(line->key.kind) : ""),
+                    {(double)bytes[VIEW_LIVE], snapshot_knows_peak(part) ? (double)bytes[VIEW_PEAK] : 0,
+                     (double)bytes[VIEW_ALLOC]},
+                    line_verdict(line),
+                    .line = line->key,
+                    true});
     }
 }
 
-GPtrArray *rows_of(enum table table, const struct snapshot *snapshot, const struct answer *answer, const char *process)
+GPtrArray *rows_of(enum table table, const struct snapshot *snapshot, const struct answer *answer,
+                   const char *process)
 {
     GPtrArray *rows = g_ptr_array_new_with_free_func(row_free);
     if (table == TABLE_LEAKS)
@@ -160,7 +180,9 @@ GPtrArray *process_labels(const struct snapshot *snapshot)
         add_label(labels, seen, snapshot_process(snapshot, i)->root);
     for (guint i = 0; i < snapshot->entries->len; i++)
         add_label(labels, seen, snapshot_entry(snapshot, i)->process);
-    for (guint i = 0; snapshot->holders && snapshot->holders->stats.processes > 1 && i < snapshot->holders->paths->len; i++)
+    for (guint i = 0;
+         snapshot->holders && snapshot->holders->stats.processes > 1 && i < snapshot->holders->paths->len;
+         i++)
         add_label(labels, seen, ((const struct reference_path *)snapshot->holders->paths->pdata[i])->process);
     g_ptr_array_sort(labels, by_text);
     return labels;

@@ -1,4 +1,5 @@
-/* The three tables of the live view: their columns, and the rows that a snapshot gives. One thread at a time uses them. */
+/* The three tables of the live view: their columns, and the rows that a snapshot gives. One thread at a time
+ * uses them. */
 #pragma once
 
 #include "base/units.h"
@@ -36,14 +37,17 @@ struct row {
 };
 
 /*
- * Returns the rows of a table, in an array that owns them. `process` is the label of the only process to show, or NULL.
+ * Returns the rows of a table, in an array that owns them. `process` is the label of the only process to
+ * show, or NULL.
  */
-GPtrArray *rows_of(enum table table, const struct snapshot *snapshot, const struct answer *answer, const char *process);
+GPtrArray *rows_of(enum table table, const struct snapshot *snapshot, const struct answer *answer,
+                   const char *process);
 
 /* Returns the sorted labels of the snapshot's processes. The caller frees the array, which borrows them. */
 GPtrArray *process_labels(const struct snapshot *snapshot);
 
-/* Returns whether something of the process `label`, which may be NULL, is shown when `process` has been chosen. */
+/* Returns whether something of the process `label`, which may be NULL, is shown when `process` has been
+ * chosen. */
 static inline bool is_in_process(const char *label, const char *process)
 {
     return !process || g_strcmp0(label, process) == 0;

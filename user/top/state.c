@@ -2,7 +2,11 @@
 
 struct top_state *top_state_new(enum view view, bool shows_holders)
 {
-    struct top_state state = {.focus = shows_holders ? TABLE_HOLDERS : view == VIEW_LIVE ? TABLE_LEAKS : TABLE_LINES, .filter = g_string_new(NULL), .message = g_string_new(NULL)};
+    struct top_state state = {.focus = shows_holders       ? TABLE_HOLDERS
+                                       : view == VIEW_LIVE ? TABLE_LEAKS
+                                                           : TABLE_LINES,
+                              .filter = g_string_new(NULL),
+                              .message = g_string_new(NULL)};
     for (enum table table = 0; table < TABLES; table++)
         state.tables[table] = (struct table_state){g_ptr_array_new(), .shown = g_ptr_array_new()};
     state.tables[TABLE_LINES].sort_column = view == VIEW_PEAK ? 1 : view == VIEW_ALLOC ? 2 : 0;
@@ -45,7 +49,8 @@ static int compare_rows(gconstpointer left, gconstpointer right, gpointer contex
     const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
     const struct order *order = context;
     int result = order->is_by_name ? g_ascii_strcasecmp(a->name, b->name)
-                                   : (a->numbers[order->column] < b->numbers[order->column]) - (a->numbers[order->column] > b->numbers[order->column]);
+                                   : (a->numbers[order->column] < b->numbers[order->column]) -
+                                         (a->numbers[order->column] > b->numbers[order->column]);
     return order->is_reversed ? -result : result;
 }
 
@@ -65,11 +70,15 @@ static void refresh_table(struct top_state *state, enum table index)
         if (passes(table->all->pdata[i], state->filter->str))
             g_ptr_array_add(table->shown, table->all->pdata[i]);
     }
-    g_ptr_array_sort_with_data(table->shown, compare_rows, &(struct order){table->sort_column, table->sort_column == table_layouts[index].numbers, table->is_reversed});
+    g_ptr_array_sort_with_data(table->shown, compare_rows,
+                               &(struct order){table->sort_column,
+                                               table->sort_column == table_layouts[index].numbers,
+                                               table->is_reversed});
     int last = (int)table->shown->len - 1, nearest = -1;
     for (int i = 0; earlier && i <= last; i++) {
         const struct row *row = table->shown->pdata[i];
-        if (g_str_equal(row->name, earlier->name) && row->line.kind == earlier->line.kind && (nearest < 0 || abs(i - table->cursor) < abs(nearest - table->cursor)))
+        if (g_str_equal(row->name, earlier->name) && row->line.kind == earlier->line.kind &&
+            (nearest < 0 || abs(i - table->cursor) < abs(nearest - table->cursor)))
             nearest = i;
     }
     table->cursor = nearest >= 0 ? nearest : MAX(MIN(table->cursor, last), 0);
@@ -81,7 +90,8 @@ void top_state_refresh(struct top_state *state)
         refresh_table(state, table);
 }
 
-void top_state_set_snapshot(struct top_state *state, struct snapshot *snapshot, struct stack_table *stacks, enum top_source source)
+void top_state_set_snapshot(struct top_state *state, struct snapshot *snapshot, struct stack_table *stacks,
+                            enum top_source source)
 {
     free_snapshot(state);
     state->snapshot = snapshot;

@@ -28,7 +28,8 @@ bool terminal_check(GError **error)
         return fail(error, "top needs a terminal; for a stream of results, leave out `top` and give -i");
     int cause;
     if (setupterm(NULL, STDOUT_FILENO, &cause) != OK || !cursor_address)
-        return fail(error, "top cannot draw on a terminal of the type \"%s\"; set TERM=xterm-256color", g_getenv("TERM") ? g_getenv("TERM") : "");
+        return fail(error, "top cannot draw on a terminal of the type \"%s\"; set TERM=xterm-256color",
+                    g_getenv("TERM") ? g_getenv("TERM") : "");
     const char *parts[] = {exit_attribute_mode, cursor_normal, keypad_local, exit_ca_mode};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         g_strlcat(leaving_sequence, parts[i] ? parts[i] : "", sizeof(leaving_sequence));
@@ -59,7 +60,8 @@ static void do_nothing(int number G_GNUC_UNUSED)
 void terminal_catch_crashes(void)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(crash_signals); i++)
-        sigaction(crash_signals[i], &(struct sigaction){.sa_handler = on_crash}, &earlier_actions[crash_signals[i]]);
+        sigaction(crash_signals[i], &(struct sigaction){.sa_handler = on_crash},
+                  &earlier_actions[crash_signals[i]]);
     /* Otherwise ncurses would install handlers that draw from whichever thread gets the signal. */
     signal(SIGTSTP, SIG_IGN);
     sigaction(SIGWINCH, &(struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESTART}, NULL);
@@ -100,7 +102,8 @@ void terminal_close(void)
 struct key terminal_next_key(void)
 {
     struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col && is_term_resized(size.ws_row, size.ws_col)) {
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col &&
+        is_term_resized(size.ws_row, size.ws_col)) {
         resize_term(size.ws_row, size.ws_col);
         clearok(curscr, TRUE);
         return (struct key){INPUT_FUNCTION, KEY_RESIZE};

@@ -1,12 +1,13 @@
 /*
- * Takes the terminal over with ncurses, reads its keys, and gives it back. The view's thread calls these functions,
- * except where a comment says otherwise.
+ * Takes the terminal over with ncurses, reads its keys, and gives it back. The view's thread calls these
+ * functions, except where a comment says otherwise.
  */
 #pragma once
 
 #include "base/error.h"
 
-/* Returns false and sets `error` unless stdin and stdout are a terminal that ncurses knows. For the main thread. */
+/* Returns false and sets `error` unless stdin and stdout are a terminal that ncurses knows. For the main
+ * thread. */
 bool terminal_check(GError **error);
 
 /* Makes a crash restore the terminal, and keeps Ctrl-Z from stopping the profiler. For the main thread. */

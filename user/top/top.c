@@ -47,7 +47,8 @@ static bool take_update(struct top *top, struct top_state *state)
     if (snapshot)
         top_state_set_snapshot(state, snapshot, g_steal_pointer(&stacks), update->source);
     else
-        g_string_printf(state->message, "The view is out of date, because the snapshot cannot be read: %s", error->message);
+        g_string_printf(state->message, "The view is out of date, because the snapshot cannot be read: %s",
+                        error->message);
     return true;
 }
 
@@ -101,7 +102,8 @@ void top_free(struct top *top)
 
 void top_show(struct top *top, GBytes *recording, enum top_source source)
 {
-    update_free(atomic_exchange(&top->update, g_memdup2(&(struct update){recording, source}, sizeof(struct update))));
+    update_free(
+        atomic_exchange(&top->update, g_memdup2(&(struct update){recording, source}, sizeof(struct update))));
     if (top->is_open)
         return;
     top->is_open = true;

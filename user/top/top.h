@@ -1,7 +1,7 @@
 /*
- * The full-screen view of `pyheapbpf top`. It has a thread of its own and its own copy of each snapshot, so a terminal
- * that accepts no output cannot block the profiler. Only the main thread calls these functions, and there can be only
- * one view in a program.
+ * The full-screen view of `pyheapbpf top`. It has a thread of its own and its own copy of each snapshot, so a
+ * terminal that accepts no output cannot block the profiler. Only the main thread calls these functions, and
+ * there can be only one view in a program.
  */
 #pragma once
 
@@ -18,7 +18,8 @@ struct top_settings {
 
 struct top;
 
-/* Checks the terminal, and does not change it yet. Returns NULL and sets `error` if it cannot show the view. */
+/* Checks the terminal, and does not change it yet. Returns NULL and sets `error` if it cannot show the view.
+ */
 struct top *top_new(struct top_settings settings, GError **error);
 
 /* Closes the view and restores the terminal. It waits at most two seconds for a terminal that has stalled. */

@@ -7,6 +7,8 @@ import { isElsewhere, isOnlyScan, type Context } from "./scope";
 import type { Finding, Growth, Report } from "./types";
 
 const HARMLESS_AT_FIRST = 4;
+/** The summary suspects a line from the same size. */
+const SUSPECTED_BYTES_MIN = 1 << 20;
 const ROLES = {
   alone: "",
   explained: "its memory is under holders that do not leak",
@@ -48,7 +50,9 @@ function paceOf(finding: Finding): string {
 }
 
 function mayLeak(finding: Finding): boolean {
-  return finding.verdict === "growing" || finding.verdict === "unsure";
+  return (
+    finding.verdict === "growing" || (finding.verdict === "unsure" && finding.bytes >= SUSPECTED_BYTES_MIN)
+  );
 }
 
 function lineRow(context: Context, finding: Finding): HTMLElement {
@@ -64,8 +68,8 @@ function lineRow(context: Context, finding: Finding): HTMLElement {
   );
   return row(
     finding.verdict,
-    (mayLeak(finding) ? gain : size)(finding.bytes),
-    joined(" · ", error, paceOf(finding)),
+    (finding.verdict === "growing" || finding.verdict === "unsure" ? gain : size)(finding.bytes),
+    joined("\n", error, paceOf(finding)),
     finding.curve,
     lineLink(context, "finding", finding, finding.kind, measure),
     finding.source && make("code", "", finding.source),
@@ -127,8 +131,5 @@ export function drawFindings(context: Context): void {
   byId("finding-section").hidden = isOnlyScan(report) || !rows.length;
   fill("findings", ...rows);
   const left = showsAll ? 0 : harmless.length - HARMLESS_AT_FIRST;
-  fill(
-    "more-findings",
-    left > 0 && button("", "more findings", showAll, `Show ${count(left)} more that are not growing`),
-  );
+  fill("more-findings", left > 0 && button("", "more findings", showAll, `Show ${count(left)} more`));
 }

@@ -73,7 +73,20 @@ export function drawFlame(
           .map((it) => it.data.name),
       );
     });
-  const widest = d3.greatest(frames.filter(".selected").data(), (node) => node.data.value);
+  const elements = frames.nodes();
+  // The library lets new frames grow to their width, and a wrong width must not be seen even briefly.
+  frames
+    .select("rect")
+    .interrupt()
+    .attr("width", (_, index) => elements[index]?.getAttribute("width") ?? 0);
+  frames
+    .select("div")
+    .interrupt()
+    .text((node) => node.data.name);
+  const widest = d3.greatest(
+    frames.filter(".selected").data(),
+    (a, b) => a.data.value - b.data.value || a.depth - b.depth,
+  );
   const depth = Math.max(widest?.depth ?? 0, zoomed.depth);
   container.scrollTop = depth * ROW_HEIGHT - container.clientHeight / 2;
 }
