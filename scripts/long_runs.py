@@ -5,8 +5,8 @@
 
 PYTHON must be able to import torch. Each workload is recorded with `-i 10` for four minutes, once healthy and
 once with a leak that starts after two minutes. The slowdown is that of the last three minutes, divided by the
-ratio between the two copies before the attach. The leak is looked for in the folded stacks one minute after its
-start.
+ratio between the two copies before the attach. The leak is looked for in the folded stacks one minute after
+its start.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def measure(case: str, leaks: bool) -> list[str]:
         blocks_per_step = leaks * seconds * LEAKED_BLOCKS_PER_CPU_SECOND
         for copy in copies:
             copy.ask(f"(job := LongJob(step, {blocks_per_step})) and None")
-        # Where a large heap happens to lie in physical memory can make one copy a tenth slower than the other.
+        # Where a large heap lies in physical memory can make one copy a tenth slower than the other.
         unprofiled = [progress(copy) for copy in copies]
         time.sleep(CONTROL_SECONDS)
         control = ratio_between(unprofiled, [progress(copy) for copy in copies])

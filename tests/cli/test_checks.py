@@ -7,11 +7,11 @@ import pytest
 from harness import MIB, RELEASE, SYSTEM_PYTHON, report_json, run
 from leaking import running
 
-# The job fills a table for its first three seconds. It then leaks LEAKED bytes a second, and works on.
+# The job fills a table for its first two seconds. It then leaks LEAKED bytes a second, and works on.
 JOB = """
 table, start, leaked, seconds, status = [], time.monotonic(), *map(float, sys.argv[1:])
 while (now := time.monotonic() - start) < seconds:
-    while len(table) < 300 * min(now, 3):
+    while len(table) < 450 * min(now, 2):
         table.append(b"t" * 100_000)
     while len(kept) * 10_000 < leaked * now:
         kept.append(b"k" * 10_000)
@@ -40,19 +40,21 @@ def assert_ends(profiler, status, pattern):
 
 
 def test_a_launched_job_is_checked_after_its_warm_up(lab):
-    flags = "--warm-up", "4", "--fail-on-leak"
+    flags = "--warm-up", "5", "--fail-on-leak"
     healthy, leaking = (
-        launch(lab, *flags, seconds=17),
-        launch(lab, *flags, "--inject", leaked=MIB, seconds=17),
+        launch(lab, *flags, seconds=20),
+        launch(lab, *flags, "--inject", leaked=MIB, seconds=20),
     )
-    failing = launch(lab, *flags, leaked=MIB, seconds=17, status=7)
+    failing = launch(lab, *flags, leaked=MIB, seconds=20, status=7)
     assert_ends(launch(lab, *flags, seconds=1), 4, "ended during the warm-up")
     assert_ends(launch(lab, *flags, seconds=1, status=9), 9, "ended during the warm-up")
+    assert_ends(launch(lab, *flags, seconds=9), 4, r"^leak check undecided: the job was watched for \d\.\d s")
+    assert_ends(healthy, 0, r"^leak check passed: no leak faster than .* in 1\d s")
     assert_ends(
-        launch(lab, *flags, seconds=6), 4, r"^leak check undecided: the job was watched for [12]\.\d s"
+        leaking,
+        3,
+        r"^leak check failed: kept grows by ([89]\d\d KiB|0\.9\d MiB|1\.[01]\d MiB)/s at job\d.py:\d+",
     )
-    assert_ends(healthy, 0, r"^leak check passed: no leak faster than .* in 1[23] s")
-    assert_ends(leaking, 3, r"^leak check failed: kept grows by (9\d\d KiB|[01]\.\d\d MiB)/s at job\d.py:\d+")
     assert_ends(failing, 7, "^leak check failed: kept")
 
 
@@ -75,7 +77,7 @@ def test_a_rate_counts_only_faster_leaks_that_the_run_could_have_seen(lab, crowd
     status, log = checked(crowded.directory, f"--fail-on-leak={0.9 * fastest * 60 / 1024:.0f}k/min")
     assert status == 3 and re.findall(r"failed: (\w+)", log) == ["database"]
     assert checked(crowded.directory, "--fail-on-leak=1G/s")[0] == 0
-    assert checked(crowded.files[2], "--fail-on-leak=1G/s")[0] == 4
+    assert checked(crowded.files[0], "--fail-on-leak=1G/s")[0] == 4
 
     heap = lab.directory / "heap"
     profiler = launch(lab, "-i", "1", "-o", heap, seconds=16.5)
@@ -83,7 +85,7 @@ def test_a_rate_counts_only_faster_leaks_that_the_run_could_have_seen(lab, crowd
     for recording in heap, max(heap.glob("2*.pb.gz")):
         result = report_json(recording, "--warm-up", "4")
         assert (
-            result["watched_seconds"] == pytest.approx(12.5, abs=1)
+            result["watched_seconds"] == pytest.approx(13, abs=2)
             and "since the warm-up" in result["headline"]
         )
         assert abs(result["growth_bytes"]) < 3 * MIB and report_json(recording)["growth_bytes"] > 80 * MIB

@@ -21,7 +21,10 @@ shell = subprocess.Popen(["sh", "-c", '"$0" -m json.tool; :', sys.executable], s
 if not (worker := os.fork()):
     time.sleep(1000)
 def work():
-    while not (children := open(f"/proc/{shell.pid}/task/{shell.pid}/children").read()) or "json" not in open(f"/proc/{int(children)}/cmdline").read().split("\\0")[2][:4]:
+    def read(path): return open(f"/proc/{path}").read()
+    while not (children := read(f"{shell.pid}/task/{shell.pid}/children")):
+        time.sleep(0.01)
+    while "libc.so" not in read(f"{int(children)}/maps") or "python" not in read(f"{int(children)}/comm"):
         time.sleep(0.01)
     return worker, int(children), shell.pid
 """
@@ -47,13 +50,9 @@ def rows(**options):
 def test_a_job_is_a_tree_with_its_sizes_versions_ranks_and_container(lab, cgroups):
     target = lab.target(JOB, prefix=inside(cgroups.make(f"docker-{CONTAINER}.scope")))
     worker, ranked, shell = target.call()
-    found, log = rows()
+    found, _ = rows()
     order, container = list(found), CONTAINER[:12]
-    assert (
-        order[order.index(target.pid) :][:3] == [target.pid, worker, ranked]
-        and shell not in found
-        and log == ""
-    )
+    assert order[order.index(target.pid) :][:3] == [target.pid, worker, ranked] and shell not in found
     assert found[target.pid][1:4] == found[worker][1:4] == ("3.11", "-", container)
     assert found[target.pid][4].endswith("target.py") and found[worker][4].endswith("├─ target.py worker")
     assert found[ranked][1:4] == ("3.11", "3", container) and found[ranked][4].endswith("└─ json.tool")

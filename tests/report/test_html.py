@@ -223,17 +223,22 @@ def test_the_peak_since_a_base_is_given_or_said_to_be_unknown(page, crowded, lab
 
 def test_the_legend_matches_the_chart_and_the_axis_has_clock_times(page, trainer):
     page.open(trainer.directory)
-    looks = """return [...document.querySelectorAll(arguments[0] + " .series")].map(it => getComputedStyle(it))
+    looks = """return [...document.querySelectorAll(arguments[0] + " .series")]
+        .map(it => getComputedStyle(it))
         .map(it => [it.fill, it.fillOpacity, it.stroke, it.strokeWidth, it.strokeDasharray].join()).sort()"""
     assert page.run(looks, "#legend") == page.run(looks, "#timeline") and len(page.all("#legend .layer")) >= 2
     result = trainer.result
     assert shows_size(page.texts("#legend b")[0], result["growth_bytes"])
     end = datetime.datetime.fromisoformat(result["time"]).astimezone()
-    clocks = [f"{end - datetime.timedelta(seconds=back):%H:%M:%S}" for back in range(12)]
+    clocks = [
+        f"{end - datetime.timedelta(seconds=back):%H:%M:%S}"
+        for back in range(int(result["watched_seconds"]) + 2)
+    ]
     assert page.texts("#timeline .clock text") and set(page.texts("#timeline .clock text")) <= set(clocks)
 
     page.type("#timeline", Keys.ARROW_LEFT * 9)
-    height = """const [cursor, line] = [".cursor", ".total"].map(it => document.querySelector("#timeline " + it));
+    height = """const [cursor, line] = [".cursor", ".total"]
+            .map(it => document.querySelector("#timeline " + it));
         const points = line.getAttribute("d").slice(1).split("L").map(it => it.split(",").map(Number));
         const y = points.find(it => Math.abs(it[0] - cursor.getAttribute("x1")) < 0.01)[1];
         return (points[0][1] - y) / (points[0][1] - points.at(-1)[1])"""
@@ -312,8 +317,10 @@ def test_a_narrow_window_has_everything_within_its_width(page, crowded):
     with page.emulating(width=390):
         page.open(crowded.directory)
         page.press("descend", "#findings")
-        outside = """return [...document.querySelectorAll("body *")].filter(it => !it.closest("svg *, .scrolls *, option"))
-            .filter(it => it.getBoundingClientRect().right > innerWidth).map(it => it.id || it.className || it.tagName)"""
+        outside = """return [...document.querySelectorAll("body *")]
+            .filter(it => !it.closest("svg *, .scrolls *, option"))
+            .filter(it => it.getBoundingClientRect().right > innerWidth)
+            .map(it => it.id || it.className || it.tagName)"""
         assert page.run(outside) == [] and page.run("return document.documentElement.scrollWidth") <= 390
         assert page.share_of("descend") == 1
 
@@ -333,7 +340,8 @@ def test_text_and_matches_have_enough_contrast(page, crowded, scheme):
     def styles(selector, name):
         return set(
             page.run(
-                "return [...document.querySelectorAll(arguments[0])].map(it => getComputedStyle(it)[arguments[1]])",
+                """return [...document.querySelectorAll(arguments[0])]
+                    .map(it => getComputedStyle(it)[arguments[1]])""",
                 selector,
                 name,
             )

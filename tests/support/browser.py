@@ -84,8 +84,11 @@ class Page:
         return text
 
     def with_text(self, selector, text):
-        script = "return [...document.querySelectorAll(arguments[0])].find(it => it.textContent.includes(arguments[1]))"
-        return self.run(script, selector, text) or {}[f"no {selector} has {text!r}"]
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .find(it => it.textContent.includes(arguments[1]))"""
+        element = self.run(script, selector, text)
+        assert element, f"no {selector} has {text!r}"
+        return element
 
     def click(self, element):
         self.run("arguments[0].scrollIntoView({block: 'center'})", element)
@@ -118,7 +121,8 @@ class Page:
 
     def frame(self, start):
         """Returns the first rectangle of the flame graph whose name starts like this, or None."""
-        script = "return [...document.querySelectorAll('#flame g')].find(it => it.getAttribute('name').startsWith(arguments[0]))"
+        script = """return [...document.querySelectorAll('#flame g')]
+            .find(it => it.getAttribute('name').startsWith(arguments[0]))"""
         group = self.run(script, start)
         return group and group.find_element(By.CSS_SELECTOR, "rect")
 
@@ -130,7 +134,8 @@ class Page:
 
     def is_in_sight(self, element):
         script = """const box = arguments[0].getBoundingClientRect();
-            return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === arguments[0]"""
+            return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)
+                === arguments[0]"""
         return self.run(script, element)
 
     @contextlib.contextmanager

@@ -86,7 +86,8 @@ threading.Thread(target=train, daemon=True).start()
 """
 
 
-# Each rank has eight large caches. `take` is also the start of a larger line's name, and `data` of a larger holder's.
+# Each rank has eight large caches. `take` is also the start of a larger line's name, and `data` of a
+# larger holder's.
 CROWDED = """
 import collections, subprocess
 rank = int(os.environ["RANK"])
@@ -108,7 +109,8 @@ def train():
                 far.append(descend(100))
         time.sleep(0.005)
 if rank == 0:
-    other = subprocess.Popen([sys.executable, __file__, "1"], stdin=-1, stdout=-1, text=True, env={"RANK": "1"})
+    command = [sys.executable, __file__, "1"]
+    other = subprocess.Popen(command, stdin=-1, stdout=-1, text=True, env={"RANK": "1"})
     other.stdout.readline()
 def begin():
     threading.Thread(target=train, daemon=True).start()
@@ -149,14 +151,25 @@ def record_scanned_trainer(lab: Lab):
 
 
 def record_crowded(lab: Lab):
-    directory = lab.directory / "heap"
+    """Records until every leak has its keeping line, and leaves six snapshots at about even times."""
     target = lab.target(CROWDED, env={"RANK": "0"})
+    recording = Recording(lab.directory / "heap", lab.directory / "target.py", target.pid)
     profiler = lab.attach(
-        target, "--sample", "16k", "-i", "2", "-d", "12", "-f", "json", "-o", directory, program=RELEASE
+        target, "--sample", "16k", "-i", "1", "-f", "json", "-o", recording.directory, program=RELEASE
     )
     target.call("begin")
-    profiler.wait()
-    return Recording(directory, lab.directory / "target.py", target.pid)
+
+    def is_complete():
+        leaks = recording.result["leaks"] if len(recording.files) >= 11 else []
+        found = [(it["holder"], it["processes"], it["kept_at_outcome"]) for it in leaks]
+        return found == [("database", 2, "found"), ("data", 1, "found"), ("far", 1, "found")]
+
+    wait_for(is_complete, "three leaks with their keeping lines")
+    profiler.stop()
+    files = recording.files
+    for path in set(files) - {files[len(files) * sixth // 6 - 1] for sixth in range(1, 7)}:
+        path.unlink()
+    return recording
 
 
 def record_gpu_trainer(lab: Lab, torch_python):

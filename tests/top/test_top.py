@@ -18,7 +18,7 @@ LEAK = "def step(number): kept.append(make(50_000))"
 
 
 class Terminal:
-    """A shell in a tmux server of its own. The shell notes the terminal's modes before and after a command."""
+    """A shell in its own tmux server, which notes the terminal's modes before and after a command."""
 
     def __init__(self, directory):
         self.directory = directory
@@ -30,7 +30,8 @@ class Terminal:
         command = shlex.join(
             ["sh", "-c", 'echo $$ >pid; exec "$@"', "-", *map(str, [*program, "top", *arguments])]
         )
-        script = f"trap : INT; echo earlier; stty -g >before; {command}; status=$?; stty -g >after; echo status $status; exec cat"
+        script = f"trap : INT; echo earlier; stty -g >before; {command}; status=$?"
+        script += "; stty -g >after; echo status $status; exec cat"
         self.tmux(
             "new", "-d", "-x", str(size[0]), "-y", str(size[1]), "-c", self.directory, "sh", "-c", script
         )
@@ -79,7 +80,8 @@ def test_it_follows_a_job_through_a_resize_and_its_exit(lab, terminal, size, oth
         terminal.wait_for(rf"\A(.*\n){{{rows - 1}}}Tab table")
         if rows > 6:
             terminal.wait_for(
-                rf"^ 1 leak.{{{columns - 22}}}live, \d\d:\d\d:\d\d$[\s\S]*█$[\s\S]*LEAKS[\s\S]*target.kept[\s\S]*in make"
+                rf"^ 1 leak.{{{columns - 22}}}live, \d\d:\d\d:\d\d$"
+                r"[\s\S]*█$[\s\S]*LEAKS[\s\S]*target.kept[\s\S]*in make"
             )
     assert target.finish() == 0
     terminal.wait_for("1 leak, .* the target has ended")

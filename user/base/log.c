@@ -11,6 +11,8 @@
 
 #define ASSUMED_COLUMNS 80
 #define WAITING_LINES_MAX 1024
+/* A status line is soon repeated, but a step of progress is not, so it may wait behind a few others. */
+#define WAITING_PROGRESS_MAX 8
 /*
  * If stderr is keeping up, a caller waits this long for its line to be written. The line then appears before
  * the effects of whatever the caller does next.
@@ -155,9 +157,9 @@ char *log_latest_warnings(unsigned *rows)
 }
 
 /* The caller holds the lock. */
-static void show_status(void)
+static void show_status(unsigned waiting_max)
 {
-    if (!writer_pending(log_writer()))
+    if (writer_pending(log_writer()) <= waiting_max)
         push_and_wait(g_strdup_printf("%s" WRAP_OFF "%s%s%s" WRAP_ON, status_is_shown ? "" : ERASE_LINE,
                                       status ? status : "", status && progress ? "  " : "",
                                       progress ? progress : ""),
@@ -169,7 +171,7 @@ void log_status(const char *text)
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     g_free(status);
     status = g_strdup(text);
-    show_status();
+    show_status(0);
 }
 
 void log_allow_progress(void)
@@ -187,7 +189,7 @@ void log_progress(const char *text)
     g_free(progress);
     progress = text ? g_strdup(printable->str) : NULL;
     if (status || progress)
-        show_status();
+        show_status(WAITING_PROGRESS_MAX);
     else if (status_is_shown)
         push_and_wait(g_strdup(""), false);
 }

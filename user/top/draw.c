@@ -117,7 +117,8 @@ static int draw_chart(const struct snapshot *snapshot, int y, int height)
     g_autofree double *cells = g_new(double, width);
     double low = INFINITY, high = -INFINITY, base = (double)snapshot->run.baseline_bytes;
     for (int i = 0; i < width; i++) {
-        cells[i] = (double)series_over(series, end_ms * i / width, end_ms * (i + 1) / width).high;
+        struct point point = series_over(series, end_ms * i / width, end_ms * (i + 1) / width);
+        cells[i] = (double)point.high;
         low = fmin(low, cells[i]);
         high = fmax(high, cells[i]);
     }

@@ -104,10 +104,10 @@ static GStrv parts_of(struct numbering *numbering, const struct snapshot *snapsh
                       const struct report_options *options)
 {
     GString *entries = g_string_new(NULL), *paths = g_string_new(NULL), *gains = g_string_new(NULL);
-    for (const struct snapshot *part = snapshot; part; part = part->gpu) {
-        for (guint i = 0; i < part->entries->len; i++)
-            append_entry(entries, numbering, snapshot_entry(part, i));
-    }
+    for (guint i = 0; i < snapshot->entries->len; i++)
+        append_entry(entries, numbering, snapshot_entry(snapshot, i));
+    for (guint i = 0; snapshot->gpu && i < snapshot->gpu->entries->len; i++)
+        append_entry(entries, numbering, snapshot_entry(snapshot->gpu, i));
     for (guint i = 0; snapshot->holders && i < snapshot->holders->paths->len; i++) {
         const struct reference_path *path = snapshot->holders->paths->pdata[i];
         append_path(paths, numbering, path);

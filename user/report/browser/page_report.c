@@ -50,16 +50,21 @@ static void extend_lines(json_object *part, const GPtrArray *lines)
     json_object_object_del(part, "allocators");
 }
 
+static const GArray *series_of(const struct leak *leak)
+{
+    if (leak->resource && leak_is_mainly_resource(leak))
+        return leak->resource->counts;
+    assert(leak->point || leak->line);
+    return leak->point ? leak->point->series : leak->line->timeline->series;
+}
+
 static void extend_leak(json_object *object, const struct snapshot *snapshot, const struct leak *leak)
 {
     const struct holder *holder = leak_find_holder(snapshot, leak);
-    const GArray *series = leak_is_mainly_resource(leak) ? leak->resource->counts
-                           : leak->point                 ? leak->point->series
-                                                         : leak->line->timeline->series;
     json_add_owned_text(object, "name", name_leak(leak));
     json_add_text(object, "holder_id", holder ? holder->id : NULL);
     json_add_integer(object, "only_pid", (double)leak_only_pid(leak));
-    json_object_object_add(object, "curve", curve_of(series, false));
+    json_object_object_add(object, "curve", curve_of(series_of(leak), false));
 }
 
 static void extend_answer(json_object *report, const struct snapshot *snapshot, const struct answer *answer)
