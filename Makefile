@@ -1,5 +1,4 @@
 PREFIX ?= /usr/local
-BUILD ?= build
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PROTOC ?= protoc-c
@@ -11,38 +10,40 @@ CFLAGS ?= -O2 -g
 WERROR ?=
 
 VERSION := $(file <VERSION)
-MACHINE := $(shell $(CC) -dumpmachine)
-ifneq ($(filter-out x86_64-%,$(MACHINE)),)
-$(error pyheapbpf supports x86-64 only, and $(CC) builds for $(MACHINE); a port starts from user/arch)
-endif
+.DEFAULT_GOAL := all
+include arch.mk
 
-LIBRARIES := libbpf libelf libdw capstone libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib ncursesw
+LIBRARIES := libbpf libelf libdw $(LIBRARIES_$(ARCH)) libevent_core libevent_extra glib-2.0 json-c libprotobuf-c zlib ncursesw
+INCLUDES := -Iinclude -Iinclude/arch/$(ARCH)
 WARNINGS := -Wall -Wextra $(WERROR)
-USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Iinclude -isystem $(BUILD)/bpf -isystem $(BUILD)/generated \
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(INCLUDES) -fsigned-char -isystem $(BUILD)/bpf -isystem $(BUILD)/generated \
 	-DSHIM_FILE='"$(SHIM)"' -DSCRIPTS_DIRECTORY='"$(SCRIPTS)"' -DVERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(LIBRARIES)))
 USER_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -lstdc++ -pthread
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Iinclude -Ivmlinux \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(INCLUDES) -Ibpf/arch/$(ARCH) -Ivmlinux \
+	$(SYSROOT:%=-isystem %/usr/include) -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) \
+	$(shell $(PKG_CONFIG) --cflags libbpf)
 # The shim has nothing to link against, and nothing relocates it.
-SHIM_FLAGS = -std=gnu11 -O2 $(WARNINGS) -Iinclude -ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
-	-fcf-protection=none -fno-omit-frame-pointer -momit-leaf-frame-pointer -fasynchronous-unwind-tables
+SHIM_FLAGS = $(CLANG_TARGET) $(SHIM_FLAGS_$(ARCH)) -std=gnu11 -O2 $(WARNINGS) $(INCLUDES) \
+	-ffreestanding -fPIC -mgeneral-regs-only -fno-stack-protector \
+	-fno-omit-frame-pointer -momit-leaf-frame-pointer -fasynchronous-unwind-tables
 SHIM_LINK := -shared -nostdlib -Wl,--no-undefined,-e,shim_entries,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PPROF := $(BUILD)/generated/pprof.pb-c
-SOURCES := $(wildcard user/*/*.c user/arch/x86/*.c user/collect/native/*.c user/scan/native/*.c \
+SOURCES := $(wildcard user/*/*.c user/arch/$(ARCH)/*.c user/collect/native/*.c user/scan/native/*.c \
 	user/collect/polls/*.c user/collect/tracking/*.c user/profile/kernel/*.c user/report/browser/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*/*.c))
+UNIT_SOURCES := $(filter-out tests/unit/$(OTHER_ARCH)/%,$(wildcard tests/unit/*/*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(UNIT_SOURCES))
 SKELETON := $(BUILD)/bpf/capture.skel.h
 SHIM := $(BUILD)/shim.so
 SCRIPTS := $(BUILD)/page
 # What the HTML and SVG writers embed.
 EMBEDDED := $(SCRIPTS)/main.js $(SCRIPTS)/svg.js $(wildcard user/report/page/*.html user/report/page/*.css third_party/*/*)
 
-.PHONY: all clean test-programs unit-test page-test tidy bench vmtest
+.PHONY: all clean guest-programs test-programs unit-test page-test tidy bench vmtest
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -77,7 +78,7 @@ $(SHIM): user/inject/shim/shim.c $(wildcard user/inject/shim/*.h include/*.h inc
 
 $(filter %/linker.o,$(OBJECTS) $(SANITIZED)): $(SHIM)
 
-$(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h include/arch/*/*.h)
+$(BUILD)/bpf/capture.bpf.o: bpf/capture.bpf.c $(wildcard bpf/*.h bpf/arch/*/*.h include/*.h vmlinux/*.h include/arch/*/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c -o $@.debug $<
 	$(BPFTOOL) gen object $@ $@.debug
@@ -106,14 +107,16 @@ $(BUILD)/tests/inspect: $(BUILD)/sanitized/tests/tools/inspect.o $(SANITIZED)
 # Without -fno-builtin the compiler drops a malloc whose block is never used.
 $(BUILD)/tests/%.so: tests/tools/%.c
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) -O1 -fno-builtin -fPIC -shared -pthread -o $@ $<
+	$(CC) $(USER_FLAGS) -O1 -fno-builtin -fPIC -shared -pthread -o $@ $^
+
+$(BUILD)/tests/stress.so: tests/tools/$(ARCH)/registers.c
 
 $(BUILD)/tests/%.so: tests/tools/%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(WARNINGS) -O1 -fno-builtin -fPIC -shared -o $@ $<
 
-test-programs: all $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect \
-	$(patsubst %,$(BUILD)/tests/%.so,native operators structures stress kill_at_ptrace)
+guest-programs: all $(patsubst %,$(BUILD)/tests/%.so,native operators structures stress kill_at_ptrace)
+test-programs: guest-programs $(UNIT_TESTS) $(BUILD)/sanitized/pyheapbpf $(BUILD)/tests/inspect
 
 bench: all
 	scripts/packages.sh bench
@@ -132,11 +135,11 @@ page-test:
 		--outdir=$(BUILD)/tests/page --out-extension:.js=.cjs
 	node --test --test-reporter=dot $(BUILD)/tests/page/*.cjs
 
-tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(wildcard tests/*/*.c tests/unit/*/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
+tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(UNIT_SOURCES) $(wildcard tests/*/*.c tests/tools/$(ARCH)/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
 
 # At the default of 225,000 nodes for each function, the static analyzer takes three times as long.
 ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=50000
-TIDY_FLAGS = $(USER_FLAGS)
+TIDY_FLAGS = $(CLANG_TARGET) $(USER_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 tidy/user/inject/shim/%: TIDY_FLAGS = $(SHIM_FLAGS)
 tidy/scripts/%: TIDY_FLAGS = $(WARNINGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))

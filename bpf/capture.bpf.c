@@ -1,8 +1,9 @@
 /*
  * The entry points of the BPF programs. All uprobes share three programs, which dispatch on the role in the
  * probe's cookie, and each tracepoint has a program of its own. The handlers are in this folder's headers,
- * one for each source of events.
+ * one for each source of events. The programs for page faults depend on the processor, and are in arch/.
  */
+#include "faults.h"
 #include "fills.h"
 #include "gpu.h"
 #include "origins.h"
@@ -171,27 +172,6 @@ int on_call_or_return(struct pt_regs *regs)
     if (is_entry(regs))
         return handle_call(regs) ? 0 : 1;
     handle_return(regs);
-    return 0;
-}
-
-/* The arguments of both fault tracepoints are (address, registers, error code). */
-SEC("raw_tp/page_fault_user")
-int on_user_fault(struct bpf_raw_tracepoint_args *context)
-{
-    on_page_fault(context->args[0], context->args[2]);
-    return 0;
-}
-
-/* The kernel faults on user memory when, for example, read(2) fills a new buffer. */
-SEC("raw_tp/page_fault_kernel")
-int on_kernel_fault(struct bpf_raw_tracepoint_args *context)
-{
-    /*
-     * With page faults disabled nothing gets mapped. Such a fault may even come from one of these programs
-     * reading the target.
-     */
-    if (is_user_address(context->args[0]) && !bpf_get_current_task_btf()->pagefault_disabled)
-        on_page_fault(context->args[0], context->args[2]);
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pages.h"
+#include "system_calls.h"
 
 /*
  * A long call is reported again every 2^22 ns (about 4 ms), so that a page poll during the call finds a
@@ -30,7 +31,7 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
 {
     __u64 range[2] = {history->area_address, history->area_bytes};
     switch (call->number) {
-    case SYS_MMAP:
+    case __NR_mmap:
         event->scope = FILL_IN_NEW_MAPPING;
         if (!(call->fourth & MAP_FIXED))
             break;
@@ -39,31 +40,31 @@ static __always_inline bool locate_fill(struct fill_event *event, const struct s
             return false;
         range[0] = call->first, range[1] = call->second;
         break;
-    case SYS_MADVISE:
+    case __NR_madvise:
         if (call->third != MADV_POPULATE_READ && call->third != MADV_POPULATE_WRITE &&
             call->third != MADV_COLLAPSE)
             return false;
         __attribute__((fallthrough));
-    case SYS_MLOCK:
-    case SYS_MLOCK2:
+    case __NR_mlock:
+    case __NR_mlock2:
         range[0] = call->first, range[1] = call->second;
         break;
-    case SYS_READ:
-    case SYS_PREAD64:
+    case __NR_read:
+    case __NR_pread64:
         range[0] = call->second, range[1] = call->third;
         break;
-    case SYS_READV:
-    case SYS_PREADV:
-    case SYS_PREADV2:
+    case __NR_readv:
+    case __NR_preadv:
+    case __NR_preadv2:
         read_user(range, sizeof(range), call->second);
         event->scope = call->third == 1 ? FILL_IN_RANGE : FILL_ANYWHERE;
         break;
-    case SYS_IOCTL:
-    case SYS_MLOCKALL:
-    case SYS_SHMAT:
-    case SYS_IO_SUBMIT:
-    case SYS_IO_URING_ENTER:
-    case SYS_IO_URING_REGISTER:
+    case __NR_ioctl:
+    case __NR_mlockall:
+    case __NR_shmat:
+    case __NR_io_submit:
+    case __NR_io_uring_enter:
+    case __NR_io_uring_register:
         event->scope = FILL_ANYWHERE;
         break;
     default:

@@ -95,7 +95,7 @@ static __always_inline void list_descriptor(struct seq_file *out, struct task_st
         struct pipe_inode_info *pipe = BPF_CORE_READ(inode, i_pipe);
         __u32 tail = BPF_CORE_READ(pipe, tail);
         record.type = DESCRIPTOR_PIPE;
-        record.queued_bytes = (BPF_CORE_READ(pipe, head) - tail) * PAGE_BYTES;
+        record.queued_bytes = (BPF_CORE_READ(pipe, head) - tail) * (__u64)kernel_page_size;
     }
     bpf_seq_write(out, &record, sizeof(record));
 }

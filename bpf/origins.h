@@ -9,6 +9,7 @@
 
 #include "inventory.h"
 #include "pages.h"
+#include "system_calls.h"
 
 #define CACHE_LINE_BYTES 64
 /* A file is reported again each time that it has doubled, so that the last report names the line that filled

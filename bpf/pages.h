@@ -31,7 +31,7 @@ static __always_inline bool may_map_many(struct fault_history *history, __u64 pa
 {
     __u64 previous = history->last_page;
     history->last_page = page;
-    if (page - previous + 1 <= 2 && page % (HUGE_PAGE_BYTES / PAGE_BYTES) != 0)
+    if (page - previous + 1 <= 2 && page % pages_per_huge_page(kernel_page_size) != 0)
         return false;
     __u32 millisecond = bpf_ktime_get_ns() >> 20;
     if (millisecond != history->millisecond)
@@ -39,9 +39,19 @@ static __always_inline bool may_map_many(struct fault_history *history, __u64 pa
     return history->reports++ < REPORTS_PER_MILLISECOND;
 }
 
-VERIFIED_ONCE int is_page_sampled(__u64 page)
+/*
+ * Returns the index of the sampled page within the kernel's page at this address, or -1 if it has none. The
+ * level is always high enough that it has at most one.
+ */
+VERIFIED_ONCE int sampled_part(__u64 address)
 {
-    return page_is_sampled(page, page_level);
+    __u32 bits = 0, index = 0;
+    while (PAGE_BYTES << bits < kernel_page_size)
+        bits++;
+    __u64 first = address / kernel_page_size << bits;
+    for (__u32 bit = bits; bit-- > 0;)
+        index |= sampled_half(first | index, bit) << bit;
+    return page_is_sampled(first | index, page_level) ? (int)index : -1;
 }
 
 /* Returns the calling task's process if recording is on and its image is running, or else NULL. */
@@ -51,42 +61,44 @@ static __always_inline struct process_slot *current_recorded_process(void)
     return process && process->state == IMAGE_RUNNING ? process : NULL;
 }
 
-/* Reports a fault if it is at a sampled page, or if it may map a sampled page nearby. */
-static __always_inline void on_page_fault(__u64 address, __u64 error_code)
+/* Counts a fault of any process. Returns that process if its faults are to be reported, or else NULL. */
+static __always_inline struct process_slot *count_fault(void)
 {
     fault_counts[bpf_get_smp_processor_id() % FAULT_COUNTERS][0]++;
-    struct process_slot *process = current_recorded_process();
-    if (!process)
-        return;
-    bool was_present = fault_was_present(error_code);
-    bool sampled = is_page_sampled(address / PAGE_BYTES);
+    return current_recorded_process();
+}
+
+/* Reports a fault if it is at a sampled page, or if it may map a sampled page nearby. */
+static __always_inline void on_page_fault(struct process_slot *process, __u64 address, bool was_present,
+                                          bool is_write)
+{
+    int part = sampled_part(address);
+    bool sampled = part >= 0;
     /* The first touch of a heap page needs no stack: the sampled blocks say better who uses that page. */
     bool wants_stack = was_present || !is_in_main_heap(address);
     if (!sampled && (was_present || !wants_stack))
         return;
     struct thread_data *thread = wants_stack ? thread_storage() : NULL;
-    bool is_hint = thread && !was_present && may_map_many(&thread->faults, address / PAGE_BYTES);
+    bool is_hint = thread && !was_present && may_map_many(&thread->faults, address / kernel_page_size);
     if (thread)
-        thread->faults.written_address = (sampled || is_hint) && fault_is_write(error_code) ? address : 0;
+        thread->faults.written_address = (sampled || is_hint) && is_write ? address : 0;
     if (!sampled && !is_hint)
         return;
     __u64 stack = thread ? current_stack(process, thread) : 0;
-    struct fault_event event = {{EVENT_PAGE_FAULT, process->image, address},
-                                stack,
-                                bpf_ktime_get_ns(),
-                                fault_is_write(error_code),
-                                was_present};
+    __u64 page = (address & -(__u64)kernel_page_size) + (sampled ? part * PAGE_BYTES : 0);
+    struct fault_event event = {
+        {EVENT_PAGE_FAULT, process->image, page}, stack, bpf_ktime_get_ns(), is_write, was_present};
     send(&event, sizeof(event), false);
 }
 
 /*
- * Handles mremap. The probe is just after the system call, where the result is known and the arguments
- * (address, length, new length) are still in their registers.
+ * Handles mremap. The probe is just after the system call, where both the result and the arguments
+ * (address, length, new length) are known.
  */
 static __noinline void on_pages_remapped(__u64 cookie, struct pt_regs *regs)
 {
     const struct process_slot *process = process_before_shutdown(cookie);
-    struct call_arguments arguments = arguments_at_entry(regs);
+    struct call_arguments arguments = arguments_after_system_call(regs);
     __u64 address = return_value(regs);
     if (!process || !is_user_address(address))
         return;

@@ -26,6 +26,7 @@
 
 /* User space sets these before it loads the programs, so the verifier removes the code that they disable. */
 const volatile __u32 sample_interval = 1;
+const volatile __u32 kernel_page_size = PAGE_BYTES;
 const volatile __u32 profiler_pid_namespace; /* the inode number of the profiler's PID namespace */
 const volatile bool split_threads;           /* each thread gets stacks of its own */
 const volatile bool follow_children;         /* forked processes join the job */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "arch/x86/bpf_regs.h"
+#include "bpf_regs.h"
 #include "code.h"
 
 /* A search is two nested loops of this many steps. Each step visits one interpreter or thread state. */
@@ -18,7 +18,7 @@ static __always_inline bool load_own_state(const struct frame_layout *layout, st
                                            __u64 state)
 {
     return state && load_object(thread, state, layout->thread_id + sizeof(__u64)) &&
-           object_word(thread, layout->thread_id) == thread_pointer();
+           is_calling_thread(object_word(thread, layout->thread_id));
 }
 
 /*
@@ -196,8 +196,9 @@ VERIFIED_ONCE int find_innermost_frame(struct process_slot *process, struct thre
     __u64 newest = has_cframes ? read_word(process->python.runtime + layout->runtime_interpreters) : 0;
     if (newest && read_word(newest + layout->interpreter_next)) {
         find_cframe_by_stack(process, thread, newest);
-    } else if (process->python.pthread_key_blocks ? load_state_by_key(&process->python, thread)
-                                                  : load_state_by_search(process, thread)) {
+    } else if (process->python.pthread_key_blocks && thread_pointer_is_current()
+                   ? load_state_by_key(&process->python, thread)
+                   : load_state_by_search(process, thread)) {
         thread->next_frame = object_word(thread, layout->thread_frame);
         thread->interpreter_frame = has_cframes ? thread->next_frame : 0;
     }

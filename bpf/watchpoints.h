@@ -1,6 +1,7 @@
 /*
  * Reports the stacks that change a watched word: the length of a container, or the slot of a variable. A
- * hardware watchpoint runs this code just after each store, in the thread that made it.
+ * hardware watchpoint runs this code at each store, in the thread that makes it. With WATCHPOINT_TRAPS_EARLY,
+ * the word still has its old value then.
  */
 #pragma once
 

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "arch/x86/dwarf_registers.h"
 #include "downsampling.h"
+#include "dwarf_registers.h"
 #include "frame_layout.h"
 #include "gpus.h"
 #include "page_sampler.h"
@@ -165,7 +165,7 @@ struct python_description {
      * The offset from the thread pointer to glibc's array of pthread key blocks. It is 0 if the thread state
      * cannot be found by a pthread key, and BPF then searches the interpreters' thread lists.
      */
-    __u32 pthread_key_blocks;
+    __s32 pthread_key_blocks;
     struct frame_layout layout;
 };
 

@@ -1,6 +1,6 @@
 /*
  * The offsets in CPython's structures that BPF needs to get from a thread to its Python frames, and helpers
- * that decode what it reads there. user/python/layouts.inc has the values for each version. Any thread may
+ * that decode what it reads there. python_layouts.inc has the values for each version. Any thread may
  * call these functions.
  */
 #pragma once

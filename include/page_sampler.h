@@ -11,9 +11,18 @@
 
 #include "hash.h"
 
+/*
+ * The unit in which the profiler samples, reads and counts memory. It is the smallest page of any kernel, and
+ * a larger page of the kernel's counts as several of these. base/page_size.h has the kernel's own size.
+ */
 #define PAGE_BYTES 4096ULL
-#define HUGE_PAGE_BYTES (2ULL << 20)
 #define PAGE_LEVEL_MAX 24
+
+/* A huge page takes the place of one page table, which is one page of 8-byte entries. */
+static inline __u64 pages_per_huge_page(__u64 kernel_page_bytes)
+{
+    return kernel_page_bytes / sizeof(__u64);
+}
 
 /* Returns which half (0 or 1) of the aligned run of 2^(bit + 1) pages around `page` has the run's sample. */
 static inline __u64 sampled_half(__u64 page, __u32 bit)

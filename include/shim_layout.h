@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "arch/x86/empty_function.h"
+#include "empty_function.h"
+#include "processor.h"
 #include "sampler.h"
 #include "size_classes.h"
 
@@ -79,13 +80,16 @@ enum object_function {
     OBJECT_FUNCTIONS
 };
 
+/* Rounds a size up, so that it can be mapped by any kernel. */
+#define IN_WHOLE_PAGES(bytes) (((bytes) + KERNEL_PAGE_BYTES_MAX - 1) & -(__u64)KERNEL_PAGE_BYTES_MAX)
+
 /*
  * In the target, the shim's mapping has three parts: its ELF file, struct shim_links and struct shim_state.
  * Only the state is writable. The state starts as zeros, also in a forked child, and a shim whose state is
  * all zeros is disabled.
  */
 #define SHIM_LINKS_OFFSET (20U << 10)
-#define SHIM_STATE_OFFSET (24U << 10)
+#define SHIM_STATE_OFFSET IN_WHOLE_PAGES(SHIM_LINKS_OFFSET + sizeof(struct shim_links))
 
 #define SHIM_SITES 1024
 

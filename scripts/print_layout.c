@@ -1,4 +1,4 @@
-/* Prints one row of user/python/layouts.inc. scripts/layouts.sh builds it against each version's headers. */
+/* Prints one row of python_layouts.inc. scripts/layouts.sh builds it against each version's headers. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>

@@ -1,17 +1,24 @@
 #!/usr/bin/env bash
 # Runs real attaches under QEMU, on Debian's own kernel and on its 6.12. Their BPF verifiers are stricter
 # than a recent kernel's.
-#   scripts/vmtest.sh [KERNEL_PACKAGE [PYTEST_ARGUMENT...]]
-#   scripts/vmtest.sh KERNEL_PACKAGE -s tests/guest/in_full_cgroup.py     compares forecasts with real OOM kills
+#   scripts/vmtest.sh [KERNEL [PYTEST_ARGUMENT...]]
+#   scripts/vmtest.sh KERNEL --run COMMAND      runs a shell command, with the host's files under /host on arm64
+#   scripts/vmtest.sh KERNEL -s tests/guest/in_full_cgroup.py     compares forecasts with real OOM kills
 #   scripts/vmtest.sh --oldest          leaves out 6.12, and about half of the tests
+# KERNEL is the name of a Debian package for x86-64, or arm64-4k or arm64-64k for arm64 with pages of that size.
 # The guest sees the host's files, read-only, and has no network but its own loopback.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-scripts/packages.sh build test peers vm
-make -s -j"$(nproc)" test-programs
+if [[ ${1:-} == arm64-* ]]; then
+    scripts/packages.sh build arm64-vm
+    make -s -j"$(nproc)" ARCH=arm64 guest-programs
+else
+    scripts/packages.sh build test peers vm
+    make -s -j"$(nproc)" test-programs
+fi
 
 if (($# == 0)) || [[ $1 == --oldest ]]; then
     ((EUID != 0)) || apt-get update -qq
@@ -40,7 +47,7 @@ if (($# == 0)) || [[ $1 == --oldest ]]; then
     exit "$status"
 fi
 
-package=$1
+kernel=$1
 tests=("${@:2}")
 # Emulation is slow, so these are one or two tests of each BPF program and each kind of uprobe link.
 # A word of this expression also matches the names of a test's folder and file.
@@ -55,44 +62,66 @@ chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf or start_la
 chosen+=" or kind_of_resource and (unmapped or segments or pipes or tcp) and not inject"
 ((${#tests[@]})) || tests=(-k "$chosen")
 
-(cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" && dpkg -x ./*.deb kernel)
+command="python3 -B -m pytest --color=no $(printf '%q ' "${tests[@]}")"
+command+=" && python3 -B -m pytest --color=no tests/guest/in_oom.py tests/guest/in_lockdown.py"
+[[ ${2:-} != --run ]] || command=$3
+
+# `system` is the host's directory that becomes the guest's root, and `files` has the kernel and its modules.
+if [[ $kernel == arm64-* ]]; then
+    system=$(scripts/arm64-root.sh guest)
+    files=$system
+    image=$(echo "$files"/boot/vmlinuz-*)
+    [[ $kernel == arm64-4k ]] || image=$(scripts/arm64-kernel.sh) files=$scratch
+    mkdir -p "$system"/{host,proc,sys,run} "$system$PWD"
+    binds="/host:/host /host$PWD:$PWD /host$PWD/build/arm64:$PWD/build"
+    # The processor has pointer authentication, branch protection and SVE.
+    machine=(qemu-system-aarch64 -machine virt -cpu "max,pauth-impdef=on,sve-max-vq=2" -smp 2)
+    console=ttyAMA0 minutes=90
+else
+    (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$kernel" && dpkg -x ./*.deb kernel)
+    system='' files=$scratch/kernel binds=''
+    image=$(echo "$files"/boot/vmlinuz-*)
+    machine=(qemu-system-x86_64 -cpu max)
+    console=ttyS0 minutes=20
+fi
 
 initrd=$scratch/initrd
 mkdir -p "$initrd/host"
-cp /bin/busybox "$initrd"
+cp "$system/bin/busybox" "$initrd"
 {
     echo '#!/busybox sh'
     for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet \
         9pnet_virtio 9p; do
-        file=$(find "$scratch/kernel" -name "$module.ko*")
+        file=$(find "$files" -name "$module.ko*")
         [[ $file ]] || continue # built in
         xzcat --force "$file" >"$initrd/$module.ko"
         echo "/busybox insmod /$module.ko"
     done
+    printf 'root=%q binds=%q\n' "/host$system" "$binds"
     cat <<'INIT'
 /busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host
+for pair in $binds; do /busybox mount -o bind ${pair%:*} $root${pair#*:}; done
 for pair in proc:proc sysfs:sys devtmpfs:dev tmpfs:run cgroup2:sys/fs/cgroup \
-    securityfs:sys/kernel/security; do /busybox mount -t ${pair%:*} none /host/${pair#*:}; done
-echo +memory +pids >/host/sys/fs/cgroup/cgroup.subtree_control
+    securityfs:sys/kernel/security; do /busybox mount -t ${pair%:*} none $root/${pair#*:}; done
+echo +memory +pids >$root/sys/fs/cgroup/cgroup.subtree_control
 /busybox ip link set lo up
-/busybox mkdir /host/dev/pts /host/dev/shm /host/run/tmp
-/busybox mount -t devpts none /host/dev/pts
-/busybox cp /test /host/run/test
-/busybox chroot /host /bin/bash /run/test
+/busybox mkdir $root/dev/pts $root/dev/shm $root/run/tmp
+/busybox mount -t devpts none $root/dev/pts
+/busybox cp /test $root/run/test
+/busybox chroot $root /bin/bash /run/test
 /busybox poweroff -f
 INIT
 } >"$initrd/init"
 chmod +x "$initrd/init"
 cat >"$initrd/test" <<TEST
-export PATH=/usr/sbin:/usr/bin TMPDIR=/run/tmp
-cd $(printf %q "$PWD") && uname -sr && python3 -B -m pytest --color=no $(printf '%q ' "${tests[@]}") &&
-    python3 -B -m pytest --color=no tests/guest/in_oom.py tests/guest/in_lockdown.py && echo VM-PASSED
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run/tmp
+cd $(printf %q "$PWD") && echo "\$(uname -srm), with pages of \$(getconf PAGESIZE) bytes" && ($command) && echo VM-PASSED
 TEST
 (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$scratch/initrd.cpio"
 
-timeout 20m qemu-system-x86_64 -accel tcg -cpu max -m 4G -nic none -display none -serial stdio -no-reboot \
-    -kernel "$scratch"/kernel/boot/vmlinuz-* -initrd "$scratch/initrd.cpio" \
-    -append 'console=ttyS0 quiet panic=-1 preempt=full pyheapbpf.guest=1' \
+timeout "${minutes}m" "${machine[@]}" -accel tcg -m 4G -nic none -display none -serial stdio -no-reboot \
+    -kernel "$image" -initrd "$scratch/initrd.cpio" \
+    -append "console=$console quiet panic=-1 preempt=full pyheapbpf.guest=1" \
     -virtfs local,path=/,security_model=none,readonly=on,multidevs=remap,mount_tag=host </dev/null |
     tee "$scratch/log"
 grep -q VM-PASSED "$scratch/log"

@@ -49,18 +49,9 @@ enum {
     SECTOR_BYTES = 512,
 };
 
-/* The context of a perf_event program. Its layout is part of the kernel's stable interface. */
-struct bpf_perf_event_data {
-    __u64 regs[21];
-    __u64 sample_period;
-    __u64 addr;
-};
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct pt_regs {
-    unsigned long ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15, ip, flags, orig_ax;
-};
+#include "kernel_registers.h"
 
 struct ns_common {
     unsigned int inum;
@@ -78,10 +69,6 @@ struct upid {
 struct pid {
     unsigned int level;
     struct upid numbers[1];
-};
-
-struct thread_struct {
-    unsigned long fsbase;
 };
 
 struct mm_struct {
@@ -121,6 +108,7 @@ struct task_struct {
     __u64 start_time;
     char comm[16];
     struct pid *thread_pid;
+    int *clear_child_tid;
     struct thread_struct thread;
 };
 
@@ -264,3 +252,10 @@ struct bpf_iter__task_file { /* NOLINT: the kernel's name */
 };
 
 #pragma clang attribute pop
+
+/* The context of a perf_event program. Its layout is part of the kernel's stable interface. */
+struct bpf_perf_event_data {
+    __u64 regs[PERF_REGISTER_WORDS];
+    __u64 sample_period;
+    __u64 addr;
+};

@@ -63,8 +63,24 @@ def test_an_attach_fails_on_a_leak_and_never_passes_an_idle_job(lab):
         running(lab, "def step(number): kept.append(make(9000))"), "-d", "10", "--fail-on-leak", "1 MiB/min"
     )
     idle = lab.start("-p", lab.target("").pid, "-d", "11", "--warm-up", "1", "--fail-on-leak=1G/s")
+    frugal = lab.attach(running(lab, "def step(number): pass"), "-d", "10", "--fail-on-leak")
     assert_ends(leaking, 3, "^leak check failed: kept grows")
+    assert_ends(frugal, 0, "^leak check passed")
     assert_ends(idle, 4, "^leak check undecided: Nothing was sampled")
+
+
+def test_without_a_rate_ups_and_downs_pass_and_one_step_up_does_not(lab):
+    sawtooth = (
+        "def step(number): kept.append(make(400_000)) if int(time.monotonic() * 4) % 12 else kept.clear()"
+    )
+    step_up = """
+at = time.monotonic() + 8
+def step(number):
+    if not kept and time.monotonic() > at: kept.extend(make(400_000) for _ in range(100))
+"""
+    runs = [lab.attach(running(lab, it), "-d", "11", "--fail-on-leak") for it in (sawtooth, step_up)]
+    assert_ends(runs[0], 0, "^leak check passed: no leak faster than")
+    assert_ends(runs[1], 4, "^leak check undecided")
 
 
 def checked(*arguments):

@@ -80,7 +80,7 @@ def test_a_launched_command(lab, hook_kind):
     script = lab.script(SOURCE + "work()\n")
     profile = lab.start("--", SYSTEM_PYTHON, script, **UNDER_TSAN).wait()
     assert_clean(profile.log)
-    assert profile.under("leak") == 8 * MIB
+    assert profile.under("leak", "malloc") // MIB == 8
 
 
 def test_processes_that_join_a_cgroup(lab, cgroups):

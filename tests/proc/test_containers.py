@@ -113,7 +113,13 @@ def test_both_inside_one_container(lab, mode):
 
 
 def test_inside_a_container_a_launch_into_a_nested_one_is_followed(lab, mode):
-    script = lab.script(OBJECTS + "\nwork()")
+    # A new process runs for a moment before it is tracked. The kernel maps [uprobes] at the first hit.
+    wait = """
+while not any(name in open("/proc/self/maps").read() for name in ("[uprobes]", "pyheapbpf-gate")):
+    libc.free(libc.malloc(MIB)), time.sleep(0.01)
+time.sleep(1)
+"""
+    script = lab.script(OBJECTS + wait + "work()")
     nested = ["unshare", "--pid", "--fork", "--mount-proc", SYSTEM_PYTHON, script]
     result = run(*lab.flags, "--sample", "8k", "--", *nested, program=RELEASE, prefix=container(lab, "/"))
     assert small_objects(Profile(result.stdout)) == pytest.approx(200_000 * 144, rel=0.1), result.stderr

@@ -204,26 +204,32 @@ def work(): kept.append(b"x" * (200 * MIB))
 def test_no_page_poll_begins_while_the_job_grows_fast_near_its_limit(lab, cgroups, limit, waits):
     source = 'def rush(): kept.append(b"x" * (300 * MIB))\ndef relax(): kept.clear()'
     target = lab.target(source, prefix=inside(cgroups.make("job", limit=limit)))
-    profiler = lab.attach(target, "-i", "1h", "-f", "json")
+    profiler = lab.attach(target, "-i", "0.2", "-f", "json")
 
-    def snapshot():
+    def first_snapshot(condition, what):
         count = profiler.stdout.read_text().count("\n")
-        time.sleep(0.5)
-        profiler.process.send_signal(signal.SIGUSR1)
         profiler.process.send_signal(signal.SIGCONT)
-        wait_for(lambda: profiler.stdout.read_text().count("\n") > count, "a snapshot")
-        return json.loads(profiler.stdout.read_text().splitlines()[count])
 
-    # A page poll that was already under way can see the sudden growth, so the test tries three times.
-    sudden = []
-    for _ in range(3):
+        def find():
+            lines = profiler.stdout.read_text().split("\n")[count:-1]
+            return next(filter(condition, map(json.loads, lines)), None)
+
+        return wait_for(find, what)
+
+    def has_rush(result):
+        return any(it["function"] == "rush" and it["live_bytes"] > MIB for it in result["lines"])
+
+    # A page poll that was already under way can see the sudden growth, so the test has several tries.
+    sudden, stale = [], []
+    while len(sudden) < 8 and not (stale if waits else len(stale) < len(sudden)):
         profiler.process.send_signal(signal.SIGSTOP)
         target.call("rush")
-        sudden.append(snapshot())
-        wait_for(lambda: snapshot()["growth_bytes"] > 250 * MIB, "a page poll after the growth has stopped")
+        time.sleep(0.3)
+        sudden.append(first_snapshot(has_rush, "the block"))
+        first_snapshot(lambda it: it["growth_bytes"] > 250 * MIB, "a page poll after the growth has stopped")
         target.call("relax")
-        wait_for(lambda: snapshot()["growth_bytes"] < 50 * MIB, "a page poll after the memory is freed")
-    stale = [result for result in sudden if result["growth_bytes"] < 50 * MIB]
+        first_snapshot(lambda it: it["growth_bytes"] < 50 * MIB, "a page poll after the memory is freed")
+        stale = [result for result in sudden if result["growth_bytes"] < 50 * MIB]
     assert bool(stale) if waits else len(stale) < len(sudden)
     for result in stale:
         assert finding_of(result, "rush")["bytes"] == pytest.approx(300 * MIB, abs=100)

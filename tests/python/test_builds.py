@@ -94,7 +94,7 @@ def test_a_version_that_has_no_layout_is_refused_by_name(lab, mode, python_named
 
 @pytest.mark.parametrize("name", ["3.13", "3.14t", "3.15"])
 def test_a_build_that_publishes_other_offsets_is_refused(lab, python_named, name):
-    row = (ROOT / "user/python/layouts.inc").read_text().split(f'"{name}"')[1]
+    row = (ROOT / "include/arch/x86/python_layouts.inc").read_text().split(f'"{name}"')[1]
     place, value = map(int, re.search(r'"code_object.linetable", (\d+), (\d+)', row).groups())
     copy = patched_copy(python_named(name), lab.directory, "_PyRuntime", place, bytes([value + 8]))
     assert_refused(lab, python_named(name), copy, f"CPython {name} whose code_object.linetable is not")

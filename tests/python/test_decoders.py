@@ -36,7 +36,7 @@ print(json.dumps([
 def test_the_layout_table_is_what_the_headers_say(executable):
     row = output_of(ROOT / "scripts/layouts.sh", executable).split("\n", 1)[1]
     assert ".minor" in row
-    assert row in (ROOT / "user/python/layouts.inc").read_text()
+    assert row in (ROOT / "include/arch/x86/python_layouts.inc").read_text()
 
 
 @pytest.mark.every_build

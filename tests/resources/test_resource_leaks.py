@@ -46,10 +46,22 @@ def test_each_kind_of_resource_is_one_leak_with_its_line(lab, name, flags):
 
 
 def test_a_recording_keeps_the_resources_for_every_format(lab):
-    heap = lab.directory / "heap"
-    profiler = lab.attach(start(lab, JOBS["files"].source), "-i", "1", "-o", heap)
-    profiler.wait_for_snapshots(9)
-    profiler.stop()
+    watch = Watch(lab, start(lab, JOBS["files"].source))
+    moment = watch.until(
+        lambda it: (
+            it["watched_seconds"] > 8
+            and len(it["leaks"]) == 1
+            and it["first_limit"] == "tmpfs_bytes"
+            and it["time"]
+        ),
+        "a leak",
+    )
+    watch.stop()
+    [heap] = [
+        it.with_suffix(".pb.gz")
+        for it in watch.heap.glob("2*.json")
+        if f'"time": "{moment}"' in it.read_text()[:200]
+    ]
     result, line = report_json(heap), line_number(lab.directory / "target.py", "# fix")
     [leak] = result["leaks"]
     assert JOBS["files"].is_named_by(leak, lab.directory / "target.py")
@@ -62,7 +74,7 @@ def test_a_recording_keeps_the_resources_for_every_format(lab):
     assert Profile(report(heap, "-f", "folded")).under("step", "tmpfs files") == pytest.approx(
         leak["bytes"], rel=0.1
     )
-    first = sorted(heap.glob("2*.pb.gz"))[2]
+    first = sorted(watch.heap.glob("2*.pb.gz"))[5]
     [later] = report_json(heap, "--base", first)["leaks"]
     assert 0 < later["bytes"] < leak["bytes"] and later["kept_at"] == leak["kept_at"]
 

@@ -8,17 +8,13 @@
 #pragma once
 
 #include "elf/binary.h"
+#include "processor.h"
 
-#define DETOUR_JUMP_BYTES 5
+/* processor.h has the length of the jump, and how far a trampoline may be from the function. */
 /* Everything that a detour overwrites or relocates lies within this many bytes of the function's start. */
 #define DETOUR_SPAN_BYTES 40
 /* The size of one trampoline. */
 #define DETOUR_CODE_BYTES 104
-/*
- * How far a trampoline may be from the function, and from the addresses that the relocated instructions refer
- * to.
- */
-#define DETOUR_REACH_BYTES (1ULL << 30)
 
 /* The plan for one function, which does not depend on where its trampoline goes. */
 struct detour {
@@ -50,7 +46,7 @@ struct detour_code {
 /*
  * Assembles the trampoline that will be placed at `address`, and the jump to it. `replacement` will be called
  * with the function's first three arguments, and then the address `fourth_argument`. Returns false if the
- * code does not fit, or if an address is too far away for a 32-bit displacement.
+ * code does not fit, or if an address is out of reach.
  */
 bool detour_assemble(const struct detour *detour, uint64_t address, uint64_t replacement,
                      uint64_t fourth_argument, struct detour_code *code);

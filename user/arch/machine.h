@@ -1,6 +1,6 @@
 /*
  * The interface to what depends on the processor: the registers of a stopped thread, and the analysis of
- * machine code that chooses where uprobes go. arch/x86 is the only implementation.
+ * machine code that chooses where uprobes go. arch/x86 and arch/arm64 implement it.
  *
  * A function that takes a thread id uses ptrace. Only the thread that has stopped that target thread may call
  * it. Any thread may call the other functions, but those that take a binary are too slow to call under the
@@ -11,10 +11,13 @@
 #include "elf/binary.h"
 #include "proc/process.h"
 
-/* The offset of `specific` in glibc's struct pthread, for versions whose libc does not export that offset. */
-extern const uint32_t machine_pthread_key_blocks;
+/*
+ * Returns the distance from a thread pointer to `specific` in glibc's struct pthread, or 0 if it is unknown.
+ * The arguments are that member's offset and the struct's size, or 0 if this glibc does not export them.
+ */
+int32_t machine_pthread_key_blocks(uint32_t offset, uint32_t pthread_bytes);
 
-/* The number of the system call that the kernel's uretprobe trampoline makes, from Linux 6.11. */
+/* The number of the system call that the kernel's uretprobe trampoline can make, or 0 if it makes none. */
 extern const uint32_t machine_uretprobe_syscall;
 
 /*
@@ -26,7 +29,8 @@ extern test_function *const machine_emulated_test_functions[3];
 extern test_function *const machine_stepped_test_function;
 
 /*
- * Returns whether a system call with this number and first argument sets the thread pointer, the base of TLS.
+ * Returns whether a system call with this number and first argument is the one with which a C library sets up
+ * its first thread's TLS.
  */
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument);
 
@@ -49,19 +53,29 @@ struct resume_point {
 /*
  * Appends the resume points of a stopped thread to `points`, an array of struct resume_point. Signal frames
  * are found by scanning the top 32 KiB of the stack, so one can be missed, or be left over from a handler
- * that has returned. Returns false if ptrace fails.
+ * that has returned. They are left out where a detour's jump is never longer than an instruction. Returns
+ * false if ptrace fails.
  */
 bool machine_resume_points(const struct process *process, pid_t tid, GArray *points);
 
 /* Sets where a stopped thread will resume. Returns false if ptrace fails. */
 bool machine_set_instruction_pointer(pid_t tid, uint64_t address);
 
+/* The system call in which a thread was blocked. Only machine_restart_interrupted_call() reads the members.
+ */
+struct blocked_call {
+    uint64_t number, arguments[6], stack_pointer, resume_address;
+};
+
+/* Returns what must be known about a thread before it is interrupted. The thread need not be traced yet. */
+struct blocked_call machine_blocked_call(const struct process *process, pid_t tid);
+
 /*
  * A few system calls, such as epoll_wait(), fail with EINTR after any ptrace stop. If the stopped thread was
  * in one, this makes the kernel restart the call as it does the others, so that the target does not notice
  * the stop.
  */
-void machine_restart_interrupted_call(pid_t tid);
+void machine_restart_interrupted_call(pid_t tid, const struct blocked_call *before);
 
 /*
  * Returns whether a stopped thread is in one of the common system calls that wait, such as futex() or poll().
@@ -99,7 +113,7 @@ struct probe_point machine_probe_point(const uint8_t *code, size_t bytes, struct
 
 /*
  * Chooses an instruction for a uprobe in a system call wrapper. It comes right after the system call, where
- * the call's arguments and its result are both in registers. The offset is 0 unless the code has exactly one
+ * the call's arguments and its result are both known. The offset is 0 unless the code has exactly one
  * system call.
  */
 struct probe_point machine_point_after_syscall(const uint8_t *code, size_t bytes);

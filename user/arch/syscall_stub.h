@@ -7,8 +7,8 @@
 #pragma once
 
 #include "proc/process.h"
+#include "processor.h"
 
-#define SYSCALL_STUB_BYTES 80
 #define SYSCALL_BATCH_MAX 12
 
 /*
@@ -41,7 +41,7 @@ struct syscall_stub;
 /*
  * Saves the registers of the stopped thread `tid`, and writes the batch to its stack. `address` is where the
  * stub's code will be. The caller owns the result, and `process` must outlive it. Returns NULL if this thread
- * cannot be used: ptrace fails, the thread is in an rseq critical section, or its stack has no room.
+ * cannot be used: ptrace fails, its stack has no room, or it could not be resumed exactly where it is.
  */
 struct syscall_stub *syscall_stub_new(const struct process *process, pid_t tid, uint64_t address,
                                       const struct syscall_batch *batch);

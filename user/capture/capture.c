@@ -238,7 +238,7 @@ struct snapshot *capture_snapshot(struct capture *capture, enum snapshot_reason 
     resource_poller_poll(capture->resource_poller);
     if (reason == SNAPSHOT_LAST || (reason != SNAPSHOT_PREVIEW && has_time_for_pages(capture)))
         page_poller_poll(capture->page_poller, reason == SNAPSHOT_LAST ? PAGE_POLL_NOW : PAGE_POLL_INTERVAL);
-    struct run_info run = {.id = capture->id};
+    struct run_info run = {.id = capture->id, .was_running = page_poller_saw_job_run(capture->page_poller)};
     budget_describe(capture->budget, &run);
     struct snapshot *snapshot = collector_snapshot(capture->collector, reason, run);
     resource_poller_fill(capture->resource_poller, snapshot);

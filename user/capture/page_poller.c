@@ -42,6 +42,9 @@ static const struct duty_limit steady_limit = {.idle_ratio = 200, .idle_us_max =
 
 static const struct duty_limit after_failure_limit = {.idle_ratio = 10};
 
+/* Even a job that sleeps has this many: the baseline, and the polls after code is injected and removed. */
+#define SLEEPING_BUSY_POLLS_MAX 3
+
 struct page_poller {
     struct collector *collector;
     bool is_continuous;
@@ -49,6 +52,8 @@ struct page_poller {
     struct duty_cycle last_poll, last_failure;
     gint64 rss_checked_us;
     uint64_t resident_bytes; /* the sum of the processes' RSS at the last poll */
+    uint64_t cpu_ns;         /* the sum of their CPU time then */
+    unsigned busy_polls;     /* the polls that found it changed */
 };
 
 /* The reading of all processes for one poll, which several threads may share. */
@@ -104,6 +109,7 @@ static void read_process(gpointer pointer, gpointer context)
         return;
     }
     polled->resident_bytes = process_resident_bytes(process);
+    polled->cpu_ns = process_cpu_ns(process);
     polled->moved_bytes = llabs((long long)(polled->resident_bytes - resident_before));
     if (!process_has_memory(process))
         g_clear_pointer(&polled->found, residency_free);
@@ -136,13 +142,16 @@ static bool read_all(struct page_poll *poll, bool is_urgent)
 /* Records a poll that was applied. Returns whether the job's memory stayed steady while it was read. */
 static bool note_applied(struct page_poller *page_poller, const struct page_poll *poll)
 {
-    uint64_t total = 0, moved = 0;
+    uint64_t total = 0, moved = 0, cpu_ns = 0;
     for (guint i = 0; i < poll->processes->len; i++) {
         const struct polled_process *polled = &g_array_index(poll->processes, struct polled_process, i);
         total += polled->found ? polled->resident_bytes : 0;
         moved += polled->moved_bytes;
+        cpu_ns += polled->cpu_ns;
     }
     page_poller->resident_bytes = total;
+    page_poller->busy_polls += cpu_ns != page_poller->cpu_ns;
+    page_poller->cpu_ns = cpu_ns;
     page_poller->last_poll = duty_cycle_since(poll->started_us);
     log_debug("read the page tables of %u processes in %.1f ms", poll->processes->len,
               (double)page_poller->last_poll.work_us / 1000);
@@ -227,4 +236,9 @@ void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need)
 double page_poller_seconds(const struct page_poller *page_poller)
 {
     return (double)page_poller->last_poll.work_us / G_USEC_PER_SEC;
+}
+
+bool page_poller_saw_job_run(const struct page_poller *page_poller)
+{
+    return page_poller->busy_polls > SLEEPING_BUSY_POLLS_MAX;
 }

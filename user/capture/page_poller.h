@@ -30,3 +30,6 @@ void page_poller_poll(struct page_poller *page_poller, enum page_poll_need need)
 
 /* Returns how long the last poll took. */
 double page_poller_seconds(const struct page_poller *page_poller);
+
+/* Returns whether the job has used the CPU again and again between the polls, however briefly. */
+bool page_poller_saw_job_run(const struct page_poller *page_poller);

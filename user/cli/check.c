@@ -27,8 +27,12 @@ static char *explain_doubt(const struct limits *limits, const struct snapshot *s
     double allowed = limits->leak_bytes_per_second, possible = fastest_possible_leak(snapshot, answer);
     if (has_untracked_parts(snapshot))
         return g_strdup("Part of the job was not tracked.");
-    if (!snapshot->run.sample_interval || answer->conclusion == CONCLUSION_NO_SAMPLES ||
-        (!allowed && answer->conclusion != CONCLUSION_NO_LEAK))
+    /* A job that runs without allocating has no leak. One that is blocked or stopped has shown nothing. */
+    bool is_undecided =
+        answer->conclusion == CONCLUSION_NO_SAMPLES
+            ? !snapshot->run.was_running
+            : !allowed && answer->conclusion != CONCLUSION_NO_LEAK && has_sign_of_leak(snapshot, answer);
+    if (!snapshot->run.sample_interval || is_undecided)
         return describe_outlook(snapshot, answer);
     return allowed && possible > allowed
                ? g_strdup_printf(
@@ -60,7 +64,7 @@ static int check_leaks(const struct limits *limits, const struct snapshot *snaps
         log_line("leak check undecided: %s", doubt);
     else
         log_line("leak check passed: no leak faster than %s in %s",
-                 as_rate(allowed ? allowed : answer->floor_bytes_per_second).text,
+                 as_rate(allowed ? allowed : fastest_possible_leak(snapshot, answer)).text,
                  as_duration(snapshot->watched_seconds).text);
     return doubt ? EXIT_CHECK_UNDECIDED : 0;
 }

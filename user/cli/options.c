@@ -352,7 +352,7 @@ static bool parse_ps(struct options *options, int argc, char *const *argv, GErro
             break;
         parse_option(options, option, argv, at, error);
     }
-    return at == argc || fail(error, "%s means nothing to ps, which takes no arguments", argv[at]);
+    return at == argc || fail(error, "%s means nothing to ps; it takes no arguments", argv[at]);
 }
 
 static bool parse_detach(struct options *options, int argc, char *const *argv, GError **error)

@@ -73,6 +73,7 @@ struct snapshot *collector_snapshot(struct collector *collector, enum snapshot_r
 {
     struct snapshot *snapshot = snapshot_new();
     snapshot->run.id = snapshot_keep_text(snapshot, run.id);
+    snapshot->run.was_running = run.was_running;
     snapshot->run.slowdown = run.slowdown;
     snapshot->run.exact_seconds = run.exact_seconds;
     snapshot->run.paused_seconds = run.paused_seconds;

@@ -1,5 +1,6 @@
 #include "collect/recorder.h"
 
+#include "base/page_size.h"
 #include "collect/downsample.h"
 #include "collect/lock.h"
 #include "collect/recorder_state.h"
@@ -7,6 +8,7 @@
 #include "ledger/cache_turnover.h"
 #include "ledger/heap_charges.h"
 #include "ledger/weight.h"
+#include "processor.h"
 #include "python/pools.h"
 #include "python/symbolizer.h"
 
@@ -28,6 +30,8 @@ struct recorder *recorder_new(struct bpf_handle *bpf, struct linecache *linecach
     struct sample_stacks *stacks = sample_stacks_new(bpf, linecache, settings);
     struct ledger *ledger = ledger_new();
     uint32_t page_level = MAX(g_bit_storage(settings.sample_interval / 4 / PAGE_BYTES) - 1, PAGE_LEVEL_MIN);
+    /* BPF reports one page for each fault. */
+    page_level = MAX(page_level, g_bit_storage(pages_per_kernel_page()) - 1);
     *recorder = (struct recorder){
         .bpf = bpf,
         .settings = settings,
@@ -277,7 +281,9 @@ static void on_word_stored(struct recorder *recorder, const struct image_account
             continue;
         const struct frame *frame = blamed_frame(sample_stacks_find(recorder->stacks, event->stack));
         watched->has_ended =
-            event->is_stale || !store_log_add(watched->log, frame, event->word) || event->is_last;
+            event->is_stale ||
+            !(WATCHPOINT_TRAPS_EARLY ? store_log_begin : store_log_add)(watched->log, frame, event->word) ||
+            event->is_last;
         if (watched->has_ended && watched->watchpoint)
             watchpoint_disable(watched->watchpoint);
     }

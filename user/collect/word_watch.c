@@ -8,6 +8,7 @@
 struct word_watch {
     struct collector *collector;
     struct image *image;
+    struct watched_word word;
     struct watch_state state; /* the image's accounts point to it for as long as they exist */
 };
 
@@ -63,7 +64,8 @@ struct word_watch *word_watch_start(struct collector *collector, pid_t pid, stru
         return NULL;
     }
     struct word_watch *watch = g_new(struct word_watch, 1);
-    *watch = (struct word_watch){collector, image, {word.address, .log = store_log_new(word.meaning, value)}};
+    *watch = (struct word_watch){
+        collector, image, word, {word.address, .log = store_log_new(word.meaning, value)}};
     /* The accounts must know the address before the first event can come. */
     {
         COLLECT_LOCKED();
@@ -120,8 +122,30 @@ static struct keeping_line line_of_culprit(const struct word_watch *watch, struc
                                  culprit.share};
 }
 
+static uint32_t stores_begun(const struct word_watch *watch)
+{
+    COLLECT_LOCKED();
+    event_thread_consume(watch->collector->events);
+    return store_log_begun(watch->state.log);
+}
+
+/* No later trap shows the value of the latest store. The word has it, unless another store has begun. */
+static void finish_latest_store(const struct word_watch *watch)
+{
+    uint32_t begun = stores_begun(watch);
+    int64_t value;
+    if (!read_in_image(watch->image, watch->word, &value))
+        return;
+    COLLECT_LOCKED();
+    event_thread_consume(watch->collector->events);
+    if (!watch->state.has_ended && accounts_of_watch(watch) && store_log_begun(watch->state.log) == begun)
+        store_log_finish(watch->state.log, value);
+}
+
 struct storing_lines word_watch_result(const struct word_watch *watch, GStringChunk *texts)
 {
+    if (WATCHPOINT_TRAPS_EARLY)
+        finish_latest_store(watch);
     struct store_culprit first = {0}, second = {0};
     {
         COLLECT_LOCKED();

@@ -3,8 +3,9 @@
 #include <gelf.h>
 #include <string.h>
 
-#include "arch/x86/elf_machine.h"
 #include "base/blocking.h"
+#include "base/page_size.h"
+#include "processor.h"
 
 /*
  * libelf reads a whole section into memory, and the target controls the file, so larger sections are refused.
@@ -251,7 +252,7 @@ uint64_t binary_file_offset(const struct binary *binary, uint64_t address)
 
 bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, uint64_t *address)
 {
-    uint64_t page_bytes = sysconf(_SC_PAGESIZE);
+    uint64_t page_bytes = kernel_page_bytes();
     for (size_t i = 0; i < binary->segment_count; i++) {
         const Elf64_Phdr *segment = &binary->segments[i];
         bool holds_offset = file_offset >= segment->p_offset / page_bytes * page_bytes &&
@@ -266,7 +267,7 @@ bool binary_mapped_address(const struct binary *binary, uint64_t file_offset, ui
 
 struct range binary_code_padding(const struct binary *binary)
 {
-    uint64_t page_bytes = sysconf(_SC_PAGESIZE);
+    uint64_t page_bytes = kernel_page_bytes();
     struct range padding = {0};
     for (size_t i = 0; i < binary->segment_count; i++) {
         const Elf64_Phdr *segment = &binary->segments[i];

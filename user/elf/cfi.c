@@ -90,16 +90,17 @@ struct cfi_rule *cfi_rule_at(struct cfi *rules, uint64_t address)
     dwarf_frame_cfa(frame, &given, &length);
     rule->expressions[rule->count++] = expression_of(DWARF_STACK_POINTER, given, length);
     for (unsigned number = 0; number < DWARF_REGISTERS; number++) {
-        bool is_wanted = DWARF_PRESERVED >> number & 1 || number == DWARF_PROGRAM_COUNTER;
+        bool is_wanted = DWARF_PRESERVED >> number & 1 || number == DWARF_RETURN_ADDRESS;
         if (!is_wanted || dwarf_frame_register(frame, (int)number, scratch, &given, &length) != 0)
             continue;
         /*
          * A register without a rule is treated as unchanged, because libdw 0.188 reports rbx as undefined
-         * then. The return address comes last in this loop, and a frame with no rule for it is the outermost.
+         * then. The return address comes last in this loop. A frame in which it is undefined is the
+         * outermost, and libdw gives NULL instead if it is still in its register.
          */
         if (length)
             rule->expressions[rule->count++] = expression_of(number, given, length);
-        rule->is_outermost = !length;
+        rule->is_outermost = !length && given;
     }
     free(frame);
     return g_realloc(rule, sizeof(*rule) + rule->count * sizeof(struct expression));
@@ -181,6 +182,19 @@ static bool evaluate(struct evaluation state, const struct expression *expressio
     return state.is_value || load(state.stack, result);
 }
 
+/* Only the innermost frame can have it there, and only such a frame may use no stack. */
+static bool is_return_address_in_register(const struct frame_registers *registers)
+{
+    return !CALL_PUSHED_BYTES && registers->known >> DWARF_RETURN_ADDRESS & 1;
+}
+
+static void go_to_return_address(struct frame_registers *registers)
+{
+    registers->values[DWARF_PROGRAM_COUNTER] = registers->values[DWARF_RETURN_ADDRESS] & RETURN_ADDRESS_MASK;
+    registers->known &= ~(1ULL << DWARF_RETURN_ADDRESS);
+    registers->known |= 1ULL << DWARF_PROGRAM_COUNTER;
+}
+
 enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
                        struct frame_registers *registers)
 {
@@ -189,24 +203,31 @@ enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
     if (rule && rule->is_outermost)
         return STEP_AT_ROOT;
     uint64_t cfa;
-    if (!rule || !evaluate(state, rule->expressions, &cfa) || cfa <= callee.values[DWARF_STACK_POINTER])
+    if (!rule || !evaluate(state, rule->expressions, &cfa) ||
+        cfa < callee.values[DWARF_STACK_POINTER] + !is_return_address_in_register(&callee))
         return STEP_FAILED;
     registers->values[DWARF_STACK_POINTER] = state.cfa = cfa;
     state.is_value = false;
     for (const struct expression *each = rule->expressions + 1; each < rule->expressions + rule->count;
          each++) {
         bool is_known = evaluate(state, each, &registers->values[each->target]);
-        registers->known = (registers->known & ~(1U << each->target)) | (unsigned)is_known << each->target;
+        registers->known = (registers->known & ~(1ULL << each->target)) | (uint64_t)is_known << each->target;
     }
-    if (!(registers->known >> DWARF_PROGRAM_COUNTER & 1))
+    if (!(registers->known >> DWARF_RETURN_ADDRESS & 1))
         return STEP_FAILED;
+    go_to_return_address(registers);
     return rule->is_signal_frame ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
 }
 
 enum cfi_step cfi_step_from_entry(struct stack_copy stack, struct frame_registers *registers)
 {
     uint64_t *values = registers->values;
-    values[DWARF_PROGRAM_COUNTER] = values[DWARF_STACK_POINTER];
-    values[DWARF_STACK_POINTER] += sizeof(uint64_t);
-    return load(stack, &values[DWARF_PROGRAM_COUNTER]) ? STEP_TO_CALLER : STEP_FAILED;
+    if (CALL_PUSHED_BYTES) {
+        values[DWARF_RETURN_ADDRESS] = values[DWARF_STACK_POINTER];
+        values[DWARF_STACK_POINTER] += CALL_PUSHED_BYTES;
+        if (!load(stack, &values[DWARF_RETURN_ADDRESS]))
+            return STEP_FAILED;
+    }
+    go_to_return_address(registers);
+    return STEP_TO_CALLER;
 }

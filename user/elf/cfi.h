@@ -8,12 +8,12 @@
  */
 #pragma once
 
-#include "arch/x86/dwarf_registers.h"
+#include "dwarf_registers.h"
 #include "elf/binary.h"
 
 struct frame_registers {
     uint64_t values[DWARF_REGISTERS]; /* indexed by DWARF register number */
-    uint32_t known;                   /* bit N is set if values[N] is valid */
+    uint64_t known;                   /* bit N is set if values[N] is valid */
 };
 
 /* A copy of part of a thread's stack. */
@@ -60,6 +60,6 @@ enum cfi_step cfi_step(const struct cfi_rule *rule, struct stack_copy stack,
 
 /*
  * Like cfi_step(), from the first instruction of any function. It needs no rule, because the return address
- * is on top of the stack there.
+ * is still where the call has put it.
  */
 enum cfi_step cfi_step_from_entry(struct stack_copy stack, struct frame_registers *registers);

@@ -147,10 +147,11 @@ static bool check_supported(const struct shim *shim, GError **error)
                     "--inject needs; use another build of Python",
                     pid, SYSCALL_STUB_BYTES);
     if (machine_has_shadow_stack(shim->process))
-        return fail(error,
-                    "process %d has a shadow stack (Intel CET), which the injected allocator hooks would "
-                    "break; run the job without one",
-                    pid);
+        return fail(
+            error,
+            "process %d has a shadow stack (Intel CET or Arm GCS), which the injected allocator hooks would "
+            "break; run the job without one",
+            pid);
     scoped_fd memory = process_open_entry(shim->process, "mem", O_WRONLY);
     return memory >= 0 ||
            fail(error, "cannot write to process %d: %s; %s", pid, g_strerror(errno), privilege_advice());
@@ -276,10 +277,14 @@ bool shim_enable(const struct shim *shim, uint32_t site, uint32_t sample_interva
                                  (uint64_t)g_random_int() << 32 | g_random_int() | 1};
     uint64_t address = shim->info.state.start, seed_offset = offsetof(struct shim_config, seed);
     /* A nonzero seed is what enables the shim, so it is written after the rest of the config. */
-    return (process_write(shim->process, address, &config, seed_offset) &&
-            process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed))) ||
-           fail(error, "cannot enable the injected allocator hooks in process %d: %s; try again",
-                shim->process->pid, g_strerror(errno));
+    if (process_write(shim->process, address, &config, seed_offset) &&
+        process_write(shim->process, address + seed_offset, &config.seed, sizeof(config.seed)))
+        return true;
+    const char *reason = g_strerror(errno);
+    if (!process_has_memory(shim->process))
+        return fail_as(error, ERROR_NO_PROCESS, "process %d has exited or run exec", shim->process->pid);
+    return fail(error, "cannot enable the injected allocator hooks in process %d: %s; try again",
+                shim->process->pid, reason);
 }
 
 bool shim_set_density(const struct shim *shim, uint32_t density)

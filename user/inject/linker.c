@@ -33,7 +33,6 @@ struct trampoline {
     struct shim_hook hook;
 };
 
-G_STATIC_ASSERT(sizeof(struct shim_links) <= SHIM_STATE_OFFSET - SHIM_LINKS_OFFSET);
 G_STATIC_ASSERT(SHIM_SITES == PROCESS_SLOTS);
 
 /* The shim's ELF entry point is a table of 32-bit distances from that table to each of its functions. */
@@ -76,8 +75,7 @@ static void add_code(struct linked_shim *linked, const struct shim_plan *plan)
     for (int table = 0; table < HOOKED_TABLES; table++)
         add_table(linked, plan, table, links->tables[table]);
     for (uint32_t site = 0; site < SHIM_SITES; site++)
-        memcpy(links->sites[site], (uint8_t[]){EMPTY_FUNCTION_START, EMPTY_FUNCTION_END},
-               sizeof(links->sites[site]));
+        memcpy(links->sites[site], (uint8_t[]){EMPTY_FUNCTION_CODE}, sizeof(links->sites[site]));
 }
 
 static bool add_trampoline(struct linked_shim *linked, const struct hook *hook, unsigned number)

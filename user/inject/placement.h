@@ -1,21 +1,20 @@
 /*
  * Finds the shims that a process already maps, and chooses the addresses for a new one. The shim's file is
  * mapped in parts. The code comes first, and the state follows it. Each allocator library also gets a
- * trampoline area nearby, because the five-byte jumps that hook its functions have a limited reach.
+ * trampoline area nearby, because the jumps that hook its functions have a limited reach.
  *
  * This module changes nothing in the process, and any thread may call it.
  */
 #pragma once
 
 #include "inject/plan.h"
-#include "page_sampler.h"
 
 /* The name of the shim's memfd. Shims are found by it, including those that other versions installed. */
 #define SHIM_NAME "pyheapbpf-gate"
-#define TRAMPOLINE_AREA_BYTES (8U << 10)
+#define TRAMPOLINE_AREA_BYTES IN_WHOLE_PAGES(8U << 10)
 #define TRAMPOLINE_AREAS_MAX 8
 /* The size of the code and the state together, in whole pages. */
-#define SHIM_BYTES (SHIM_STATE_OFFSET + ((sizeof(struct shim_state) + PAGE_BYTES - 1) & -PAGE_BYTES))
+#define SHIM_BYTES (SHIM_STATE_OFFSET + IN_WHOLE_PAGES(sizeof(struct shim_state)))
 
 /* The addresses of one shim's parts in a process. An address is 0 if that part is missing. */
 struct placement {

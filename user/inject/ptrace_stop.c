@@ -147,6 +147,7 @@ static bool seize_new_threads(struct attempt *attempt, const GArray *tids)
             return false;
         /* The thread may have exited since it was listed, and another process may have been given its id. */
         thread.has_exited |= tgkill(stop->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
+        thread.before = machine_blocked_call(stop->process, thread.tid);
         g_array_append_val(stop->threads, thread);
     }
     if (!known)
@@ -168,7 +169,7 @@ static bool poll_stopped_or_exited(struct stopped_thread *thread)
     if (!thread->is_stopped)
         return thread->has_exited = tracee_has_exited(thread->tid);
     thread->signal = cause.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : cause.si_signo;
-    machine_restart_interrupted_call(thread->tid);
+    machine_restart_interrupted_call(thread->tid, &thread->before);
     return true;
 }
 

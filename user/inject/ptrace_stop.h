@@ -14,6 +14,7 @@ struct stopped_thread {
     pid_t tid;
     int signal; /* the signal that it was about to receive when it stopped, or 0 */
     bool is_stopped, has_exited;
+    struct blocked_call before;
 };
 
 /* A process that is paused. It is valid only while the work function runs. */

@@ -14,10 +14,16 @@
 #define NO_PROGRESS_US (G_USEC_PER_SEC / 4)
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 
+/* A thread that was interrupted, and is not yet held or detached. */
+struct pending_thread {
+    pid_t tid;
+    struct blocked_call before;
+};
+
 struct hold_request {
     struct sleeping_threads *sleepers;
     const struct process *process;
-    GArray *pending; /* of pid_t: threads that were interrupted and are not yet held or detached */
+    GArray *pending; /* of struct pending_thread */
 };
 
 static bool seize_and_interrupt(const struct process *process, pid_t tid)
@@ -43,8 +49,9 @@ static long pending_signal(const siginfo_t *cause)
  * interrupted, and again when it re-enters its system call. Any other thread is detached. Returns true once
  * the thread is held, detached or gone.
  */
-static bool handle_stop(const struct hold_request *request, pid_t tid)
+static bool handle_stop(const struct hold_request *request, const struct pending_thread *thread)
 {
+    pid_t tid = thread->tid;
     siginfo_t cause;
     if (ptrace(PTRACE_GETSIGINFO, tid, 0, &cause) != 0)
         return tracee_has_exited(tid);
@@ -57,7 +64,7 @@ static bool handle_stop(const struct hold_request *request, pid_t tid)
             return true;
         }
     } else {
-        machine_restart_interrupted_call(tid);
+        machine_restart_interrupted_call(tid, &thread->before);
         if (is_interrupted && machine_will_restart_call(tid) && machine_is_in_sleeping_call(tid))
             return ptrace(PTRACE_SYSCALL, tid, 0, 0) != 0;
     }
@@ -68,7 +75,7 @@ static bool handle_stop(const struct hold_request *request, pid_t tid)
 static bool is_pending(const struct hold_request *request, pid_t tid)
 {
     for (guint i = 0; i < request->pending->len; i++) {
-        if (g_array_index(request->pending, pid_t, i) == tid)
+        if (g_array_index(request->pending, struct pending_thread, i).tid == tid)
             return true;
     }
     return false;
@@ -103,7 +110,7 @@ static void release_woken(const struct hold_request *request)
 bool sleeping_threads_hold(struct sleeping_threads *sleepers, const struct process *process,
                            const GArray *tids)
 {
-    g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct pending_thread));
     struct hold_request request = {sleepers, process, pending};
     gint64 progress_us = g_get_monotonic_time(), checked_us = progress_us;
     for (guint next = 0; next < tids->len || pending->len;) {
@@ -116,12 +123,14 @@ bool sleeping_threads_hold(struct sleeping_threads *sleepers, const struct proce
             release_woken(&request);
         checked_us = is_check_due && !pending->len ? g_get_monotonic_time() : checked_us;
         for (; next < tids->len && pending->len < PENDING_MAX && !is_check_due; next++) {
-            if (seize_and_interrupt(process, g_array_index(tids, pid_t, next)))
-                g_array_append_val(pending, g_array_index(tids, pid_t, next));
+            pid_t tid = g_array_index(tids, pid_t, next);
+            struct pending_thread thread = {tid, machine_blocked_call(process, tid)};
+            if (seize_and_interrupt(process, tid))
+                g_array_append_val(pending, thread);
         }
         g_usleep(POLL_US);
         for (guint i = pending->len; i > 0; i--) {
-            if (!handle_stop(&request, g_array_index(pending, pid_t, i - 1)))
+            if (!handle_stop(&request, &g_array_index(pending, struct pending_thread, i - 1)))
                 continue;
             g_array_remove_index_fast(pending, i - 1);
             progress_us = g_get_monotonic_time();

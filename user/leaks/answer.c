@@ -164,6 +164,27 @@ double fastest_possible_leak(const struct snapshot *snapshot, const struct answe
     return rate;
 }
 
+/* Returns whether the job's total has gained clearly more than it has ever fallen. */
+static bool has_total_risen(const struct snapshot *snapshot)
+{
+    const GArray *total = snapshot->gauges[GAUGE_UNRECLAIMABLE];
+    int64_t highest = INT64_MIN, deepest_fall = 0;
+    for (guint i = 0; i < total->len; i++) {
+        highest = MAX(highest, series_point(total, i)->mean);
+        deepest_fall = MAX(deepest_fall, highest - series_point(total, i)->mean);
+    }
+    return series_gain(total) >= MAX(SUSPECTED_BYTES_MIN, 2 * deepest_fall);
+}
+
+bool has_sign_of_leak(const struct snapshot *snapshot, const struct answer *answer)
+{
+    bool has_any = has_total_risen(snapshot) || snapshot->forecast.bytes_per_second ||
+                   first_count_limit(snapshot) < COUNT_KINDS || fastest_undecided_line(answer->gpu_lines);
+    for (guint i = 0; i < answer->suspects->len; i++)
+        has_any |= ((const struct accumulation *)answer->suspects->pdata[i])->items > 0;
+    return has_any;
+}
+
 static enum conclusion conclude(const struct answer *answer, const struct snapshot *snapshot)
 {
     const struct growth_breakdown *breakdown = &snapshot->breakdown;

@@ -58,6 +58,12 @@ static inline const struct leak *answer_leak(const struct answer *answer, guint 
 /* Returns the rate of the fastest leak that the run can have missed, or has only suspected. */
 double fastest_possible_leak(const struct snapshot *snapshot, const struct answer *answer);
 
+/*
+ * Returns whether a doubt about the job is more than its ups and downs: its total has risen, a limit is
+ * coming nearer, or a suspect is a container that has gained items or is on a GPU.
+ */
+bool has_sign_of_leak(const struct snapshot *snapshot, const struct answer *answer);
+
 /* Returns whether tracking was turned off, or blocks, processes or resources were left out. */
 bool has_untracked_parts(const struct snapshot *snapshot);
 

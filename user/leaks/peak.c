@@ -18,10 +18,13 @@ double job_peak_bytes(const struct snapshot *snapshot)
 {
     const struct growth_breakdown *breakdown = &snapshot->breakdown;
     const GArray *total = snapshot->gauges[GAUGE_TOTAL];
-    double untouched = (double)MAX(breakdown->non_resident, 0);
-    double gain =
-        fmax((double)breakdown->total_growth, (double)snapshot->totals.bytes[VIEW_PEAK] -
-                                                  (double)MAX(breakdown->pre_attach_freed, 0) - untouched);
+    /* The last page poll can be older than a free, so its counts are limited to what is possible now. */
+    double untouched =
+        fmin(fmax((double)breakdown->non_resident, 0), (double)snapshot->totals.bytes[VIEW_LIVE]);
+    double older_freed =
+        fmin(fmax((double)breakdown->pre_attach_freed, 0), (double)snapshot->run.baseline_bytes);
+    double gain = fmax((double)breakdown->total_growth,
+                       (double)snapshot->totals.bytes[VIEW_PEAK] - older_freed - untouched);
     for (guint i = 1; i < total->len; i++) {
         const struct point *point = series_point(total, i);
         double freed =

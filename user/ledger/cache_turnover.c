@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "base/page_size.h"
 #include "page_sampler.h"
 
 /*
@@ -21,7 +22,7 @@ void size_counts_add(struct size_counts *counts, uint64_t block_bytes, uint64_t 
 double replacing_share(const struct size_counts *counts, uint64_t block_bytes)
 {
     uint64_t least = min_chunk_bytes(block_bytes);
-    uint64_t most = least + ALIGNMENT_SLACK_BYTES + (least >= MAPPED_BYTES_MIN ? PAGE_BYTES : 0);
+    uint64_t most = least + ALIGNMENT_SLACK_BYTES + (least >= MAPPED_BYTES_MIN ? kernel_page_bytes() : 0);
     double gained = 0, held = 0;
     for (uint32_t class = size_class(least); class <= size_class(most) && class < SIZE_CLASSES; class ++) {
         gained += (double)counts->gained[class];

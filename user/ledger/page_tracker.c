@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/log.h"
+#include "base/page_size.h"
 #include "ledger/pages.h"
 
 /* The most faults that one process remembers between polls. */
@@ -285,8 +286,8 @@ static void remember_touch(struct page_tracker *tracker, uint64_t address, struc
         return;
     GTreeNode *near = count < TOUCHES_MAX / 2
                           ? NULL
-                          : g_tree_lower_bound(tracker->touches, address_key(address & -HUGE_PAGE_BYTES));
-    if (near && (node_address(near) ^ address) < HUGE_PAGE_BYTES &&
+                          : g_tree_lower_bound(tracker->touches, address_key(address & -huge_page_bytes()));
+    if (near && (node_address(near) ^ address) < huge_page_bytes() &&
         ((struct page_touch *)g_tree_node_value(near))->stack == touch.stack)
         return;
     g_tree_insert(tracker->touches, address_key(address), g_memdup2(&touch, sizeof(touch)));
@@ -313,7 +314,8 @@ void page_tracker_fault(struct page_tracker *tracker, struct fault fault)
 
 static struct range whole_pages(struct range range)
 {
-    return (struct range){range.start & -PAGE_BYTES, (range.end + PAGE_BYTES - 1) & -PAGE_BYTES};
+    uint64_t page = kernel_page_bytes();
+    return (struct range){range.start & -page, (range.end + page - 1) & -page};
 }
 
 void page_tracker_fill(struct page_tracker *tracker, struct fill fill, bool is_new_mapping)
@@ -332,7 +334,7 @@ void page_tracker_add_block_pages(struct page_tracker *tracker, struct range ran
 void page_tracker_release_range(struct page_tracker *tracker, struct range range, bool is_unmapped)
 {
     /* The system call will fail or do nothing. */
-    if (range.start % PAGE_BYTES || range.start == range.end)
+    if (range.start % kernel_page_bytes() || range.start == range.end)
         return;
     range = whole_pages(range);
     prune(tracker->records, range, NULL, NULL);
@@ -456,7 +458,7 @@ static struct page_touch nearest_touch(const struct page_tracker *tracker, const
     GTreeNode *above = g_tree_lower_bound(tracker->touches, address_key(page->address));
     GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(tracker->touches);
     GTreeNode *candidates[] = {below, above};
-    uint64_t max_distance = page->backing == PAGE_PRIVATE ? HUGE_PAGE_BYTES : UINT64_MAX;
+    uint64_t max_distance = page->backing == PAGE_PRIVATE ? huge_page_bytes() : UINT64_MAX;
     struct page_touch nearest = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++) {
         uint64_t address = candidates[i] ? node_address(candidates[i]) : 0;

@@ -15,6 +15,8 @@ struct store_log {
     uint32_t stores;
     GArray *additions; /* oldest first */
     bool has_ended;
+    bool has_pending; /* a store has begun, and its value is not yet known */
+    const struct frame *pending_frame;
 };
 
 struct store_log *store_log_new(enum word_meaning meaning, int64_t value)
@@ -65,6 +67,26 @@ bool store_log_add(struct store_log *log, const struct frame *frame, uint64_t wo
     return true;
 }
 
+bool store_log_begin(struct store_log *log, const struct frame *frame, uint64_t old_word)
+{
+    bool goes_on = !log->has_pending || store_log_add(log, log->pending_frame, old_word);
+    log->has_pending = true;
+    log->pending_frame = frame;
+    return goes_on;
+}
+
+uint32_t store_log_begun(const struct store_log *log)
+{
+    return log->stores + log->has_pending;
+}
+
+void store_log_finish(struct store_log *log, uint64_t word)
+{
+    if (log->has_pending)
+        store_log_add(log, log->pending_frame, word);
+    log->has_pending = false;
+}
+
 struct store_culprit store_log_culprit(const struct store_log *log, const struct frame *except)
 {
     g_autoptr(GHashTable) items_by_frame = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -91,4 +113,6 @@ void store_log_mark(const struct store_log *log, struct marks *marks)
 {
     for (guint i = 0; i < log->additions->len; i++)
         mark(marks, g_array_index(log->additions, struct addition, i).frame);
+    if (log->has_pending)
+        mark(marks, log->pending_frame);
 }

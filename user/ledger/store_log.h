@@ -24,6 +24,17 @@ DEFINE_SCOPED(store_log)
  */
 bool store_log_add(struct store_log *log, const struct frame *frame, uint64_t word);
 
+/*
+ * These are for a watchpoint that traps before the store. The word that one store finds is the value of the
+ * store before it, so store_log_begin() adds that one, and returns as store_log_add() does.
+ * store_log_finish() adds the latest store, given the word as it is now.
+ */
+bool store_log_begin(struct store_log *log, const struct frame *frame, uint64_t old_word);
+void store_log_finish(struct store_log *log, uint64_t word);
+
+/* Returns how many stores have begun. */
+uint32_t store_log_begun(const struct store_log *log);
+
 struct store_culprit {
     const struct frame *frame; /* the line with the most surviving items; NULL if no item has survived */
     double share;              /* its part of the surviving items, from 0 to 1 */

@@ -1,7 +1,7 @@
 #include "malloc/jemalloc_blocks.h"
 
-#define JEMALLOC_PAGE_SHIFT 12
-#define JEMALLOC_PAGE_BYTES (1ULL << JEMALLOC_PAGE_SHIFT)
+/* A slab has at most one block for each 8 bytes of a page. */
+#define SLAB_BLOCKS_MAX (KERNEL_PAGE_BYTES_MAX / 8)
 /* An entry of the map has the size class in its top bits, then the record's address, and flags at the bottom.
  */
 #define ENTRY_CLASS_SHIFT 48
@@ -10,11 +10,9 @@
 #define ENTRY_STATE_MASK 0x1c /* from 5.3; it is 0 for an extent that is in use */
 /* Higher classes are larger than the address space. A free extent has the class after the last. */
 #define SIZE_CLASSES 168
-#define SLAB_BLOCKS_MAX 512
 /* Where `bits` has the number of free blocks: in 5.3, and in 5.0 to 5.2. */
 #define FREE_COUNT_SHIFT 28
 #define OLD_FREE_COUNT_SHIFT 26
-#define FREE_COUNT_MASK 1023
 
 /* edata_t, which was extent_t before 5.3. */
 struct extent_record {
@@ -22,21 +20,29 @@ struct extent_record {
     uint64_t is_free[SLAB_BLOCKS_MAX / 64]; /* a bit for each block of a slab */
 };
 
-static struct range extent_of(struct mem_reader *reader, uint64_t entry)
+static struct range extent_of(const struct page_map *map, uint64_t entry)
 {
+    struct mem_reader *reader = map->reader;
+    uint64_t page_bytes = 1ULL << map->format->page_shift;
     uint64_t record = entry & ENTRY_RECORD_MASK;
     if (!mem_reader_is_anonymous(reader, record))
         return (struct range){0};
     uint64_t start = mem_reader_word(reader, record + offsetof(struct extent_record, address)),
              bytes = mem_reader_word(reader, record + offsetof(struct extent_record, bytes));
-    return (struct range){start & -JEMALLOC_PAGE_BYTES,
-                          (start & -JEMALLOC_PAGE_BYTES) + (bytes & -JEMALLOC_PAGE_BYTES)};
+    return (struct range){start & -page_bytes, (start & -page_bytes) + (bytes & -page_bytes)};
 }
 
 struct page_map *jemalloc_find(struct mem_reader *reader, const GArray *libraries)
 {
-    static const struct page_map_format format = {JEMALLOC_PAGE_SHIFT, extent_of};
-    return page_map_find(reader, libraries, &format);
+    /* A build must have pages as large as the kernel's, so one that is to run anywhere has the largest. */
+    static const struct page_map_format formats[] = {
+        {16, 16, extent_of}, {14, 17, extent_of}, {12, 18, extent_of}};
+    struct page_map *map = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(formats) && !map; i++) {
+        if (1U << formats[i].page_shift <= KERNEL_PAGE_BYTES_MAX)
+            map = page_map_find(reader, libraries, &formats[i]);
+    }
+    return map;
 }
 
 /* The classes are 8, 16, 32, 48 and 64 bytes, and then four to each doubling. */
@@ -53,29 +59,31 @@ struct slab {
     struct extent_record record;
 };
 
-static struct slab read_slab(struct mem_reader *reader, uint64_t entry, struct range extent)
+static struct slab read_slab(const struct page_map *map, uint64_t entry, struct range extent)
 {
+    uint64_t page_bytes = 1ULL << map->format->page_shift, blocks_max = page_bytes / 8,
+             count_mask = 2 * blocks_max - 1;
     unsigned size_class = entry >> ENTRY_CLASS_SHIFT;
     struct slab slab = {extent.start, .block_bytes = bytes_of_class(size_class)};
     uint64_t bytes = extent.end - extent.start;
-    if (!mem_reader_read(reader, entry & ENTRY_RECORD_MASK, &slab.record, sizeof(slab.record)))
+    if (!mem_reader_read(map->reader, entry & ENTRY_RECORD_MASK, &slab.record,
+                         offsetof(struct extent_record, is_free) + blocks_max / 8))
         return slab;
     if (!(entry & ENTRY_IS_SLAB)) {
         /* A large block has one spare page, and starts at a random offset into the first. */
         slab.first = slab.record.address;
         slab.count = size_class && bytes > bytes_of_class(size_class - 1) &&
-                     bytes <= slab.block_bytes + JEMALLOC_PAGE_BYTES &&
-                     slab.first - extent.start < JEMALLOC_PAGE_BYTES;
+                     bytes <= slab.block_bytes + page_bytes && slab.first - extent.start < page_bytes;
         slab.block_bytes = MIN(slab.block_bytes, extent.end - slab.first);
         slab.record.is_free[0] = 0;
         return slab;
     }
     uint64_t count = bytes / slab.block_bytes, free_count = 0;
-    for (uint64_t i = 0; i < MIN(count, SLAB_BLOCKS_MAX); i += 64)
+    for (uint64_t i = 0; i < MIN(count, blocks_max); i += 64)
         free_count += __builtin_popcountll(slab.record.is_free[i / 64] << (64 - MIN(count - i, 64)));
-    bool is_valid = bytes % slab.block_bytes == 0 && count <= SLAB_BLOCKS_MAX &&
-                    (free_count == (slab.record.bits >> FREE_COUNT_SHIFT & FREE_COUNT_MASK) ||
-                     free_count == (slab.record.bits >> OLD_FREE_COUNT_SHIFT & FREE_COUNT_MASK));
+    bool is_valid = bytes % slab.block_bytes == 0 && count <= blocks_max &&
+                    (free_count == (slab.record.bits >> FREE_COUNT_SHIFT & count_mask) ||
+                     free_count == (slab.record.bits >> OLD_FREE_COUNT_SHIFT & count_mask));
     slab.count = is_valid ? count : 0;
     return slab;
 }
@@ -96,7 +104,7 @@ static void visit_extent(const void *map, struct block_visitor *visitor, uint64_
         visit_block(visitor, extent, true);
         return;
     }
-    struct slab slab = read_slab(((const struct page_map *)map)->reader, entry, extent);
+    struct slab slab = read_slab(map, entry, extent);
     visitor->failures += !slab.count;
     for (uint64_t i = 0; i < slab.count; i++) {
         uint64_t start = slab.first + i * slab.block_bytes;
@@ -115,7 +123,7 @@ struct range jemalloc_block_at(const struct page_map *map, uint64_t address)
     uint64_t entry = page_map_entry(map, address, &extent);
     if (!entry || is_free_extent(entry))
         return (struct range){0};
-    struct slab slab = read_slab(map->reader, entry, extent);
+    struct slab slab = read_slab(map, entry, extent);
     uint64_t offset = address - slab.first;
     bool is_block = slab.count && offset % slab.block_bytes == 0 && offset / slab.block_bytes < slab.count &&
                     !is_free(&slab, offset / slab.block_bytes);

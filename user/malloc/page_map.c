@@ -4,9 +4,6 @@
 #include "page_sampler.h"
 
 #define ENTRY_BYTES sizeof(uint64_t)
-#define LEAF_ENTRIES (1ULL << 18)
-#define LEAF_BYTES (LEAF_ENTRIES * ENTRY_BYTES)
-#define ROOT_BYTES_MIN (1 << 20)
 /* A root is nearly empty. The page at this distance after one of its entries stands for terabytes further up.
  */
 #define EMPTY_PAGE_DISTANCE (16 << 10)
@@ -18,6 +15,11 @@ struct leaf {
     struct range covered;
     uint64_t address;
 };
+
+static uint64_t leaf_bytes(const struct page_map *map)
+{
+    return ENTRY_BYTES << map->format->leaf_bits;
+}
 
 /* Returns the address of the first word of the range that is not 0, or the range's end. */
 static uint64_t next_nonzero(struct mem_reader *reader, struct range range)
@@ -33,7 +35,7 @@ static uint64_t next_nonzero(struct mem_reader *reader, struct range range)
 
 static struct range checked_extent(const struct page_map *map, uint64_t entry)
 {
-    struct range extent = entry ? map->format->extent_of(map->reader, entry) : (struct range){0};
+    struct range extent = entry ? map->format->extent_of(map, entry) : (struct range){0};
     bool is_valid = extent.start < extent.end && extent.end <= USER_ADDRESS_END &&
                     mem_reader_is_anonymous(map->reader, extent.start);
     return is_valid ? extent : (struct range){0};
@@ -41,8 +43,8 @@ static struct range checked_extent(const struct page_map *map, uint64_t entry)
 
 static void add_if_leaf(struct page_map *map, uint64_t address)
 {
-    uint64_t covered_bytes = LEAF_ENTRIES << map->format->page_shift;
-    struct range rest = {address, address + LEAF_BYTES};
+    uint64_t covered_bytes = 1ULL << (map->format->leaf_bits + map->format->page_shift);
+    struct range rest = {address, address + leaf_bytes(map)};
     for (int tries = 0;
          tries < ENTRIES_TRIED_MAX && (rest.start = next_nonzero(map->reader, rest)) < rest.end;
          tries++, rest.start += ENTRY_BYTES) {
@@ -63,7 +65,7 @@ static void search_library(struct page_map *map, struct range data)
     /* The root is in .bss, which starts in the last page of the file's mappings. */
     while (rest.start < rest.end && mem_reader_kind_of(reader, rest.start + PAGE_BYTES) == MEMORY_FILE)
         rest.start += PAGE_BYTES;
-    if (rest.end < rest.start + ROOT_BYTES_MIN)
+    if (rest.end < rest.start + leaf_bytes(map) / 2)
         return;
     guint known_leaves = map->leaves->len;
     for (int candidates = 0;
@@ -72,7 +74,7 @@ static void search_library(struct page_map *map, struct range data)
         uint64_t word = mem_reader_word(reader, rest.start);
         uint64_t later = (rest.start & -(uint64_t)PAGE_BYTES) + EMPTY_PAGE_DISTANCE;
         if (word % ENTRY_BYTES || !mem_reader_is_anonymous(reader, word) ||
-            !mem_reader_is_anonymous(reader, word + LEAF_BYTES - 1) ||
+            !mem_reader_is_anonymous(reader, word + leaf_bytes(map) - 1) ||
             next_nonzero(reader, (struct range){later, later + PAGE_BYTES}) < later + PAGE_BYTES)
             continue;
         add_if_leaf(map, word);
@@ -140,7 +142,7 @@ void page_map_visit(const struct page_map *map, struct block_visitor *visitor, c
     unsigned shift = map->format->page_shift;
     for (guint i = 0; i < map->leaves->len; i++) {
         struct leaf leaf = g_array_index(map->leaves, struct leaf, i);
-        struct range rest = {leaf.address, leaf.address + LEAF_BYTES};
+        struct range rest = {leaf.address, leaf.address + leaf_bytes(map)};
         while (!visitor->is_stopped && (rest.start = next_nonzero(map->reader, rest)) < rest.end) {
             uint64_t entry = mem_reader_word(map->reader, rest.start);
             uint64_t page = leaf.covered.start + ((rest.start - leaf.address) / ENTRY_BYTES << shift);

@@ -9,10 +9,13 @@
 #include "malloc/block_visitor.h"
 #include "proc/mem_reader.h"
 
+struct page_map;
+
 struct page_map_format {
-    unsigned page_shift;
+    unsigned page_shift; /* of the allocator's own pages, whose size is fixed when it is built */
+    unsigned leaf_bits;  /* the bits of a page's number that choose its entry in a leaf */
     /* Returns the pages of the extent that a leaf's entry leads to. The result is not trusted. */
-    struct range (*extent_of)(struct mem_reader *reader, uint64_t entry);
+    struct range (*extent_of)(const struct page_map *map, uint64_t entry);
 };
 
 struct page_map {

@@ -17,8 +17,9 @@ struct span_record {
     uint8_t location;
 };
 
-static struct range extent_of(struct mem_reader *reader, uint64_t entry)
+static struct range extent_of(const struct page_map *map, uint64_t entry)
 {
+    struct mem_reader *reader = map->reader;
     struct span_record span;
     if (entry % sizeof(uint64_t) || !mem_reader_is_anonymous(reader, entry) ||
         !mem_reader_read(reader, entry, &span, sizeof(span)) ||
@@ -47,7 +48,7 @@ static bool find_classes(struct tcmalloc *tcmalloc)
 
 struct tcmalloc *tcmalloc_find(struct mem_reader *reader, const GArray *libraries)
 {
-    static const struct page_map_format format = {TCMALLOC_PAGE_SHIFT, extent_of};
+    static const struct page_map_format format = {TCMALLOC_PAGE_SHIFT, 18, extent_of};
     struct tcmalloc tcmalloc = {.map = page_map_find(reader, libraries, &format)};
     if (tcmalloc.map && find_classes(&tcmalloc))
         return g_memdup2(&tcmalloc, sizeof(tcmalloc));

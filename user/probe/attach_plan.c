@@ -116,7 +116,7 @@ void attach_plan_free(struct attach_plan *plan)
  * calling thread's PyThreadState. Returns 0 if there is no such key to read, and BPF must search the
  * interpreter's thread lists instead.
  */
-static uint32_t pthread_key_blocks(const struct attach_plan *plan)
+static int32_t pthread_key_blocks(const struct attach_plan *plan)
 {
     if (!plan->has_glibc || plan->python.layout->frames.runtime_thread_key == NO_FIELD)
         return 0;
@@ -124,11 +124,15 @@ static uint32_t pthread_key_blocks(const struct attach_plan *plan)
      * For debuggers, glibc describes a field of struct pthread with three numbers: its size in bits, its
      * element count and its offset.
      */
-    uint32_t field[3] = {0, 0, machine_pthread_key_blocks};
-    uint64_t description = binary_export(plan->libc->binary, "_thread_db_pthread_specific").address;
+    uint32_t field[3] = {0}, pthread_bytes = 0;
+    const struct binary *libc = plan->libc->binary;
+    uint64_t description = binary_export(libc, "_thread_db_pthread_specific").address,
+             size = binary_export(libc, "_thread_db_sizeof_pthread").address;
     if (description)
-        binary_read(plan->libc->binary, description, field, sizeof(field));
-    return field[2];
+        binary_read(libc, description, field, sizeof(field));
+    if (size)
+        binary_read(libc, size, &pthread_bytes, sizeof(pthread_bytes));
+    return machine_pthread_key_blocks(field[2], pthread_bytes);
 }
 
 struct python_description attach_plan_description(const struct attach_plan *plan)

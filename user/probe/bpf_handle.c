@@ -8,8 +8,10 @@
 #include <sys/utsname.h>
 
 #include "base/log.h"
+#include "base/page_size.h"
 #include "base/privilege.h"
 #include "capture.skel.h"
+#include "probe/fault_links.h"
 
 /* At the default --sample, the smaller map stands for 128 GiB. An entry takes about 100 bytes in the kernel.
  */
@@ -25,6 +27,7 @@ struct bpf_handle {
     struct capture_bpf *skeleton;
     struct probe_programs programs;
     struct process_slot *slots;
+    GPtrArray *fault_links; /* NULL while faults are not traced */
 };
 
 static bool explain_load_failure(GError **error, int cause)
@@ -94,6 +97,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
         return explain_load_failure(error, errno);
 
     skeleton->rodata->sample_interval = settings.sample_interval;
+    skeleton->rodata->kernel_page_size = kernel_page_bytes();
     skeleton->rodata->split_threads = settings.split_threads;
     skeleton->rodata->follow_children = settings.follow_children;
     skeleton->rodata->injects = settings.injects;
@@ -106,6 +110,7 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
         libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_find_vma, NULL) == 1;
     bpf_program__set_autoattach(skeleton->progs.on_slab_alloc, false);
     bpf_program__set_autoattach(skeleton->progs.on_page_alloc, false);
+    fault_links_prepare(skeleton->obj);
     bpf->programs = (struct probe_programs){.on_call = skeleton->progs.on_call,
                                             .on_return = skeleton->progs.on_return,
                                             .on_call_or_return = skeleton->progs.on_call_or_return};
@@ -116,7 +121,8 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
     uprobe_links_prepare(&bpf->programs);
 
     /* This attaches only the tracepoints and iterators, because the uprobe programs name no file. */
-    if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0)
+    if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0 ||
+        !bpf_handle_trace_faults(bpf, true))
         return explain_load_failure(error, errno);
     void *slots =
         mmap(NULL, SLOTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(skeleton->maps.processes), 0);
@@ -143,6 +149,7 @@ void bpf_handle_free(struct bpf_handle *bpf)
         return;
     if (bpf->slots)
         munmap(bpf->slots, SLOTS_BYTES);
+    bpf_handle_trace_faults(bpf, false);
     capture_bpf__destroy(bpf->skeleton);
     g_free(bpf);
 }
@@ -167,22 +174,11 @@ uint64_t bpf_handle_fault_count(const struct bpf_handle *bpf, unsigned counter)
 
 bool bpf_handle_trace_faults(struct bpf_handle *bpf, bool is_wanted)
 {
-    struct capture_bpf *skeleton = bpf->skeleton;
-    const struct {
-        struct bpf_program *program;
-        struct bpf_link **link;
-    } all[] = {{skeleton->progs.on_user_fault, &skeleton->links.on_user_fault},
-               {skeleton->progs.on_kernel_fault, &skeleton->links.on_kernel_fault},
-               {skeleton->progs.on_rss, &skeleton->links.on_rss}};
-    bool has_all = true;
-    for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
-        if (!is_wanted)
-            bpf_link__destroy(g_steal_pointer(all[i].link));
-        else if (!*all[i].link)
-            *all[i].link = bpf_program__attach(all[i].program);
-        has_all &= *all[i].link != NULL;
-    }
-    return has_all;
+    if (!is_wanted)
+        g_clear_pointer(&bpf->fault_links, g_ptr_array_unref);
+    else if (!bpf->fault_links)
+        bpf->fault_links = fault_links_attach(bpf->skeleton->obj);
+    return bpf->fault_links != NULL;
 }
 
 int bpf_handle_ring_fd(const struct bpf_handle *bpf)

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/page_size.h"
 #include "base/thread.h"
 #include "probe/self_probe.h"
 
@@ -71,12 +72,13 @@ static void enter_kernel(size_t first G_GNUC_UNUSED, size_t second G_GNUC_UNUSED
 static double seconds_per_fault(void)
 {
     double start = thread_cpu_seconds();
-    char *pages = mmap(NULL, TIMED_FAULTS * PAGE_BYTES, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages =
+        mmap(NULL, TIMED_FAULTS * kernel_page_bytes(), PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return 0;
     for (size_t page = 0; page < TIMED_FAULTS; page++)
-        ((volatile char *)pages)[page * PAGE_BYTES] = 1;
-    munmap(pages, TIMED_FAULTS * PAGE_BYTES);
+        ((volatile char *)pages)[page * kernel_page_bytes()] = 1;
+    munmap(pages, TIMED_FAULTS * kernel_page_bytes());
     return (thread_cpu_seconds() - start) / TIMED_FAULTS;
 }
 

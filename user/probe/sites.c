@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "arch/machine.h"
+#include "processor.h"
 #include "python/new_pool_symbol.h"
 
 /* How much of a function is read to find its probe point: at most, and if its symbol has no size. */
@@ -105,7 +106,7 @@ static bool add_function(struct sites *sites, const struct binary *binary, struc
         !add_site(sites, binary, symbol.address + point.offset,
                   (union site_info){{.role = function.role, .is_stepped = !point.emulated}}))
         return false;
-    if (!point.emulated && function.is_common)
+    if (!point.emulated && function.is_common && !STEPPING_IS_USUAL)
         g_ptr_array_add(
             sites->caveats,
             g_strdup_printf("the kernel has to single-step the probe on %s, so tracking each call of it will "

@@ -83,7 +83,7 @@ bool uretprobe_check_process(struct uretprobe_check *known, const struct probe_p
                     "probed function returns; upgrade to Linux 6.13, or run the job without a shadow stack",
                     process->pid);
     g_autofree char *seccomp = process_status(process, "Seccomp");
-    if (g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED)
+    if (!machine_uretprobe_syscall || g_ascii_strtoull(seccomp, NULL, 10) == SECCOMP_MODE_DISABLED)
         return true;
     known->passes_seccomp = known->passes_seccomp || check_seccomp(programs, process->pid, error);
     return known->passes_seccomp;

@@ -1,12 +1,20 @@
 #include "probe/watchpoint.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 
 #include "base/blocking.h"
+#include "processor.h"
+
+/* The test's child needs far less CPU time than this, unless it is stuck. */
+#define TEST_CPU_US 250000
 
 struct watchpoint {
     struct bpf_handle *bpf;
@@ -55,10 +63,56 @@ static bool arm_threads(struct watchpoint *watchpoint, const struct process *pro
     return watchpoint->fds->len || fail_as(error, ERROR_NO_PROCESS, "process %d has exited", process->pid);
 }
 
+static _Noreturn void store_when_told(int go_fd, volatile uint64_t *word)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    char go;
+    if (sigprocmask(SIG_SETMASK, &none, NULL) != 0 || signal(SIGPROF, SIG_DFL) == SIG_ERR ||
+        read(go_fd, &go, 1) != 1 ||
+        setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {0, TEST_CPU_US}}, NULL) != 0)
+        _exit(1);
+    *word = 1;
+    _exit(0);
+}
+
+/*
+ * Returns non-NULL if a thread gets past a store that it has trapped before. Linux before 6.6 and 6.1.55 does
+ * not step over the store if the watchpoint has a BPF program, so the thread traps for ever. Distributions
+ * backport the fix, so this tests the kernel on a child of the profiler.
+ */
+static gpointer test_stepping(gpointer bpf)
+{
+    static volatile uint64_t word;
+    int go[2];
+    if (pipe2(go, O_CLOEXEC) != 0)
+        return NULL;
+    scoped_fd go_reader = go[0];
+    scoped_fd go_writer = go[1];
+    pid_t child = fork();
+    if (child < 0)
+        return NULL;
+    if (child == 0) {
+        close_fd(&go_writer);
+        store_when_told(go_reader, &word);
+    }
+    scoped_fd event = open_for_thread(&(struct watchpoint){bpf, .key = {.address = (uintptr_t)&word}}, child);
+    bool started = event >= 0 && write(go_writer, "!", 1) == 1;
+    close_fd(&go_writer);
+    int status = -1;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return started && status == 0 ? bpf : NULL;
+}
+
 struct watchpoint *watchpoint_arm(struct bpf_handle *bpf, const struct image *image, uint64_t address,
                                   struct watchpoint_record record, GError **error)
 {
     assert_may_block();
+    static GOnce stepping = G_ONCE_INIT;
+    if (WATCHPOINT_TRAPS_EARLY && !g_once(&stepping, test_stepping, bpf)) {
+        fail(error, "this kernel has no watchpoints that a thread can get past; use Linux 6.1.55 or later");
+        return NULL;
+    }
     struct map_key key = {address, image->number, 0};
     if (!bpf_handle_add_watchpoint(bpf, &key, &record)) {
         fail(error, "the kernel refused a watchpoint: %s", g_strerror(errno));

@@ -15,9 +15,10 @@
 #include "page_sampler.h"
 #include "proc/mappings.h"
 #include "proc/process.h"
+#include "processor.h"
 
 /* The end of user space. Loops over addresses stop here, since a step from near 2^64 would wrap around. */
-#define USER_ADDRESS_END (1ULL << 47)
+#define USER_ADDRESS_END (1ULL << USER_ADDRESS_BITS)
 
 struct mem_reader;
 

@@ -39,7 +39,7 @@ struct oom_risk {
     pid_t pid;
     char *cgroups;        /* the text of /proc/PID/cgroup, or NULL until the first check */
     gint64 cgroups_us;    /* when that was read */
-    _Atomic bool is_near; /* as of the last check */
+    _Atomic bool is_near; /* as of the last check; true before the first */
 };
 
 /* Protects `groups`, and the `cgroups` and `cgroups_us` of every struct oom_risk. */
@@ -50,6 +50,7 @@ struct oom_risk *oom_risk_new(pid_t pid)
 {
     struct oom_risk *risk = g_new0(struct oom_risk, 1);
     risk->pid = pid;
+    risk->is_near = true;
     return risk;
 }
 

@@ -37,8 +37,8 @@ void oom_risk_free(struct oom_risk *risk);
 bool oom_risk_await_low(struct oom_risk *risk, gint64 timeout_us);
 
 /*
- * Call this before each read of the process. If the last oom_risk_await_low() found a limit near, it raises
- * the calling thread to SCHED_FIFO. Returns whether it did.
+ * Call this before each read of the process. Unless the last oom_risk_await_low() found every limit far
+ * away, it raises the calling thread to SCHED_FIFO. Returns whether it did.
  */
 bool oom_risk_begin_read(const struct oom_risk *risk);
 

@@ -9,15 +9,6 @@
 #include "proc/mappings.h"
 #include "proc/process.h"
 
-/* The bits of a pagemap entry, from the kernel's Documentation/admin-guide/mm/pagemap.rst. */
-#define ENTRY_PRESENT (1ULL << 63)
-#define ENTRY_SWAPPED (1ULL << 62)
-#define ENTRY_FILE (1ULL << 61)
-#define ENTRY_GUARD (1ULL << 58)
-#define ENTRY_EXCLUSIVE (1ULL << 56)
-#define ENTRY_FRAME ((1ULL << 55) - 1)
-#define ENTRY_SWAP_TYPE_BITS 5
-
 #define BATCH_PAGES 8192
 
 /* A run of pages within one mapping. It is valid only during the call of the visitor. */

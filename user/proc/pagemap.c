@@ -9,14 +9,17 @@
 #include <sys/sysmacros.h>
 
 #include "base/blocking.h"
+#include "base/page_size.h"
 #include "page_sampler.h"
 #include "proc/page_walk.h"
 
-static uint64_t read_entry(int pagemap_fd, uint64_t address)
+/* Returns the frame of one of the profiler's own pages, numbered as by process_read_pagemap(). */
+static uint64_t own_frame(int pagemap_fd, const char *page)
 {
     uint64_t entry;
-    ssize_t got = pread(pagemap_fd, &entry, sizeof(entry), (off_t)(address / PAGE_BYTES * sizeof(entry)));
-    return got == sizeof(entry) ? entry : 0;
+    ssize_t got = pread(pagemap_fd, &entry, sizeof(entry),
+                        (off_t)((uintptr_t)page / kernel_page_bytes() * sizeof(entry)));
+    return got == sizeof(entry) ? (entry & ENTRY_FRAME) * pages_per_kernel_page() : 0;
 }
 
 bool pagemap_is_in_memory(const struct process *process, uint64_t address)
@@ -31,6 +34,7 @@ bool pagemap_is_in_memory(const struct process *process, uint64_t address)
  */
 struct machine_info {
     uint64_t zero_frame, huge_zero_frame; /* the frame numbers of the zero pages, or 0 if they are hidden */
+    uint64_t zero_pages, huge_zero_pages; /* their lengths */
     dev_t shared_memory_device;           /* the device of memfds and shared anonymous memory */
 };
 
@@ -41,20 +45,22 @@ static gpointer read_machine_info(gpointer unused G_GNUC_UNUSED)
     struct stat status = {0};
     fstat(memory, &status);
     info.shared_memory_device = status.st_dev;
+    info.zero_pages = pages_per_kernel_page();
+    info.huge_zero_pages = huge_page_bytes() / PAGE_BYTES;
 
     /* Reading untouched memory makes the kernel map a zero page there. */
     scoped_fd pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    char *zeros = mmap(NULL, 3 * HUGE_PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *zeros = mmap(NULL, 3 * huge_page_bytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED)
         return &info;
-    char *huge = zeros + 2 * HUGE_PAGE_BYTES - (uintptr_t)zeros % HUGE_PAGE_BYTES;
-    madvise(zeros, PAGE_BYTES, MADV_NOHUGEPAGE);
-    madvise(huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    char *huge = zeros + 2 * huge_page_bytes() - (uintptr_t)zeros % huge_page_bytes();
+    madvise(zeros, kernel_page_bytes(), MADV_NOHUGEPAGE);
+    madvise(huge, huge_page_bytes(), MADV_HUGEPAGE);
     (void)*(volatile char *)zeros;
     (void)*(volatile char *)huge;
-    info.zero_frame = read_entry(pagemap, (uintptr_t)zeros) & ENTRY_FRAME;
-    info.huge_zero_frame = read_entry(pagemap, (uintptr_t)huge) & ENTRY_FRAME;
-    munmap(zeros, 3 * HUGE_PAGE_BYTES);
+    info.zero_frame = own_frame(pagemap, zeros);
+    info.huge_zero_frame = own_frame(pagemap, huge);
+    munmap(zeros, 3 * huge_page_bytes());
     return &info;
 }
 
@@ -88,9 +94,9 @@ static bool is_real_page(const struct machine_info *machine, uint64_t entry)
     uint64_t frame = entry & ENTRY_FRAME;
     if (!(entry & ENTRY_PRESENT))
         return (entry & (ENTRY_SWAPPED | ENTRY_GUARD)) == ENTRY_SWAPPED;
-    return !frame || (frame != machine->zero_frame &&
+    return !frame || (frame - machine->zero_frame >= machine->zero_pages &&
                       (machine->huge_zero_frame == machine->zero_frame ||
-                       frame - machine->huge_zero_frame >= HUGE_PAGE_BYTES / PAGE_BYTES));
+                       frame - machine->huge_zero_frame >= machine->huge_zero_pages));
 }
 
 void pagemap_flags(const struct process *process, const struct process *parent, uint64_t address,

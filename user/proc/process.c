@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "base/descriptor.h"
+#include "base/page_size.h"
 #include "base/privilege.h"
 
 #define READ_BYTES_MAX (64U << 10)
@@ -134,12 +135,25 @@ static ssize_t read_in_pieces(const struct process *process, int fd, void *out, 
     }
 }
 
+/* Returns the entry that one part of a large page would have as a page of its own. */
+static uint64_t entry_of_part(uint64_t entry, uint64_t parts, uint64_t part)
+{
+    unsigned shift = entry & ENTRY_PRESENT ? 0 : ENTRY_SWAP_TYPE_BITS;
+    uint64_t number = (entry & ENTRY_FRAME) >> shift, field = ENTRY_FRAME >> shift << shift;
+    return number ? (entry & ~field) | ((number * parts + part) << shift & field) : entry;
+}
+
 size_t process_read_pagemap(const struct process *process, uint64_t first_page, uint64_t *entries,
                             size_t count)
 {
-    ssize_t got = read_in_pieces(process, process->pagemap_fd, entries, count * sizeof(*entries),
-                                 first_page * sizeof(*entries));
-    return MAX(got, 0) / sizeof(*entries);
+    uint64_t parts = pages_per_kernel_page(), skipped = first_page % parts;
+    size_t wanted = count ? (skipped + count + parts - 1) / parts : 0;
+    ssize_t got = read_in_pieces(process, process->pagemap_fd, entries, wanted * sizeof(*entries),
+                                 first_page / parts * sizeof(*entries));
+    count = got > 0 ? MIN(count, got / sizeof(*entries) * parts - skipped) : 0;
+    for (size_t i = parts > 1 ? count : 0; i-- > 0;)
+        entries[i] = entry_of_part(entries[(skipped + i) / parts], parts, (skipped + i) % parts);
+    return count;
 }
 
 /*
@@ -312,7 +326,7 @@ static double stat_seconds(GStrv stat, enum stat_field field)
 uint64_t process_resident_bytes(const struct process *process)
 {
     g_auto(GStrv) stat = stat_fields(process);
-    return stat_number(stat, STAT_RESIDENT_PAGES) * sysconf(_SC_PAGESIZE);
+    return stat_number(stat, STAT_RESIDENT_PAGES) * kernel_page_bytes();
 }
 
 double process_age_seconds(const struct process *process)
@@ -341,6 +355,15 @@ struct cpu_time process_cpu_time(const struct process *process)
     return (struct cpu_time){stat_seconds(stat, STAT_USER_TIME) + kernel_seconds, kernel_seconds,
                              (double)stat_number(stat, STAT_MINOR_FAULTS),
                              waiting ? g_ascii_strtod(waiting, NULL) / 1e9 : 0};
+}
+
+uint64_t process_cpu_ns(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used;
+    return clock_getcpuclockid(process->pid, &clock) == 0 && clock_gettime(clock, &used) == 0
+               ? (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec
+               : 0;
 }
 
 GArray *process_threads(const struct process *process)

@@ -75,9 +75,19 @@ bool process_shares_parent_memory(const struct process *process);
  */
 bool process_await_safe_reading(const struct process *process, gint64 timeout_us);
 
+/* The bits of a pagemap entry, from the kernel's Documentation/admin-guide/mm/pagemap.rst. */
+#define ENTRY_PRESENT (1ULL << 63)
+#define ENTRY_SWAPPED (1ULL << 62)
+#define ENTRY_FILE (1ULL << 61)
+#define ENTRY_GUARD (1ULL << 58)
+#define ENTRY_EXCLUSIVE (1ULL << 56)
+#define ENTRY_FRAME ((1ULL << 55) - 1)
+#define ENTRY_SWAP_TYPE_BITS 5
+
 /*
  * Reads the /proc/PID/pagemap entries of `count` pages, starting at page number `first_page`. Returns how
- * many entries it read.
+ * many entries it read. Pages, frames and swap offsets are all in units of PAGE_BYTES, whatever the kernel's
+ * page size is.
  */
 size_t process_read_pagemap(const struct process *process, uint64_t first_page, uint64_t *entries,
                             size_t count);
@@ -177,6 +187,9 @@ struct cpu_time {
 
 /* Returns the totals of the process, or zeros if its entry in /proc is gone. */
 struct cpu_time process_cpu_time(const struct process *process);
+
+/* Returns the exact CPU time of all its threads, which rises whenever one runs. Returns 0 on failure. */
+uint64_t process_cpu_ns(const struct process *process);
 
 /*
  * Returns the RSS from the kernel's counters, which are quick to read but approximate. Returns 0 on failure.

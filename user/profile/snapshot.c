@@ -17,6 +17,7 @@ const struct schema_field snapshot_schema[] = {
     FIELD(snapshot, run.workers, "workers", NULL, MERGE_SUM),
     FIELD(snapshot, run.recordings, "recordings", "job.recordings", MERGE_SUM, .default_value = 1),
     FIELD(snapshot, run.has_ended, "has_ended", "job.has_ended", MERGE_ALL),
+    FIELD(snapshot, run.was_running, "was_running", NULL, MERGE_ANY),
     FIELD(snapshot, run.sample_interval, "sample_bytes", SAME_KEY, MERGE_MAX),
     FIELD(snapshot, totals.samples, "samples", SAME_KEY, MERGE_SUM, BASE_SUBTRACT_TO_ZERO),
     FIELD(snapshot, totals.saw_allocation, "saw_allocation", NULL, MERGE_ANY),

@@ -108,6 +108,7 @@ struct run_info {
     int64_t sample_interval; /* in bytes; 0 if no allocations were tracked */
     int64_t baseline_bytes;  /* the job's memory use at the attach, or at the --base snapshot */
     bool has_ended;
+    bool was_running;      /* it used the CPU repeatedly, and so was not stopped or blocked */
     double slowdown;       /* a factor such as 1.1; 0 if there is no estimate */
     double exact_seconds;  /* how long allocations were tracked before the first pause, if there was one */
     double paused_seconds; /* how long they were not tracked */

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 static const struct python_layout layouts[] = {
-#include "python/layouts.inc"
+#include "python_layouts.inc"
 };
 
 const struct python_layout *python_layout(const char *name)

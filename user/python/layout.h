@@ -1,6 +1,6 @@
 /*
  * The byte offsets of the fields that the profiler reads, for each supported version of CPython.
- * scripts/layouts.sh generates the values, in layouts.inc, from each version's headers. The tables are
+ * scripts/layouts.sh generates the values, in python_layouts.inc, from each version's headers. The tables are
  * constant, so any thread may use them.
  */
 #pragma once

@@ -142,7 +142,8 @@ GPtrArray *recordings_load(const GPtrArray *paths, struct stack_table *stacks, G
     bool is_read = true;
     for (guint i = 0; i < paths->len && is_read; i++) {
         const char *path = paths->pdata[i];
-        log_progress(short_text("reading recording %u of %u", i + 1, paths->len).text);
+        if (paths->len > 1)
+            log_progress(short_text("reading recording %u of %u", i + 1, paths->len).text);
         is_read = (g_file_test(path, G_FILE_TEST_IS_DIR) ? load_directory : load_file)(snapshots, path,
                                                                                        stacks, error);
     }

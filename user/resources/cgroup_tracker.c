@@ -5,6 +5,7 @@
 #include "proc/cgroup_stat.h"
 #include "proc/identity.h"
 #include "proc/kernel_files.h"
+#include "proc/process.h"
 #include "resource_records.h"
 
 /* A container's init and a few shells do not make its cgroup a shared one. */
@@ -38,8 +39,9 @@ static bool has_other_processes(const char *directory, GHashTable *job)
         pid_t pid = g_array_index(pids, pid_t, i);
         if (g_hash_table_contains(job, GINT_TO_POINTER(pid)))
             continue;
-        g_auto(GStrv) status = lines_in(short_text("/proc/%d", pid).text, "status");
-        bytes += pid && pid != getpid() ? number_after(status, "RssAnon:") << 10 : INT32_MAX;
+        scoped(process) process = process_open_directory(pid);
+        g_autoptr(GString) status = process_entry(process, "status");
+        bytes += pid && pid != getpid() ? (int64_t)status_bytes(status, "RssAnon") : INT32_MAX;
     }
     return bytes > OTHERS_BYTES_MAX;
 }

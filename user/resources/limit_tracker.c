@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "proc/cgroup_stat.h"
 #include "proc/kernel_files.h"
+#include "proc/process.h"
 #include "profile/trend.h"
 
 /* The kernel's MINORBITS. */
@@ -109,10 +110,11 @@ static void note_tasks(struct limit_tracker *tracker, const struct inventory *in
 {
     struct task_limit limit = nearest_task_limit(leader, cgroups);
     int64_t own = inventory->tasks->len;
-    g_auto(GStrv) status = lines_in(short_text("/proc/%d", leader).text, "status");
+    scoped(process) process = process_open_directory(leader);
+    g_autofree char *users = process_status(process, "Uid");
     for (guint i = 0; i < inventory->tasks->len; i++) {
         const struct task_record *task = &g_array_index(inventory->tasks, struct task_record, i);
-        if ((pid_t)task->tid == leader && task->tasks_max < LIMIT_MAX && number_after(status, "Uid:") &&
+        if ((pid_t)task->tid == leader && task->tasks_max < LIMIT_MAX && g_ascii_strtoull(users, NULL, 10) &&
             (int64_t)task->tasks_max - own < limit.most - limit.used)
             limit = (struct task_limit){own, (int64_t)task->tasks_max};
     }

@@ -1,12 +1,13 @@
 #include "resources/task_cost.h"
 
+#include "base/page_size.h"
 #include "base/units.h"
 #include "page_sampler.h"
 #include "proc/kernel_files.h"
 #include "proc/pagemap.h"
 
 /* The kernel's THREAD_SIZE. */
-#define KERNEL_STACK_BYTES (16 << 10)
+#define KERNEL_STACK_BYTES MAX(16U << 10, kernel_page_bytes())
 /* A process has an address space, tables of files and signals, and an entry for each mapping. */
 #define PROCESS_STRUCTS_BYTES (8 << 10)
 #define MAPPING_STRUCTS_BYTES 256
@@ -43,15 +44,16 @@ bool task_cost_measure(const struct task_record *task, struct task_cost *cost)
     scoped(process) process = process_open((pid_t)task->pid, NULL);
     if (!process || !process_await_safe_reading(process, 0))
         return false;
-    cost->kernel_bytes += KERNEL_STACK_BYTES;
+    cost->kernel_bytes += (double)KERNEL_STACK_BYTES;
     if (task->pid != task->tid) {
         cost->pages_bytes = stack_bytes(process, task);
         /* A stack of the usual size has a page table to itself, and two mappings with its guard. */
-        cost->kernel_bytes += PAGE_BYTES + 2 * MAPPING_STRUCTS_BYTES;
+        cost->kernel_bytes += (double)kernel_page_bytes() + 2 * MAPPING_STRUCTS_BYTES;
         return cost->pages_bytes > 0;
     }
-    g_auto(GStrv) pages = lines_in(short_text("/proc/%u", task->pid).text, "smaps_rollup"),
-                  status = lines_in(short_text("/proc/%u", task->pid).text, "status");
+    g_autoptr(GString) rollup = process_entry(process, "smaps_rollup"),
+                       text = process_entry(process, "status");
+    g_auto(GStrv) pages = g_strsplit(rollup->str, "\n", 0), status = g_strsplit(text->str, "\n", 0);
     cost->pages_bytes =
         (double)((number_after(pages, "Private_Dirty:") + number_after(pages, "SwapPss:")) << 10);
     cost->kernel_bytes = cost->kernel_bytes * (double)number_after(status, "Threads:") +

@@ -22,7 +22,6 @@
  * reference count above it may really be a pointer.
  */
 #define LOWEST_ADDRESS (1U << 22)
-#define ADDRESS_BITS 47
 /*
  * Up to 3.11, statically allocated objects can start with this reference count. From 3.12, an immortal object
  * has a count whose low 32 bits are negative.
@@ -132,7 +131,7 @@ static const struct {
 static uint32_t free_threaded_count(struct scan_context *scan, uint64_t object)
 {
     uint64_t second = scan_word(scan, object + WORD), local = second >> 32;
-    if (scan_word(scan, object) >> ADDRESS_BITS || second & UNUSED_HEADER_BITS)
+    if (scan_word(scan, object) >> USER_ADDRESS_BITS || second & UNUSED_HEADER_BITS)
         return 0;
     int64_t sum = (int64_t)local + ((int64_t)scan_word(scan, object + 2 * WORD) >> 2);
     if (local == UINT32_MAX || llabs(sum - DEFERRED_REFCOUNT) < REFERENCES_IMMORTAL)
@@ -353,10 +352,10 @@ static struct type *read_type(struct scan_context *scan, uint64_t address)
 
 const struct type *type_of(struct scan_context *scan, uint64_t object)
 {
-    if (object % WORD || object >> ADDRESS_BITS || !reference_count(scan, object))
+    if (object % WORD || object >> USER_ADDRESS_BITS || !reference_count(scan, object))
         return NULL;
     uint64_t address = scan_word(scan, object + scan->layout->frames.object_type);
-    if (address < LOWEST_ADDRESS || address >> ADDRESS_BITS)
+    if (address < LOWEST_ADDRESS || address >> USER_ADDRESS_BITS)
         return NULL;
     const struct type **recent = &scan->recent_types[address % RECENT_ENTRIES];
     if (*recent && (*recent)->address == address)

@@ -7,7 +7,6 @@
 #include "scan/containers.h"
 #include "scan/conventions.h"
 
-#define ADDRESS_BITS 47
 #define PROGRESS_STEP 1024
 /* The profiler's memory for one path, in the tree, in the walk and in the aggregation. */
 #define PATH_BYTES 288
@@ -141,7 +140,7 @@ static struct node *reach(struct walk *walk, uint64_t key, const char *name, uns
 
 static bool can_be_object(uint64_t address)
 {
-    return address % WORD == 0 && !(address >> ADDRESS_BITS);
+    return address % WORD == 0 && !(address >> USER_ADDRESS_BITS);
 }
 
 static bool is_users_variable(const struct walk *walk, uint32_t path)
@@ -234,7 +233,7 @@ uint64_t walk_charge(struct walk *walk, uint32_t path, struct range range)
  */
 static void mark_block(struct walk *walk, struct range range)
 {
-    if (!walk->native || !range.start || range.start >> ADDRESS_BITS ||
+    if (!walk->native || !range.start || range.start >> USER_ADDRESS_BITS ||
         (range.end - range.start <= POOLED_BYTES_MAX && !heaps_contain(walk->scan->heaps, range.start)) ||
         node_table_has_any(walk->nodes,
                            (struct range){range.start, MIN(range.end, range.start + POOLED_BYTES_MAX)}))
@@ -266,7 +265,7 @@ static void on_overhead(struct visitor *visitor, struct range range)
 static bool on_buffer(struct visitor *visitor, struct range range, const char *name)
 {
     struct walk *walk = (struct walk *)visitor;
-    if (range.start >> ADDRESS_BITS)
+    if (range.start >> USER_ADDRESS_BITS)
         return false;
     struct node *node = reach(walk, buffer_key(range.start), name, 0);
     if (node) {
@@ -369,7 +368,7 @@ static void count_instance(struct walk *walk, struct instance instance)
 
     uint64_t address = length_address_of(walk->scan, instance);
     uint64_t length = address ? scan_word(walk->scan, address) : 0;
-    if (length >> ADDRESS_BITS || walk->flags & REFERENCE_IS_DETAIL ||
+    if (length >> USER_ADDRESS_BITS || walk->flags & REFERENCE_IS_DETAIL ||
         (is_part && length < NAMESPACE_LENGTH_MIN))
         return;
     contents->length += length;

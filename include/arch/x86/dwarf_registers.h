@@ -9,9 +9,15 @@ enum {
     DWARF_R13,
     DWARF_R14,
     DWARF_R15,
-    DWARF_PROGRAM_COUNTER, /* in an unwind table, this column holds the return address */
-    DWARF_REGISTERS
+    DWARF_PROGRAM_COUNTER,
+    DWARF_REGISTERS,
+    DWARF_RETURN_ADDRESS = DWARF_PROGRAM_COUNTER /* the column of an unwind table that holds it */
 };
 
 /* A bit for each callee-saved register. */
-#define DWARF_PRESERVED (1U << DWARF_RBX | 1U << DWARF_RBP | 0xfU << DWARF_R12)
+#define DWARF_PRESERVED (1ULL << DWARF_RBX | 1ULL << DWARF_RBP | 0xfULL << DWARF_R12)
+
+/* What a call instruction pushes on the stack. */
+#define CALL_PUSHED_BYTES 8
+/* The bits of a saved return address that are the address. */
+#define RETURN_ADDRESS_MASK (~0ULL)

@@ -5,5 +5,5 @@
 #pragma once
 
 #define EMPTY_FUNCTION_BYTES 2
-#define EMPTY_FUNCTION_START 0x90 /* nop */
-#define EMPTY_FUNCTION_END 0xc3   /* ret */
+#define EMPTY_FUNCTION_START 0x90                      /* its first byte, which a breakpoint changes */
+#define EMPTY_FUNCTION_CODE EMPTY_FUNCTION_START, 0xc3 /* nop; ret */

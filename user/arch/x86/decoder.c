@@ -137,13 +137,3 @@ bool leaves_needs_intact(const cs_insn *instruction, struct probe_needs needs)
         return false;
     }
 }
-
-bool add_once(GArray *addresses, uint64_t address)
-{
-    for (guint i = 0; i < addresses->len; i++) {
-        if (g_array_index(addresses, uint64_t, i) == address)
-            return false;
-    }
-    g_array_append_val(addresses, address);
-    return true;
-}

@@ -6,10 +6,7 @@
 
 #include <capstone/capstone.h>
 
-#include "arch/machine.h"
-
-/* A search through a function's branches stops after this many instructions. */
-#define FUNCTION_INSTRUCTIONS_MAX 4096
+#include "arch/common.h"
 
 struct decoder {
     csh handle;
@@ -60,6 +57,3 @@ int register_number(x86_reg name);
 
 /* Returns whether the instruction is known to leave the registers in `needs` unchanged. */
 bool leaves_needs_intact(const cs_insn *instruction, struct probe_needs needs);
-
-/* Appends the address to an array of uint64_t, unless it is already there. Returns whether it was new. */
-bool add_once(GArray *addresses, uint64_t address);

@@ -101,11 +101,7 @@ static bool try_add_exit(struct search *search, struct function_exit exit, uint6
 
 static void enqueue(struct search *search, uint64_t address)
 {
-    for (guint i = 0; i < search->entries->len; i++) {
-        if (g_array_index(search->entries, uint64_t, i) == address)
-            return;
-    }
-    if (binary_in_text(search->binary, address))
+    if (!has_address(search->entries, address) && binary_in_text(search->binary, address))
         add_once(search->reached, address);
 }
 

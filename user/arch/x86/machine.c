@@ -9,8 +9,8 @@
 #include "arch/x86/decoder.h"
 
 #define PROLOGUE_INSTRUCTIONS_MAX 16
+#define USUAL_KEY_BLOCKS_OFFSET 0x510
 
-const uint32_t machine_pthread_key_blocks = 0x510;
 const uint32_t machine_uretprobe_syscall = 335;
 
 #define TEST_FUNCTION(name, instruction) ".balign 16\n" #name ": " instruction "; ret\n"
@@ -23,6 +23,12 @@ __attribute__((visibility("hidden"))) test_function first_test_function, second_
 test_function *const machine_emulated_test_functions[] = {first_test_function, second_test_function,
                                                           third_test_function};
 test_function *const machine_stepped_test_function = stepped_test_function;
+
+/* The thread pointer is the address of the struct. */
+int32_t machine_pthread_key_blocks(uint32_t offset, uint32_t pthread_bytes G_GNUC_UNUSED)
+{
+    return offset ? (int32_t)offset : USUAL_KEY_BLOCKS_OFFSET;
+}
 
 bool machine_syscall_sets_thread_pointer(uint64_t number, uint64_t first_argument)
 {
@@ -139,9 +145,7 @@ static void add_field_references(struct references *references, const cs_insn *i
 
 struct references *machine_references(const struct binary *binary, uint64_t function)
 {
-    struct references *references = g_new0(struct references, 1);
-    references->calls = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    references->data = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    struct references *references = references_new();
     scoped(decoder) decoder = decoder_new();
     g_autoptr(GArray) reached = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     add_once(reached, function);
@@ -162,13 +166,4 @@ struct references *machine_references(const struct binary *binary, uint64_t func
             add_once(reached, address + instruction->size);
     }
     return references;
-}
-
-void references_free(struct references *references)
-{
-    if (!references)
-        return;
-    g_array_unref(references->calls);
-    g_array_unref(references->data);
-    g_free(references);
 }

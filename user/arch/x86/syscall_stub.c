@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <linux/rseq.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -11,6 +10,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "arch/common.h"
 #include "arch/x86/restart_codes.h"
 
 #define RED_ZONE_BYTES 128
@@ -80,23 +80,6 @@ struct syscall_stub {
 static uint64_t first_call(const struct syscall_stub *stub, const struct syscall_batch *batch)
 {
     return IN_FRAME(stub, close_number) - batch->count * sizeof(struct system_call);
-}
-
-/*
- * Returns whether `address` is in the thread's rseq critical section. The kernel aborts such a section after
- * a stop, but only if the thread resumes inside it, so running the stub there would skip the abort.
- */
-static bool is_in_restartable_sequence(const struct process *process, pid_t tid, uint64_t address)
-{
-    struct __ptrace_rseq_configuration area = {0};
-    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof(area), &area);
-    uint64_t current =
-        area.rseq_abi_pointer
-            ? process_read_word(process, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs))
-            : 0;
-    struct rseq_cs sequence;
-    return current && process_read(process, current, &sequence, sizeof(sequence)) &&
-           address - sequence.start_ip < sequence.post_commit_offset;
 }
 
 /*

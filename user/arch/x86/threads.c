@@ -50,7 +50,13 @@ static const long interrupted_by_stops[] = {
     SYS_sendto,       SYS_sendmsg,        SYS_sendmmsg,
 };
 
-void machine_restart_interrupted_call(pid_t tid)
+/* The registers of a stopped thread still have all of its system call. */
+struct blocked_call machine_blocked_call(const struct process *process G_GNUC_UNUSED, pid_t tid G_GNUC_UNUSED)
+{
+    return (struct blocked_call){0};
+}
+
+void machine_restart_interrupted_call(pid_t tid, const struct blocked_call *before G_GNUC_UNUSED)
 {
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers) != 0 || (long)registers.rax != -EINTR)

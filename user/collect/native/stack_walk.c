@@ -50,13 +50,15 @@ static bool unwind(struct stack_walk *walk)
     const struct attach_plan *plan = walk->plan;
     struct stack_copy stack = {{native->start, native->start + (uint64_t)native->pages * PAGE_BYTES},
                                walk->event->stack};
-    struct frame_registers registers = {.known = DWARF_PRESERVED | 1U << DWARF_STACK_POINTER |
-                                                 1U << DWARF_PROGRAM_COUNTER};
+    struct frame_registers registers = {.known = DWARF_PRESERVED | 1ULL << DWARF_STACK_POINTER |
+                                                 1ULL << DWARF_PROGRAM_COUNTER |
+                                                 1ULL << DWARF_RETURN_ADDRESS};
     memcpy(registers.values, native->registers, sizeof(registers.values));
     enum cfi_step step = native->how == NATIVE_AT_ENTRY    ? cfi_step_from_entry(stack, &registers)
                          : native->how == NATIVE_AT_RETURN ? STEP_TO_CALLER
                                                            : STEP_TO_INTERRUPTED;
-    /* The loop ends, because each step raises the stack pointer and fails at the end of the copy. */
+    /* The loop ends, because each step after the first raises the stack pointer and fails at the end of the
+     * copy. */
     for (bool is_shown = native->how != NATIVE_WITHIN; step < STEP_AT_ROOT; is_shown = true) {
         /* A return address lies outside the calling function if the call is its last instruction. */
         uint64_t address = registers.values[DWARF_PROGRAM_COUNTER] - (step == STEP_TO_CALLER);

@@ -24,7 +24,7 @@ struct polled_process {
     /* The caller sets these. */
     struct residency *found; /* the poll owns it; NULL if the process could not be read */
     bool has_all_chunks;
-    uint64_t resident_bytes;
+    uint64_t resident_bytes, cpu_ns;
     uint64_t moved_bytes; /* how much its RSS changed during the reading */
 };
 

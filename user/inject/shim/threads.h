@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "arch/x86/thread_pointer.h"
 #include "state.h"
+#include "thread_pointer.h"
 
 #define THREAD_SLOTS (1U << SHIM_THREAD_BITS)
 #define SLOTS_TRIED 8

@@ -31,7 +31,7 @@ static struct range pages_of_thread(struct scan_context *scan, pid_t thread, uin
     if (!mapping || mem_reader_kind_of(reader, descriptor) != MEMORY_ANONYMOUS)
         return (struct range){0};
     uint64_t start = descriptor & -(uint64_t)PAGE_BYTES,
-             end = MIN(start + 2 * PAGE_BYTES, mapping->range.end);
+             end = MIN(start + 2 * PAGE_BYTES + THREAD_LOCAL_BYTES_ABOVE, mapping->range.end);
     while (start > mapping->range.start && end - start < bytes_max &&
            mem_reader_next_resident(reader, (struct range){start - PAGE_BYTES, start}) < start)
         start -= PAGE_BYTES;
