@@ -35,7 +35,7 @@ SOURCES := $(wildcard user/*/*.c user/arch/$(ARCH)/*.c user/collect/native/*.c u
 	user/collect/polls/*.c user/collect/tracking/*.c user/profile/kernel/*.c user/report/browser/*.c)
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,user/main.c $(SOURCES)) $(PPROF).o
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES)) $(PPROF).o
-UNIT_SOURCES := $(filter-out tests/unit/$(OTHER_ARCH)/%,$(wildcard tests/unit/*/*.c))
+UNIT_SOURCES := $(filter-out tests/unit/$(OTHER_ARCH)/%,$(wildcard tests/unit/$(if $(SYSROOT),$(ARCH),*)/*.c))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(UNIT_SOURCES))
 SKELETON := $(BUILD)/bpf/capture.skel.h
 SHIM := $(BUILD)/shim.so
@@ -100,6 +100,11 @@ $(BUILD)/tests/%: $(BUILD)/sanitized/tests/unit/%.o $(SANITIZED)
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS) -lcmocka
 
+# The sanitizers do not run under an emulator.
+$(BUILD)/tests/arm64/%: $(BUILD)/tests/unit/arm64/%.o $(filter-out %/main.o,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) -o $@ $^ $(USER_LIBS) -lcmocka -lcapstone
+
 $(BUILD)/tests/inspect: $(BUILD)/sanitized/tests/tools/inspect.o $(SANITIZED)
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS)
@@ -128,14 +133,16 @@ vmtest:
 	scripts/vmtest.sh
 
 unit-test: $(UNIT_TESTS)
-	@set -e; for test in $^; do $$test; done
+	@set -e; for test in $^; do $(EMULATOR) $$test; done
 
 page-test:
 	$(ESBUILD) $(wildcard tests/page/*.test.ts) --bundle --platform=node --log-level=warning \
 		--outdir=$(BUILD)/tests/page --out-extension:.js=.cjs
 	node --test --test-reporter=dot $(BUILD)/tests/page/*.cjs
 
-tidy: $(addprefix tidy/,user/main.c $(SOURCES) $(UNIT_SOURCES) $(wildcard tests/*/*.c tests/tools/$(ARCH)/*.c bpf/*.c scripts/*.c user/inject/shim/*.c))
+# A cross build checks only the files that differ from those of the native one.
+ARCH_SOURCES := $(wildcard user/arch/$(ARCH)/*.c tests/tools/$(ARCH)/*.c bpf/*.c user/inject/shim/*.c) $(UNIT_SOURCES)
+tidy: $(addprefix tidy/,$(ARCH_SOURCES) $(if $(SYSROOT),,user/main.c $(SOURCES) $(wildcard tests/*/*.c scripts/*.c)))
 
 # At the default of 225,000 nodes for each function, the static analyzer takes three times as long.
 ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=50000

@@ -26,6 +26,7 @@ AR := $(TOOLS)ar
 STRIP := $(TOOLS)strip
 OBJCOPY := $(TOOLS)objcopy
 PKG_CONFIG := env PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(LIBRARY_DIRECTORY)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config
+EMULATOR := qemu-aarch64 -L $(SYSROOT)
 CLANG_TARGET := --target=aarch64-linux-gnu --sysroot=$(SYSROOT)
 else
 $(error cannot build ARCH=$(ARCH) with $(CC); leave ARCH out, or give ARCH=arm64 on x86-64)

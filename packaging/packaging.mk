@@ -4,9 +4,10 @@ PYTHON ?= python3
 ZSH_COMPLETIONS ?= share/zsh/site-functions
 
 DIST := $(BUILD)/dist
-DEB := $(DIST)/pyheapbpf_$(VERSION)_amd64.deb
-TARBALL := $(DIST)/pyheapbpf-$(VERSION)-linux-x86_64.tar.gz
-WHEEL := $(DIST)/pyheapbpf-$(VERSION)-py3-none-manylinux_2_17_x86_64.manylinux2014_x86_64.musllinux_1_1_x86_64.whl
+DEB := $(DIST)/pyheapbpf_$(VERSION)_$(DEBIAN_ARCH).deb
+TARBALL := $(DIST)/pyheapbpf-$(VERSION)-linux-$(UNAME_ARCH).tar.gz
+PLATFORMS := manylinux_2_17_$(UNAME_ARCH).manylinux2014_$(UNAME_ARCH).musllinux_1_1_$(UNAME_ARCH)
+WHEEL := $(DIST)/pyheapbpf-$(VERSION)-py3-none-$(PLATFORMS).whl
 
 UNITS := $(wildcard packaging/systemd/*)
 PACKAGED := packaging/install.sh packaging/pyheapbpf.1.in $(UNITS) LICENSE CHANGELOG.md \
@@ -36,14 +37,14 @@ wheel: $(WHEEL)
 
 $(DEB): $(BUILD)/pyheapbpf $(PACKAGED) $(wildcard packaging/deb/*)
 	@mkdir -p $(@D)
-	packaging/deb/build.sh $< $@
+	DEB_HOST_ARCH=$(DEBIAN_ARCH) STRIP=$(STRIP) SYSROOT=$(SYSROOT) packaging/deb/build.sh $< $@
 
 # Static libraries also export their internal symbols, such as Capstone 5's `decode`. To avoid clashes, our objects
 # are merged into one, in which only `main` is global.
 $(STATIC).o: $(OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) -r -o $@ $^
-	objcopy --keep-global-symbol=main $@
+	$(OBJCOPY) --keep-global-symbol=main $@
 
 $(STATIC_LAST): %.ar: %.o
 	$(AR) rcs $@ $<
@@ -56,16 +57,16 @@ $(STATIC): $(STATIC).o $(STATIC_OBJECTS) $(STATIC_LAST)
 
 $(TARBALL): $(STATIC) $(PACKAGED) $(wildcard packaging/static/*.sh)
 	@mkdir -p $(@D)
-	packaging/static/build.sh $< $<.trace $@
+	SYSROOT=$(SYSROOT) packaging/static/build.sh $< $<.trace $@
 
 $(WHEEL): $(TARBALL) packaging/wheel/pyheapbpf_wheel.py README.md
 	$(PYTHON) -B packaging/wheel/pyheapbpf_wheel.py $< $@
 
 library-sources: $(TARBALL)
-	packaging/static/sources.sh $< $(DIST)/pyheapbpf-$(VERSION)-library-sources.tar
+	packaging/static/sources.sh $< $(DIST)/pyheapbpf-$(VERSION)-$(UNAME_ARCH)-library-sources.tar
 
 test-programs: dist
-tidy: $(addprefix tidy/,$(wildcard packaging/static/*.c))
+tidy: $(addprefix tidy/,$(if $(SYSROOT),,$(wildcard packaging/static/*.c)))
 
 check-packages:
 	packaging/check.sh

@@ -25,12 +25,23 @@ if [[ $(cat "$root/.packages" 2>/dev/null) != "$packages" ]]; then
     scripts/packages.sh cross >&2
     rm -rf --one-file-system "$root"
     mkdir -p "$root"
-    mmdebstrap --quiet --variant=extract --arch=arm64 --skip=check/qemu --include="$packages" bookworm "$root" >&2
+    mmdebstrap --quiet --variant=extract --arch=arm64 --skip=check/qemu,essential/unlink,cleanup/apt/cache \
+        --include="$packages" bookworm "$root" >&2
     # The linker would follow an absolute link into the host's own files.
     find "$root"/{usr/,}lib -type l -lname '/*' -printf '%p\n%l\n' | while read -r link && read -r target; do
         ln -sfnr "$root$target" "$link"
     done
-    if [[ $1 == guest ]]; then
+    if [[ $1 == build ]]; then
+        # The .deb's dependencies and the static program's licence notices are worked out from these lists.
+        mkdir "$root/DEBIAN"
+        for deb in "$root"/var/cache/apt/archives/*.deb; do
+            dpkg-deb --info "$deb" symbols >>"$root/DEBIAN/symbols" 2>/dev/null || true
+            dpkg-deb --info "$deb" shlibs >>"$root/DEBIAN/shlibs" 2>/dev/null || true
+            # shellcheck disable=SC2016 # These are dpkg's variables.
+            { dpkg-deb --showformat '${source:Package}=${source:Version}\n' --show "$deb" && dpkg-deb --fsys-tarfile "$deb" | tar -t; } \
+                >"$root/DEBIAN/$(dpkg-deb --field "$deb" Package).files"
+        done
+    else
         # These stand in for the packages' install scripts.
         cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
         cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
@@ -38,6 +49,7 @@ if [[ $(cat "$root/.packages" 2>/dev/null) != "$packages" ]]; then
         ln -sfr "$root"/usr/lib/aarch64-linux-gnu/{blas/libblas,lapack/liblapack}.so.3 "$root/usr/lib"
         /usr/bin/python3 -m compileall -q -j0 -s "$root" -p / "$root"/usr/lib/python3* >/dev/null || true
     fi
+    rm "$root"/var/cache/apt/archives/*.deb
     echo "$packages" >"$root/.packages"
 fi
 echo "$root"

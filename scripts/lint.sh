@@ -10,7 +10,7 @@ tools=$(scripts/conda-env.sh lint ruff=0.16 mypy=2.3 numpy)/bin
 
 scripts/layers.py
 git ls-files -z '*.c' '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
-[[ ${1:-} == --no-tidy ]] || make -s -j"$(nproc)" tidy
+[[ ${1:-} == --no-tidy ]] || { make -s -j"$(nproc)" tidy && make -s -j"$(nproc)" ARCH=arm64 tidy; }
 shellcheck scripts/*.sh packaging/*.sh packaging/*/*.sh packaging/completion/*.bash .ci/run
 "$tools/ruff" check --quiet
 "$tools/ruff" format --check --quiet

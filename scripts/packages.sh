@@ -32,7 +32,7 @@ for job in "$@"; do
     cpython) wanted+=("libpython$(/usr/bin/python3 -V | grep -o '3\.[0-9]*')-testsuite") ;;
     lint) wanted+=(git clang-format clang-tidy shellcheck) ;;
     vm) wanted+=(qemu-system-x86 busybox-static cpio xz-utils) ;;
-    cross) wanted+=(g++-aarch64-linux-gnu mmdebstrap debian-archive-keyring) ;;
+    cross) wanted+=(g++-aarch64-linux-gnu qemu-user mmdebstrap debian-archive-keyring) ;;
     arm64-vm) wanted+=(qemu-system-arm cpio xz-utils) ;;
     kernel) wanted+=(linux-source-6.12 flex bison bc pahole) ;;
     *)

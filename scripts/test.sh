@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/packages.sh build demo test peers
+scripts/packages.sh build demo test peers cross
 make -s -j"$(nproc)" test-programs
 scripts/node-packages.sh
 make -s unit-test page-test

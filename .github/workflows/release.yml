@@ -9,7 +9,10 @@ permissions:
 
 jobs:
   build:
-    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
     container:
       # Debian 12 is the oldest system that can build pyheapbpf. The container is privileged because the tests load
       # BPF programs and mount file systems.
@@ -27,14 +30,11 @@ jobs:
         run: apt-get update -qq && apt-get upgrade -y -qq
       - name: Build the packages, and profile a process with each
         run: packaging/check.sh
-      - name: Add the libraries' sources and the checksums
-        run: |
-          make library-sources
-          cd build/dist
-          sha256sum pyheapbpf* > SHA256SUMS
+      - name: Add the libraries' sources
+        run: make library-sources
       - uses: actions/upload-artifact@v4
         with:
-          name: packages
+          name: packages-${{ matrix.runner }}
           path: build/dist
           if-no-files-found: error
 
@@ -46,7 +46,9 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with:
-          name: packages
+          merge-multiple: true
+      - name: Add the checksums
+        run: sha256sum pyheapbpf* > SHA256SUMS
       - name: Attach the packages to a release
         env:
           GH_TOKEN: ${{ github.token }}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Makes the Debian package. Run it in the root of the sources:
 #   packaging/deb/build.sh PROGRAM PACKAGE.deb
+# For a cross-compiled program, the Makefile sets DEB_HOST_ARCH, STRIP and SYSROOT.
 set -euo pipefail
 umask 022
 
@@ -34,10 +35,10 @@ pyheapbpf ($version) unstable; urgency=medium
  -- $(sed -n 's/^Maintainer: //p' debian/control)  $(date -uR)
 END
 gzip -9n "$documents/changelog" "$tree"/usr/share/man/man1/*
-strip --remove-section=.comment "$tree/usr/bin/pyheapbpf"
+"${STRIP:-strip}" --remove-section=.comment "$tree/usr/bin/pyheapbpf"
 
 mkdir "$tree/DEBIAN"
-dpkg-shlibdeps "$tree/usr/bin/pyheapbpf"
+dpkg-shlibdeps ${SYSROOT:+"-S$SYSROOT"} "$tree/usr/bin/pyheapbpf"
 dpkg-gencontrol -P"$tree"
 (cd "$tree" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 dpkg-deb --root-owner-group -Zxz --build "$tree" "$output" >/dev/null

@@ -37,7 +37,6 @@ spec:
       hostPID: true
       automountServiceAccountToken: false
       nodeSelector:
-        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists}

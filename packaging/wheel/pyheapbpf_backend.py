@@ -14,7 +14,7 @@ from pathlib import Path
 from pyheapbpf_wheel import NAME, metadata
 
 ADVICE = """
-pyheapbpf could not be built. It is a C program, and needs Debian or Ubuntu on x86-64 with make, compilers and
+pyheapbpf could not be built. It is a C program, and needs Debian or Ubuntu with make, compilers and
 some libraries. In a checkout, `scripts/packages.sh build` installs them. Or install the wheel of a release,
 which needs none of that and runs on any distribution."""
 

@@ -46,6 +46,11 @@ def test_a_working_machine_passes_and_shows_the_cost_of_a_probe_hit(link_kind):
     assert float(re.search(r"each probed call costs ([\d.]+) µs", checks[-1])[1]) > 0
 
 
+def test_a_kernel_that_is_older_than_any_tested_gets_a_note():
+    checks = doctor(prefix=("setarch", "--uname-2.6"))
+    assert re.match(r"note kernel Linux 2\.6\S+ is older than any kernel .* fix: use 6.1 or later", checks[0])
+
+
 @pytest.mark.every_build
 def test_each_build_is_named_and_left_untouched(lab, build):
     target = lab.target("", python=build.executable)

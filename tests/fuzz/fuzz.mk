@@ -1,6 +1,7 @@
 # The fuzzers. `make fuzz` runs them under libFuzzer. `make fuzz-smoke` replays fixed inputs without it.
 FUZZ_SECONDS ?= 600
-FUZZERS := libraries line_tables maps objects prologues recordings
+# For arm64 code, tests/unit/arm64/test_decoder.c takes the place of `prologues`.
+FUZZERS := libraries line_tables maps objects $(if $(filter x86,$(ARCH)),prologues) recordings
 FUZZ := $(BUILD)/fuzz
 
 # For each fuzzer: its other source files in tests/fuzz (PARTS), the number of mutants in a smoke test (MUTANTS),

@@ -165,18 +165,20 @@ def work():
 
 
 def test_another_architecture_fails_the_build_at_once():
-    command = ["make", "-C", ROOT, "CC=clang --target=aarch64-linux-gnu", "BUILD=/nonexistent"]
+    command = ["make", "-C", ROOT, "CC=clang --target=riscv64-linux-gnu", "BUILD=/nonexistent"]
     result = run_command(command, capture_output=True, text=True)
     assert result.returncode != 0
-    assert re.search("supports x86-64 only.* builds for aarch64", result.stderr)
+    assert re.search("supports x86-64 and arm64.* builds for riscv64", result.stderr)
 
 
 def test_only_the_arch_folders_know_the_processor():
-    x86_only = re.compile(r"capstone|X86_|user_regs_struct|regs->|__seg_fs|fsbase|ARCH_SET_FS|%r[a-ds][xip]")
+    specific = re.compile(
+        r"capstone|X86_|user_regs_struct|regs->|__seg_fs|fsbase|ARCH_SET_FS|%r[a-ds][xip]|tp_value|__x86_64__|__aarch64__"
+        r'|#include "arch/(x86|arm64)'
+    )
     sources = [path for top in ("user", "bpf", "include") for path in (ROOT / top).rglob("*.[ch]")]
-    assert {path.parent for path in sources if x86_only.search(path.read_text())} == {
-        ROOT / "user/arch/x86",
-        ROOT / "include/arch/x86",
+    assert {path.parent for path in sources if specific.search(path.read_text())} == {
+        ROOT / top / "arch" / name for top in ("user", "include") for name in ("x86", "arm64")
     }
 
 

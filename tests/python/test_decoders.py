@@ -33,10 +33,12 @@ print(json.dumps([
 
 
 @pytest.mark.every_build
-def test_the_layout_table_is_what_the_headers_say(executable):
-    row = output_of(ROOT / "scripts/layouts.sh", executable).split("\n", 1)[1]
+@pytest.mark.parametrize("arch", ["x86", "arm64"])
+def test_the_layout_table_is_what_the_headers_say(executable, arch):
+    tools = ("CC=aarch64-linux-gnu-gcc", "EMULATOR=qemu-aarch64") if arch == "arm64" else ()
+    row = output_of("env", *tools, ROOT / "scripts/layouts.sh", executable).split("\n", 1)[1]
     assert ".minor" in row
-    assert row in (ROOT / "include/arch/x86/python_layouts.inc").read_text()
+    assert row in (ROOT / "include/arch" / arch / "python_layouts.inc").read_text()
 
 
 @pytest.mark.every_build

@@ -7,6 +7,8 @@
 #include "base/privilege.h"
 #include "probe/probe_cost.h"
 
+#define OLDEST_TESTED_KERNEL "6.1"
+
 #define NO_ALTERNATIVE (-1)
 
 /*
@@ -92,7 +94,12 @@ static bool check_kernel(GArray *checks)
     g_autoptr(GError) error = NULL;
     struct utsname system;
     uname(&system);
-    if (bpf_handle_check_btf(&error))
+    bool has_btf = bpf_handle_check_btf(&error);
+    if (has_btf && strverscmp(system.release, OLDEST_TESTED_KERNEL) < 0)
+        doctor_result_add(checks, "kernel", OUTCOME_NOTE,
+                          "Linux %s is older than any kernel that pyheapbpf was tested on; use %s or later",
+                          system.release, OLDEST_TESTED_KERNEL);
+    else if (has_btf)
         doctor_result_add(checks, "kernel", OUTCOME_OK, "Linux %s, with BTF", system.release);
     else
         check_set_container_fix(doctor_result_add(checks, "kernel", OUTCOME_FAILED, "%s", error->message),

@@ -4,7 +4,8 @@
 #include <elf.h>
 #include <string.h>
 
-extern const uint8_t shim_elf[], shim_elf_end[];
+/* Without "hidden", arm64 code would reach these through a GOT entry, which is wrong for a local label. */
+__attribute__((visibility("hidden"))) extern const uint8_t shim_elf[], shim_elf_end[];
 __asm__(".pushsection .rodata\n.balign 8\nshim_elf: .incbin \"" SHIM_FILE "\"\nshim_elf_end:\n.popsection");
 
 #define ENTRY_NUMBER(name) ENTRY_##name,

@@ -44,7 +44,7 @@ static bool explain_load_failure(GError **error, int cause)
         return fail(error,
                     "this kernel has no BPF, or a sandbox hides it; use a kernel with CONFIG_BPF_SYSCALL");
     return fail(error,
-                "cannot load BPF programs: %s; this needs Linux 5.15 or later with no confidentiality "
+                "cannot load BPF programs: %s; this needs Linux 6.1 or later with no confidentiality "
                 "lockdown, and PYHEAPBPF_DEBUG=1 "
                 "shows the kernel's reason",
                 g_strerror(cause));

@@ -43,7 +43,7 @@ static bool open_handles(struct process *process, GError **error)
         if (pidfd_errno == ESRCH)
             return fail_as(error, ERROR_NO_PROCESS,
                            "there is no process %d; find the right PID with `pyheapbpf ps`", pid);
-        return fail(error, "cannot open process %d: %s; this needs Linux 5.15 or later and root", pid,
+        return fail(error, "cannot open process %d: %s; this needs Linux 6.1 or later and root", pid,
                     g_strerror(pidfd_errno));
     }
 

@@ -13,6 +13,9 @@
 #define SPIKE_DUTY_MAX 0.35
 /* This many samples give a rate with a standard error of 20%. */
 #define SAMPLES_WANTED 25
+/* A heap is taken to have settled after this long, or once it has gained this many of its largest spike. */
+#define SETTLING_SECONDS_MAX 60
+#define SETTLING_SPIKES_MAX 20
 
 int64_t notable_bytes(const struct snapshot *snapshot)
 {
@@ -235,6 +238,27 @@ static void classify_lines(struct snapshot *snapshot)
     }
 }
 
+/*
+ * While a heap finds room for a job's large temporary blocks, its free space rises by one of them at a time,
+ * and then stops. So a rise of only a few such blocks is not yet fragmentation that goes on.
+ */
+static void doubt_settling_heap(struct snapshot *snapshot)
+{
+    double spike_bytes = 0;
+    for (guint i = 0; i < snapshot->timelines->len; i++) {
+        const struct finding *finding = &snapshot_timeline(snapshot, i)->finding;
+        spike_bytes = finding->verdict == VERDICT_SPIKE ? fmax(spike_bytes, finding->bytes) : spike_bytes;
+    }
+    for (guint i = 0; i < snapshot->timelines->len && snapshot->watched_seconds < SETTLING_SECONDS_MAX; i++) {
+        struct timeline *timeline = snapshot_timeline(snapshot, i);
+        if (timeline->key.kind != KIND_KEPT || timeline->finding.verdict != VERDICT_GROWING ||
+            timeline->finding.bytes >= SETTLING_SPIKES_MAX * spike_bytes)
+            continue;
+        struct evidence evidence = evidence_of(snapshot, timeline);
+        timeline->finding = inconclusive(timeline->finding, &evidence, DOUBT_UNEVEN);
+    }
+}
+
 static int most_severe_first(gconstpointer left, gconstpointer right)
 {
     const struct finding *a = &((const struct timeline *)left)->finding;
@@ -257,6 +281,7 @@ void snapshot_rank_timelines(struct snapshot *snapshot)
 void snapshot_classify(struct snapshot *snapshot)
 {
     classify_lines(snapshot);
+    doubt_settling_heap(snapshot);
     snapshot_rank_timelines(snapshot);
     snapshot_forecast(snapshot);
 }

@@ -68,7 +68,28 @@ TEST(stores_to_a_reused_address_are_ignored)
     assert_ptr_equal(store_log_culprit(log, NULL).frame, &leaker);
 }
 
-RUN_TESTS(cmocka_unit_test(the_leaking_line_is_found_among_any_balanced_pushes_and_pops),
+TEST(a_trap_before_each_store_blames_the_same_line_as_a_trap_after_it)
+{
+    const struct frame *frames[] = {&leaker, &other_leaker, &pusher, &popper};
+    for (guint32 seed = 0; seed < 200; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        int64_t length = 1000;
+        scoped(store_log) after = store_log_new(WORD_IS_LENGTH, length),
+                          before = store_log_new(WORD_IS_LENGTH, length);
+        for (int stores = g_rand_int_range(random, 1, 60); stores > 0; stores--) {
+            const struct frame *frame = frames[g_rand_int_range(random, 0, G_N_ELEMENTS(frames))];
+            store_log_begin(before, frame, length);
+            store_log_add(after, frame, length += frame == &popper ? -1 : 1);
+            if (stores == 1 || g_rand_boolean(random))
+                store_log_finish(before, length);
+        }
+        assert_ptr_equal(store_log_culprit(before, NULL).frame, store_log_culprit(after, NULL).frame);
+        assert_true(store_log_culprit(before, NULL).share == store_log_culprit(after, NULL).share);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(a_trap_before_each_store_blames_the_same_line_as_a_trap_after_it),
+          cmocka_unit_test(the_leaking_line_is_found_among_any_balanced_pushes_and_pops),
           cmocka_unit_test(pushes_and_pops_alone_blame_no_line),
           cmocka_unit_test(two_lines_share_the_blame_by_their_items),
           cmocka_unit_test(a_first_change_that_others_may_have_made_is_not_counted),

@@ -241,7 +241,28 @@ TEST(a_mapped_file_is_never_a_leak)
     assert_int_equal(finding.verdict, VERDICT_RECLAIMABLE);
 }
 
-RUN_TESTS(cmocka_unit_test(a_steady_leak_grows_at_its_rate), cmocka_unit_test(steps_once_an_epoch_are_growth),
+static enum verdict verdict_on_free_heap(double seconds, double spike_bytes)
+{
+    struct simulation setup = {1, seconds, 300 * MIB, steady, .kind = KIND_KEPT};
+    scoped(snapshot) snapshot = simulate_snapshot(setup);
+    scoped(snapshot) other =
+        simulate_snapshot((struct simulation){1, seconds, spike_bytes, one_burst, 0.5, .block_bytes = MIB});
+    g_array_append_vals(snapshot->timelines, snapshot_timeline(other, 0), 1);
+    g_array_ref(snapshot_timeline(other, 0)->series);
+    snapshot_classify(snapshot);
+    assert_int_equal(snapshot_timeline(snapshot, 0)->key.kind, KIND_KEPT);
+    return snapshot_timeline(snapshot, 0)->finding.verdict;
+}
+
+TEST(free_heap_that_has_gained_a_few_temporary_blocks_is_not_yet_growing)
+{
+    assert_int_equal(verdict_on_free_heap(20, 32 * MIB), VERDICT_INCONCLUSIVE);
+    assert_int_equal(verdict_on_free_heap(20, 10 * MIB), VERDICT_GROWING);
+    assert_int_equal(verdict_on_free_heap(90, 32 * MIB), VERDICT_GROWING);
+}
+
+RUN_TESTS(cmocka_unit_test(free_heap_that_has_gained_a_few_temporary_blocks_is_not_yet_growing),
+          cmocka_unit_test(a_steady_leak_grows_at_its_rate), cmocka_unit_test(steps_once_an_epoch_are_growth),
           cmocka_unit_test(a_leak_shows_through_noise_a_sawtooth_and_an_early_load),
           cmocka_unit_test(a_leak_that_starts_late_has_its_own_rate),
           cmocka_unit_test(one_or_two_steps_are_not_yet_growth), cmocka_unit_test(a_sawtooth_never_grows),
