@@ -11,7 +11,7 @@ case ${1:-} in
 build) ;;
 guest)
     packages+=,'?essential',mawk,mount,procps,binutils,busybox-static,linux-image-arm64,libjemalloc2,libtcmalloc-minimal4
-    packages+=,python3,libpython3.11,python3-pytest,python3-yaml,python3-numpy,python3-torch,python3-greenlet,libmimalloc2.0
+    packages+=,python3,libpython3.11,python3-pytest,python3-selenium,python3-yaml,python3-numpy,python3-torch,python3-greenlet,libmimalloc2.0
     ;;
 *)
     echo "usage: $0 build|guest" >&2

@@ -73,7 +73,7 @@ if [[ $kernel == arm64-* ]]; then
     image=$(echo "$files"/boot/vmlinuz-*)
     [[ $kernel == arm64-4k ]] || image=$(scripts/arm64-kernel.sh) files=$scratch
     mkdir -p "$system"/{host,proc,sys,run} "$system$PWD"
-    binds="/host:/host /host$PWD:$PWD /host$PWD/build/arm64:$PWD/build"
+    binds="/host$system: /host:/host /host$PWD:$PWD /host$PWD/build/arm64:$PWD/build"
     # The processor has pointer authentication, branch protection and SVE.
     machine=(qemu-system-aarch64 -machine virt -cpu "max,pauth-impdef=on,sve-max-vq=2" -smp 2)
     console=ttyAMA0 minutes=90

@@ -36,7 +36,7 @@ def enough(lab, *more):
     said = run("doctor", **having(lab, *BASE)).stdout
     if "FAIL" not in said:
         return [*BASE, *more]
-    assert re.search(r"FAIL +probes.*\n(.*\n)* +fix: run pyheapbpf with CAP_SYS_ADMIN", said), said
+    assert re.search(r"FAIL +(probes|BPF).*\n(.*\n)* +fix: run pyheapbpf with CAP_SYS_ADMIN", said), said
     return ["sys_admin", "sys_ptrace", *more]
 
 

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 from harness import NATIVE, RELEASE, SYSTEM_PYTHON, patched_code_bytes, run
+from system_calls import SYS_BPF, SYS_PTRACE, SYS_UNUSED
 from timeouts import wait_for
-
-SYS_BPF, SYS_PTRACE, SYS_UNUSED = 321, 101, 174
 
 
 def doctor(*arguments, **options):

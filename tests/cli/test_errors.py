@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 from harness import NATIVE, RELEASE, SYSTEM_PYTHON, output_of, patched_code_bytes, run
+from system_calls import SYS_BPF
 from timeouts import wait_for
-
-SYS_BPF = 321
 
 
 def assert_fails(result, status, pattern):

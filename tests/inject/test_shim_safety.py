@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, RELEASE, STRESS, output_of, patched_code_bytes, run
+from system_calls import IS_X86, SYS_MEMFD_CREATE, SYS_PERF_EVENT_OPEN
 from timeouts import read_some, wait_for
 from torture import killed_at_ptrace_call, torture
 
 pytestmark = pytest.mark.usefixtures("inject")
 
-SYS_MEMFD_CREATE = 319
 WORK = """
 def work(): libc.malloc(40 * MIB)
 def tables():
@@ -238,6 +238,7 @@ def work():
 
 
 # The thread enters malloc with the trap flag set, and its handler stops it after `steps` instructions.
+@pytest.mark.skipif(not IS_X86, reason="only on x86-64 is the jump longer than one instruction")
 @pytest.mark.parametrize("steps", range(1, 6))
 @pytest.mark.parametrize("where", ["handler", "register"])
 def test_a_thread_that_is_stopped_in_the_patched_bytes_resumes(lab, steps, where):
@@ -267,7 +268,7 @@ import struct
 kind, path = int(open("/sys/bus/event_source/devices/uprobe/type").read()), ctypes.c_char_p(b"{libc}")
 for offset in {offsets}:
     request = struct.pack("II48xQQ56x", kind, 128, ctypes.cast(path, c_void_p).value, offset)
-    kept.append(libc.syscall(298, request, {target.pid}, -1, -1, 0))
+    kept.append(libc.syscall({SYS_PERF_EVENT_OPEN}, request, {target.pid}, -1, -1, 0))
 def hits(): return [struct.unpack("Q", os.read(fd, 8))[0] for fd in kept]
 """
     )

@@ -10,6 +10,7 @@ import pytest
 from harness import report, report_json
 from leaking import LOOP, Watch, running
 from recorded import as_another_run
+from system_calls import SYS_PERF_EVENT_OPEN
 from timeouts import wait_for
 
 pytestmark = pytest.mark.parallel
@@ -165,13 +166,13 @@ def in_worker(): return os.fork() or loop()
 
 def take_debug_register(tid, address):
     """Sets a watchpoint as a debugger would, and returns its descriptor, or -1 if no register is free."""
-    breakpoint_type, size, exclude_kernel, on_write, perf_event_open = 5, 128, 1 << 5, 2, 298
+    breakpoint_type, size, exclude_kernel, on_write = 5, 128, 1 << 5, 2
     attributes = struct.pack(
         "IIQQQQQIIQQ", breakpoint_type, size, 0, 0, 0, 0, exclude_kernel, 0, on_write, address, 8
     )
     arguments = map(ctypes.c_long, (tid, -1, -1, 0))
     return ctypes.CDLL(None).syscall(
-        ctypes.c_long(perf_event_open), attributes.ljust(size, b"\0"), *arguments
+        ctypes.c_long(SYS_PERF_EVENT_OPEN), attributes.ljust(size, b"\0"), *arguments
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import MIB, Profile
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE, about, assert_breakdown_adds_up, profile_of
+from system_calls import SYS_MADVISE
 
 
 def test_reserving_address_space_or_reading_it_uses_no_memory(lab):
@@ -63,7 +64,8 @@ def test_a_new_block_is_counted_once_and_its_non_resident_part_is_reported(lab, 
 
 
 @pytest.mark.parametrize(
-    "release", ["kept[0].close()", "kept[0].madvise(mmap.MADV_DONTNEED)", "libc.syscall(28, *ADVICE)"]
+    "release",
+    ["kept[0].close()", "kept[0].madvise(mmap.MADV_DONTNEED)", f"libc.syscall({SYS_MADVISE}, *ADVICE)"],
 )
 def test_pages_that_are_given_back_leave_live_and_stay_in_peak(lab, release):
     source = f"""

@@ -7,8 +7,9 @@ import struct
 from pathlib import Path
 
 from harness import ROOT
+from system_calls import SYS_BPF
 
-SYS_BPF, PROG_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD = 321, 13, 15
+PROG_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD = 13, 15
 # movabs $address, %r9; add %gs:offset, %r9
 PER_CPU_STACK_PROLOGUE = re.compile(rb"\x49\xb9.{8}\x65\x4c\x03", re.S)
 

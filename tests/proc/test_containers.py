@@ -23,6 +23,7 @@ from harness import (
 )
 from page_workloads import ARENAS, FRAGMENT, PAGES, SIZE
 from reference_stacks import EVERY_FRAME, MARK, assert_stacks_match
+from system_calls import SYS_EXIT
 from timeouts import wait_for
 
 # An unprivileged user outside, and root inside.
@@ -151,8 +152,8 @@ def test_an_interpreter_and_a_libc_that_were_deleted_or_upgraded_are_probed(lab,
 
 # hand_over() starts a thread that answers all later requests. The raw exit system call then ends only the
 # main thread, without any cleanup.
-HAND_OVER = """
-SYS_EXIT = 60
+HAND_OVER = f"""
+SYS_EXIT = {SYS_EXIT}
 def serve():
     print("null", flush=True)
     for request in sys.stdin:

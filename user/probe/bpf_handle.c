@@ -121,9 +121,13 @@ static bool load(struct bpf_handle *bpf, struct bpf_settings settings, GError **
     uprobe_links_prepare(&bpf->programs);
 
     /* This attaches only the tracepoints and iterators, because the uprobe programs name no file. */
-    if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0 ||
-        !bpf_handle_trace_faults(bpf, true))
+    if (capture_bpf__load(skeleton) != 0 || capture_bpf__attach(skeleton) != 0)
         return explain_load_failure(error, errno);
+    if (!bpf_handle_trace_faults(bpf, true))
+        return fail(error, "cannot trace page faults: %s; %s", g_strerror(errno),
+                    has_capability(CAP_SYS_ADMIN)
+                        ? "lift any seccomp filter or security policy that forbids perf_event_open(2)"
+                        : "run pyheapbpf with CAP_SYS_ADMIN, which this kernel requires for perf events");
     void *slots =
         mmap(NULL, SLOTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(skeleton->maps.processes), 0);
     if (slots == MAP_FAILED)
