@@ -60,6 +60,6 @@ if (($#)); then
     "${pytest[@]}" "$@"
 else
     "${pytest[@]}" -m parallel -n 4
-    "${pytest[@]}" -m 'not parallel and not alone' -n 3 --dist loadfile
+    "${pytest[@]}" -m 'not parallel and not alone' -n 4 --dist loadfile
     "${pytest[@]}" -m alone
 fi
