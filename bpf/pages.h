@@ -79,9 +79,11 @@ static __always_inline void on_page_fault(struct process_slot *process, __u64 ad
     if (!sampled && (was_present || !wants_stack))
         return;
     struct thread_data *thread = wants_stack ? thread_storage() : NULL;
+    /* A small file that is mapped at the same address as the last one starts at or below the last fault. */
+    bool may_start_file = thread && address / kernel_page_size != thread->faults.last_page + 1;
     bool is_hint = thread && !was_present && may_map_many(&thread->faults, address / kernel_page_size);
     if (thread)
-        thread->faults.written_address = (sampled || is_hint) && is_write ? address : 0;
+        thread->faults.written_address = (sampled || is_hint || may_start_file) && is_write ? address : 0;
     if (!sampled && !is_hint)
         return;
     __u64 stack = thread ? current_stack(process, thread) : 0;

@@ -63,7 +63,7 @@ struct allocator_call {
 /* A thread's recent page faults; see may_map_many(). */
 struct fault_history {
     __u64 last_page;
-    __u64 written_address; /* of the fault that is being handled, if it is a reported write; otherwise 0 */
+    __u64 written_address;      /* of the fault that is being handled, if it is a write of interest; else 0 */
     __u32 millisecond, reports; /* the current millisecond, and the faults counted toward its limit */
 };
 

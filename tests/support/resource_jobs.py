@@ -1,5 +1,6 @@
 """Jobs that leak what the kernel keeps for them. Each has step(), and "# fix" on the line to fix."""
 
+import mmap
 from dataclasses import dataclass
 
 from harness import line_number
@@ -75,6 +76,19 @@ def step(number):
         file.truncate(len(data))
         with mmap.mmap(file.fileno(), 0) as view:
             view[:] = data  # fix
+""",
+        r"tmpfs files in \S*/dev/shm, ",
+    ),
+    "one page": Job(
+        "tmpfs files",
+        mmap.PAGESIZE,
+        """
+def step(number):
+    for part in range(8):
+        with open(f"/dev/shm/{number}.{part}", "w+b") as file:
+            file.truncate(1)
+            with mmap.mmap(file.fileno(), 0) as view:
+                view[0] = 1  # fix
 """,
         r"tmpfs files in \S*/dev/shm, ",
     ),
