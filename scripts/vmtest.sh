@@ -75,7 +75,7 @@ if [[ $kernel == arm64-* ]]; then
     mkdir -p "$system"/{host,proc,sys,run} "$system$PWD"
     binds="/host$system: /host:/host /host$PWD:$PWD /host$PWD/build/arm64:$PWD/build"
     # The processor has pointer authentication, branch protection and SVE.
-    machine=(qemu-system-aarch64 -machine virt -cpu "max,pauth-impdef=on,sve-max-vq=2" -smp 2)
+    machine=(qemu-system-aarch64 -machine virt -cpu "max,pauth-impdef=on,sve-max-vq=2")
     console=ttyAMA0 minutes=90
 else
     (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$kernel" && dpkg -x ./*.deb kernel)
@@ -97,6 +97,7 @@ cp "$system/bin/busybox" "$initrd"
         xzcat --force "$file" >"$initrd/$module.ko"
         echo "/busybox insmod /$module.ko"
     done
+    echo "/busybox date -s @$(date +%s) >/dev/null"
     printf 'root=%q binds=%q\n' "/host$system" "$binds"
     cat <<'INIT'
 /busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host

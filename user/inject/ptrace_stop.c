@@ -32,6 +32,8 @@
  */
 #define STOPPED_THREADS_MAX 64
 #define POLL_US 20
+#define LATE_POLL_US 200
+#define LATE_STOP_US_MAX 250000
 #define REAP_PERIOD_US 20000
 
 struct attempt {
@@ -147,14 +149,16 @@ static bool seize_new_threads(struct attempt *attempt, const GArray *tids)
             return false;
         /* The thread may have exited since it was listed, and another process may have been given its id. */
         thread.has_exited |= tgkill(stop->process->pid, thread.tid, 0) != 0 && errno == ESRCH;
-        thread.before = machine_blocked_call(stop->process, thread.tid);
         g_array_append_val(stop->threads, thread);
     }
     if (!known)
         attempt->stopped_us = g_get_monotonic_time();
     for (guint i = known; i < stop->threads->len; i++) {
-        if (!thread_at(stop, i)->has_exited)
-            ptrace(PTRACE_INTERRUPT, thread_at(stop, i)->tid, 0, 0);
+        struct stopped_thread *thread = thread_at(stop, i);
+        if (thread->has_exited)
+            continue;
+        thread->before = machine_blocked_call(stop->process, thread->tid);
+        ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
     }
     return true;
 }
@@ -241,18 +245,36 @@ static bool stop_all(struct attempt *attempt)
                    "process %d has exited or has started another program (exec)", stop->process->pid);
 }
 
+/* Detaches the threads that have stopped, and forgets them and those that have exited. */
+static void release_stopped(struct ptrace_stop *stop)
+{
+    guint late = 0;
+    for (guint i = 0; i < stop->threads->len; i++) {
+        struct stopped_thread *thread = thread_at(stop, i);
+        if (!poll_stopped_or_exited(thread))
+            *thread_at(stop, late++) = *thread;
+        else if (thread->is_stopped)
+            ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->signal);
+    }
+    g_array_set_size(stop->threads, late);
+}
+
 /*
- * Detaches the stopped threads. Those that never stopped cannot be detached here; the kernel detaches them
- * when the tracer thread exits.
+ * Ends the pause. A thread that was interrupted and has not stopped yet could see EINTR unless its stop is
+ * handled, so this waits a little for those, if that holds up no sleeping thread. The kernel detaches the
+ * rest when the tracer thread exits.
  */
 static void release_all(struct attempt *attempt)
 {
-    for (guint i = 0; i < attempt->stop.threads->len; i++) {
-        struct stopped_thread *thread = thread_at(&attempt->stop, i);
-        if (poll_stopped_or_exited(thread) && thread->is_stopped)
-            ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->signal);
+    struct ptrace_stop *stop = &attempt->stop;
+    release_stopped(stop);
+    gint64 released_us = g_get_monotonic_time();
+    attempt->paused_us = attempt->stopped_us ? released_us - attempt->stopped_us : 0;
+    while (attempt->stopped_us && stop->threads->len && !g_hash_table_size(stop->sleepers.tids) &&
+           g_get_monotonic_time() - released_us < LATE_STOP_US_MAX) {
+        g_usleep(LATE_POLL_US);
+        release_stopped(stop);
     }
-    attempt->paused_us = attempt->stopped_us ? g_get_monotonic_time() - attempt->stopped_us : 0;
 }
 
 /*
