@@ -19,7 +19,8 @@ import time
 from pathlib import Path
 
 from harness import KILL_AT_PTRACE, MIB, RELEASE, STRESS, SYSTEM_PYTHON, Lab, patched_code_bytes, run
-from timeouts import TIMEOUT, join_thread
+from system_calls import IS_X86
+from timeouts import IN_GUEST, TIMEOUT, join_thread
 
 # Only the first attach to a process maps the shim, so a new target is started every few rounds.
 ROUNDS_PER_TARGET = 8
@@ -31,7 +32,7 @@ TARGET = (
     STRESS
     + f"""
 import random, signal, subprocess, traceback, zlib
-os.nice(5)
+os.nice({19 if IN_GUEST else 5})
 assert stress.count_signal({COUNTED})
 """
     + """
@@ -134,10 +135,13 @@ def clean_run(lab, target, generator):
     profile = profiler.stop()
     target.call("give_back")
     assert 48 * MIB <= profile.under("take", "malloc") < 50 * MIB, profile.log
-    assert target.call("interruptions") == interruptions
+    # On arm64, a wait that begins just as its thread is interrupted cannot be restarted.
+    is_restarted = target.call("interruptions") == interruptions
+    assert is_restarted or not IS_X86
     # The warning that the shim could not be removed advises this command.
     assert "pyheapbpf detach" not in profile.log, profile.log
     assert patched_code_bytes(target.pid) == 0
+    return None if is_restarted else "clean run, but a wait failed with EINTR"
 
 
 def killed_by_timer(lab, target, generator):

@@ -4,7 +4,8 @@
 #include <sys/auxv.h>
 
 /* Each of these holds known values for a number of rounds, and returns whether they have stayed. */
-__attribute__((visibility("hidden"))) bool keeps_general_registers(uint64_t rounds), keeps_sve_registers(uint64_t rounds);
+__attribute__((visibility("hidden"))) bool keeps_general_registers(uint64_t rounds),
+    keeps_sve_registers(uint64_t rounds);
 
 #define GENERAL "x1, x2, x3, x4, x5, x6, x7, x8, x9, x10, x11, x12, x13, x14, x15, x16, x17, x19, x20"
 /* clang-format off */
@@ -29,5 +30,6 @@ __asm__(".pushsection .text\n"
 
 bool keeps_registers(uint64_t rounds)
 {
-    return keeps_general_registers(rounds) && (!(getauxval(AT_HWCAP) & HWCAP_SVE) || keeps_sve_registers(rounds));
+    return keeps_general_registers(rounds) &&
+           (!(getauxval(AT_HWCAP) & HWCAP_SVE) || keeps_sve_registers(rounds));
 }
