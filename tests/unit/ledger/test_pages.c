@@ -1,6 +1,7 @@
 /* Page sampling, and the attribution of pages through forks, writes and exits. */
 #include "../unit.h"
 
+#include "base/page_size.h"
 #include "ledger/page_attribution.h"
 #include "ledger/page_tracker.h"
 #include "page_sampler.h"
@@ -193,7 +194,7 @@ TEST(copies_of_a_huge_page_count_from_the_first_poll)
     struct family *family = family_new(0);
     take_page_poll(family, true);
     for (int page = 0; page < PAGES; page++) {
-        if (page % (HUGE_PAGE_BYTES / PAGE_BYTES) == 0)
+        if (page % (huge_page_bytes() / PAGE_BYTES) == 0)
             write_page(family, 0, page);
         else
             family->frames[0][page] = ++family->last_frame;

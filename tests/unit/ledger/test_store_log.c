@@ -74,8 +74,8 @@ TEST(a_trap_before_each_store_blames_the_same_line_as_a_trap_after_it)
     for (guint32 seed = 0; seed < 200; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         int64_t length = 1000;
-        scoped(store_log) after = store_log_new(WORD_IS_LENGTH, length),
-                          before = store_log_new(WORD_IS_LENGTH, length);
+        scoped(store_log) after = store_log_new(WORD_IS_LENGTH, length);
+        scoped(store_log) before = store_log_new(WORD_IS_LENGTH, length);
         for (int stores = g_rand_int_range(random, 1, 60); stores > 0; stores--) {
             const struct frame *frame = frames[g_rand_int_range(random, 0, G_N_ELEMENTS(frames))];
             store_log_begin(before, frame, length);
