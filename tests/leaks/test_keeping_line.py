@@ -122,8 +122,16 @@ def step(number):
     kept.append(b"x" * (50_000 + number % 2))
 """
     watch = Watch(lab, running(lab, source))
-    watch.leak("kept"), watch.until(lambda result: result["leaks"][0]["allocated_at"], "an allocating line")
-    assert watch.assert_kept_at("kept", "50_000")["kept_at"]["share"] == pytest.approx(0.2, abs=0.05)
+    watch.leak("kept")
+
+    # The sizes come from sampled allocations, so the first snapshots may go by the number of items.
+    def with_large_items(result):
+        lines = [leak["kept_at"] for leak in result["leaks"] if leak["kept_at"]]
+        return next((line for line in lines if "50_000" in line["source"]), None)
+
+    assert watch.until(with_large_items, "the line with the large items")["share"] == pytest.approx(
+        0.2, abs=0.05
+    )
 
 
 def test_a_store_in_a_library_is_blamed_on_the_users_line_above_it(lab):
