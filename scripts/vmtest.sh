@@ -59,7 +59,7 @@ chosen+=" or a_call_fills and (populate or lock) or events_were_lost and read"
 chosen+=" or object_allocator_counts and PyMem or stopped_in_the_patched and handler-2 or working_machine and perf"
 chosen+=" or main_thread_has_exited and not inject or smallest_set and perf"
 chosen+=" or without_torch and (perf or inject) or scan_needs_no_bpf or start_later_are_watched"
-chosen+=" or kind_of_resource and (unmapped or segments or pipes or tcp) and not inject"
+chosen+=" or kind_of_resource and (unmapped or segments or pipes or tcp) and not inject or wait_on_a_socket"
 ((${#tests[@]})) || tests=(-k "$chosen")
 
 command="python3 -B -m pytest --color=no $(printf '%q ' "${tests[@]}")"

@@ -217,6 +217,28 @@ def work():
     assert target.result_of("work") == [[True] * 6, 0]
 
 
+@pytest.mark.parametrize("has_timeout", [False, True])
+def test_a_wait_on_a_socket_is_not_cut_short(lab, has_timeout):
+    source = f"""
+import socket, struct
+ours, theirs = socket.socketpair()
+ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 600 * {has_timeout}, 0))
+results = []
+thread = threading.Thread(target=lambda: results.append(libc.recv(ours.fileno(), (c_void_p * 1)(), 1, 0)))
+thread.start()
+def is_waiting(): return open(f"/proc/self/task/{{thread.native_id}}/syscall").read().split()[1:2] == [hex(ours.fileno())]
+def work(): return theirs.send(b"x"), thread.join(), results
+"""
+    target = lab.target(source)
+    wait_for(lambda: target.call("is_waiting"), "the wait")
+    if has_timeout and not IS_X86:
+        assert_refused(target, "the pause would end that wait; .* leave out --inject", "--inject")
+    else:
+        lab.start("-p", target.pid, "-d", "0.01", program=RELEASE).wait()
+    assert target.call() == [1, None, [1]]
+    assert patched_code_bytes(target.pid) == 0
+
+
 def test_with_many_sleeping_threads_each_wait_runs_in_full_and_each_block_counts(lab):
     source = """
 threading.stack_size(256 << 10)

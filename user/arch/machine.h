@@ -78,6 +78,13 @@ struct blocked_call machine_blocked_call(const struct process *process, pid_t ti
 void machine_restart_interrupted_call(pid_t tid, const struct blocked_call *before);
 
 /*
+ * Returns a thread that is in a call which a stop would end with EINTR, and which
+ * machine_restart_interrupted_call() cannot restart. Returns 0 if there is none. Nothing is traced or
+ * stopped.
+ */
+pid_t machine_thread_in_unrestartable_call(const struct process *process);
+
+/*
  * Returns whether a stopped thread is in one of the common system calls that wait, such as futex() or poll().
  * None of those starts or ends a thread.
  */

@@ -32,6 +32,7 @@
  */
 #define STOPPED_THREADS_MAX 64
 #define POLL_US 20
+#define POLLS_PER_WAIT 32
 #define LATE_POLL_US 200
 #define LATE_STOP_US_MAX 250000
 #define REAP_PERIOD_US 20000
@@ -100,6 +101,17 @@ static bool refuse_unstopped(const struct ptrace_stop *stop, GError **error)
                    "cannot pause process %d, because one of its threads does not stop (it may be waiting for "
                    "a disk); try again later",
                    stop->process->pid);
+}
+
+static bool check_waits(const struct process *process, GError **error)
+{
+    pid_t tid = machine_thread_in_unrestartable_call(process);
+    return !tid ||
+           fail_as(error, ERROR_BUSY,
+                   "cannot pause process %d, because thread %d waits on a System V semaphore or on a socket "
+                   "that may have a timeout, and on this processor the pause would end that wait; try again "
+                   "later",
+                   process->pid, tid);
 }
 
 /*
@@ -177,6 +189,13 @@ static bool poll_stopped_or_exited(struct stopped_thread *thread)
     return true;
 }
 
+/* The tracer has real-time priority, so on a single slow processor, frequent polls would starve the target.
+ */
+static void sleep_between_polls(gint64 since_us)
+{
+    g_usleep(MAX(POLL_US, (g_get_monotonic_time() - since_us) / POLLS_PER_WAIT));
+}
+
 static guint count_running(const struct ptrace_stop *stop)
 {
     guint count = 0;
@@ -228,7 +247,7 @@ static bool stop_all(struct attempt *attempt)
             return false;
         is_complete = known == stop->threads->len && is_complete_listing(stop->process, tids);
         bool is_late = false;
-        for (; !is_complete && !is_late; g_usleep(POLL_US)) {
+        for (; !is_complete && !is_late; sleep_between_polls(attempt->stopped_us)) {
             is_late = g_get_monotonic_time() - attempt->stopped_us > attempt->timeout_us;
             if (!count_running(stop))
                 break;
@@ -297,7 +316,7 @@ static gpointer run_tracer(gpointer context)
      */
     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     prctl(PR_SET_TIMERSLACK, 1);
-    if (hold_sleepers(attempt) && stop_all(attempt) &&
+    if (check_waits(attempt->stop.process, &attempt->error) && hold_sleepers(attempt) && stop_all(attempt) &&
         !attempt->request.work(&attempt->stop, attempt->request.context, &attempt->error) &&
         was_killed(&attempt->stop))
         attempt->error->code = ERROR_BUSY;

@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "arch/arm64/decoder.h"
 
@@ -65,9 +67,9 @@ struct blocked_call machine_blocked_call(const struct process *process, pid_t ti
 }
 
 /*
- * The calls that can fail with EINTR after a stop, from signal(7), without those on sockets that have a
- * timeout. The thread may have begun another call since /proc was read, and the first argument cannot be
- * compared. A loop over sockets could then read from the wrong one, which is worse than EINTR.
+ * The calls that can fail with EINTR after a stop, from signal(7), without semop() and those on sockets that
+ * have a timeout. The thread may have begun another call since /proc was read, and the first argument cannot
+ * be compared. A loop over sockets could then read from the wrong one, which is worse than EINTR.
  */
 static const uint64_t interrupted_by_stops[] = {SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
                                                 SYS_io_getevents, SYS_io_uring_enter};
@@ -93,6 +95,48 @@ void machine_restart_interrupted_call(pid_t tid, const struct blocked_call *befo
     registers.regs[0] = before->arguments[0];
     registers.pc -= INSTRUCTION_BYTES;
     write_register_set(tid, NT_PRSTATUS, &registers, sizeof(registers));
+}
+
+static const uint64_t receiving_calls[] = {SYS_accept,   SYS_accept4, SYS_read,    SYS_readv,
+                                           SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg};
+static const uint64_t sending_calls[] = {SYS_connect, SYS_write,   SYS_writev,
+                                         SYS_sendto,  SYS_sendmsg, SYS_sendmmsg};
+
+/* `option` is SO_RCVTIMEO or SO_SNDTIMEO. A socket whose option cannot be read counts as having a timeout. */
+static bool is_socket_with_timeout(const struct process *process, pid_t tid, int fd, int option)
+{
+    g_autofree char *entry = g_strdup_printf("task/%d/fd/%d", tid, fd);
+    char kind[sizeof("socket:")] = "";
+    if (readlinkat(process->directory_fd, entry, kind, sizeof(kind) - 1) < 0 || !g_str_equal(kind, "socket:"))
+        return false;
+    /* Copying a socket would move its traffic into the profiler's class under these cgroup v1 controllers. */
+    g_autoptr(GString) cgroups = process_entry(process, "cgroup");
+    if (strstr(cgroups->str, "net_cls") || strstr(cgroups->str, "net_prio"))
+        return true;
+    scoped_fd copy = (int)syscall(SYS_pidfd_getfd, process->pidfd, fd, 0);
+    struct timeval timeout;
+    return getsockopt(copy, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof(timeout)}) != 0 ||
+           timeout.tv_sec || timeout.tv_usec;
+}
+
+static bool is_in_unrestartable_call(const struct process *process, pid_t tid)
+{
+    struct blocked_call call = machine_blocked_call(process, tid);
+    if (is_listed(call.number, receiving_calls, G_N_ELEMENTS(receiving_calls)))
+        return is_socket_with_timeout(process, tid, (int)call.arguments[0], SO_RCVTIMEO);
+    if (is_listed(call.number, sending_calls, G_N_ELEMENTS(sending_calls)))
+        return is_socket_with_timeout(process, tid, (int)call.arguments[0], SO_SNDTIMEO);
+    return call.number == SYS_semop || call.number == SYS_semtimedop;
+}
+
+pid_t machine_thread_in_unrestartable_call(const struct process *process)
+{
+    g_autoptr(GArray) tids = process_threads(process);
+    for (guint i = 0; i < tids->len; i++) {
+        if (is_in_unrestartable_call(process, g_array_index(tids, pid_t, i)))
+            return g_array_index(tids, pid_t, i);
+    }
+    return 0;
 }
 
 static const uint64_t sleeping_calls[] = {

@@ -68,6 +68,11 @@ void machine_restart_interrupted_call(pid_t tid, const struct blocked_call *befo
     }
 }
 
+pid_t machine_thread_in_unrestartable_call(const struct process *process G_GNUC_UNUSED)
+{
+    return 0;
+}
+
 static const long sleeping_calls[] = {
     SYS_futex,       SYS_restart_syscall, SYS_clock_nanosleep, SYS_nanosleep, SYS_pause,
     SYS_poll,        SYS_ppoll,           SYS_select,          SYS_pselect6,  SYS_epoll_wait,
