@@ -85,6 +85,10 @@ def test_it_follows_a_job_through_a_resize_and_its_exit(lab, terminal, size, oth
             )
     assert target.finish() == 0
     terminal.wait_for("1 leak, .* the target has ended")
+    # Only the headings are underlined, and not the gaps in the rows below them.
+    styled = terminal.tmux("capture-pane", "-epN").splitlines()
+    underlined = [row for row in styled if re.search(r"\x1b\[(\d+;)*4(;\d+)*m", row)]
+    assert underlined and all(re.search("HOLDERS|LINES", row) for row in underlined), underlined
     terminal.press("q", then="GROWING .* kept")
     terminal.assert_restored()
 

@@ -38,7 +38,8 @@ static int put(int y, int x, attr_t style, const char *text)
 
 static void fill_row(int y, attr_t style)
 {
-    mvhline(y, 0, ' ' | style, COLS);
+    attrset(style);
+    mvhline(y, 0, ' ', COLS);
 }
 
 /* Appends printable rows that fit on the screen. It breaks the text at spaces where it can. */
@@ -171,8 +172,8 @@ static void draw_row(const struct row *row, const struct table_layout *layout, i
             put(y, (int)i * NUMBER_COLUMNS, cursor,
                 short_text("%*s", NUMBER_COLUMNS, layout->columns[i].format(row->numbers[i]).text).text);
     }
-    int x = put(y, (int)layout->numbers * NUMBER_COLUMNS + 2, cursor | A_BOLD | verdict_styles[row->verdict],
-                row->name);
+    int x = put(y, (int)layout->numbers * NUMBER_COLUMNS + 2,
+                A_BOLD | (cursor ? cursor : verdict_styles[row->verdict]), row->name);
     put(y, x + 2, cursor ? cursor : A_DIM, row->remark);
 }
 

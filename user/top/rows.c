@@ -15,7 +15,7 @@ static struct short_text as_gain(double bytes)
 const struct table_layout table_layouts[TABLES] = {
     [TABLE_LEAKS] = {"LEAKS", 2, {{"RATE", as_rate}, {"GAINED", as_gain}}},
     [TABLE_HOLDERS] = {"HOLDERS", 3, {{"SIZE", as_size}, {"GAINED", as_gain}, {"OBJECTS", as_count}}},
-    [TABLE_LINES] = {"LINES", 3, {{"LIVE", as_size}, {"PEAK", as_size}, {"ALLOCATED", as_size}}},
+    [TABLE_LINES] = {"LINES", 3, {{"LIVE", as_size}, {"AT PEAK", as_size}, {"ALLOCATED", as_size}}},
 };
 
 static void row_free(gpointer pointer)
@@ -101,21 +101,27 @@ static GHashTable *paths_by_holder(const struct holders *holders, const char *pr
     return sums;
 }
 
-static void add_holders(GPtrArray *rows, const struct snapshot *snapshot, const char *process)
+static void add_holders(GPtrArray *rows, const struct snapshot *snapshot, const struct answer *answer,
+                        const char *process)
 {
     g_autoptr(GHashTable) sums = paths_by_holder(snapshot->holders, process);
+    /* A leak can be known from its container's length before whole scans have given its holder a verdict. */
+    g_autoptr(GHashTable) leaking = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < answer_leak_count(answer); i++)
+        g_hash_table_add(leaking, (gpointer)leak_find_holder(snapshot, answer_leak(answer, i)));
     for (guint i = 0; i < snapshot->holders->all->len; i++) {
         const struct holder *holder = snapshot->holders->all->pdata[i];
         const struct reference_path *own = g_hash_table_lookup(sums, holder->id);
         if (process && !own)
             continue;
         g_autofree char *detail = describe_holder(snapshot, holder);
+        enum verdict verdict = g_hash_table_contains(leaking, holder) ? VERDICT_GROWING : holder->verdict;
         add_row(rows, (struct row){g_strdup(holder->name),
-                                   with_verdict(holder->verdict, detail),
+                                   with_verdict(verdict, detail),
                                    {own ? (double)own->bytes : (double)holder->bytes,
                                     own ? (double)own->gained_bytes : (double)holder->gained_bytes,
                                     own ? (double)own->objects : (double)holder->objects},
-                                   holder->verdict,
+                                   verdict,
                                    .holder = holder});
     }
 }
@@ -155,7 +161,7 @@ GPtrArray *rows_of(enum table table, const struct snapshot *snapshot, const stru
     if (table == TABLE_LEAKS)
         add_leaks(rows, snapshot, answer, process);
     if (table == TABLE_HOLDERS && snapshot->holders)
-        add_holders(rows, snapshot, process);
+        add_holders(rows, snapshot, answer, process);
     for (const struct snapshot *part = snapshot; table == TABLE_LINES && part; part = part->gpu)
         add_lines(rows, part, process);
     return rows;
