@@ -174,29 +174,16 @@ def detach(target, generator):
     assert patched_code_bytes(target.pid) == 0
 
 
-@contextlib.contextmanager
-def counting_slow_stops(counts):
-    """An emulated processor can be so slow that the profiler gives up a pause, which must do no harm either."""
-    try:
-        yield
-    except AssertionError as error:
-        if not (IN_GUEST and "one of its threads does not stop" in str(error)):
-            raise
-        counts["gave up a pause"] += 1
-
-
 def run_rounds(lab, python, generator, rounds, counts):
     target = lab.target(TARGET, python=python, arguments=[generator.random()])
     with signalled(target.pid) as sent:
         for _ in range(rounds):
             [ending] = generator.choices([clean_run, killed_by_timer, killed_in_ptrace], [1, 1, 3])
-            with counting_slow_stops(counts):
-                counts[ending(lab, target, generator) or ending.__name__.replace("_", " ")] += 1
+            counts[ending(lab, target, generator) or ending.__name__.replace("_", " ")] += 1
             target.call("advance")
             assert re.search(r"^TracerPid:\t0$", Path(f"/proc/{target.pid}/status").read_text(), re.M)
             if generator.random() < 0.4:
-                with counting_slow_stops(counts):
-                    detach(target, generator)
+                detach(target, generator)
     assert target.call("stop_workers") == [len(sent), []]
     assert target.finish() == 0
 
