@@ -69,7 +69,7 @@ def test_an_attach_fails_on_a_leak_and_never_passes_an_idle_job(lab):
     assert_ends(idle, 4, "^leak check undecided: Nothing was sampled")
 
 
-def test_without_a_rate_ups_and_downs_pass_and_one_step_up_does_not(lab):
+def test_without_a_rate_ups_and_downs_and_a_parents_copies_pass_and_one_step_up_does_not(lab):
     sawtooth = (
         "def step(number): kept.append(make(400_000)) if int(time.monotonic() * 4) % 12 else kept.clear()"
     )
@@ -78,9 +78,16 @@ at = time.monotonic() + 8
 def step(number):
     if not kept and time.monotonic() > at: kept.extend(make(400_000) for _ in range(100))
 """
-    runs = [lab.attach(running(lab, it), "-d", "11", "--fail-on-leak") for it in (sawtooth, step_up)]
+    parents_copies = """
+pages = bytearray(b"x" * (200 * MIB))
+if not os.fork(): time.sleep(600)
+def step(number): pages[number << 17 : (number + 1) << 17] = make(1 << 17)
+"""
+    sources = sawtooth, step_up, parents_copies
+    runs = [lab.attach(running(lab, it), "-d", "11", "--fail-on-leak") for it in sources]
     assert_ends(runs[0], 0, "^leak check passed: no leak faster than")
     assert_ends(runs[1], 4, "^leak check undecided")
+    assert_ends(runs[2], 0, "^leak check passed: no leak faster than")
 
 
 def checked(*arguments):

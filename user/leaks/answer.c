@@ -14,6 +14,7 @@
 /* Growth without a cause prevents an all-clear if it is this large, and this share of all growth. */
 #define UNEXPLAINED_BYTES_MIN (8 << 20)
 #define UNEXPLAINED_SHARE_MIN 0.5
+#define BOUNDED_SHARE_MIN 0.75
 
 const char *const conclusion_keys[CONCLUSIONS] = {
     [CONCLUSION_LEAKS] = "leaks",           [CONCLUSION_TOO_SHORT] = "too_short",
@@ -176,9 +177,30 @@ static bool has_total_risen(const struct snapshot *snapshot)
     return series_gain(total) >= MAX(SUSPECTED_BYTES_MIN, 2 * deepest_fall);
 }
 
+/*
+ * Returns whether nearly all of the job's gain is of two kinds that end by themselves. A process that has
+ * forked workers can copy each of its pages only once, and free heap that is not a suspect gets used again.
+ */
+static bool is_gain_bounded(const struct snapshot *snapshot, const struct answer *answer)
+{
+    double bytes = (double)snapshot->breakdown.kept;
+    for (guint i = 0; i < answer->lines->len; i++) {
+        const struct line *line = answer->lines->pdata[i];
+        if (line->key.kind == KIND_KEPT && line_is_suspect(line) &&
+            !may_be_settling_heap(snapshot, line->timeline))
+            return false;
+        if (line->key.kind == KIND_COPY_ON_WRITE && line->processes && !line->workers)
+            bytes += (double)line->bytes[VIEW_LIVE];
+    }
+    return bytes >= fmax(LEAK_BYTES_MIN,
+                         BOUNDED_SHARE_MIN * (double)series_gain(snapshot->gauges[GAUGE_UNRECLAIMABLE])) &&
+           growth_breakdown_unexplained(&snapshot->breakdown) < UNEXPLAINED_BYTES_MIN;
+}
+
 bool has_sign_of_leak(const struct snapshot *snapshot, const struct answer *answer)
 {
-    bool has_any = has_total_risen(snapshot) || snapshot->forecast.bytes_per_second ||
+    bool is_rising = has_total_risen(snapshot) || snapshot->forecast.bytes_per_second;
+    bool has_any = (is_rising && !is_gain_bounded(snapshot, answer)) ||
                    first_count_limit(snapshot) < COUNT_KINDS || fastest_undecided_line(answer->gpu_lines);
     for (guint i = 0; i < answer->suspects->len; i++)
         has_any |= ((const struct accumulation *)answer->suspects->pdata[i])->items > 0;

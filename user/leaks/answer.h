@@ -59,8 +59,9 @@ static inline const struct leak *answer_leak(const struct answer *answer, guint 
 double fastest_possible_leak(const struct snapshot *snapshot, const struct answer *answer);
 
 /*
- * Returns whether a doubt about the job is more than its ups and downs: its total has risen, a limit is
- * coming nearer, or a suspect is a container that has gained items or is on a GPU.
+ * Returns whether a doubt about the job is more than its ups and downs: its total has risen by more than free
+ * heap and the copies of a parent explain, a limit is coming nearer, or a suspect is a container that has
+ * gained items or is on a GPU.
  */
 bool has_sign_of_leak(const struct snapshot *snapshot, const struct answer *answer);
 

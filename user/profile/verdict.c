@@ -238,21 +238,23 @@ static void classify_lines(struct snapshot *snapshot)
     }
 }
 
-/*
- * While a heap finds room for a job's large temporary blocks, its free space rises by one of them at a time,
- * and then stops. So a rise of only a few such blocks is not yet fragmentation that goes on.
- */
-static void doubt_settling_heap(struct snapshot *snapshot)
+bool may_be_settling_heap(const struct snapshot *snapshot, const struct timeline *timeline)
 {
+    if (timeline->key.kind != KIND_KEPT || snapshot->watched_seconds >= SETTLING_SECONDS_MAX)
+        return false;
     double spike_bytes = 0;
     for (guint i = 0; i < snapshot->timelines->len; i++) {
         const struct finding *finding = &snapshot_timeline(snapshot, i)->finding;
         spike_bytes = finding->verdict == VERDICT_SPIKE ? fmax(spike_bytes, finding->bytes) : spike_bytes;
     }
-    for (guint i = 0; i < snapshot->timelines->len && snapshot->watched_seconds < SETTLING_SECONDS_MAX; i++) {
+    return timeline->finding.bytes < SETTLING_SPIKES_MAX * spike_bytes;
+}
+
+static void doubt_settling_heap(struct snapshot *snapshot)
+{
+    for (guint i = 0; i < snapshot->timelines->len; i++) {
         struct timeline *timeline = snapshot_timeline(snapshot, i);
-        if (timeline->key.kind != KIND_KEPT || timeline->finding.verdict != VERDICT_GROWING ||
-            timeline->finding.bytes >= SETTLING_SPIKES_MAX * spike_bytes)
+        if (timeline->finding.verdict != VERDICT_GROWING || !may_be_settling_heap(snapshot, timeline))
             continue;
         struct evidence evidence = evidence_of(snapshot, timeline);
         timeline->finding = inconclusive(timeline->finding, &evidence, DOUBT_UNEVEN);

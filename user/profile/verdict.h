@@ -38,6 +38,12 @@ bool replaces_same_size_blocks(const struct line_stats *stats);
 bool is_overdue(const struct line_stats *stats, double age_seconds);
 
 /*
+ * While a heap finds room for a job's large temporary blocks, its free space rises by one of them at a time,
+ * and then stops. Returns whether the timeline is free heap that has risen by only a few such blocks.
+ */
+bool may_be_settling_heap(const struct snapshot *snapshot, const struct timeline *timeline);
+
+/*
  * Sets the finding of each timeline, ranks the timelines and sets the forecast. It uses nothing but the
  * snapshot, so it works on one that was read from a recording.
  */
