@@ -159,7 +159,8 @@ def measure_report() -> None:
         print(f"{len(result.read_bytes().splitlines()):,} stacks")
         subprocess.run([PROFILER, "report", recording, "-o", f"{result}.html"], check=True)
         seconds = statistics.median(seconds_to_open(f"file://{result}.html", scratch) for _ in range(ROUNDS))
-        print(f"Chromium starts, opens the HTML report and paints it in {seconds:.2f} s")
+        blank = statistics.median(seconds_to_open("about:blank", scratch) for _ in range(ROUNDS))
+        print(f"Chromium starts and paints the report in {seconds:.2f} s, and a blank page in {blank:.2f} s")
 
 
 GPU_REPORTS = """

@@ -226,7 +226,8 @@ ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 600 * {
 results = []
 thread = threading.Thread(target=lambda: results.append(libc.recv(ours.fileno(), (c_void_p * 1)(), 1, 0)))
 thread.start()
-def is_waiting(): return open(f"/proc/self/task/{{thread.native_id}}/syscall").read().split()[1:2] == [hex(ours.fileno())]
+def is_waiting():
+    return open(f"/proc/self/task/{{thread.native_id}}/syscall").read().split()[1:2] == [hex(ours.fileno())]
 def work(): return theirs.send(b"x"), thread.join(), results
 """
     target = lab.target(source)
