@@ -25,13 +25,11 @@ struct block_check {
     uint16_t hashes[CHECKED_WORDS];
 };
 
-/* The words are all in the block's first page, so that reading them faults in no other. */
 static struct range words_of(const struct live_alloc *block, bool has_header)
 {
     uint64_t page = block->address & -PAGE_BYTES;
     uint64_t bytes = MIN(block->unit_bytes & -WORD_BYTES, (CHECKED_WORDS - 1) * WORD_BYTES);
-    return (struct range){MAX(block->address - (has_header ? WORD_BYTES : 0), page),
-                          MIN(block->address + bytes, page + PAGE_BYTES)};
+    return (struct range){MAX(block->address - (has_header ? WORD_BYTES : 0), page), block->address + bytes};
 }
 
 GArray *block_checks_list(const struct image_accounts *accounts, bool all)
@@ -68,10 +66,16 @@ void block_checks_read(GArray *checks, const struct process *process)
     bool has_swap = status && status_bytes(status, "VmSwap");
     for (guint i = 0; i < checks->len && process_await_safe_reading(process, 0); i++) {
         struct block_check *check = &g_array_index(checks, struct block_check, i);
-        uint8_t flags = 0;
-        if (has_swap)
-            pagemap_flags(process, NULL, check->address & -PAGE_BYTES, 1, &flags);
-        if (check->words.start < check->words.end && !(flags & PAGE_IS_SWAPPED))
+        uint64_t page = check->address & -PAGE_BYTES;
+        bool has_second_page = check->words.end > page + PAGE_BYTES;
+        uint8_t flags[2] = {0};
+        if (has_swap || has_second_page)
+            pagemap_flags(process, NULL, page, 1 + has_second_page, flags);
+        /* Reading must fault in no second page. One that was never touched holds zeros, as unread words do.
+         */
+        if (has_second_page && !(flags[1] & PAGE_IS_RESIDENT))
+            check->words.end = page + PAGE_BYTES;
+        if (check->words.start < check->words.end && !((flags[0] | flags[1]) & PAGE_IS_SWAPPED))
             read_words(check, process);
     }
     /* The blocks of a process that has just ended are its last result. */
