@@ -11,7 +11,7 @@ from timeouts import wait_for
 BUSY = """
 import collections
 SIZE = 4000
-recent, batch, replaced, is_leaking = collections.deque(maxlen=20), [], [], False
+recent, batch, replaced, is_leaking = collections.deque(maxlen=20), [], [None] * 8000, False
 def churn(): recent.append(b"x" * SIZE)
 def leak(): kept.extend(b"x" * SIZE for _ in range(10))
 def spin():
@@ -22,7 +22,7 @@ def spin():
 def begin(): threading.Thread(target=spin, daemon=True).start()
 def lasting(): kept.extend(b"k" * SIZE for _ in range(8000))
 def freed(): batch.extend(b"f" * SIZE for _ in range(8000))
-def overwritten(): replaced.extend(b"o" * SIZE for _ in range(8000))
+def overwritten(): replaced[:] = [b"o" * SIZE for _ in range(8000)]
 def mapped(): batch.append(b"m" * (40 * MIB))
 def early(): lasting(), freed(), overwritten(), mapped()
 def release():
