@@ -125,13 +125,11 @@ def step(number):
     watch.leak("kept")
 
     # The sizes come from sampled allocations, so the first snapshots may go by the number of items.
-    def with_large_items(result):
-        lines = [leak["kept_at"] for leak in result["leaks"] if leak["kept_at"]]
-        return next((line for line in lines if "50_000" in line["source"]), None)
-
-    assert watch.until(with_large_items, "the line with the large items")["share"] == pytest.approx(
-        0.2, abs=0.05
+    watch.until(
+        lambda result: any("50_000" in it["kept_at"]["source"] for it in result["leaks"] if it["kept_at"]),
+        "the line with the large items",
     )
+    assert watch.assert_kept_at("kept", "50_000")["kept_at"]["share"] == pytest.approx(0.2, abs=0.05)
 
 
 def test_a_store_in_a_library_is_blamed_on_the_users_line_above_it(lab):
