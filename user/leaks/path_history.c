@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/trend.h"
+
 /* A path that has vanished is remembered if it was ever this large. It may be a list that is filled again. */
 #define REMEMBERED_BYTES_MIN (32 << 10)
 /* A new path under this size was probably there before, and only too small to be listed. */
@@ -96,7 +98,13 @@ static void set_latest(struct path_record *record, guint scan, const double *val
     memcpy(record->latest, values, sizeof(record->latest));
     if (record->values)
         memcpy(record->values[scan], values, sizeof(record->latest));
-    g_clear_pointer(&record->lengths, g_array_unref);
+}
+
+/* Returns whether the scans before the one that is being added can show a trend without any readings. */
+static bool has_enough_scans(const struct path_history *history)
+{
+    return history->scans &&
+           trend_can_show(history->scans, history->times_ms[history->scans - 1] - history->times_ms[0]);
 }
 
 static void add_path(struct path_history *history, const struct path_size *size, gint64 start_us)
@@ -113,6 +121,9 @@ static void add_path(struct path_history *history, const struct path_size *size,
     struct container container = size->is_resolved && size->containers->len
                                      ? g_array_index(size->containers, struct container, 0)
                                      : (struct container){0};
+    if (has_enough_scans(history) ||
+        (size->is_resolved && record->length_word.address != container.length_word.address))
+        g_clear_pointer(&record->lengths, g_array_unref);
     /* A variable that was rebound while its path was followed has lost its subscripts, so the old name stays.
      */
     bool was_missed = size->count == 1 && !size->variable.address && record->variable.address;
@@ -140,6 +151,7 @@ static gboolean note_if_vanished(gpointer id, gpointer value, gpointer context)
     if (process_sizes_find(history->sizes, GPOINTER_TO_SIZE(id)))
         return false;
     set_latest(record, history->scans, (double[MEASURES]){0});
+    g_clear_pointer(&record->lengths, g_array_unref);
     double highest = 0;
     for (guint scan = 0; scan < history->scans; scan++)
         highest = fmax(highest, path_record_value(record, scan, MEASURE_BYTES));

@@ -32,7 +32,8 @@ struct path_record {
     struct watched_word variable, graph, length_word;
     int64_t resolved_length;
 
-    GArray *lengths;        /* a series of readings of `length_word` since the last scan, or NULL */
+    /* A series of readings of `length_word`, or NULL. A scan ends it, unless there are too few scans yet. */
+    GArray *lengths;
     int64_t highest_length; /* of all the readings */
     int64_t emptied_from;   /* the highest reading that was followed by one under half as large, or 0 */
 };

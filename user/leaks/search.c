@@ -132,17 +132,20 @@ static double bytes_per_item(const struct path_state *state)
                : (double)state->size->tree_bytes / fmax(state->record->latest[MEASURE_LENGTH], 1);
 }
 
-static double items_since_scan(const struct path_record *record)
+static double items_since_scan(const struct search *search, const struct path_record *record)
 {
-    return record->lengths ? (double)(series_last(record->lengths)->mean - record->resolved_length) : 0;
+    const struct point *reading = record->lengths ? series_last(record->lengths) : NULL;
+    return reading && reading->end_ms >= time_of_scan(search, record, search->last)
+               ? (double)(reading->mean - record->resolved_length)
+               : 0;
 }
 
-/* Returns a new series of the path's size at each scan, and then as its container's length suggests. */
-static GArray *series_of_path(const struct search *search, const struct path_state *state)
+/* Returns a new series of the path's size at each scan up to `last`, and then as its length suggests. */
+static GArray *series_with_scans(const struct search *search, const struct path_state *state, guint last)
 {
     GArray *series = g_array_new(FALSE, FALSE, sizeof(struct point));
     double bytes = (double)state->size->tree_bytes;
-    for (guint scan = 0; scan <= search->last; scan++)
+    for (guint scan = 0; scan <= last; scan++)
         append_point(series, time_of_scan(search, state->record, scan),
                      fmax(bytes + (state->gains ? state->gains[scan] : 0), 0));
     const GArray *lengths = state->record->lengths;
@@ -161,17 +164,32 @@ static GArray *series_of_path(const struct search *search, const struct path_sta
     return series;
 }
 
+/*
+ * Returns a new series of the path's size. Early in a run, a scan can take the place of several readings and
+ * leave too few measurements, which would take back a verdict. The readings then stay in place of that scan.
+ */
+static GArray *series_of_path(const struct search *search, const struct path_state *state)
+{
+    for (guint scans = search->last + 1; state->record->lengths && scans; scans--) {
+        g_autoptr(GArray) series = series_with_scans(search, state, scans - 1);
+        if (trend_can_show(series->len, series_last(series)->end_ms - series_point(series, 0)->end_ms))
+            return g_steal_pointer(&series);
+    }
+    return series_with_scans(search, state, search->last);
+}
+
 static double seconds_of(const GArray *series)
 {
     return (double)(series_last(series)->end_ms - series_point(series, 0)->end_ms) / 1000;
 }
 
-static void describe_container(const struct path_state *state, struct accumulation *point)
+static void describe_container(const struct search *search, const struct path_state *state,
+                               struct accumulation *point)
 {
     const struct path_record *record = state->record;
-    if (gain_of(record, MEASURE_LENGTH) + items_since_scan(record) < 1)
+    if (gain_of(record, MEASURE_LENGTH) + items_since_scan(search, record) < 1)
         return;
-    point->items = llround(record->latest[MEASURE_LENGTH] + items_since_scan(record));
+    point->items = llround(record->latest[MEASURE_LENGTH] + items_since_scan(search, record));
     point->items_per_second = point->bytes_per_second / bytes_per_item(state);
     double bound = (double)state->size->bound * (double)state->size->count;
     if (bound && bound < 0x1p40) {
@@ -207,7 +225,7 @@ static void add_candidate(struct search *search, struct path_state *state, GArra
         .is_local = size->is_local,
         .series = series,
     };
-    describe_container(state, &point);
+    describe_container(search, state, &point);
     struct watched_word word = point.items && !point.is_rebound                 ? record->length_word
                                : record->graph.address && !record->replacements ? record->graph
                                                                                 : record->variable;

@@ -13,6 +13,12 @@
 #define TREND_POINTS_MIN 4
 #define TREND_SECONDS_MIN 3
 
+/* Returns whether this many measurements, over this time, are enough to show a trend. */
+static inline bool trend_can_show(guint points, int64_t span_ms)
+{
+    return points >= TREND_POINTS_MIN && span_ms >= 1000LL * TREND_SECONDS_MIN;
+}
+
 /*
  * Returns how much the means of the series rise in a second, if they have risen steadily or in steps and are
  * still rising. Otherwise returns 0. Each point is one measurement.
