@@ -166,6 +166,13 @@ static bool wants_quick_scans(const struct holder_search *search)
     return whole_seconds > SLOW_SCAN_SECONDS;
 }
 
+/* When the quick scans have ended, their verdicts stand until there are enough whole scans to give one. */
+static bool are_quick_scans_outdated(const struct holder_search *search)
+{
+    return search->quick.scans && !scanner_is_busy(search->quick.scanner) && !wants_quick_scans(search) &&
+           (search->settings.is_on_demand || search->whole.scans >= TREND_POINTS_MIN);
+}
+
 static void find_candidates(struct holder_search *search, bool is_new_scan)
 {
     g_autoptr(GArray) candidates = tracker_search(search->tracker, now_ms(search));
@@ -190,7 +197,7 @@ static bool collect_scan(struct holder_search *search, struct scan_series *serie
         tracker_keep_only(search->tracker, result.pids);
     series->scans++;
     series->seconds = result.seconds;
-    if (search->quick.scans && !scanner_is_busy(search->quick.scanner) && !wants_quick_scans(search))
+    if (are_quick_scans_outdated(search))
         tracker_forget_quick_scans(search->tracker);
     find_candidates(search, true);
     return true;
