@@ -14,7 +14,9 @@ pytestmark = pytest.mark.parallel
 TSAN = ROOT / "build/tsan/pyheapbpf"
 # ThreadSanitizer cannot start at every address that a kernel may pick at random.
 FIXED_ADDRESSES = "setarch", "--addr-no-randomize"
-UNDER_TSAN = {"program": TSAN, "prefix": FIXED_ADDRESSES}
+# Before GLib 2.76, its slice allocator passes freed blocks between threads under locks that ThreadSanitizer
+# cannot see, so the next use of such a block would be reported as a race.
+UNDER_TSAN = {"program": TSAN, "prefix": ("env", "G_SLICE=always-malloc", *FIXED_ADDRESSES)}
 
 # Each round forks, execs, exits, loads a library, starts threads, and allocates blocks, pools and pages.
 SOURCE = """

@@ -305,7 +305,8 @@ class Profiler:
         return Profile(latest.read_text(), self.log)
 
     def wait(self):
-        assert self.process.wait() == 0, self.log
+        status = self.process.wait()
+        assert status == 0, f"exit status {status}. The end of {self.stderr}:\n{self.log[-6000:]}"
         return Profile(self.stdout.read_text(), self.log)
 
     def stop(self, stop_signal=signal.SIGINT):

@@ -199,3 +199,9 @@ const char *__tsan_default_suppressions(void)
 {
     return "called_from_lib:libglib-2.0.so\n";
 }
+
+/* The first report ends the run, so that it is at the end of the log. */
+const char *__tsan_default_options(void)
+{
+    return "halt_on_error=1";
+}
