@@ -166,11 +166,15 @@ static bool wants_quick_scans(const struct holder_search *search)
     return whole_seconds > SLOW_SCAN_SECONDS;
 }
 
-/* When the quick scans have ended, their verdicts stand until there are enough whole scans to give one. */
+/*
+ * When the quick scans have ended, their verdicts stand until there are enough whole scans to give one. The
+ * scan that ends after the stop does not count, because it may have been cut short.
+ */
 static bool are_quick_scans_outdated(const struct holder_search *search)
 {
     return search->quick.scans && !scanner_is_busy(search->quick.scanner) && !wants_quick_scans(search) &&
-           (search->settings.is_on_demand || search->whole.scans >= TREND_POINTS_MIN);
+           (search->settings.is_on_demand ||
+            (search->whole.scans >= TREND_POINTS_MIN && !search->has_stopped));
 }
 
 static void find_candidates(struct holder_search *search, bool is_new_scan)
