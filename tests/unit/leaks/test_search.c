@@ -67,7 +67,7 @@ TEST(a_list_that_grows_steadily_stays_a_leak_whenever_the_next_scan_arrives)
             path_history_add_length(history, LIST_ID, ms, length_at(ms));
             double rate = growth_rate(history);
             assert_true(rate ? fabs(rate * MS_PER_ITEM / ITEM_BYTES / 1000 - 1) < 0.05 : !was_growing);
-            was_growing = rate;
+            was_growing = rate > 0;
         }
         assert_true(was_growing);
     }
