@@ -49,7 +49,7 @@ def assert_clean(log):
 def test_the_sanitizer_understands_glibs_locks_and_still_finds_races(mutexes, has_race):
     command = [*FIXED_ADDRESSES, ROOT / "build/tsan/counter", mutexes]
     result = run_command(command, capture_output=True, text=True)
-    assert result.stdout == "2\n"
+    assert result.stdout == ("" if has_race else "2\n")
     assert ("data race" in result.stderr, result.returncode != 0) == (has_race, has_race)
 
 
