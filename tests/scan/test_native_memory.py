@@ -174,3 +174,32 @@ def test_the_buffers_of_arrow_pandas_and_polars_belong_to_their_tables(lab, torc
     assert {name: found.holder(f"target.{name}")["bytes"] for name in sizes} == pytest.approx(sizes, rel=0.1)
     assert "10 arrow::PoolBuffer" in found.holder("target.heads")["detail"]
     assert found.assert_explained(target)["lost_bytes"] < 4 * MIB
+
+
+# Each table has 8 MB, and reuses the blocks that the making of the earlier ones has freed.
+MANY_TABLES = """
+import pandas, polars
+a, b = polars.col("a"), polars.col("b")
+def numbers(): return polars.select(a=polars.int_range(500_000) * 3, b=polars.int_range(500_000) / 2)
+def ordered(): return numbers().sort("b", descending=True)
+def chunks(): return polars.concat([numbers().filter(a % 2 == rest) for rest in (0, 1)], rechunk=False)
+def structs(): return numbers().select(polars.struct(a, b))
+def lists(): return numbers().group_by(a.alias("key") // 3000).agg(a, b)
+def scalar(): return numbers().select(polars.lit(1), a, b).sort("a", descending=True)
+def texts(): return numbers().head(200_000).select((a + 10**15).cast(str) + "abcdefgh")
+def series(): return polars.concat([numbers()["a"], numbers()["a"]]).sort(descending=True)
+def arrow(): return pandas.DataFrame({c: [f"{i:032}" for i in range(100_000)] for c in "ab"}).sort_values("a")
+makers = numbers, ordered, chunks, structs, lists, scalar, texts, series, arrow
+globals().update({f"{make.__name__}{number}": make() for make in makers for number in range(4)})
+def work(): return [f"{make.__name__}{number}" for make in makers for number in range(4)]
+def spin():
+    while True: time.sleep(0.001)
+threading.Thread(target=spin, daemon=True).start()
+"""
+
+
+def test_no_table_of_a_running_job_loses_a_column_to_a_stale_pointer_of_another(lab, torch_python):
+    target = lab.target(MANY_TABLES, python=torch_python)
+    found = scan(lab, target, program=RELEASE)
+    sizes = {name: found.holder(f"target.{name}")["bytes"] for name in target.call()}
+    assert min(sizes.values()) >= 8e6 and sum(sizes.values()) < 1.3 * 8e6 * len(sizes), sizes

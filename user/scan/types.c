@@ -103,6 +103,7 @@ static const struct known_type {
     {"mmap.mmap", SHAPE_MMAP, WORDS_NONE, 0},
 };
 
+static const char *const polars_types[] = {"builtins.PyDataFrame", "builtins.PySeries", NULL};
 static const char *const descriptor_types[] = {"_socket.socket", "_io.FileIO", "select.epoll", NULL};
 
 #define OF_LAYOUT(type, name, member)                                                                        \
@@ -296,6 +297,7 @@ static void add_bases(struct type_builder *builder)
             return;
         }
         builder->type.has_descriptor |= name && g_strv_contains(descriptor_types, name);
+        builder->type.is_polars_table |= name && g_strv_contains(polars_types, name);
         add_members(builder, base);
         base = scan_word(scan, base + scan->layout->type_base);
     }

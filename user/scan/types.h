@@ -66,6 +66,7 @@ struct type {
     bool has_word_items;  /* its items are words, each of which may be a reference */
     uint16_t item_flags;  /* the enum reference_flag of those references */
     bool has_descriptor;  /* it is a socket or a raw file, whose first field is its descriptor */
+    bool is_polars_table; /* it is the Rust side of a DataFrame or Series of polars */
     uint32_t field_count;
     struct type_field *fields;
 };

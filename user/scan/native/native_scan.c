@@ -2,6 +2,7 @@
 
 #include "scan/native/autograd.h"
 #include "scan/native/pointers.h"
+#include "scan/native/polars.h"
 #include "scan/native/remainder.h"
 
 struct native_walk *native_walk_new(struct walk *walk, const struct block_index *index,
@@ -22,6 +23,7 @@ struct native_walk *native_walk_new(struct walk *walk, const struct block_index 
     walk->native = g_memdup2(&native, sizeof(native));
     walk->native_bytes = block_index_bytes(index);
     walk->visitor.pointer = pointers_on_word;
+    walk->visitor.polars_table = polars_on_table;
     walk->visitor.tensor = autograd_on_tensor;
     return walk->native;
 }
@@ -32,6 +34,7 @@ void native_walk_free(struct native_walk *native)
         return;
     native->walk->native = NULL;
     native->walk->visitor.pointer = NULL;
+    native->walk->visitor.polars_table = NULL;
     native->walk->visitor.tensor = NULL;
     for (enum native_queue queue = 0; queue < NATIVE_QUEUES; queue++)
         address_queue_clear(&native->queues[queue]);

@@ -222,7 +222,7 @@ static void read_block(struct native_walk *native, uint64_t start, struct addres
     const struct native_class *class = class_of(scan, object);
     bool is_buffer = class && (class->kind == CLASS_ARROW_BUFFER || class->kind == CLASS_ARROW_POOL_BUFFER);
     uint64_t data_field = is_buffer ? object + offsetof(struct arrow_buffer, data) : 0;
-    uint64_t slack = soon || node->other ? block.end : start_of_slack(block);
+    uint64_t slack = (soon && class) || node->other ? block.end : start_of_slack(block);
     for (uint64_t at = start; at + WORD <= end && at - last_pointer < DATA_BYTES_MIN; at += WORD) {
         uint64_t word = scan_word(scan, at);
         if (word < PAGE_BYTES || word >= USER_ADDRESS_END || at == data_field ||
