@@ -53,6 +53,7 @@ def test_a_torch_trainers_leak_is_the_largest_stack(lab, torch_python):
     assert target.finish() == 0
 
 
+@pytest.mark.alone
 def test_the_demo_names_its_leak_and_leaves_a_flame_graph():
     graph = ROOT / "build/heap.svg"
     graph.unlink(missing_ok=True)
