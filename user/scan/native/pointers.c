@@ -185,13 +185,17 @@ static bool visit_if_object(struct native_walk *native, uint64_t word, uint32_t 
 }
 
 /*
- * Returns where the room may start that the allocator has added to a block. glibc's blocks end between two
- * multiples of 16, and have at most one such word. The other allocators have four sizes to each doubling.
+ * Returns where the room may start that the allocator has added to a block. Most allocators have four sizes
+ * to each doubling. glibc's blocks end between two multiples of 16, and have one such word. They can have two
+ * more if glibc did not split the free chunk, and the last word then still has the size of that chunk.
  */
-static uint64_t start_of_slack(struct range block)
+static uint64_t start_of_slack(struct scan_context *scan, struct range block)
 {
     uint64_t bytes = block.end - block.start;
-    return block.end - (bytes % (2 * WORD) ? WORD : MAX(bytes / 5, WORD));
+    if (bytes % (2 * WORD) == 0)
+        return block.end - MAX(bytes / 5, WORD);
+    bool may_be_unsplit = bytes > 3 * WORD && scan_word(scan, block.end - WORD) == bytes + WORD;
+    return block.end - (may_be_unsplit ? 3 * WORD : WORD);
 }
 
 /* Follows the word at `at`, and returns how many words it has dealt with: 0 if it points to no block. */
@@ -222,7 +226,7 @@ static void read_block(struct native_walk *native, uint64_t start, struct addres
     const struct native_class *class = class_of(scan, object);
     bool is_buffer = class && (class->kind == CLASS_ARROW_BUFFER || class->kind == CLASS_ARROW_POOL_BUFFER);
     uint64_t data_field = is_buffer ? object + offsetof(struct arrow_buffer, data) : 0;
-    uint64_t slack = (soon && class) || node->other ? block.end : start_of_slack(block);
+    uint64_t slack = (soon && class) || node->other ? block.end : start_of_slack(scan, block);
     for (uint64_t at = start; at + WORD <= end && at - last_pointer < DATA_BYTES_MIN; at += WORD) {
         uint64_t word = scan_word(scan, at);
         if (word < PAGE_BYTES || word >= USER_ADDRESS_END || at == data_field ||
