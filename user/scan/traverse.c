@@ -116,6 +116,9 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
          */
         if (field->offset >= end || (type->shape == SHAPE_TUPLE && field->offset < bytes))
             continue;
+        /* A class's flags can equal an address in the heap of a program that is not position-independent. */
+        if (type->shape == SHAPE_TYPE && field->offset == scan->layout->type_flags)
+            continue;
         uint64_t word = scan_word(scan, instance.address + field->offset);
         struct slot slot = {instance.address + field->offset, instance.address + scan->header_bytes - WORD,
                             type->address};
