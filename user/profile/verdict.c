@@ -149,11 +149,13 @@ static struct finding classify_unless_growing(const struct timeline *timeline,
     g_autoptr(GArray) exact = series_until(timeline->series, evidence->exact_until_ms);
     double mean = late_mean(exact);
     struct drop drop = deepest_drop(exact);
+    /* Both ends of the drop are estimates, and the variance of each is in proportion to its size. */
+    double drop_error = peak_error * sqrt(1 + fmax(1 - drop.bytes / fmax(drop.top, 1), 0));
     /*
      * KIND_KEPT is never a spike. It only follows the lines that freed the memory, which have their own
      * spikes.
      */
-    if (timeline->key.kind != KIND_KEPT && drop.bytes >= fmax(SPIKE_BYTES_MIN, 5 * peak_error) &&
+    if (timeline->key.kind != KIND_KEPT && drop.bytes >= fmax(SPIKE_BYTES_MIN, 5 * drop_error) &&
         (is_level || drop.bytes > gain)) {
         bool is_brief = mean - (drop.top - drop.bytes) <= SPIKE_DUTY_MAX * drop.bytes;
         /*
