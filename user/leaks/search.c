@@ -18,6 +18,8 @@
 #define NATIVE_RISES_MIN 3
 /* A smaller gain of a library's static variables is noise. */
 #define LIBRARY_BYTES_MIN (1 << 20)
+/* An unnamed path that has fallen by this share of its gain has objects that were made during the scans. */
+#define NOISY_FALL_SHARE 0.02
 /* Autograd graphs are the cause of a point's growth if they are this share of it. */
 #define GRAPH_SHARE_MIN 0.25
 
@@ -27,6 +29,7 @@ struct path_state {
     double *gains; /* for each scan, its bytes and those passed up to it, less their latest value; or NULL */
     double native_gain;      /* the part of its gain since the first scan that is native memory */
     bool is_inside_replaced; /* a variable above it is rebound again and again */
+    bool is_in_unnamed;      /* it is in a root of guesses or of a thread, and has no name of its own */
     bool has_reported_below; /* its gains include those of a smaller point that has been reported */
     bool is_point;
     guint point; /* the index, plus one, of the nearest path from itself upwards that `is_point`; or 0 */
@@ -255,6 +258,15 @@ static bool is_native_noise(const struct path_state *state, const GArray *series
     return has_fallen && state->native_gain > gain / 2 && gain_of(state->record, MEASURE_LENGTH) < 1;
 }
 
+static bool has_deep_fall(const GArray *series, double gain)
+{
+    bool has_any = false;
+    for (guint i = 1; i < series->len; i++)
+        has_any |= (double)(series_point(series, i - 1)->mean - series_point(series, i)->mean) >
+                   NOISY_FALL_SHARE * gain;
+    return has_any;
+}
+
 /*
  * Judges a path that keeps its growth, and returns whether its parent should get that growth all the same.
  * That is so for a steady rise that is too slow to be a leak, because many of them together can be one.
@@ -266,6 +278,8 @@ static bool judge_path(struct search *search, struct path_state *state)
     double gain = (double)(series_last(series)->mean - series_point(series, 0)->mean);
     /* Objects that are made during a scan are charged to such roots, so their size is mostly noise. */
     if (state->size->is_unnamed && gain < (state->size->is_library ? LIBRARY_BYTES_MIN : LEAK_BYTES_MIN))
+        return false;
+    if (state->is_in_unnamed && gain < LEAK_BYTES_MIN && has_deep_fall(series, gain))
         return false;
     bool was_emptied = record->resolved_length < 2 * record->emptied_from;
     double rate = was_emptied || seconds_of(series) < search->least_seconds ? 0 : trend_per_second(series);
@@ -454,6 +468,8 @@ void search_history(const struct path_history *history, double least_seconds, GA
         const struct path_state *parent = size->parent < i ? &states[size->parent] : NULL;
         states[i] = (struct path_state){
             size, path_history_record(history, size->id),
+            .is_in_unnamed =
+                parent ? parent->is_in_unnamed && size->is_item : size->is_unnamed && !size->is_library,
             .is_inside_replaced =
                 parent && (parent->is_inside_replaced ||
                            (process_sizes_path(sizes, size->parent)->count == 1 && is_replaced(parent)))};
