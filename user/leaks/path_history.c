@@ -86,6 +86,7 @@ static void move_past(struct path_history *history, const struct path_move *move
             to->values[scan][measure] += moved;
         }
     }
+    to->received_bytes += (double)move->bytes;
     to->emptied_from = MAX(to->emptied_from, from->emptied_from);
 }
 

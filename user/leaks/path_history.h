@@ -26,6 +26,7 @@ struct path_record {
     double (*values)[MEASURES]; /* for each scan; NULL while they have all been equal to `latest` */
     /* In how many scans it followed itself, and how often its first object was another one then. */
     unsigned comparisons, replacements;
+    double received_bytes; /* that have moved here from other paths */
 
     /* These come from the last scan that resolved the path. `expression` is NULL if none has. */
     char *expression;

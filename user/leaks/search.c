@@ -20,6 +20,9 @@
 #define LIBRARY_BYTES_MIN (1 << 20)
 /* An unnamed path that has fallen by this share of its gain has objects that were made during the scans. */
 #define NOISY_FALL_SHARE 0.02
+/* An item that moves during a scan can seem new, so a small share of what has moved in is no gain. */
+#define MOVE_ERROR_SHARE 0.03
+#define MOVE_ERROR_BYTES_MAX (1 << 20)
 /* Autograd graphs are the cause of a point's growth if they are this share of it. */
 #define GRAPH_SHARE_MIN 0.25
 
@@ -28,6 +31,7 @@ struct path_state {
     const struct path_record *record;
     double *gains; /* for each scan, its bytes and those passed up to it, less their latest value; or NULL */
     double native_gain;      /* the part of its gain since the first scan that is native memory */
+    double received_bytes;   /* that have moved to it, or to the paths whose gains it has */
     bool is_inside_replaced; /* a variable above it is rebound again and again */
     bool is_in_unnamed;      /* it is in a root of guesses or of a thread, and has no name of its own */
     bool has_reported_below; /* its gains include those of a smaller point that has been reported */
@@ -279,6 +283,8 @@ static bool judge_path(struct search *search, struct path_state *state)
     /* Objects that are made during a scan are charged to such roots, so their size is mostly noise. */
     if (state->size->is_unnamed && gain < (state->size->is_library ? LIBRARY_BYTES_MIN : LEAK_BYTES_MIN))
         return false;
+    if (state->received_bytes && gain < fmin(MOVE_ERROR_SHARE * state->received_bytes, MOVE_ERROR_BYTES_MAX))
+        return false;
     if (state->is_in_unnamed && gain < LEAK_BYTES_MIN && has_deep_fall(series, gain))
         return false;
     bool was_emptied = record->resolved_length < 2 * record->emptied_from;
@@ -295,6 +301,7 @@ static void visit_path(struct search *search, struct path_state *state)
 {
     add_own_gains(search, state);
     state->native_gain += state->size->is_native ? gain_of(state->record, MEASURE_BYTES) : 0;
+    state->received_bytes += state->record->received_bytes;
     if (!state->gains && !state->record->lengths)
         return;
     if (!passes_growth_up(search, state) && !judge_path(search, state))
@@ -303,6 +310,7 @@ static void visit_path(struct search *search, struct path_state *state)
         return;
     struct path_state *parent = &search->states[state->size->parent];
     parent->native_gain += state->native_gain;
+    parent->received_bytes += state->received_bytes;
     parent->has_reported_below |= state->is_point || state->has_reported_below;
     for (guint scan = 0; scan <= search->last; scan++)
         gains_of(search, parent)[scan] += state->gains[scan];
