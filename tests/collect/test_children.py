@@ -81,6 +81,7 @@ def test_a_leak_is_named_in_workers_from_before_and_after_the_attach(lab, hook_k
     profiler = attach_to(lab, target)
     late = target.call("begin")
     wait_until_probed(profiler, late)
+    profiler.wait_for_log(f"probed process {late} ")
     target.call()
     profile = profiler.stop().latest()
     expected = {f"[process target.py worker, pid {pid}]": 64 * MIB for pid in (early, late)}
