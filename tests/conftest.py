@@ -127,6 +127,8 @@ PARALLEL_FILES = {
 }
 # The files whose figures change when another process maps the same pages, or competes for the processor.
 ALONE_FILES = {"pages", "overhead"}
+# The files that check the trainer's verdicts. On a busy machine, its spikes last too long to count as spikes.
+VERDICT_FILES = {"verdicts", "summary"}
 # These fixtures record a workload for a fixed time, which other tests would disturb.
 TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile", "crowded"}
 
@@ -144,7 +146,7 @@ def pytest_collection_modifyitems(items):
             continue
         if takes_interpreter or (name in PARALLEL_FILES and TIMED_FIXTURES.isdisjoint(item.fixturenames)):
             item.add_marker("parallel")
-        elif name in ALONE_FILES:
+        elif name in ALONE_FILES or (name in VERDICT_FILES and "trainer" in item.fixturenames):
             item.add_marker("alone")
 
 
