@@ -92,6 +92,7 @@ def test_a_finding_a_leak_and_a_line_lead_to_exactly_their_stacks(page, crowded)
         page.press("Show all", "#selection")
 
 
+@pytest.mark.alone
 def test_a_spike_leads_to_what_it_allocated(page, trainer):
     page.open(trainer.directory)
     page.click(page.one("#findings .spike .link"))
@@ -246,6 +247,7 @@ def test_the_legend_matches_the_chart_and_the_axis_has_clock_times(page, trainer
     assert 0 < shown == pytest.approx(page.run(height) * result["growth_bytes"], rel=0.01)
 
 
+@pytest.mark.alone
 def test_the_tables_sort_and_filter(page, trainer):
     page.open(trainer.directory)
     lines = trainer.result["lines"]
