@@ -27,7 +27,7 @@ static const struct {
     {"N5arrow10PoolBufferE", CLASS_ARROW_POOL_BUFFER},
 };
 
-static bool is_in_file(struct scan_context *scan, uint64_t address)
+bool is_in_file(struct scan_context *scan, uint64_t address)
 {
     return address % WORD == 0 && mem_reader_kind_of(scan->python.reader, address) == MEMORY_FILE;
 }

@@ -29,6 +29,9 @@ struct native_class {
     const char *name;
 };
 
+/* Returns whether the address is that of a word in a mapped file, as a vtable's is. */
+bool is_in_file(struct scan_context *scan, uint64_t address);
+
 /* Returns the object's class, which the context owns, or NULL if no object with a vtable is there. */
 const struct native_class *class_of(struct scan_context *scan, uint64_t object);
 

@@ -50,7 +50,7 @@ static struct trait_object trait_object_at(const struct table *table, uint64_t a
 {
     struct scan_context *scan = table->native->scan;
     uint64_t vtable = scan_word(scan, at + WORD);
-    if (vtable % WORD || mem_reader_kind_of(scan->python.reader, vtable) != MEMORY_FILE)
+    if (!is_in_file(scan, vtable))
         return (struct trait_object){0};
     uint64_t bytes = scan_word(scan, vtable + VTABLE_SIZE),
              alignment = scan_word(scan, vtable + VTABLE_ALIGNMENT);
