@@ -142,8 +142,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         name = item.path.stem.removeprefix("test_")
         takes_interpreter = "executable" in item.fixturenames and name != "pages"
-        if item.get_closest_marker("alone"):
-            continue
         if takes_interpreter or (name in PARALLEL_FILES and TIMED_FIXTURES.isdisjoint(item.fixturenames)):
             item.add_marker("parallel")
         elif name in ALONE_FILES or (name in VERDICT_FILES and "trainer" in item.fixturenames):
