@@ -189,8 +189,15 @@ def scalar(): return numbers().select(polars.lit(1), a, b).sort("a", descending=
 def texts(): return numbers().head(200_000).select((a + 10**15).cast(str) + "abcdefgh")
 def series(): return polars.concat([numbers()["a"], numbers()["a"]]).sort(descending=True)
 def arrow(): return pandas.DataFrame({c: [f"{i:032}" for i in range(100_000)] for c in "ab"}).sort_values("a")
-makers = numbers, ordered, chunks, structs, lists, scalar, texts, series, arrow
-globals().update({f"{make.__name__}{number}": make() for make in makers for number in range(4)})
+def nulls(): return numbers().select(polars.when(a % 2 == 0).then(a), b)
+def blank(): return numbers().with_columns(polars.Series("n", [0]).clear(500_000))
+def dates(): return ordered().select(a.cast(polars.Datetime), b.cast(polars.Duration))
+def constant(): return ordered().select(polars.lit(1).alias("c"), a, b).select("c")
+makers = numbers, ordered, chunks, structs, lists, scalar, texts, series, nulls, blank, dates, arrow
+for number in range(4):
+    for make in makers:
+        name = f"{make.__name__}{number}"
+        globals().update({f"before_{name}": constant(), name: make()})
 def work(): return [f"{make.__name__}{number}" for make in makers for number in range(4)]
 def spin():
     while True: time.sleep(0.001)
@@ -202,4 +209,4 @@ def test_no_table_of_a_running_job_loses_a_column_to_a_stale_pointer_of_another(
     target = lab.target(MANY_TABLES, python=torch_python)
     found = scan(lab, target, program=RELEASE)
     sizes = {name: found.holder(f"target.{name}")["bytes"] for name in target.call()}
-    assert min(sizes.values()) >= 8e6 and sum(sizes.values()) < 1.3 * 8e6 * len(sizes), sizes
+    assert {name: size for name, size in sizes.items() if not 8e6 <= size < 16e6} == {}

@@ -163,8 +163,7 @@ struct visitor {
      * type, which cannot be stale and so may point anywhere inside its block. It may be NULL.
      */
     void (*pointer)(struct visitor *visitor, uint64_t word, bool is_exact);
-    /* The fields of a table of polars, before they go to `pointer`. Returns whether it knew them. It may be
-     * NULL. */
+    /* The fields of a table of polars. If it returns false, they go to `pointer`. It may be NULL. */
     bool (*polars_table)(struct visitor *visitor, struct range fields);
     /* The C++ side of a tensor, after its storage has been passed to `buffer`. It may be NULL. */
     void (*tensor)(struct visitor *visitor, const struct tensor *tensor, const char *name,

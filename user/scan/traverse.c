@@ -105,7 +105,6 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
      * PyHeapTypeObject.
      */
     uint64_t end = type->shape == SHAPE_TYPE && !bytes ? scan->layout->type_dict_offset : UINT64_MAX;
-    /* A table's other fields can be unused bytes, so they are no better than the words of a block. */
     bool is_followed = type->is_polars_table && visitor->polars_table &&
                        visitor->polars_table(visitor, (struct range){instance.address + scan->header_bytes,
                                                                      instance.address + type->basic_bytes});
@@ -124,8 +123,9 @@ static void traverse_fields(struct visitor *visitor, struct instance instance, u
                             type->address};
         visit_slot(visitor, slot, word, field->name,
                    field->flags | (field->is_declared ? 0 : REFERENCE_IS_UNCHECKED));
-        if (field->flags & REFERENCE_IS_GUESSED || (type->shape == SHAPE_TYPE && !field->is_declared))
-            visit_pointer(visitor, word, type->shape != SHAPE_TYPE && !is_followed);
+        if (!is_followed &&
+            (field->flags & REFERENCE_IS_GUESSED || (type->shape == SHAPE_TYPE && !field->is_declared)))
+            visit_pointer(visitor, word, type->shape != SHAPE_TYPE);
     }
     for (uint64_t offset = type->basic_bytes;
          type->has_word_items && offset < bytes && scan_should_continue(scan); offset += WORD)

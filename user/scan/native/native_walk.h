@@ -21,6 +21,7 @@ enum native_queue {
     QUEUE_OF_GRAPHS,        /* to the grad_fn of a tensor */
     QUEUE_OF_POINTERS,      /* of unknown meaning; the note says whether it is exact, as in struct visitor */
     QUEUE_OF_LATE_POINTERS, /* the same, for those that wait until no other leads any further */
+    QUEUE_OF_LAST_POINTERS, /* the same, for those that are probably stale and wait for the libraries too */
     /* These have the addresses of what has been charged, and is still to be read. */
     QUEUE_OF_NODES,        /* nodes of graphs, for their edges */
     QUEUE_OF_SAVING_NODES, /* the same nodes, for their other members */

@@ -28,7 +28,7 @@ struct arrow_buffer {
 struct word {
     uint64_t before, value, after[2];
     bool is_exact;
-    bool has_waited; /* it comes from the queue of late pointers */
+    bool has_waited; /* it comes from the queue of late or last pointers */
 };
 
 /* A hash table of Rust's points to its control bytes, and keeps the mask of its buckets beside that pointer.
@@ -276,9 +276,8 @@ static void follow_queued(struct native_walk *native, enum native_queue queue)
 {
     while (native->queues[queue].length && scan_should_continue(native->scan)) {
         struct pointer pointer = native_pop(native, queue);
-        struct word word = {.value = pointer.address,
-                            .is_exact = pointer.note,
-                            .has_waited = queue == QUEUE_OF_LATE_POINTERS};
+        struct word word = {
+            .value = pointer.address, .is_exact = pointer.note, .has_waited = queue != QUEUE_OF_POINTERS};
         follow_word(native, &word, pointer.path, NULL);
     }
 }
@@ -308,6 +307,8 @@ void pointers_drain(struct native_walk *native, bool reads_large_blocks)
             follow_queued(native, QUEUE_OF_LATE_POINTERS);
         else if (queues[QUEUE_OF_LARGE_BLOCKS].length && reads_large_blocks)
             read_queued(native, QUEUE_OF_LARGE_BLOCKS, batch);
+        else if (queues[QUEUE_OF_LAST_POINTERS].length && reads_large_blocks)
+            follow_queued(native, QUEUE_OF_LAST_POINTERS);
         else
             return;
     }
