@@ -19,6 +19,10 @@ def pin():
     ring = libc.syscall(SYS_IO_URING_SETUP, 1, (ctypes.c_char * 120)())
     assert libc.syscall(SYS_IO_URING_REGISTER, ring, 0, (c_size_t * 2)(address_of(fresh), SIZE), 1) == 0
 def read_direct(): assert os.readv(os.open(f"/proc/self/fd/{file.fileno()}", os.O_DIRECT), [fresh]) == SIZE
+# khugepaged can fill the gaps in the interpreter's arenas at any time, and those pages rightly have no line.
+for mapping in open("/proc/self/maps").readlines():
+    start, end = (int(address, 16) for address in mapping.split()[0].split("-"))
+    libc.madvise(c_size_t(start), c_size_t(end - start), mmap.MADV_NOHUGEPAGE)
 fresh = private()
 """
 
