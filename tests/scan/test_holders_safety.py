@@ -123,6 +123,27 @@ def test_a_short_list_that_is_resized_meanwhile_keeps_its_items(lab):
         assert sizes.under("[module target];batches") > 16 * MIB
 
 
+# `value` is rebound many times while a scan reads `rows`.
+REBINDING = """
+def consume():
+    rows = [[number] for number in range(50_000)]
+    ready.set()
+    while True:
+        value = b"x" * MIB
+        time.sleep(0.002)
+ready = threading.Event()
+threading.Thread(target=consume, name="consumer", daemon=True).start()
+ready.wait()
+"""
+
+
+def test_a_local_variable_that_is_rebound_meanwhile_counts_one_value(lab, build):
+    target = lab.target(REBINDING, python=build.executable)
+    results = [run("-p", target.pid, "--view", "holders") for _ in range(8)]
+    sizes = [PathSizes(result.stdout).under("[thread consumer];consume();value") for result in results]
+    assert max(sizes) // MIB == 1
+
+
 GARBAGE = """
 import collections, gc, random
 gc.disable()

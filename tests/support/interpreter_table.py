@@ -39,6 +39,7 @@ BUILDS_BY_TEST = {
     "test_random_graphs_have_the_size_that_the_interpreter_gives_them": "3.8 3.11 3.13 3.14t",
     "test_buffers_count_as_the_interpreter_counts_them": "3.10 3.12 3.13t 3.15",
     "test_scans_of_a_target_that_mutates_furiously_get_its_steady_objects_right": "system 3.13 3.13t 3.14",
+    "test_a_local_variable_that_is_rebound_meanwhile_counts_one_value": "3.10 3.12 3.15",
 }
 
 

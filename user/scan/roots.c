@@ -24,6 +24,7 @@
 
 struct running_frame {
     uint64_t address;
+    const struct scan_code *code;
     uint32_t path;
     bool is_user_code;
     bool is_outermost; /* it is the outermost function of the user's code in its thread */
@@ -53,7 +54,7 @@ struct roots {
      */
     GArray *globals[2], *definitions[2];
     GArray *frames;            /* of struct running_frame; within a thread, the outermost comes first */
-    GHashTable *walked_frames; /* the path of each frame whose variables have been read, by its address */
+    GHashTable *walked_frames; /* the code of each frame whose variables have been read, by its address */
     GArray *thread_states;     /* of struct area */
     GArray *interpreters;      /* of struct known_interpreter */
     uint32_t interpreter_path; /* the root [interpreter] */
@@ -211,7 +212,7 @@ static void list_frames(struct roots *roots, uint64_t thread, uint32_t path)
         if (!code)
             continue;
         struct running_frame running = {
-            frame,
+            frame, code,
             path_tree_extend(roots->walk->paths, path, STEP_NAME, scan_intern(scan, "%s()", code->name)),
             .is_user_code = !code->in_library};
         running.is_outermost = running.is_user_code && *code->name != '<';
@@ -339,11 +340,11 @@ static void walk_frames(struct roots *roots, enum frame_group group)
         bool is_in_group = group == FRAMES_OUTERMOST ? frame->is_outermost
                                                      : frame->is_user_code == (group == FRAMES_OF_USER);
         /* A variable that has been rebound since an earlier group would be charged for both values. */
-        gpointer key = GSIZE_TO_POINTER(frame->address), path = GUINT_TO_POINTER(frame->path);
+        gpointer key = GSIZE_TO_POINTER(frame->address);
         if (!is_in_group || (node && node->state == NODE_CLAIMED) ||
-            g_hash_table_lookup(roots->walked_frames, key) == path)
+            g_hash_table_lookup(roots->walked_frames, key) == frame->code)
             continue;
-        g_hash_table_insert(roots->walked_frames, key, path);
+        g_hash_table_insert(roots->walked_frames, key, (gpointer)frame->code);
         if (owner)
             visit_word(walk_from(walk, frame->path), owner, NULL, REFERENCE_IS_INNER);
         else
