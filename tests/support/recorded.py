@@ -44,7 +44,9 @@ def train():
     start = time.monotonic()
     while True:
         for function, rate in rates.items():
-            while done[function] < int(rate * (time.monotonic() - start)):
+            due = int(rate * (time.monotonic() - start)) - done[function]
+            # On a busy machine the copies never catch up, and they must not stop the other calls.
+            for _ in range(min(due, 3) if function is hidden_copy else due):
                 function()
                 done[function] += 1
         time.sleep(0.005)
