@@ -127,7 +127,7 @@ PARALLEL_FILES = {
 }
 # The files whose figures change when another process maps the same pages, or competes for the processor.
 ALONE_FILES = {"pages", "overhead"}
-# The files that check the trainer's verdicts. On a busy machine, its spikes last too long to count as spikes.
+# The files that check the trainer's verdicts. On a busy machine, its calls come late and in bursts.
 VERDICT_FILES = {"verdicts", "summary"}
 # These fixtures record a workload for a fixed time, which other tests would disturb.
 TIMED_FIXTURES = {"trainer", "scanned_trainer", "gpu_trainer", "hostile", "crowded"}

@@ -13,7 +13,8 @@ from timeouts import wait_for
 LEAK_BYTES_PER_SECOND = 16 * MIB
 STEP_BYTES, STEP_SECONDS = 12 * MIB, 1.5
 
-# The calls follow the clock, so a slow machine changes neither the shapes nor the rates.
+# The calls follow the clock, so a slow machine changes neither the shapes nor the rates. The spike's block is
+# not filled, because that can take a busy machine so long that it is no spike any more.
 TRAINER = f"""
 import collections, copy, mmap, tempfile
 quick, slow = collections.deque(maxlen=64), collections.deque(maxlen=4096)
@@ -23,7 +24,7 @@ def remember(): kept.append(copy.copy(sample))
 def checkpoint(): epochs.append(b"c" * {STEP_BYTES})
 def lookup(): quick.append(b"q" * (300 << 10))
 def replay(): slow.append(b"s" * (20 << 10))
-def evaluate(): return len(b"e" * (96 * MIB))
+def evaluate(): return len((bytes(96 * MIB), time.sleep(0.1)))
 def hidden_copy(): return len(bytes(sample) * 40)
 def read_shard(): return shard[done[read_shard] << 16]
 def heartbeat():
