@@ -23,6 +23,8 @@
 /* An item that moves during a scan can seem new, so a small share of what has moved in is no gain. */
 #define MOVE_ERROR_SHARE 0.03
 #define MOVE_ERROR_BYTES_MAX (1 << 20)
+/* A scan is taken to miss at most this share of a container's items because they were replaced meanwhile. */
+#define MISSED_ITEMS_SHARE_MAX 0.2
 /* Autograd graphs are the cause of a point's growth if they are this share of it. */
 #define GRAPH_SHARE_MIN 0.25
 
@@ -86,6 +88,29 @@ static void add_own_gains(const struct search *search, struct path_state *state)
     double scale = is_smoothed ? record->latest[MEASURE_BYTES] / record->latest[MEASURE_LENGTH] : 1;
     for (guint scan = 0; record->values && scan <= search->last; scan++)
         gains_of(search, state)[scan] += scale * (record->values[scan][measure] - record->latest[measure]);
+}
+
+/*
+ * A scan misses the items that a full cache replaces while it is being read, and a few scans in a row can
+ * each miss fewer. Where the container is no longer than before and has no room to repeat the rise in their
+ * number, this scales each scan's size to the latest number. Items that get larger still show.
+ */
+static void allow_for_missed_items(const struct search *search, struct path_state *state)
+{
+    if (!state->gains || !state->size->is_item || state->size->parent == NO_PARENT)
+        return;
+    const struct path_record *record = state->record, *container = search->states[state->size->parent].record;
+    double length = container->latest[MEASURE_LENGTH], count = record->latest[MEASURE_COUNT],
+           least = (1 - MISSED_ITEMS_SHARE_MAX) * length, bytes = (double)state->size->tree_bytes;
+    if (count < 1 || count > length || gain_of(container, MEASURE_LENGTH) >= 1 ||
+        length - count > gain_of(record, MEASURE_COUNT) ||
+        path_record_value(record, 0, MEASURE_COUNT) < least)
+        return;
+    for (guint scan = 0; scan <= search->last; scan++) {
+        double found = path_record_value(record, scan, MEASURE_COUNT);
+        if (found >= least && found < count)
+            state->gains[scan] = (bytes + state->gains[scan]) * count / found - bytes;
+    }
 }
 
 static void append_point(GArray *series, int64_t ms, double value)
@@ -300,6 +325,7 @@ static bool judge_path(struct search *search, struct path_state *state)
 static void visit_path(struct search *search, struct path_state *state)
 {
     add_own_gains(search, state);
+    allow_for_missed_items(search, state);
     state->native_gain += state->size->is_native ? gain_of(state->record, MEASURE_BYTES) : 0;
     state->received_bytes += state->record->received_bytes;
     if (!state->gains && !state->record->lengths)

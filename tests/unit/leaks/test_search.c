@@ -11,6 +11,8 @@
 #define MS_PER_ITEM 10
 #define ITEM_BYTES 5000
 #define LIST_ID 1
+#define ITEMS_ID 2
+#define SCANS 4
 
 static int64_t length_at(int64_t ms)
 {
@@ -73,4 +75,64 @@ TEST(a_list_that_grows_steadily_stays_a_leak_whenever_the_next_scan_arrives)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_list_that_grows_steadily_stays_a_leak_whenever_the_next_scan_arrives))
+/* What one scan found: a deque's length, and the number and size of the items that it could read. */
+struct deque_scan {
+    int64_t length, count, item_bytes;
+};
+
+/* Returns the rate of growth after scans that are two seconds apart. */
+static double rate_of_deque(const struct deque_scan *scans)
+{
+    scoped(path_history) history = path_history_new();
+    for (int64_t i = 0; i < SCANS; i++) {
+        scoped(process_sizes) sizes = process_sizes_new(1, "train.py", "train.py", -1);
+        int64_t bytes = scans[i].count * scans[i].item_bytes, length = scans[i].length;
+        struct path_size paths[] = {
+            {.id = LIST_ID,
+             .parent = NO_PARENT,
+             .tree_bytes = bytes,
+             .count = 1,
+             .length = length,
+             .longest_length = length},
+            {.id = ITEMS_ID,
+             .parent = 0,
+             .is_item = true,
+             .type = "bytes",
+             .bytes = bytes,
+             .tree_bytes = bytes,
+             .count = scans[i].count},
+        };
+        g_array_append_vals(sizes->paths, paths, G_N_ELEMENTS(paths));
+        g_hash_table_insert(sizes->indexes, GSIZE_TO_POINTER(LIST_ID), GUINT_TO_POINTER(1));
+        g_hash_table_insert(sizes->indexes, GSIZE_TO_POINTER(ITEMS_ID), GUINT_TO_POINTER(2));
+        path_history_add_scan(history, sizes, 2000 * i);
+    }
+    return growth_rate(history);
+}
+
+TEST(a_full_cache_is_no_leak_when_each_scan_happens_to_miss_fewer_of_its_items)
+{
+    for (int64_t first = 56; first <= 61; first++) {
+        struct deque_scan scans[SCANS];
+        for (int i = 0; i < SCANS; i++)
+            scans[i] = (struct deque_scan){64, first + i + (first < 59 ? i : 0), 300000};
+        assert_true(rate_of_deque(scans) == 0);
+    }
+}
+
+TEST(items_that_get_larger_or_more_or_fill_empty_slots_are_still_a_leak)
+{
+    struct deque_scan larger[SCANS], more[SCANS], filling[SCANS], filling_slowly[SCANS];
+    for (int i = 0; i < SCANS; i++) {
+        larger[i] = (struct deque_scan){64, 61 + i, 300000 + i * 30000};
+        more[i] = (struct deque_scan){61 + i, 61 + i, 300000};
+        filling[i] = (struct deque_scan){64, 10 + 15 * i, 300000};
+        filling_slowly[i] = (struct deque_scan){1000, 900 + i, 300000};
+    }
+    assert_true(rate_of_deque(larger) > 0 && rate_of_deque(more) > 0);
+    assert_true(rate_of_deque(filling) > 0 && rate_of_deque(filling_slowly) > 0);
+}
+
+RUN_TESTS(cmocka_unit_test(a_list_that_grows_steadily_stays_a_leak_whenever_the_next_scan_arrives),
+          cmocka_unit_test(a_full_cache_is_no_leak_when_each_scan_happens_to_miss_fewer_of_its_items),
+          cmocka_unit_test(items_that_get_larger_or_more_or_fill_empty_slots_are_still_a_leak))
