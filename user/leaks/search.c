@@ -102,7 +102,7 @@ static void allow_for_missed_items(const struct search *search, struct path_stat
     const struct path_record *record = state->record, *container = search->states[state->size->parent].record;
     double length = container->latest[MEASURE_LENGTH], count = record->latest[MEASURE_COUNT],
            least = (1 - MISSED_ITEMS_SHARE_MAX) * length, bytes = (double)state->size->tree_bytes;
-    if (count < 1 || count > length || gain_of(container, MEASURE_LENGTH) >= 1 ||
+    if (count > length || gain_of(container, MEASURE_LENGTH) >= 1 ||
         length - count > gain_of(record, MEASURE_COUNT) ||
         path_record_value(record, 0, MEASURE_COUNT) < least)
         return;

@@ -26,7 +26,6 @@ struct running_frame {
     uint64_t address;
     const struct scan_code *code;
     uint32_t path;
-    bool is_user_code;
     bool is_outermost; /* it is the outermost function of the user's code in its thread */
 };
 
@@ -214,11 +213,10 @@ static void list_frames(struct roots *roots, uint64_t thread, uint32_t path)
         struct running_frame running = {
             frame, code,
             path_tree_extend(roots->walk->paths, path, STEP_NAME, scan_intern(scan, "%s()", code->name)),
-            .is_user_code = !code->in_library};
-        running.is_outermost = running.is_user_code && *code->name != '<';
+            .is_outermost = !code->in_library && *code->name != '<'};
         struct path_contents *contents = walk_contents(roots->walk, running.path);
         contents->first = contents->first ? contents->first : frame;
-        path_tree_step(roots->walk->paths, running.path)->is_user_code |= running.is_user_code;
+        path_tree_step(roots->walk->paths, running.path)->is_user_code |= !code->in_library;
         g_array_append_val(frames, running);
     }
     bool has_outermost = false;
@@ -337,8 +335,9 @@ static void walk_frames(struct roots *roots, enum frame_group group)
         const struct running_frame *frame = &g_array_index(roots->frames, struct running_frame, i);
         uint64_t owner = owner_of_frame(roots->scan, frame->address);
         const struct node *node = owner ? walk_find(walk, owner) : NULL;
-        bool is_in_group = group == FRAMES_OUTERMOST ? frame->is_outermost
-                                                     : frame->is_user_code == (group == FRAMES_OF_USER);
+        bool is_in_group = group == FRAMES_OUTERMOST
+                               ? frame->is_outermost
+                               : frame->code->in_library == (group == FRAMES_OF_LIBRARIES);
         /* A variable that has been rebound since an earlier group would be charged for both values. */
         gpointer key = GSIZE_TO_POINTER(frame->address);
         if (!is_in_group || (node && node->state == NODE_CLAIMED) ||
